@@ -1,0 +1,39 @@
+cmake_minimum_required(VERSION 3.20)
+project(serrate VERSION 0.1.0 LANGUAGES CXX)
+
+option(SERRATE_PYTHON "Build the Python modules" OFF)
+option(SERRATE_TESTS "Build the C++ tests" OFF)
+
+if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+# The kernels are vectorized by hand, so -O3 would only lengthen the build.
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+
+# What every target that sees the internals compiles with. Contraction would make fused and unfused
+# results differ.
+add_library(serrate_internals INTERFACE)
+target_include_directories(serrate_internals INTERFACE csrc csrc/include .)
+target_compile_options(serrate_internals INTERFACE
+  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
+
+file(GLOB sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/program/*.cpp csrc/graph/*.cpp csrc/ops/*.cpp)
+add_library(serrate SHARED ${sources})
+add_library(serrate::serrate ALIAS serrate)
+target_compile_features(serrate PUBLIC cxx_std_20)
+target_include_directories(serrate PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
+target_link_libraries(serrate PRIVATE serrate_internals)
+
+# Each engine adds its own sources to the library.
+foreach(folder csrc/cpu csrc/gpu cuda)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
+    add_subdirectory(${folder})
+  endif()
+endforeach()

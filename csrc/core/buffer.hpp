@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+
+namespace serrate::detail {
+
+// A block of one device's memory. Each engine derives its own kind, whose destructor frees it.
+struct Buffer {
+  Buffer() = default;
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  virtual ~Buffer() = default;
+
+  void* data = nullptr;  // Meaningful only on the buffer's device.
+  std::size_t bytes = 0;
+};
+
+using BufferPtr = std::shared_ptr<Buffer>;
+
+// A place in a buffer. It is aligned to its element's size and no further.
+struct Memory {
+  Buffer* buffer = nullptr;
+  std::int64_t offset = 0;  // In bytes.
+
+  std::byte* address() const { return static_cast<std::byte*>(buffer->data) + offset; }
+};
+
+}  // namespace serrate::detail

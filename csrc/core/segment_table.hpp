@@ -1,0 +1,32 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "serrate/device.hpp"
+
+namespace serrate::detail {
+
+// What a Segments holds: validated offsets on one device. The mutable members are caches.
+struct SegmentTable {
+  Device device;
+  BufferPtr offsets;  // count + 1 int64s rising from 0 to total. Null while tracing.
+  std::int64_t count = 0;
+  std::int64_t total = 0;
+  std::int64_t max_length = 0;
+
+  // Tables with one identity are known to be equal, which saves comparing them again.
+  mutable std::atomic<std::uint64_t> identity = 0;
+
+  mutable std::mutex mutex;                // Guards the two members below.
+  mutable std::shared_ptr<void> schedule;  // Whatever the device's engine derives from the lengths.
+  mutable std::vector<std::shared_ptr<const SegmentTable>> copies;  // On other devices.
+};
+
+using SegmentTablePtr = std::shared_ptr<const SegmentTable>;
+
+}  // namespace serrate::detail

@@ -1,0 +1,216 @@
+#include "program/builder.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/message.hpp"
+
+namespace serrate::detail {
+namespace {
+
+// Marks the arguments of marked instructions, and theirs, wherever `follow` holds.
+template <class Follow>
+void mark_arguments(const std::vector<Instruction>& instructions, std::vector<bool>& marked,
+                    Follow follow) {
+  for (auto i = std::ssize(instructions) - 1; i >= 0; --i) {
+    if (!marked[i] || !follow(instructions[i])) continue;
+    for (const int arg : instructions[i].args) {
+      if (arg >= 0) marked[arg] = true;
+    }
+  }
+}
+
+void list_rows(const Program& program, Pass& pass) {
+  const auto on_rows = [](const Instruction& step) { return step.level == Level::row; };
+  std::vector<bool> needed(program.instructions.size());
+  for (const int reduction : pass.reductions) {
+    needed[program.instructions[reduction].args[0]] = true;
+  }
+  for (const int store : pass.stores) needed[program.stores[store].value] = true;
+  mark_arguments(program.instructions, needed, on_rows);
+  for (int i = 0; i < std::ssize(needed); ++i) {
+    if (needed[i] && on_rows(program.instructions[i])) pass.rows.push_back(i);
+  }
+}
+
+// Puts each instruction and store in the first pass that can hold it.
+void sort_into_passes(Program& program) {
+  const auto pass = [&program](int index) -> Pass& {
+    if (index >= std::ssize(program.passes)) program.passes.resize(index + 1);
+    return program.passes[index];
+  };
+  std::vector<int> waits(program.instructions.size());  // Passes that must end before it is known.
+  for (int i = 0; i < std::ssize(waits); ++i) {
+    const Instruction& step = program.instructions[i];
+    for (const int arg : step.args) {
+      if (arg >= 0) waits[i] = std::max(waits[i], waits[arg]);
+    }
+    if (step.kind == Kind::reduce) {
+      pass(waits[i]++).reductions.push_back(i);
+    } else if (step.level == Level::uniform) {
+      program.uniform.push_back(i);
+    } else if (step.level == Level::segment) {
+      (waits[i] == 0 ? program.before : pass(waits[i] - 1).after).push_back(i);
+    }
+  }
+  for (int i = 0; i < std::ssize(program.stores); ++i) {
+    const Store& store = program.stores[i];
+    if (store.level == Level::row) pass(waits[store.value]).stores.push_back(i);
+  }
+  for (Pass& each : program.passes) list_rows(program, each);
+}
+
+std::string key_of(const Program& program) {
+  const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
+  std::string key;
+  for (const Instruction& step : program.instructions) {
+    key += message(code(step.kind), code(step.op), code(step.type), code(step.storage),
+                   code(step.level), step.args[0], ',', step.args[1], ',', step.args[2], ',',
+                   step.bits, ';');
+  }
+  for (const Store& store : program.stores) {
+    key += message('>', code(store.storage), code(store.level), store.value);
+  }
+  return key;
+}
+
+}  // namespace
+
+Term ProgramBuilder::add(Instruction instruction, DType dtype) {
+  instruction.type = compute_type(dtype);
+  for (const int arg : instruction.args) {
+    if (arg >= 0 && instruction.kind != Kind::reduce) {
+      instruction.level = std::max(instruction.level, instructions_[arg].level);
+    }
+  }
+  const auto index = std::ranges::find(instructions_, instruction) - instructions_.begin();
+  if (index == std::ssize(instructions_)) instructions_.push_back(instruction);
+  return {static_cast<int>(index), dtype};
+}
+
+Term ProgramBuilder::load(int tag, DType dtype, Level level) {
+  return add({.kind = Kind::load, .storage = dtype, .level = level, .slot = tag}, dtype);
+}
+
+Term ProgramBuilder::scalar(int tag, DType dtype) {
+  return add({.kind = Kind::scalar, .slot = tag}, dtype);
+}
+
+Term ProgramBuilder::literal(std::uint64_t bits, DType dtype) {
+  return add({.kind = Kind::literal, .bits = bits}, dtype);
+}
+
+Term ProgramBuilder::position() {
+  return add({.kind = Kind::position, .level = Level::row}, DType::int64);
+}
+
+Term ProgramBuilder::length() {
+  return add({.kind = Kind::length, .level = Level::segment}, DType::int64);
+}
+
+Term ProgramBuilder::segment() {
+  return add({.kind = Kind::segment, .level = Level::segment}, DType::int64);
+}
+
+Term ProgramBuilder::nonzero(Term value) {
+  return apply(Op::not_equal, std::array{value, literal(0, value.dtype)});
+}
+
+Term ProgramBuilder::narrow(Term value, DType dtype) {
+  if (dtype == DType::boolean) return nonzero(value);
+  return add({.kind = Kind::narrow, .storage = dtype, .args = {value.instruction, -1, -1}}, dtype);
+}
+
+Term ProgramBuilder::apply(Op op, std::span<const Term> operands) {
+  const DType dtype = operands.back().dtype;
+  if (info(op).rule == Rule::rounding && !is_float(dtype)) return operands[0];
+  if (op == Op::bitwise_invert && dtype == DType::boolean) op = Op::logical_not;
+
+  Instruction step{.kind = Kind::apply, .op = op};
+  std::ranges::transform(operands, step.args.begin(), &Term::instruction);
+  if (gives_bool(info(op).rule)) return add(step, DType::boolean);
+
+  const Term result = add(step, dtype);
+  const bool picks = op == Op::where || op == Op::clip || op == Op::maximum || op == Op::minimum;
+  return !is_float(dtype) && size_of(dtype) < 4 && !picks ? narrow(result, dtype) : result;
+}
+
+Term ProgramBuilder::cast(Term value, DType dtype) {
+  if (value.dtype == dtype) return value;
+  if (dtype == DType::boolean) return nonzero(value);
+  if (value.dtype == DType::float64 && is_float(dtype) && size_of(dtype) == 2) {
+    return narrow(value, dtype);
+  }
+  if (compute_type(value.dtype) != compute_type(dtype)) {
+    const Instruction step{.kind = Kind::cast, .args = {value.instruction, -1, -1}};
+    value.instruction = add(step, dtype).instruction;
+  }
+  const bool fits = size_of(dtype) >= 4 || value.dtype == DType::boolean;
+  return fits ? Term{value.instruction, dtype} : narrow(value, dtype);
+}
+
+Term ProgramBuilder::round_to_storage(Term value) {
+  const Kind kind = instructions_[value.instruction].kind;
+  const bool exact = !is_float(value.dtype) || size_of(value.dtype) >= 4 ||
+                     ((kind == Kind::load || kind == Kind::narrow) &&
+                      instructions_[value.instruction].storage == value.dtype);
+  return exact ? value : narrow(value, value.dtype);
+}
+
+Term ProgramBuilder::reduce(Op op, Term value) {
+  const Term result = add({.kind = Kind::reduce,
+                           .op = op,
+                           .level = Level::segment,
+                           .args = {value.instruction, -1, -1}},
+                          value.dtype);
+  const DType dtype = value.dtype;
+  if (is_float(dtype) || size_of(dtype) >= 4 || (op != Op::maximum && op != Op::minimum)) {
+    return result;
+  }
+  // The engine starts from the limits of int32, which a narrow dtype cannot hold.
+  const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype);
+  const std::int32_t lowest = is_signed_integer(dtype) ? -(1 << (bits - 1)) : 0;
+  const std::int32_t limit = op == Op::maximum ? lowest : lowest + (1 << bits) - 1;
+  return apply(op, std::array{result, literal(static_cast<std::uint32_t>(limit), dtype)});
+}
+
+void ProgramBuilder::store(Term value, Level level) {
+  stores_.push_back({value.instruction, value.dtype, level});
+}
+
+ProgramBuilder::Result ProgramBuilder::finish() const {
+  std::vector<bool> live(instructions_.size());
+  for (const Store& store : stores_) live[store.value] = true;
+  mark_arguments(instructions_, live, [](const Instruction&) { return true; });
+
+  Result result;
+  Program program;
+  std::vector<int> renamed(instructions_.size());
+  for (std::size_t i = 0; i < instructions_.size(); ++i) {
+    if (!live[i]) continue;
+    Instruction step = instructions_[i];
+    for (int& arg : step.args) {
+      if (arg >= 0) arg = renamed[arg];
+    }
+    if (step.kind == Kind::load || step.kind == Kind::scalar) {
+      const bool loads = step.kind == Kind::load;
+      std::vector<DType>& slots = loads ? program.inputs : program.scalars;
+      (loads ? result.input_tags : result.scalar_tags).push_back(step.slot);
+      step.slot = static_cast<int>(slots.size());
+      slots.push_back(loads ? step.storage : step.type);
+    }
+    renamed[i] = static_cast<int>(program.instructions.size());
+    program.instructions.push_back(step);
+  }
+  for (Store store : stores_) {
+    store.value = renamed[store.value];
+    program.stores.push_back(store);
+  }
+  sort_into_passes(program);
+  program.key = key_of(program);
+  program.hash = std::hash<std::string>{}(program.key);
+  result.program = std::make_shared<const Program>(std::move(program));
+  return result;
+}
+
+}  // namespace serrate::detail

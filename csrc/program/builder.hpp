@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "program/program.hpp"
+
+namespace serrate::detail {
+
+// A value in a Program being built, with the dtype that it stands for.
+struct Term {
+  int instruction = -1;
+  DType dtype = DType::float32;
+};
+
+// Builds a Program from steps on any dtype. It picks compute types, wraps narrow integers after
+// every step, shares repeated instructions, drops dead ones and sorts the rest into passes.
+class ProgramBuilder {
+ public:
+  // `tag` is the caller's name for an input or a scalar. `level` is segment or row.
+  Term load(int tag, DType dtype, Level level);
+  Term scalar(int tag, DType dtype);
+  Term literal(std::uint64_t bits, DType dtype);  // `bits` holds a value of the compute type.
+  Term position();
+  Term length();
+  Term segment();
+
+  // The operands have the dtype that the op's rule asks for.
+  Term apply(Op op, std::span<const Term> operands);
+  Term cast(Term value, DType dtype);
+  // Rounds a half-precision value, which other steps leave as a float32.
+  Term round_to_storage(Term value);
+  // An empty segment gives the identity of the value's dtype. Sums and products of narrow integers
+  // are not wrapped: widen them first.
+  Term reduce(Op op, Term value);
+  void store(Term value, Level level);
+
+  struct Result {
+    ProgramPtr program;
+    std::vector<int> input_tags;  // By slot. Those that no store depends on are gone.
+    std::vector<int> scalar_tags;
+  };
+  Result finish() const;
+
+ private:
+  Term add(Instruction instruction, DType dtype);
+  Term narrow(Term value, DType dtype);
+  Term nonzero(Term value);
+
+  std::vector<Instruction> instructions_;
+  std::vector<Store> stores_;
+};
+
+}  // namespace serrate::detail

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+#include "core/buffer.hpp"
+#include "program/launch.hpp"
+#include "serrate/device.hpp"
+
+namespace serrate::detail {
+
+// What serrate::stats reports. Engines keep them, except `transfers`.
+struct Counters {
+  std::atomic<std::int64_t> launches = 0;
+  std::atomic<std::int64_t> compilations = 0;
+  std::atomic<std::int64_t> transfers = 0;
+  std::atomic<std::int64_t> bytes_in_use = 0;
+  std::atomic<std::int64_t> bytes_peak = 0;
+
+  // `bytes` is negative when memory is freed.
+  void count_bytes(std::int64_t bytes) {
+    const std::int64_t now = bytes_in_use += bytes;
+    std::int64_t peak = bytes_peak;
+    while (now > peak && !bytes_peak.compare_exchange_weak(peak, now)) {
+    }
+  }
+};
+
+// Memory and the kernel families of one device. It does not grow when an op is added.
+//
+// Any thread may call it. Work takes effect in the order of one thread's calls, and a buffer may be
+// dropped as soon as the call that used it returns. An engine is never destroyed, so buffers can
+// outlive `main`.
+class Engine {
+ public:
+  Engine() = default;
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  virtual ~Engine() = default;
+
+  // Any size from 0. Before it throws MemoryError, it empties the pool and tries again.
+  virtual BufferPtr allocate(std::size_t bytes) = 0;
+  // Wraps another library's memory, which is ready on this thread's stream. `release` runs once
+  // our queued work on it is done. It may take Python's lock, so it runs under none of ours.
+  virtual BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) = 0;
+  // Lends a buffer to another library: work that it queues on `stream` from now on sees the
+  // buffer's contents, and finishes before the buffer is reused. 0 is the legacy stream.
+  virtual void share(Buffer& buffer, std::uintptr_t stream) = 0;
+
+  // Copies from and to host memory, which the caller may use as soon as they return.
+  virtual void write(Memory to, const void* from, std::size_t bytes) = 0;
+  virtual void read(void* to, Memory from, std::size_t bytes) = 0;
+
+  virtual void synchronize() = 0;
+  virtual void empty_cache() = 0;
+  virtual std::int64_t bytes_cached() = 0;
+
+  virtual void run(const MapLaunch& launch) = 0;
+  virtual void run(const SegmentLaunch& launch) = 0;
+  virtual void run(const MoveLaunch& launch) = 0;
+  // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
+  // validated. `count` may be 0.
+  virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;
+
+  Counters counters;
+};
+
+// Opens the device on first use, or throws DeviceUnavailableError. Defined in ops/engines.cpp, the
+// one file that names the engines.
+SERRATE_API Engine& engine_of(Device device);
+
+}  // namespace serrate::detail

@@ -1,0 +1,97 @@
+// What each kernel family is given to run. The caller has checked everything: an engine never
+// sees an operand that is too small, or on another device.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/buffer.hpp"
+#include "core/segment_table.hpp"
+#include "core/small_vector.hpp"
+#include "program/program.hpp"
+
+namespace serrate::detail {
+
+// The map family: an elementwise Program over strided, broadcast operands.
+
+struct MapOperand {
+  Memory memory;                          // The element at index (0, ..., 0).
+  SmallVector<std::int64_t, 4> strides;  // In elements. An input's may be 0; any may be negative.
+};
+
+// Axes of size 1 are gone and neighbours are merged where every operand allows it, so contiguous
+// operands make rank 1. An output overlaps an input only if both have the same elements in the same
+// places.
+struct MapLaunch {
+  const Program& program;
+  std::span<const std::int64_t> shape;  // Rank 1 to 32, with at least one element.
+  std::span<const MapOperand> inputs;
+  std::span<const MapOperand> outputs;
+  std::span<const std::uint64_t> scalars;  // Values of their compute type, in the low bytes.
+};
+
+// The segment family: a Program of passes over `count` segments of rows of `width` columns.
+
+// What picks an operand's row.
+enum class Along : std::uint8_t {
+  nothing,   // It has one row.
+  segment,   // The segment's index.
+  position,  // The row's place in its segment. Only when all lengths are equal.
+  row,       // The row's index in the batch.
+};
+
+// A contiguous matrix of `width` columns, or of one column that applies to them all. A
+// segment-level load is along `nothing` or `segment`.
+struct SegmentOperand {
+  Memory memory;
+  Along along = Along::row;
+  bool has_columns = true;  // Always true when the width is 1.
+};
+
+// There is at least one segment and one column, but there may be no rows. Outputs are contiguous
+// and overlap nothing: (rows, width) for a row-level store, and (count, width) for the others.
+//
+// The order in which a reduction combines rows may depend only on the compute type, the width, the
+// segment's length and the rows' places in it. It does not depend on addresses, on other segments
+// or on the number of threads.
+struct SegmentLaunch {
+  const Program& program;
+  const SegmentTable* segments;  // Null if every segment has `length` rows.
+  std::int64_t count;
+  std::int64_t length;
+  std::int64_t width;
+  std::span<const SegmentOperand> inputs;
+  std::span<const Memory> outputs;
+  std::span<const std::uint64_t> scalars;
+
+  std::int64_t total() const { return segments != nullptr ? segments->total : count * length; }
+  std::int64_t max_length() const { return segments != nullptr ? segments->max_length : length; }
+};
+
+// The move family: copies of runs of rows, bit for bit.
+
+enum class Direction : std::uint8_t { pack, unpack };
+
+// Copies between contiguous `flat` (total, width) and `padded` (count, padded_length, width). The
+// destination has at least one element. Packing keeps the first `padded_length` rows of a longer
+// segment and writes `fill` everywhere else; unpacking never meets a longer segment.
+struct MoveLaunch {
+  Direction direction;
+  const SegmentTable& segments;
+  Memory flat;
+  Memory padded;
+  std::int64_t padded_length;
+  std::int64_t width;
+  int element_size;    // 1, 2, 4 or 8 bytes.
+  bool pad_left;       // Whether the padding comes before a segment's rows.
+  std::uint64_t fill;  // One element, in the low bytes.
+};
+
+// What building offsets learns of the lengths.
+struct LengthSummary {
+  std::int64_t total = 0;  // INT64_MAX if the sum reaches that. Meaningless if `negative`.
+  std::int64_t max_length = 0;
+  bool negative = false;  // Whether any length is below 0.
+};
+
+}  // namespace serrate::detail

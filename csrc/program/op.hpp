@@ -1,0 +1,50 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+namespace serrate::detail {
+
+// The elementwise ops, in the order of their table.
+enum class Op : std::uint8_t {
+#define SERRATE_OP(name, ...) name,
+#include "serrate/elementwise.def"
+};
+
+// Which dtypes an op takes, and which it gives. Operands are first promoted to one dtype.
+enum class Rule : std::uint8_t {
+  any,         // Any dtype; the result has it too.
+  number,      // The same, but not bool.
+  integer,     // Integers only.
+  bits,        // Integers and bool.
+  real,        // Integers and bool become float32.
+  rounding,    // Integers and bool pass through unchanged.
+  comparison,  // Any dtype; the result is bool.
+  predicate,   // As `real`, but the result is bool.
+  logic,       // Operands become bool.
+  selection,   // A bool, then two operands of any dtype.
+};
+
+struct OpInfo {
+  std::string_view name;
+  int arity;
+  Rule rule;
+  std::string_view float_expression;
+  std::string_view integer_expression;
+  std::string_view doc;
+};
+
+inline constexpr std::array kOps = {
+#define SERRATE_OP(name, arity, rule, floats, integers, doc) \
+  OpInfo{#name, arity, Rule::rule, floats, integers, doc},
+#include "serrate/elementwise.def"
+};
+
+constexpr const OpInfo& info(Op op) { return kOps[static_cast<int>(op)]; }
+
+constexpr bool gives_bool(Rule rule) {
+  return rule == Rule::comparison || rule == Rule::predicate || rule == Rule::logic;
+}
+
+}  // namespace serrate::detail

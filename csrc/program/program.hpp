@@ -1,0 +1,114 @@
+// A Program is the straight-line arithmetic that an engine runs in one fused step.
+//
+// It says nothing of sizes, addresses or the values of scalars: those come with each launch
+// (program/engine.hpp). Its domain is segments of rows of columns. A reduction runs along the rows
+// of each segment, column by column, and its result can be used again by every row, so a Program
+// is a sequence of passes over the rows. Softmax is three:
+//
+//   pass 0   x = load 0                    m = reduce maximum x
+//   pass 1   e = exp(x - m)                s = reduce add e        then, per segment, r = 1 / s
+//   pass 2   store 0 = e * r
+//
+// Values have one of six compute types: float32, float64, int32, uint32, int64 and uint64. Loads
+// and stores convert from and to the narrower storage dtypes.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "program/op.hpp"
+#include "serrate/dtype.hpp"
+
+namespace serrate::detail {
+
+// The fuser keeps a Program within these, so that any engine's kernel can take it.
+inline constexpr int kMaxOperands = 24;  // Inputs and outputs together.
+inline constexpr int kMaxScalars = 64;
+inline constexpr int kMaxReductions = 8;
+
+// The type in which values of a dtype are computed. A bool is an int32 that holds 0 or 1.
+constexpr DType compute_type(DType dtype) {
+  if (size_of(dtype) >= 4) return dtype;
+  return is_float(dtype) ? DType::float32 : DType::int32;
+}
+
+enum class Kind : std::uint8_t {
+  load,      // inputs[slot], converted from `storage`. Any nonzero byte of a bool loads as 1.
+  scalar,    // scalars[slot] of the launch.
+  literal,   // `bits`, fixed in the Program.
+  position,  // int64: the row's place in its segment.
+  length,    // int64: the segment's number of rows.
+  segment,   // int64: the segment's index.
+  apply,     // `op` of the arguments, which share one type, except for the int32 condition of
+             // `where`. Comparisons and predicates give int32 0 or 1. Integers wrap.
+  cast,      // The argument as `type`. Integers wrap. A float truncates and saturates to an
+             // integer, and NaN gives 0.
+  narrow,    // The argument as `storage` would hold it: an int32 wrapped to 8 or 16 bits, or a
+             // float32 or float64 rounded once to a half type (the result is then a float32).
+  reduce,    // The argument's rows combined by `op`: add, multiply, maximum or minimum. The start
+             // is 0, 1, or the lowest or highest value of `type` (infinite for floats), which is
+             // therefore the result for an empty segment. maximum and minimum propagate NaN.
+};
+
+// How often a value changes. An instruction's level is never below that of its arguments, except
+// that `reduce` takes an argument of any level, once per row.
+enum class Level : std::uint8_t {
+  uniform,  // One value for the launch.
+  segment,  // One per segment and column.
+  row,      // One per row and column.
+};
+
+struct Instruction {
+  Kind kind = Kind::literal;
+  Op op = Op::add;
+  DType type = DType::float32;     // The compute type of the result.
+  DType storage = DType::float32;  // For load and narrow.
+  Level level = Level::uniform;
+  int slot = 0;                            // For load and scalar.
+  std::array<int, 3> args = {-1, -1, -1};  // Earlier instructions; -1 where there is none.
+  std::uint64_t bits = 0;                  // For literal: a value of `type`, in the low bytes.
+
+  friend bool operator==(const Instruction&, const Instruction&) = default;
+};
+
+// Writes a value to the output with the store's own index. The value has the compute type of
+// `storage`, and is rounded or wrapped to fit. Its level may be below the store's.
+struct Store {
+  int value = 0;
+  DType storage = DType::float32;
+  Level level = Level::row;  // segment or row.
+};
+
+// One sweep over the rows. Each list is in execution order.
+struct Pass {
+  // Every row-level instruction that the pass needs, even if an earlier pass computed it too: an
+  // engine may keep such a value or compute it again.
+  std::vector<int> rows;
+  std::vector<int> reductions;
+  std::vector<int> stores;  // The row-level stores, as indices into Program::stores.
+  std::vector<int> after;   // Segment-level instructions that the reductions made computable.
+};
+
+// Run `uniform` once. For each segment run `before`, the passes, then the segment-level stores.
+// A Program of the map family has one pass, and no segment-level instruction or position.
+struct Program {
+  std::vector<Instruction> instructions;  // None is dead.
+  std::vector<DType> inputs;              // Storage dtypes. Each is loaded by one instruction.
+  std::vector<DType> scalars;             // Compute types. Each is read by one instruction.
+  std::vector<Store> stores;              // One per output.
+
+  std::vector<int> uniform;
+  std::vector<int> before;
+  std::vector<Pass> passes;  // Empty if nothing depends on the rows.
+
+  // Equal Programs have equal keys, so engines cache what they compile by it.
+  std::string key;
+  std::size_t hash = 0;  // Of `key`.
+};
+
+using ProgramPtr = std::shared_ptr<const Program>;
+
+}  // namespace serrate::detail
