@@ -1,0 +1,190 @@
+// Conversions between the dtypes in memory and the six types that kernels compute in.
+//
+// A small dtype is widened to its compute type on the way in and narrowed on the way out; a cast
+// goes from one compute type to another. `convert`, at the end, does all three over an array.
+#pragma once
+
+#include <limits>
+
+#include "vector.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+
+// The storage types that C++ lacks. Unlike a bool, a Bool may hold any byte.
+enum class Bool : uint8_t {};
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+template <class S>
+concept Half = std::same_as<S, Float16> || std::same_as<S, BFloat16>;
+
+// The type that the storage type S is computed in.
+template <class S>
+using Compute = std::conditional_t<Half<S>, float, std::conditional_t<sizeof(S) < 4, int32_t, S>>;
+
+// The arithmetic type with the bits of the storage type S.
+template <class S>
+using Raw = typename std::conditional_t<std::is_enum_v<S>, std::underlying_type<S>,
+                                        std::type_identity<S>>::type;
+
+// static_cast in every lane.
+template <class To, Vector V>
+SERRATE_INLINE VecN<To, kLanesOf<V>> convert_lanes(V v) {
+  constexpr bool kIntegers = IntegerVector<V> && std::integral<To>;
+  if constexpr (kIntegers && (sizeof(To) == 4 * sizeof(v[0]) || 4 * sizeof(To) == sizeof(v[0]))) {
+    // GCC vectorizes only conversions that double or halve the width.
+    return convert_lanes<To>(convert_lanes<int16_t>(v));
+  } else {
+    return __builtin_convertvector(v, VecN<To, kLanesOf<V>>);
+  }
+}
+
+// Truncates and saturates; NaN gives 0.
+template <class To, FloatVector V>
+SERRATE_INLINE VecN<To, kLanesOf<V>> float_to_integer(V v) {
+  using Result = VecN<To, kLanesOf<V>>;
+  constexpr To kMin = std::numeric_limits<To>::min();
+  constexpr To kMax = std::numeric_limits<To>::max();
+  constexpr auto kLowest = static_cast<Lane<V>>(kMin);
+  constexpr auto kBeyond = static_cast<Lane<V>>((kMax >> 1) + 1) * 2;
+  const Mask<V> too_low = v <= kLowest;
+  const Mask<V> too_high = v >= kBeyond;
+  const Result inside = convert_lanes<To>(select((v > kLowest) & (v < kBeyond), v, V{}));
+  return inside | (convert_lanes<To>(too_low) & kMin) | (convert_lanes<To>(too_high) & kMax);
+}
+
+// From one compute type to another, keeping the number of lanes. Integers wrap.
+template <class To, Vector V>
+SERRATE_INLINE VecN<To, kLanesOf<V>> cast(V v) {
+  if constexpr (FloatVector<V> && std::integral<To>) {
+    return float_to_integer<To>(v);
+  } else {
+    return convert_lanes<To>(v);
+  }
+}
+
+// double to float, with the last bit set if anything was lost. Rounding that float to a half type
+// gives the same as rounding the double directly.
+template <FloatVector V>
+SERRATE_INLINE VecN<float, kLanesOf<V>> round_to_odd(V v) {
+  const auto nearest = convert_lanes<float>(v);
+  const V back = convert_lanes<double>(nearest);
+  const Mask<V> rounded_outward = ((v > 0.0) & (back > v)) | ((v < 0.0) & (back < v));
+  const auto truncated = to_bits(nearest) + convert_lanes<uint32_t>(rounded_outward);
+  return bit_cast<VecN<float, kLanesOf<V>>>(truncated | (convert_lanes<uint32_t>(back != v) & 1U));
+}
+
+// The bits of as many S as a register of their compute type holds.
+template <class S>
+using Stored = VecN<Raw<S>, kLanes<Compute<S>>>;
+
+// How much larger the exponent field of a float is than that of an equal float16, in place.
+inline constexpr uint32_t kFloat16Rebias = (127 - 15) << 23;
+
+SERRATE_INLINE Vec<float> widen_float16(Stored<Float16> halves) {
+#if defined(__AVX512F__)
+  return _mm512_cvtph_ps(bit_cast<__m256i>(halves));
+#elif defined(__AVX2__)
+  return _mm256_cvtph_ps(bit_cast<__m128i>(halves));
+#else
+  const auto bits = convert_lanes<uint32_t>(halves);
+  const auto magnitude = bit_cast<Vec<int32_t>>(bits & 0x7fffU);
+  const auto normal = (to_bits(magnitude) << 13) + kFloat16Rebias;
+  const auto subnormal = to_bits(convert_lanes<float>(magnitude) * 0x1p-24F);
+  const auto finite = select(magnitude < 0x0400, subnormal, normal);
+  const auto unsigned_result = select(magnitude < 0x7c00, finite, normal | 0x7f800000U);
+  return bit_cast<Vec<float>>(unsigned_result | ((bits & 0x8000U) << 16));
+#endif
+}
+
+// Drops the low kCount bits, rounding to nearest even.
+template <int kCount>
+SERRATE_INLINE Vec<uint32_t> round_off(Vec<uint32_t> bits) {
+  constexpr uint32_t kBelowHalf = (1U << (kCount - 1)) - 1;
+  return (bits + kBelowHalf + ((bits >> kCount) & 1U)) >> kCount;
+}
+
+SERRATE_INLINE Stored<Float16> narrow_float16(Vec<float> v) {
+#if defined(__AVX512F__)
+  return bit_cast<Stored<Float16>>(_mm512_maskz_cvtps_ph(0xffff, v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__AVX2__)
+  return bit_cast<Stored<Float16>>(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#else
+  const auto magnitude = bit_cast<Vec<float>>(to_bits(v) & 0x7fffffffU);
+  const auto normal = round_off<13>(to_bits(magnitude) - kFloat16Rebias);
+  // Floats next to 0.5 are as far apart as float16 subnormals, so the addition does the rounding.
+  const auto subnormal = to_bits(magnitude + 0.5F) - bit_cast<uint32_t>(0.5F);
+  const auto finite = select(magnitude < 0x1p-14F, subnormal, normal);
+  const auto nan_or_infinity = select(v != v, splat(0x7e00U), splat(0x7c00U));
+  const auto unsigned_result = select(magnitude < 0x1p16F, finite, nan_or_infinity);
+  return convert_lanes<uint16_t>(unsigned_result | ((to_bits(v) >> 16) & 0x8000U));
+#endif
+}
+
+template <class S>
+SERRATE_INLINE Vec<Compute<S>> widen(Stored<S> stored) {
+  if constexpr (std::same_as<S, Bool>) {
+    return (convert_lanes<int32_t>(stored) != 0) & 1;
+  } else if constexpr (std::same_as<S, Float16>) {
+    return widen_float16(stored);
+  } else if constexpr (std::same_as<S, BFloat16>) {
+    return bit_cast<Vec<float>>(convert_lanes<uint32_t>(stored) << 16);
+  } else {
+    return convert_lanes<Compute<S>>(stored);
+  }
+}
+
+// Half types round to nearest even, integers wrap, and any nonzero value is true.
+template <class S>
+SERRATE_INLINE Stored<S> narrow(Vec<Compute<S>> v) {
+  if constexpr (std::same_as<S, Bool>) {
+    return convert_lanes<uint8_t>((v != 0) & 1);
+  } else if constexpr (std::same_as<S, Float16>) {
+    return narrow_float16(v);
+  } else if constexpr (std::same_as<S, BFloat16>) {
+    const auto quiet_nan = (to_bits(v) >> 16) | 0x0040U;
+    return convert_lanes<uint16_t>(select(v != v, quiet_nan, round_off<16>(to_bits(v))));
+  } else {
+    return convert_lanes<S>(v);
+  }
+}
+
+// Maps n elements through `step`, which takes kStep of them at a time as a vector of Raw<From>.
+template <int kStep, class From, class To>
+SERRATE_INLINE void map_array(const From* from, To* to, int64_t n, auto step) {
+  VecN<Raw<From>, kStep> in{};
+  for (; n >= kStep; n -= kStep, from += kStep, to += kStep) {
+    __builtin_memcpy(&in, from, sizeof in);
+    const VecN<Raw<To>, kStep> out = step(in);
+    __builtin_memcpy(to, &out, sizeof out);
+  }
+  if (n > 0) {
+    VecN<Raw<From>, kStep> rest{};
+    __builtin_memcpy(&rest, from, n * sizeof(From));
+    const VecN<Raw<To>, kStep> out = step(rest);
+    __builtin_memcpy(to, &out, n * sizeof(To));
+  }
+}
+
+// The lanes of a step between two compute types: as many as fit one register on both sides.
+template <class A, class B>
+inline constexpr int kCommonLanes = kLanes<A> < kLanes<B> ? kLanes<A> : kLanes<B>;
+
+// Converts n elements from a storage type to its compute type, or back, or between compute types.
+template <class From, class To>
+void convert(const From* from, To* to, int64_t n) {
+  if constexpr (sizeof(From) < 4) {
+    map_array<kLanes<To>>(from, to, n, [](auto v) { return widen<From>(v); });
+  } else if constexpr (sizeof(To) < 4) {
+    map_array<kLanes<From>>(from, to, n, [](auto v) { return narrow<To>(v); });
+  } else {
+    map_array<kCommonLanes<From, To>>(from, to, n, [](auto v) { return cast<To>(v); });
+  }
+}
+
+// The first step from double to a half type: `narrow` then makes the only rounding that shows.
+inline void convert_to_odd(const double* from, float* to, int64_t n) {
+  map_array<kLanes<double>>(from, to, n, [](auto v) { return round_to_odd(v); });
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA
