@@ -1,0 +1,122 @@
+// exp, and the functions made from it: exp2, expm1, sinh, cosh, tanh, sigmoid, erf and gelu.
+//
+// x is split into n log(2) + r, with an integer n and |r| <= log(2) / 2. A polynomial gives exp(r),
+// and `scale` multiplies by 2**n. That last step makes overflow, subnormal results and zero come
+// out right with no branch, and NaN passes through every step.
+#pragma once
+
+#include "basic.hpp"
+#include "coefficients.hpp"
+#include "precise.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA::simd {
+
+// Beyond this, even exp(x) / 2 overflows.
+template <class V>
+inline constexpr double kExpLimit = (kExponentBias<V> + 3) * kLn2;
+
+// Below minus this, exp(x) is lost when added to 1.
+inline constexpr double kExpNegligible = 40;
+
+template <class V>
+struct ExpArgument {
+  V n;
+  V r;
+};
+
+// For very low x, n is very low too and r is meaningless, which `scale` allows.
+template <FloatVector V>
+SERRATE_INLINE ExpArgument<V> split_exp_argument(V x) {
+  using C = Coefficients<Lane<V>>;
+  const V n = nearest_multiple(x, kLog2E);
+  const V rough = mul_add(n, splat(-C::kLn2Parts[0]), x);
+  return {n, mul_add(n, splat(-C::kLn2Parts[1]), rough)};
+}
+
+// exp(r) by the shortest polynomial that will do, since softmax spends its time here.
+template <FloatVector V>
+SERRATE_INLINE V exp_near_zero(V r) {
+  return mul_add(polynomial(r, Coefficients<Lane<V>>::kExp), r, constant<V>(1));
+}
+
+// exp(r) - 1, to full precision: for the functions that add errors of their own.
+template <FloatVector V>
+SERRATE_INLINE V expm1_near_zero(V r) {
+  return mul_add(polynomial(r, Coefficients<Lane<V>>::kExpm1), r * r, r);
+}
+
+template <FloatVector V>
+SERRATE_INLINE V exp(V x) {
+  const auto [n, r] = split_exp_argument(at_most(x, constant<V>(kExpLimit<V>)));
+  return scale(exp_near_zero(r), n);
+}
+
+template <FloatVector V>
+SERRATE_INLINE V exp2(V x) {
+  const V limited = at_most(x, constant<V>(kExponentBias<V> + 2));
+  const V n = (limited + kRounder<V>)-kRounder<V>;
+  return scale(1 + expm1_near_zero((limited - n) * constant<V>(kLn2)), n);
+}
+
+// (exp(x) - 1) * 2**shift for x >= -kExpNegligible.
+template <FloatVector V>
+SERRATE_INLINE V scaled_expm1(V x, Lane<V> shift = 0) {
+  const auto [n, r] = split_exp_argument(at_most(x, constant<V>(kExpLimit<V>)));
+  return scale(expm1_near_zero(r) + (1 - scale(constant<V>(1), -n)), n + shift);
+}
+
+template <FloatVector V>
+V expm1(V x) {
+  return copysign(scaled_expm1(at_least(x, constant<V>(-kExpNegligible))), x);
+}
+
+template <FloatVector V>
+V sinh(V x) {
+  // With h = (exp(|x|) - 1) / 2, this is h + h / (2 h + 1), and nothing cancels.
+  const V h = scaled_expm1(abs(x), -1);
+  const V finite = at_most(h, splat(kAllIntegers<V>));
+  const V magnitude = h + finite / (finite + finite + 1);
+  // Halving would round a subnormal x.
+  return select(abs(x) < 1 / kAllIntegers<V>, x, copysign(magnitude, x));
+}
+
+template <FloatVector V>
+V cosh(V x) {
+  const auto [n, r] = split_exp_argument(at_most(abs(x), constant<V>(kExpLimit<V>)));
+  const V half_exp = scale(1 + expm1_near_zero(r), n - 1);
+  return half_exp + 0.25F / half_exp;
+}
+
+template <FloatVector V>
+V tanh(V x) {
+  const V grown = scaled_expm1(at_most(2 * abs(x), constant<V>(kExpNegligible)));
+  return copysign(grown / (grown + 2), x);
+}
+
+template <FloatVector V>
+V sigmoid(V x) {
+  const auto [n, r] = split_exp_argument(-abs(x));
+  const V decayed = scale(1 + expm1_near_zero(r), n);
+  return select(x < 0, decayed, constant<V>(1)) / (1 + decayed);
+}
+
+// log(erfc(x)) for 0 <= x <= kErfLimit. It is close to a parabola, so one polynomial covers it all.
+template <FloatVector V>
+SERRATE_INLINE V log_erfc(V x) {
+  return mul_add(polynomial(x, Coefficients<Lane<V>>::kLogErfc), x, -x);
+}
+
+template <FloatVector V>
+V erf(V x) {
+  const V limited = at_most(abs(x), splat(Coefficients<Lane<V>>::kErfLimit));
+  return copysign(scaled_expm1(log_erfc(limited)), x);
+}
+
+template <FloatVector V>
+V gelu(V x) {
+  const V z = abs(x) * constant<V>(kSqrtHalf);
+  const V tail = 0.5F * abs(x) * exp(log_erfc(z));
+  return copysign(relu(x) - select(z < Coefficients<Lane<V>>::kErfLimit, tail, V{}), x);
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA::simd
