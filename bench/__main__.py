@@ -1,0 +1,95 @@
+"""Prints serrate's times beside each peer's and the floor, with the ratios and their targets.
+
+A ragged cell is named by its lengths and its width. `speedup` is the fastest peer's time over
+serrate's. `floor` is the time to move the bytes that must be moved, at the speed of a large copy.
+A `~` marks a peer that strays from the float64 reference; it still counts.
+"""
+
+import argparse
+import dataclasses
+import json
+import sys
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import serrate as sr
+from bench import dense, overhead, ragged
+from bench.libraries import versions
+from bench.machine import open_machine
+from bench.report import Row, footnotes, table_header, table_line
+from bench.timing import SERRATE, Bench, Result
+
+ROWS = {row.name: row for row in (*ragged.ROWS, *dense.ROWS, *overhead.ROWS)}
+
+
+def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)} (default: all)")
+    parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda:N")
+    parser.add_argument("--cells", default="", help="only cells with these words, as 'short 128'")
+    parser.add_argument("--no-peers", action="store_true", help="time serrate and the floor only")
+    parser.add_argument(
+        "--log2-elements", type=int, metavar="N", help="default: 24, or 27 on a GPU"
+    )
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the tables here")
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    options = parser.parse_args(arguments)
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]}; choose from {', '.join(ROWS)}")
+    if options.log2_elements is not None and options.log2_elements < 18:
+        parser.error("--log2-elements must be at least 18")
+    return options
+
+
+def run_row(row: Row, bench: Bench, show: Callable[[str], None]) -> list[Result]:
+    targets = row.cuda if bench.machine.is_gpu else row.cpu
+    show(f"\n## {row.name}: {row.title}\n")
+    if targets is None:
+        show("Measured with --device cpu only.")
+        return []
+    results: list[Result] = []
+    for result in row.run(bench):
+        if not results:
+            show(table_header(result))
+        show(table_line(result))
+        results.append(result)
+    show("")
+    for line in (*(target.verdict(results) for target in targets), *footnotes(results)):
+        show(f"- {line}")
+    return results
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options, start = parse_arguments(arguments), time.perf_counter()
+    try:
+        machine = open_machine(options.device)
+    except (ValueError, sr.DeviceUnavailableError) as error:
+        sys.exit(f"bench: {error}")
+    if options.log2_elements:
+        machine.elements = 2**options.log2_elements
+    bench = Bench(machine, not options.no_peers, options.cells.split())
+    lines: list[str] = []
+    results: dict[str, list[Result]] = {}
+
+    # The files are rewritten as the run goes, so that one cut short leaves what it measured.
+    def show(line: str) -> None:
+        print(line, flush=True)
+        lines.append(line)
+        if options.markdown:
+            options.markdown.write_text("\n".join(lines) + "\n")
+
+    setup = f"{machine.name}: {machine.describe()}; {machine.elements:,} float32 elements"
+    show(f"# serrate on {setup}")
+    for name in options.rows or ROWS:
+        results[name] = run_row(ROWS[name], bench, show)
+        if options.json:
+            record = {"setup": setup, "versions": versions(), "rows": results}
+            options.json.write_text(json.dumps(record, indent=1, default=dataclasses.asdict))
+    used = ", ".join(f"{name} {version}" for name, version in versions().items())
+    show(f"\nWith {used}, in {time.perf_counter() - start:.0f} s.")
+    return int(any(SERRATE in result.notes for row in results.values() for result in row))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

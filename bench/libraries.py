@@ -1,0 +1,74 @@
+"""The peer libraries: imported on first use, set up for a fair race, and given their inputs."""
+
+import functools
+import importlib
+import os
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import serrate as sr
+from bench.machine import Machine
+
+PEERS = ("numpy", "torch", "jax", "cupy", "numexpr", "pyarrow")
+
+
+class SkippedError(Exception):
+    """A way cannot run here. The message goes in the table."""
+
+
+@functools.cache
+def load(name: str) -> Any:
+    # JAX would take three quarters of the GPU, and Inductor's workers would start during timings.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    try:
+        library = importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        raise SkippedError(f"{error.name} is not installed") from error
+    if name in ("torch", "numexpr"):
+        library.set_num_threads(sr.get_num_threads())
+    return library
+
+
+def versions() -> dict[str, str]:
+    """Of the peers that have been used."""
+    return {name: str(sys.modules[name].__version__) for name in PEERS if name in sys.modules}
+
+
+def place(library: str, array: NDArray[Any], machine: Machine) -> Any:
+    """`array` as one of the library's own, on the machine's device."""
+    index = int(machine.name.partition(":")[2] or 0)
+    if library == "serrate":
+        return sr.asarray(array, device=machine.device)
+    if library == "torch":
+        return load("torch").from_numpy(array).to(machine.name)
+    if library == "jax":
+        jax = load("jax")
+        return jax.device_put(array, jax.devices("gpu" if machine.is_gpu else "cpu")[index])
+    if library == "cupy":
+        load("cupy").cuda.Device(index).use()
+        return load("cupy").asarray(array)
+    return array
+
+
+def to_host(array: Any) -> NDArray[Any]:
+    library = type(array).__module__.partition(".")[0]
+    if isinstance(array, sr.Tensor):
+        array = array.numpy()
+    elif library == "torch":
+        array = array.cpu()
+    elif library == "cupy":
+        array = array.get()
+    return np.asarray(array)
+
+
+def release_memory(machine: Machine) -> None:
+    """Empties the pools, so that one cell's leftovers cannot starve the next."""
+    sr.empty_cache(machine.device)
+    if machine.is_gpu and "torch" in sys.modules:
+        load("torch").cuda.empty_cache()
+    if machine.is_gpu and "cupy" in sys.modules:
+        load("cupy").get_default_memory_pool().free_all_blocks()

@@ -1,0 +1,155 @@
+"""The method: check every way against float64, then time them in turns and take medians."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.libraries import SkippedError, release_memory, to_host
+from bench.machine import Machine
+
+Call = Callable[[], Any]
+Sample = tuple[Any, NDArray[Any]]  # An index into a result, and what float64 says is there.
+
+SERRATE, FLOOR = "serrate", "floor"
+SECONDS_PER_WAY = 0.3  # After which a way has no more turns than it needs.
+SECONDS_TO_GIVE_UP = 2.0  # A peer that takes this long is timed on its checked call alone.
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to do a job. `prepare` builds its inputs, untimed, and returns the call to time."""
+
+    name: str
+    prepare: Callable[[], Call]
+    checked: bool = True
+    compiles: bool = False  # On its first call with each new input.
+
+
+@dataclass(frozen=True)
+class Cell:
+    name: str
+    serrate: Callable[[], Call]
+    samples: Sequence[Sample]
+    peers: Sequence[Way] = ()
+    baselines: Sequence[Way] = ()  # Yardsticks that are not rivals; they run without peers too.
+    floor_bytes: int = 0
+    tolerance: float = 1e-4
+    calls: int = 1  # In one timing, for calls too short to time alone.
+
+
+@dataclass
+class Result:
+    cell: str
+    values: dict[str, float | None] = field(default_factory=dict)  # By way; None if it did not run.
+    ratios: dict[str, float | None] = field(default_factory=dict)
+    notes: dict[str, str] = field(default_factory=dict)  # By way.
+
+
+@dataclass(frozen=True)
+class Bench:
+    machine: Machine
+    with_peers: bool
+    cell_words: Sequence[str]
+    _loaded: set[str] = field(default_factory=set)  # Peers that have paid for their first use.
+
+    def wants(self, cell: str) -> bool:
+        return all(word in cell.split() for word in self.cell_words)
+
+    def measure(self, cell: Cell) -> Result:
+        """Times in milliseconds, with serrate's ratios to the fastest peer and to the floor."""
+        peers = cell.peers if self.with_peers else ()
+        ways = [Way(SERRATE, cell.serrate), *cell.baselines, *peers]
+        if cell.floor_bytes:
+            ways.append(Way(FLOOR, lambda: self.machine.copy, checked=False))
+        result = Result(cell.name, dict.fromkeys(way.name for way in ways))
+        calls, first_times = self._check(ways, cell, result)
+        seconds = {
+            way.name: first_times[way.name]
+            for way in peers
+            if way.name in self._loaded and first_times.get(way.name, 0) > SECONDS_TO_GIVE_UP
+        }
+        self._loaded.update(way.name for way in peers if way.name in calls and not way.compiles)
+        calls = {name: call for name, call in calls.items() if name not in seconds}
+        seconds |= self._race(calls, cell.calls, peers)
+        calls.clear()
+        release_memory(self.machine)
+
+        if FLOOR in seconds:
+            seconds[FLOOR] *= cell.floor_bytes / self.machine.copy_bytes
+        result.values.update({name: value * 1e3 for name, value in seconds.items()})
+        if peers:
+            fastest = min((seconds[way.name] for way in peers if way.name in seconds), default=None)
+            result.ratios["speedup"] = ratio(fastest, seconds.get(SERRATE))
+        if cell.floor_bytes:
+            result.ratios["x floor"] = ratio(seconds.get(SERRATE), seconds.get(FLOOR))
+        return result
+
+    def _check(
+        self, ways: Iterable[Way], cell: Cell, result: Result
+    ) -> tuple[dict[str, Call], dict[str, float]]:
+        """Runs each way once, as a warm-up too. Returns those fit to time, and how long they took.
+
+        An inexact peer still races: float32 atomics drift on long segments, and that should not
+        count for serrate. An inexact serrate does not.
+        """
+        calls, seconds = {}, {}
+        for way in ways:
+            try:
+                call = way.prepare()
+                elapsed, output = self._time(call, 1)
+                error = largest_error(output, cell.samples) if way.checked else 0.0
+                del output
+            except SkippedError as reason:
+                result.notes[way.name] = f"skipped: {reason}"
+                continue
+            except Exception as failure:
+                first_line = str(failure).strip().partition("\n")[0]
+                result.notes[way.name] = f"failed: {type(failure).__name__}: {first_line[:200]}"
+                continue
+            if error > cell.tolerance:
+                result.notes[way.name] = f"inexact: off by {error:.1e} of the largest value"
+            if error <= cell.tolerance or way.name != SERRATE:
+                calls[way.name], seconds[way.name] = call, elapsed
+        return calls, seconds
+
+    def _race(self, calls: dict[str, Call], repeat: int, peers: Sequence[Way]) -> dict[str, float]:
+        times = {name: [self._time(call, repeat)[0]] for name, call in calls.items()}
+        rivals = {way.name: times[way.name][0] for way in peers if way.name in times}
+        outclassed = {name for name, first in rivals.items() if first > 3 * min(rivals.values())}
+        for turn in range(1, self.machine.rounds):
+            for name, call in calls.items():
+                needed = name == SERRATE or (turn < 3 and name not in outclassed)
+                if needed or sum(times[name]) < SECONDS_PER_WAY:
+                    times[name].append(self._time(call, repeat)[0])
+        return {name: statistics.median(each) / repeat for name, each in times.items()}
+
+    def _time(self, call: Call, repeat: int) -> tuple[float, Any]:
+        self.machine.synchronize()
+        start = time.perf_counter()
+        for _ in range(repeat - 1):
+            call()
+        output = call()
+        self.machine.synchronize()
+        return time.perf_counter() - start, output
+
+
+def ratio(numerator: float | None, denominator: float | None) -> float | None:
+    return None if numerator is None or not denominator else numerator / denominator
+
+
+def largest_error(output: Any, samples: Iterable[Sample]) -> float:
+    """Over the samples, each relative to its largest expected value."""
+    worst = 0.0
+    for index, expected in samples:
+        actual = to_host(output[index])
+        if actual.shape != expected.shape or not np.isfinite(actual).all():
+            return math.inf
+        scale = float(np.abs(expected).max(initial=0)) or 1.0
+        worst = max(worst, float(np.abs(actual - expected).max(initial=0)) / scale)
+    return worst
