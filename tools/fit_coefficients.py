@@ -80,7 +80,14 @@ def fits(erf_limit: int) -> list[Fit]:
             lambda x: (mp.expm1(x) - x) / x**2,
             lambda x: x**2 / abs(mp.expm1(x)),
         ),
-        Fit("kLog", "2 atanh(x) = 2 x + x**3 P(x**2)", (3, 7), log_range, log_series, lambda z: z / 2),
+        Fit(
+            "kLog",
+            "2 atanh(x) = 2 x + x**3 P(x**2)",
+            (3, 7),
+            log_range,
+            log_series,
+            lambda z: z / 2,
+        ),
         Fit(
             "kWideLog",
             "2 atanh(x) = 2 x + 2/3 x**3 + x**5 P(x**2)",
@@ -98,6 +105,7 @@ def fits(erf_limit: int) -> list[Fit]:
             lambda z: (mp.cos(mp.sqrt(z)) - 1) / z,
             lambda z: z / mp.cos(mp.sqrt(z)),
         ),
+        odd_fit("tan", (6, 14), eighth_turn, mp.tan),
         odd_fit("asin", (5, 12), mp.mpf(0.5), mp.asin),
         odd_fit("atan", (8, 20), mp.mpf(1), mp.atan),
         Fit(

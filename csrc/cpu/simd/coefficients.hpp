@@ -53,6 +53,9 @@ struct Coefficients<float> {
   static constexpr float kSin[] = {-0x1.555546p-3F, 0x1.11073p-7F, -0x1.994062p-13F};
   // cos(x) = 1 + x**2 P(x**2), within 2**-33.9.
   static constexpr float kCos[] = {-0x1p-1F, 0x1.55553cp-5F, -0x1.6c07e2p-10F, 0x1.9912fep-16F};
+  // tan(x) = x + x**3 P(x**2), within 2**-25.7.
+  static constexpr float kTan[] = {0x1.5554dep-2F, 0x1.112e14p-3F, 0x1.b57f96p-5F,
+                                   0x1.909aa2p-6F, 0x1.947c1p-9F,  0x1.3435d6p-7F};
   // asin(x) = x + x**3 P(x**2), within 2**-27.6.
   static constexpr float kAsin[] = {0x1.5555c8p-3F, 0x1.3301e4p-4F, 0x1.747e4ap-5F, 0x1.8c2842p-6F,
                                     0x1.596d24p-5F};
@@ -113,6 +116,12 @@ struct Coefficients<double> {
                                     -0x1.27e4f724c356ap-22,
                                     0x1.1ee9687f9d58ep-29,
                                     -0x1.8f732279cc69fp-37};
+  // tan(x) = x + x**3 P(x**2), within 2**-56.2.
+  static constexpr double kTan[] = {
+      0x1.55555555554eep-2,   0x1.1111111118687p-3,  0x1.ba1ba1b43fe9ap-5,   0x1.664f49b0817ddp-6,
+      0x1.226e11780de6fp-7,   0x1.d6d9538295a7dp-9,  0x1.7d59db604c381p-10,  0x1.38072e9cd9a0ep-11,
+      0x1.d1dbd87388d09p-13,  0x1.1f5be225a8a32p-13, -0x1.c67e40a9a750cp-16, 0x1.79e928090d949p-14,
+      -0x1.7b65c04d3ec05p-15, 0x1.5f72bfd9bdf2fp-16};
   // asin(x) = x + x**3 P(x**2), within 2**-55.9.
   static constexpr double kAsin[] = {
       0x1.555555555539p-3,  0x1.333333336e7c6p-4, 0x1.6db6db427cbc1p-5,  0x1.f1c72c384df0ap-6,

@@ -15,44 +15,44 @@ SERRATE_INLINE V odd_series(V x, V x2, const Lane<V> (&c)[kCount]) {
   return mul_add(x * x2, polynomial(x2, c), x);
 }
 
-// The sine and cosine of r, where |x| + extra_quadrants pi/2 = index pi/2 + r.
+// An integer n from 0 to kLargeAngle, in the low bits of each lane.
 template <FloatVector V>
-struct Quadrant {
-  V sine;
-  V cosine;
-  Bits<V> index;
+SERRATE_INLINE Bits<V> low_bits(V n) {
+  return to_bits(n + kRounder<V>);
+}
 
-  SERRATE_INLINE explicit Quadrant(V x, Lane<V> extra_quadrants = 0) {
-    using C = Coefficients<Lane<V>>;
-    const auto [n, r] = split_angle(abs(x));
-    const V r2 = r * r;
-    sine = odd_series(r, r2, C::kSin);
-    cosine = mul_add(polynomial(r2, C::kCos), r2, constant<V>(1));
-    index = to_bits(n + (kRounder<V> + extra_quadrants));
-  }
+template <FloatVector V>
+SERRATE_INLINE Mask<V> is_odd(V n) {
+  return bit_cast<Mask<V>>(-(low_bits(n) & 1));
+}
 
-  [[nodiscard]] SERRATE_INLINE Mask<V> odd() const { return bit_cast<Mask<V>>(-(index & 1)); }
-
-  // The sine of the whole angle.
-  [[nodiscard]] SERRATE_INLINE V whole_sine() const {
-    return flip_sign(select(odd(), cosine, sine), index << (kLaneBits<V> - 2));
-  }
-};
+// sin(n pi/2 + r).
+template <FloatVector V>
+SERRATE_INLINE V sine_in_quadrant(V n, V r) {
+  using C = Coefficients<Lane<V>>;
+  const V r2 = r * r;
+  const V sine = odd_series(r, r2, C::kSin);
+  const V cosine = mul_add(polynomial(r2, C::kCos), r2, constant<V>(1));
+  return flip_sign(select(is_odd(n), cosine, sine), low_bits(n) << (kLaneBits<V> - 2));
+}
 
 template <FloatVector V>
 V sin(V x) {
-  return flip_sign(Quadrant<V>(x).whole_sine(), x);
+  const auto [n, r] = split_angle(abs(x));
+  return flip_sign(sine_in_quadrant(n, r), x);
 }
 
 template <FloatVector V>
 V cos(V x) {
-  return Quadrant<V>(x, 1).whole_sine();
+  const auto [n, r] = split_angle(abs(x));
+  return sine_in_quadrant(n + 1, r);
 }
 
 template <FloatVector V>
 V tan(V x) {
-  const Quadrant<V> q(x);
-  return flip_sign(select(q.odd(), -q.cosine, q.sine) / select(q.odd(), q.sine, q.cosine), x);
+  const auto [n, r] = split_angle(abs(x));
+  const V tangent = odd_series(r, r * r, Coefficients<Lane<V>>::kTan);
+  return flip_sign(select(is_odd(n), -1 / tangent, tangent), x);
 }
 
 // count pi/2 - angle, for a count of 1 or 2.
