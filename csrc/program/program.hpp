@@ -19,6 +19,7 @@
 #include <string>
 #include <vector>
 
+#include "program/derived.hpp"
 #include "program/op.hpp"
 #include "serrate/dtype.hpp"
 
@@ -107,6 +108,8 @@ struct Program {
   // Equal Programs have equal keys, so engines cache what they compile by it.
   std::string key;
   std::size_t hash = 0;  // Of `key`.
+
+  DerivedSlot cpu_plan;
 };
 
 using ProgramPtr = std::shared_ptr<const Program>;

@@ -1,0 +1,97 @@
+#include "cpu/engine.hpp"
+
+#include <pthread.h>
+
+#include <cstring>
+#include <memory>
+#include <utility>
+
+#include "cpu/families.hpp"
+#include "cpu/isa.hpp"
+#include "cpu/pool.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+class BorrowedBuffer final : public Buffer {
+ public:
+  BorrowedBuffer(void* borrowed, std::size_t size, std::function<void()> release)
+      : release_(std::move(release)) {
+    data = borrowed;
+    bytes = size;
+  }
+
+  ~BorrowedBuffer() override {
+    if (release_) release_();
+  }
+
+ private:
+  std::function<void()> release_;
+};
+
+// Every call finishes its work before it returns, so there is nothing to order or wait for.
+class CpuEngine final : public Engine {
+ public:
+  CpuEngine() {
+    // A bad setting should fail the first call, whatever its size.
+    kernels();
+    get_num_threads();
+
+    static std::mutex& pool_mutex = pool_.mutex();
+    const auto unlock = [] { pool_mutex.unlock(); };
+    pthread_atfork([] { pool_mutex.lock(); }, unlock, unlock);
+  }
+
+  BufferPtr allocate(std::size_t bytes) override { return pool_.allocate(bytes); }
+
+  BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) override {
+    return std::make_shared<BorrowedBuffer>(data, bytes, std::move(release));
+  }
+
+  void share(Buffer& /*buffer*/, std::uintptr_t /*stream*/) override {}
+
+  void write(Memory to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(to.address(), from, bytes);
+  }
+
+  void read(void* to, Memory from, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from.address(), bytes);
+  }
+
+  void synchronize() override {}
+  void empty_cache() override { pool_.empty(); }
+  std::int64_t bytes_cached() override { return pool_.bytes_cached(); }
+
+  void run(const MapLaunch& launch) override {
+    ++counters.launches;
+    run_map(launch);
+  }
+
+  void run(const SegmentLaunch& launch) override {
+    ++counters.launches;
+    run_segments(launch, pool_);
+  }
+
+  void run(const MoveLaunch& launch) override {
+    ++counters.launches;
+    run_move(launch);
+  }
+
+  LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) override {
+    ++counters.launches;
+    return sum_lengths(reinterpret_cast<const std::int64_t*>(lengths.address()), count,
+                       reinterpret_cast<std::int64_t*>(offsets.address()));
+  }
+
+ private:
+  Pool pool_{counters};
+};
+
+}  // namespace
+
+Engine& open() {
+  static Engine* const engine = new CpuEngine();
+  return *engine;
+}
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,17 @@
+// The kernel families of the CPU engine. program/launch.hpp says what each is given.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/pool.hpp"
+#include "program/launch.hpp"
+
+namespace serrate::detail::cpu {
+
+void run_map(const MapLaunch& launch);
+// The partial results of long segments come from `pool`.
+void run_segments(const SegmentLaunch& launch, Pool& pool);
+void run_move(const MoveLaunch& launch);
+LengthSummary sum_lengths(const std::int64_t* lengths, std::int64_t count, std::int64_t* offsets);
+
+}  // namespace serrate::detail::cpu

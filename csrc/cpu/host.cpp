@@ -1,0 +1,97 @@
+#include "cpu/host.hpp"
+
+#include <unistd.h>
+
+#if defined(__linux__)
+#include <sched.h>
+#include <sys/sysinfo.h>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <fstream>
+#include <string>
+#include <vector>
+
+namespace serrate::detail::cpu {
+namespace {
+
+// The folders of this process's cgroup and of its ancestors, all of whose limits apply. In a
+// container only some of them exist. Lines of /proc/self/cgroup are "id:controllers:path", where
+// version 2 leaves the controllers empty.
+std::vector<std::string> cgroup_folders(const std::string& controller) {
+  std::vector<std::string> folders;
+  std::ifstream groups("/proc/self/cgroup");
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path)) {
+    const bool listed = ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
+    if (!listed && !controllers.empty()) continue;
+    const std::string root = "/sys/fs/cgroup/" + (listed ? controller : "");
+    path += '/';
+    for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
+      folders.push_back(root + path.substr(0, end + 1));
+    }
+  }
+  return folders;
+}
+
+// The numbers that a file starts with. A missing file, or "max" for no limit, gives zeros.
+std::array<std::int64_t, 2> numbers_in(const std::string& path) {
+  std::array<std::int64_t, 2> numbers{};
+  std::ifstream(path) >> numbers[0] >> numbers[1];
+  return numbers;
+}
+
+std::int64_t allowed_cores() {
+#if defined(__linux__)
+  std::array<cpu_set_t, 8> sets{};  // One set holds only 1,024 CPUs.
+  if (sched_getaffinity(0, sizeof sets, sets.data()) == 0) {
+    return CPU_COUNT_S(sizeof sets, sets.data());
+  }
+#endif
+  return sysconf(_SC_NPROCESSORS_ONLN);
+}
+
+std::int64_t physical_memory() {
+  return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+}
+
+}  // namespace
+
+int usable_cores() {
+  std::int64_t cores = allowed_cores();
+  const auto limit = [&cores](std::int64_t quota, std::int64_t period) {
+    if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
+  };
+  for (const std::string& folder : cgroup_folders("cpu")) {
+    const auto [quota, period] = numbers_in(folder + "cpu.max");
+    limit(quota, period);
+    limit(numbers_in(folder + "cpu.cfs_quota_us")[0], numbers_in(folder + "cpu.cfs_period_us")[0]);
+  }
+  return static_cast<int>(std::max<std::int64_t>(cores, 1));
+}
+
+std::int64_t total_memory() {
+#if defined(__linux__)
+  struct sysinfo machine{};
+  if (sysinfo(&machine) == 0) {
+    return static_cast<std::int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
+  }
+#endif
+  return physical_memory();
+}
+
+std::int64_t usable_memory() {
+  std::int64_t bytes = physical_memory();
+  for (const std::string& folder : cgroup_folders("memory")) {
+    for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+      const std::int64_t limit = numbers_in(folder + file)[0];
+      if (limit > 0) bytes = std::min(bytes, limit);
+    }
+  }
+  return bytes;
+}
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,17 @@
+// What the operating system lets this process use.
+#pragma once
+
+#include <cstdint>
+
+namespace serrate::detail::cpu {
+
+// The smaller of the CPU affinity and the cgroup's quota, rounded up. At least 1.
+int usable_cores();
+
+// The machine's memory and swap space, in bytes. No allocation above it can be filled.
+std::int64_t total_memory();
+
+// The smaller of the machine's memory and the cgroup's limit, in bytes.
+std::int64_t usable_memory();
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,86 @@
+// The loops that are compiled once per instruction set, as a table of function pointers.
+//
+// Everything else in the engine is compiled once, and reaches wide instructions only through this
+// table. The kernels include this header, so it defines no function: the linker keeps one copy of
+// an inline function, and that could be the AVX-512 one.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "program/op.hpp"
+#include "serrate/dtype.hpp"
+
+namespace serrate::detail::cpu {
+
+inline constexpr int kOpCount = kOps.size();
+inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
+inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
+
+// The kernels that say so may write this far past the end of their result.
+inline constexpr std::int64_t kOverrunBytes = 4 * kLineBytes;
+
+// An array of values, or one value for all. Element i is at index i & mask.
+struct Operand {
+  static constexpr std::int64_t kArray = -1;
+  static constexpr std::int64_t kUniform = 0;  // `data` holds the value in every lane of a vector.
+
+  const std::byte* data;
+  std::int64_t mask;
+};
+
+// Consecutive segments. Segment i is the rows from offsets[i] - offsets[0] up to the next one's.
+struct Run {
+  const std::int64_t* offsets;
+  std::int64_t count;
+};
+
+// In elements.
+struct Strides {
+  std::int64_t row;
+  std::int64_t column;
+};
+
+// `to` may be one of the arguments if their elements have one size.
+using ApplyKernel = void (*)(std::byte* to, const Operand* args, std::int64_t count);
+using ConvertKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
+
+struct ReduceKernels {
+  std::uint64_t identity;  // In the low bytes.
+  // Gives one row per segment.
+  void (*segments)(std::byte* to, const std::byte* from, Run run, std::int64_t width);
+  // Combines each of the rows in turn into the one row at `totals`.
+  void (*accumulate)(std::byte* totals, const std::byte* from, std::int64_t rows,
+                     std::int64_t width);
+};
+
+// For elements of one size, whatever their type.
+struct CopyKernels {
+  void (*fill)(std::byte* to, std::uint64_t element, std::int64_t count);
+  void (*strided)(std::byte* to, Strides to_strides, const std::byte* from, Strides from_strides,
+                  std::int64_t rows, std::int64_t columns);
+  // The next two exist for 4 and 8 bytes, and overrun.
+  // Copies row i of `from` to every row of segment i.
+  void (*spread)(std::byte* to, const std::byte* from, Run run, std::int64_t width);
+  // Copies element i of `from` to every column of row i.
+  void (*stretch)(std::byte* to, const std::byte* from, std::int64_t rows, std::int64_t width);
+};
+
+// An entry is null where no Program can ask for it.
+struct Kernels {
+  ApplyKernel apply[kOpCount][kDTypeCount];         // By the type of the last argument.
+  ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
+  ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
+  ReduceKernels reduce[kOpCount][kDTypeCount];
+  CopyKernels of_size[8 + 1];
+
+  // Numbers each segment's rows from `first`, as int64. It overruns.
+  void (*positions)(std::byte* to, Run run, std::int64_t first);
+  // memcpy, for sizes that are often small and hard to predict.
+  void (*copy)(std::byte* to, const std::byte* from, std::int64_t bytes);
+  // memcpy around the cache. Other threads may not see the bytes until this one calls `fence`.
+  void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);
+  void (*fence)();
+};
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,219 @@
+// Loops that move bits without reading them as numbers.
+//
+// Those that fill a tile segment by segment store whole vectors and let them overrun: the next
+// segment overwrites the excess, and the last one's lands in the slack behind the tile. So a short
+// segment costs two stores, with no mask and no branch on its length.
+#include "cpu/kernels/table.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+namespace {
+
+// Up to one vector.
+SERRATE_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
+#if defined(__AVX512F__)
+  const __mmask64 mask = _bzhi_u64(~0ULL, bytes);
+  _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, from));
+#else
+  __builtin_memcpy(to, from, bytes);
+#endif
+}
+
+SERRATE_INLINE void copy(std::byte* to, const std::byte* from, int64_t bytes) {
+  if (bytes <= kVectorBytes) return copy_short(to, from, bytes);
+  __builtin_memcpy(to, from, bytes);
+}
+
+// An ordinary store first reads its line from memory. A whole line stored this way does not.
+SERRATE_INLINE void stream_vector(std::byte* to, Vec<uint64_t> v) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(as<__m512i>(to), bit_cast<__m512i>(v));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(as<__m256i>(to), bit_cast<__m256i>(v));
+#elif defined(__SSE2__)
+  _mm_stream_si128(as<__m128i>(to), bit_cast<__m128i>(v));
+#else
+  store(as<uint64_t>(to), v);
+#endif
+}
+
+void stream(std::byte* to, const std::byte* from, int64_t bytes) {
+  const auto to_next_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kLineBytes);
+  const int64_t head = smaller(to_next_line, bytes);
+  const int64_t tail = head + ((bytes - head) & -kLineBytes);
+  if (head > 0) copy(to, from, head);
+  for (int64_t at = head; at < tail; at += kVectorBytes) {
+    stream_vector(to + at, load(as<uint64_t>(from + at)));
+  }
+  if (tail < bytes) copy(to + tail, from + tail, bytes - tail);
+}
+
+void fence() {
+#if defined(__SSE2__)
+  _mm_sfence();
+#endif
+}
+
+template <class T>
+SERRATE_INLINE T element_at(const T* from) {
+  return load<T, 1>(from)[0];
+}
+
+template <class T>
+SERRATE_INLINE void fill(std::byte* to, uint64_t element, int64_t count) {
+  const Vec<T> v = splat(static_cast<T>(element));
+  if (count < kLanes<T>) return copy_short(to, &v, count * sizeof(T));
+  for (int64_t i = 0; i < count - kLanes<T>; i += kLanes<T>) store(as<T>(to) + i, v);
+  store(as<T>(to) + count - kLanes<T>, v);
+}
+
+// Writes `count` elements, and overruns. Each vector is the one before it plus `step`.
+template <class T>
+SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, T step = 0) {
+  int64_t done = 0;
+  do {
+    store(to + done, v);
+    store(to + done + kLanes<T>, v + step);
+    v += 2 * step;
+    done += 2 * kLanes<T>;
+  } while (done < count);
+}
+
+template <class T>
+void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t width) {
+  T* to = as<T>(to_bytes);
+  const T* from = as<T>(from_bytes);
+  if (width == 1) {
+    for (int64_t i = 0; i < run.count; ++i) {
+      const int64_t length = run.offsets[i + 1] - run.offsets[i];
+      fill_roughly(to, splat(element_at(from + i)), length);
+      to += length;
+    }
+    return;
+  }
+  const int64_t last = (width - 1) & -kLanes<T>;  // Where a row's last vector starts.
+  for (int64_t i = 0; i < run.count; ++i, from += width) {
+    const Vec<T> ending = load_partial(from + last, width - last);
+    for (int64_t rows = run.offsets[i + 1] - run.offsets[i]; rows > 0; --rows, to += width) {
+      for (int64_t at = 0; at < last; at += kLanes<T>) store(to + at, load(from + at));
+      store(to + last, ending);
+    }
+  }
+}
+
+template <class T>
+void stretch(std::byte* to, const std::byte* from, int64_t rows, int64_t width) {
+  for (int64_t row = 0; row < rows; ++row) {
+    fill_roughly(as<T>(to) + row * width, splat(element_at(as<T>(from) + row)), width);
+  }
+}
+
+void positions(std::byte* to, Run run, int64_t first) {
+  const Vec<int64_t> start = lane_indices<int64_t>() + first;
+  for (int64_t i = 0; i < run.count; ++i) {
+    int64_t* segment = as<int64_t>(to) + (run.offsets[i] - run.offsets[0]);
+    fill_roughly<int64_t>(segment, start, run.offsets[i + 1] - run.offsets[i], kLanes<int64_t>);
+  }
+}
+
+// A matrix in memory.
+template <class T>
+struct Grid {
+  T* data;
+  Strides strides;
+
+  T* at(int64_t row, int64_t column) const {
+    return data + row * strides.row + column * strides.column;
+  }
+  Grid from(int64_t row, int64_t column) const { return {at(row, column), strides}; }
+  Grid transposed() const { return {data, {strides.column, strides.row}}; }
+};
+
+template <class T>
+void copy_elements(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns) {
+  if (columns < 8 && rows > columns) {
+    return copy_elements(to.transposed(), from.transposed(), columns, rows);
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; ++column) {
+      store(to.at(row, column), load<T, 1>(from.at(row, column)));
+    }
+  }
+}
+
+// Copies a square of one vector a side from contiguous columns to contiguous rows. Separating even
+// lanes from odd ones rotates the bits of an element's index by one, so doing it once per bit of a
+// lane's index exchanges row and column.
+template <class T>
+SERRATE_INLINE void transpose_square(Grid<T> to, Grid<const T> from) {
+  constexpr int kSide = kLanes<T>;
+  Vec<T> vectors[kSide];
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) vectors[i] = load(from.at(0, i));
+#pragma GCC unroll 4
+  for (int bit = 1; bit < kSide; bit *= 2) {
+    Vec<T> separated[kSide];
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide / 2; ++i) {
+      separated[i] = evens(vectors[2 * i], vectors[2 * i + 1]);
+      separated[i + kSide / 2] = odds(vectors[2 * i], vectors[2 * i + 1]);
+    }
+#pragma GCC unroll 16
+    for (int i = 0; i < kSide; ++i) vectors[i] = separated[i];
+  }
+#pragma GCC unroll 16
+  for (int i = 0; i < kSide; ++i) store(to.at(i, 0), vectors[i]);
+}
+
+template <class T>
+void transpose(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns) {
+  const int64_t whole_rows = rows & -kLanes<T>;
+  const int64_t whole_columns = columns & -kLanes<T>;
+  for (int64_t column = 0; column < whole_columns; column += kLanes<T>) {
+    for (int64_t row = 0; row < whole_rows; row += kLanes<T>) {
+      transpose_square(to.from(row, column), from.from(row, column));
+    }
+  }
+  copy_elements(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, whole_columns);
+  copy_elements(to.from(0, whole_columns), from.from(0, whole_columns), rows,
+                columns - whole_columns);
+}
+
+template <class T>
+void strided(std::byte* to_bytes, Strides to_strides, const std::byte* from_bytes,
+             Strides from_strides, int64_t rows, int64_t columns) {
+  const Grid<T> to{as<T>(to_bytes), to_strides};
+  const Grid<const T> from{as<T>(from_bytes), from_strides};
+  if (to_strides.column == 1 && (from_strides.column == 1 || from_strides.column == 0)) {
+    for (int64_t row = 0; row < rows; ++row) {
+      auto* target = reinterpret_cast<std::byte*>(to.at(row, 0));
+      if (from_strides.column == 0) {
+        fill<T>(target, element_at(from.at(row, 0)), columns);
+      } else {
+        copy(target, reinterpret_cast<const std::byte*>(from.at(row, 0)), columns * sizeof(T));
+      }
+    }
+    return;
+  }
+  if constexpr (sizeof(T) >= 4) {
+    if (to_strides.column == 1 && from_strides.row == 1) return transpose(to, from, rows, columns);
+    if (to_strides.row == 1 && from_strides.column == 1) {
+      return transpose(to.transposed(), from.transposed(), columns, rows);
+    }
+  }
+  copy_elements(to, from, rows, columns);
+}
+
+}  // namespace
+
+void install_copies(Kernels& kernels) {
+  kernels.of_size[1] = {fill<uint8_t>, strided<uint8_t>};
+  kernels.of_size[2] = {fill<uint16_t>, strided<uint16_t>};
+  kernels.of_size[4] = {fill<uint32_t>, strided<uint32_t>, spread<uint32_t>, stretch<uint32_t>};
+  kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, spread<uint64_t>, stretch<uint64_t>};
+  kernels.positions = positions;
+  kernels.copy = copy;
+  kernels.stream = stream;
+  kernels.fence = fence;
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA

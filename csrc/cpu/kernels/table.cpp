@@ -1,0 +1,12 @@
+#include "cpu/kernels/table.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+
+// The only way into this instruction set's code. isa.cpp calls it once it has checked the host.
+void install(Kernels& kernels) {
+  install_elementwise(kernels);
+  install_reductions(kernels);
+  install_copies(kernels);
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA

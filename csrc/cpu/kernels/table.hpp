@@ -1,0 +1,68 @@
+// What the kernel files share. Like them, it is compiled once per instruction set.
+#pragma once
+
+#include <utility>
+
+#include "cpu/kernels.hpp"
+#include "cpu/simd/convert.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+
+void install_elementwise(Kernels& kernels);
+void install_reductions(Kernels& kernels);
+void install_copies(Kernels& kernels);
+
+// The index of T's dtype in the table.
+template <class T>
+inline constexpr int kIndexOf = static_cast<int>(dtype_of<T>());
+template <>
+inline constexpr int kIndexOf<Bool> = static_cast<int>(DType::boolean);
+template <>
+inline constexpr int kIndexOf<Float16> = static_cast<int>(DType::float16);
+template <>
+inline constexpr int kIndexOf<BFloat16> = static_cast<int>(DType::bfloat16);
+
+// Calls `visit` with a value of each compute type.
+template <class Visit>
+void for_compute_types(Visit visit) {
+  visit(float{});
+  visit(double{});
+  visit(int32_t{});
+  visit(uint32_t{});
+  visit(int64_t{});
+  visit(uint64_t{});
+}
+
+template <class T>
+SERRATE_INLINE T* as(std::byte* bytes) {
+  return reinterpret_cast<T*>(bytes);
+}
+
+template <class T>
+SERRATE_INLINE const T* as(const std::byte* bytes) {
+  return reinterpret_cast<const T*>(bytes);
+}
+
+SERRATE_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+template <int kFirst, Vector V, int... kLane>
+SERRATE_INLINE V every_other(V a, V b, std::integer_sequence<int, kLane...> /*lanes*/) {
+#if defined(__clang__)
+  return __builtin_shufflevector(a, b, (2 * kLane + kFirst)...);
+#else
+  return __builtin_shuffle(a, b, Mask<V>{(2 * kLane + kFirst)...});
+#endif
+}
+
+// The even lanes of a, then those of b.
+template <Vector V>
+SERRATE_INLINE V evens(V a, V b) {
+  return every_other<0>(a, b, std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
+template <Vector V>
+SERRATE_INLINE V odds(V a, V b) {
+  return every_other<1>(a, b, std::make_integer_sequence<int, kLanesOf<V>>{});
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <mutex>
+#include <vector>
+
+#include "core/buffer.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail::cpu {
+
+// The CPU's memory. Small buffers come from malloc. Large ones are mapped, and kept for reuse when
+// they are freed, since faulting in fresh pages costs more than computing most results.
+class Pool {
+ public:
+  explicit Pool(Counters& counters);
+
+  // Aligned to a cache line. Throws MemoryError only after emptying the pool.
+  BufferPtr allocate(std::size_t bytes);
+  void empty();
+  std::int64_t bytes_cached();
+
+  // Held across a fork, so that the child does not inherit it locked.
+  std::mutex& mutex() { return mutex_; }
+
+ private:
+  class PooledBuffer;
+
+  struct Block {
+    void* data = nullptr;  // Null if there was no memory.
+    std::size_t bytes = 0;
+  };
+
+  Block take(std::size_t bytes);
+  void give_back(Block block) noexcept;
+  void evict_oldest() noexcept;
+
+  Counters& counters_;
+  const std::size_t largest_;   // The largest buffer that the machine could hold.
+  const std::size_t capacity_;  // The most bytes to keep.
+
+  std::mutex mutex_;         // Guards the members below.
+  std::vector<Block> idle_;  // Oldest first.
+  std::size_t idle_bytes_ = 0;
+};
+
+// Under SERRATE_POISON=1, fills new memory with bytes that make every float a NaN.
+void poison(void* data, std::size_t bytes);
+
+}  // namespace serrate::detail::cpu

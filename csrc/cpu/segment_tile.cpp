@@ -1,0 +1,179 @@
+#include "cpu/segment_tile.hpp"
+
+#include <algorithm>
+#include <bit>
+
+namespace serrate::detail::cpu {
+namespace {
+
+constexpr std::int64_t kStripeElements = 64;
+
+// A running total takes this many values before it is set aside, which bounds its rounding error.
+constexpr std::int64_t kChunkStripes = 128;
+
+// The spare homes.
+enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kSpareCount };
+
+}  // namespace
+
+Geometry::Geometry(std::int64_t width) : width(width), slab_width(width) {
+  if (width > kTileElements) {
+    slabs = divide_up(width, kTileElements);
+    slab_width = divide_up(width, slabs * kStripeElements) * kStripeElements;
+  }
+  while (stripe_rows * width < kStripeElements) stripe_rows *= 2;
+  tile_rows = (kTileElements / slab_width) & -stripe_rows;
+  chunk_rows = kChunkStripes * stripe_rows;
+}
+
+Range Geometry::slab(std::int64_t index) const {
+  return {index * slab_width, std::min(width, (index + 1) * slab_width)};
+}
+
+SegmentTile::SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, const Plan& plan)
+    : launch_(launch), geometry_(geometry), frame_(plan, launch.scalars, kSpareCount) {}
+
+void SegmentTile::set_segments(Range segments) {
+  first_segment_ = segments.begin;
+  first_row_ = start_of(launch_, segments.begin);
+  first_position_ = 0;
+  rows_ = start_of(launch_, segments.end) - first_row_;
+  if (launch_.segments != nullptr) {
+    const auto* offsets = static_cast<const std::int64_t*>(launch_.segments->offsets->data);
+    run_ = {offsets + segments.begin, segments.size()};
+    return;
+  }
+  auto* offsets = reinterpret_cast<std::int64_t*>(frame_.spare(kEqualOffsets));
+  for (; equal_offsets_made_ <= segments.size(); ++equal_offsets_made_) {
+    offsets[equal_offsets_made_] = equal_offsets_made_ * launch_.length;
+  }
+  run_ = {offsets, segments.size()};
+}
+
+void SegmentTile::set_rows(std::int64_t segment, Range positions) {
+  first_segment_ = segment;
+  first_row_ = start_of(launch_, segment) + positions.begin;
+  first_position_ = positions.begin;
+  rows_ = positions.size();
+  part_offsets_[1] = rows_;
+  run_ = {part_offsets_.data(), 1};
+}
+
+void SegmentTile::run(const Steps& steps) { frame_.run(steps, *this); }
+
+bool SegmentTile::streams(const Step& step) const {
+  const std::int64_t rows = step.level == Level::row ? launch_.total() : launch_.count;
+  return rows * launch_.width * step.size >= kStreamedBytes;
+}
+
+std::byte* SegmentTile::place_in_output(int slot, const Step& step) const {
+  const std::int64_t row = step.level == Level::row ? first_row_ : first_segment_;
+  return launch_.outputs[slot].address() + (row * launch_.width + columns_.begin) * step.size;
+}
+
+std::byte* SegmentTile::destination(const Step& step) const {
+  return streams(step) ? nullptr : place_in_output(step.output, step);
+}
+
+const std::byte* SegmentTile::perform(const Step& step, std::byte* home) {
+  switch (step.action) {
+    case Action::load: return load(step, home);
+    case Action::spread: return spread(step, home);
+    case Action::reduce:
+      step.reduce->segments(home, frame_.value(step.args[0]), run_, columns_.size());
+      return home;
+    case Action::accumulate: accumulate(step, home); return nullptr;
+    case Action::store:
+      frame_.write(place_in_output(step.slot, step), frame_.value(step.args[0]),
+                   elements(step.level) * step.size, streams(step));
+      return nullptr;
+    default: return count(step, home);
+  }
+}
+
+// Up to three stages, each only if needed: widen a small dtype, repeat rows, and repeat a column.
+// The last one writes to `home`.
+const std::byte* SegmentTile::load(const Step& step, std::byte* home) const {
+  const SegmentOperand& input = launch_.inputs[step.slot];
+  const std::int64_t rows = rows_of(step.level);
+  if (rows == 0) return home;
+
+  std::int64_t first = 0;     // The first row to read,
+  std::int64_t distinct = 1;  // and how many there are.
+  if (input.along == Along::row) {
+    first = first_row_;
+    distinct = rows_;
+  } else if (input.along == Along::segment) {
+    first = first_segment_;
+    distinct = run_.count;
+  } else if (input.along == Along::position) {
+    first = first_position_;
+    distinct = rows_ / run_.count;
+  }
+  const bool spreads = input.along == Along::segment && step.level == Level::row;
+  const bool repeats = spreads || distinct != rows;
+  const bool stretches = !input.has_columns;
+
+  const std::int64_t width = stretches ? 1 : columns_.size();
+  const std::int64_t offset = stretches ? first : first * launch_.width + columns_.begin;
+  const std::byte* from =
+      input.memory.address() + offset * size_of(launch_.program.inputs[step.slot]);
+  std::byte* unstretched = stretches ? frame_.spare(kOneColumn) : home;
+  const CopyKernels& copies = kernels_.of_size[step.size];
+  if (step.convert != nullptr) {
+    std::byte* widened = repeats ? frame_.spare(kWidened) : unstretched;
+    step.convert(widened, from, distinct * width);
+    from = widened;
+  }
+  if (spreads) {
+    copies.spread(unstretched, from, run_, width);
+  } else if (repeats) {
+    // Together the distinct rows make one long row, which a single segment repeats.
+    const std::array<std::int64_t, 2> times = {0, rows / distinct};
+    copies.spread(unstretched, from, {times.data(), 1}, distinct * width);
+  }
+  if (repeats) from = unstretched;
+  if (!stretches) return from;
+  copies.stretch(home, from, rows, columns_.size());
+  return home;
+}
+
+// Positions, lengths or segment indices.
+const std::byte* SegmentTile::count(const Step& step, std::byte* home) const {
+  std::byte* column = columns_.size() == 1 ? home : frame_.spare(kOneColumn);
+  if (step.action == Action::position) {
+    kernels_.positions(column, run_, first_position_);
+  } else if (step.action == Action::segment) {
+    const std::array<std::int64_t, 2> all = {0, run_.count};
+    kernels_.positions(column, {all.data(), 1}, first_segment_);
+  } else {
+    const auto* starts = reinterpret_cast<const std::byte*>(run_.offsets);
+    const Operand args[] = {{starts + step.size, Operand::kArray}, {starts, Operand::kArray}};
+    constexpr int kSubtract = static_cast<int>(Op::subtract);
+    kernels_.apply[kSubtract][static_cast<int>(DType::int64)](column, args, run_.count);
+  }
+  if (column != home) {
+    kernels_.of_size[step.size].stretch(home, column, rows_of(step.level), columns_.size());
+  }
+  return home;
+}
+
+const std::byte* SegmentTile::spread(const Step& step, std::byte* home) const {
+  const std::byte* from = frame_.value(step.args[0]);
+  if (run_.count == 1 && rows_ == 1) return from;
+  kernels_.of_size[step.size].spread(home, from, run_, columns_.size());
+  return home;
+}
+
+void SegmentTile::accumulate(const Step& step, std::byte* totals) const {
+  const std::byte* from = frame_.value(step.args[0]);
+  const std::int64_t width = columns_.size();
+  const std::int64_t stripes = rows_ >> std::countr_zero<std::uint64_t>(geometry_.stripe_rows);
+  const std::int64_t whole = stripes * geometry_.stripe_rows;
+  step.reduce->accumulate(totals, from, stripes, geometry_.stripe_rows * width);
+  if (whole < rows_) {
+    step.reduce->accumulate(totals, from + whole * width * step.size, 1, (rows_ - whole) * width);
+  }
+}
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,88 @@
+// A tile of the segment family, and the steps that depend on where it lies.
+//
+// A tile is either a run of whole segments or consecutive rows of one long segment. Rows too wide
+// for a tile are cut into slabs of columns, and a tile is then one row of a slab. So a tile is
+// always contiguous in a batch's memory, and elementwise steps need not know about segments.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "cpu/frame.hpp"
+#include "cpu/threads.hpp"
+#include "program/launch.hpp"
+
+namespace serrate::detail::cpu {
+
+// How rows of one width are cut up. The order of sums follows from it, so it depends on nothing
+// else.
+struct Geometry {
+  explicit Geometry(std::int64_t width);
+
+  Range slab(std::int64_t index) const;
+
+  std::int64_t width;
+  std::int64_t slabs = 1;
+  std::int64_t slab_width;
+  // A long segment has a running total for each element of a stripe: enough rows to fill several
+  // vectors. Tiles and chunks are whole stripes.
+  std::int64_t stripe_rows = 1;
+  std::int64_t tile_rows;  // Also the most segments in a tile.
+  std::int64_t chunk_rows;
+};
+
+class SegmentTile {
+ public:
+  SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, const Plan& plan);
+
+  Frame& frame() { return frame_; }
+  Range columns() const { return columns_; }
+
+  void set_columns(Range columns) { columns_ = columns; }
+  // Covers whole segments.
+  void set_segments(Range segments);
+  // Covers some rows of a long segment, counted from its start.
+  void set_rows(std::int64_t segment, Range positions);
+  void run(const Steps& steps);
+
+  // What Frame::run asks for.
+  std::int64_t elements(Level level) const { return rows_of(level) * columns_.size(); }
+  std::byte* destination(const Step& step) const;
+  const std::byte* perform(const Step& step, std::byte* home);
+
+ private:
+  std::int64_t rows_of(Level level) const { return level == Level::row ? rows_ : run_.count; }
+  bool streams(const Step& step) const;
+  std::byte* place_in_output(int slot, const Step& step) const;
+
+  const std::byte* load(const Step& step, std::byte* home) const;
+  const std::byte* count(const Step& step, std::byte* home) const;
+  const std::byte* spread(const Step& step, std::byte* home) const;
+  void accumulate(const Step& step, std::byte* totals) const;
+
+  const Kernels& kernels_ = kernels();
+  const SegmentLaunch& launch_;
+  const Geometry& geometry_;
+  Frame frame_;
+
+  Range columns_;
+  Run run_{};
+  std::int64_t first_segment_ = 0;
+  std::int64_t first_row_ = 0;
+  std::int64_t first_position_ = 0;
+  std::int64_t rows_ = 0;
+  std::array<std::int64_t, 2> part_offsets_{};  // Makes part of a long segment look like a Run.
+  std::int64_t equal_offsets_made_ = 0;         // For a launch with no table of them.
+};
+
+// The row at which a segment starts. `segment` may be the count.
+inline std::int64_t start_of(const SegmentLaunch& launch, std::int64_t segment) {
+  if (launch.segments == nullptr) return segment * launch.length;
+  return static_cast<const std::int64_t*>(launch.segments->offsets->data)[segment];
+}
+
+inline std::int64_t length_of(const SegmentLaunch& launch, std::int64_t segment) {
+  return start_of(launch, segment + 1) - start_of(launch, segment);
+}
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,264 @@
+// The segment family: which tiles there are, and which thread runs each.
+//
+// Short segments, those that fit in a tile, are taken in runs. All passes over a run happen while
+// it is in the nearest cache, so its rows are read from memory once.
+//
+// A long segment is cut into chunks, counted from its own start. In each pass every chunk gives a
+// partial result, and the partials are merged pairwise. One thread does all that, unless the
+// segment is so large a part of the batch that the others would wait for it. Such a huge segment is
+// left to the end, when the threads share its chunks. The chunks and the merge are the same either
+// way, so the result does not depend on the threads.
+#include <algorithm>
+#include <utility>
+
+#include "cpu/families.hpp"
+#include "cpu/segment_tile.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+// A segment costs about as much as this many rows, however short it is.
+constexpr std::int64_t kRowsPerSegment = 4;
+
+// What the threads of one launch share.
+struct Job {
+  const SegmentLaunch& launch;
+  const Plan& plan;
+  Pool& pool;
+  Geometry geometry;
+  std::int64_t huge_length = INT64_MAX;  // Segments longer than this are huge.
+
+  std::int64_t tasks_for(std::int64_t rows, std::int64_t columns) const {
+    return task_count(rows * columns * std::ssize(plan.whole));
+  }
+
+  // Of all the segments before this one, in rows.
+  std::int64_t cost_before(std::int64_t segment) const {
+    return (plan.passes.empty() ? 0 : start_of(launch, segment)) + kRowsPerSegment * segment;
+  }
+
+  // The first segment for which `reached` holds, or the count.
+  std::int64_t first_segment(auto reached) const {
+    Range unknown = {0, launch.count};
+    while (unknown.size() > 0) {
+      const std::int64_t middle = unknown.begin + unknown.size() / 2;
+      unknown = reached(middle) ? Range{unknown.begin, middle} : Range{middle + 1, unknown.end};
+    }
+    return unknown.begin;
+  }
+
+  // One of `parts` ranges of segments that cost about the same.
+  Range part(std::int64_t parts, std::int64_t index) const {
+    if (parts == 1) return {0, launch.count};
+    const Range costs = part_of(cost_before(launch.count), parts, index);
+    const auto first_from = [this](std::int64_t cost) {
+      return first_segment([&](std::int64_t segment) { return cost_before(segment) >= cost; });
+    };
+    return {first_from(costs.begin), first_from(costs.end)};
+  }
+};
+
+// Combines rows pairwise into the first: the second half into the first half, until one is left.
+void fold(const Step& reduction, std::byte* data, std::int64_t rows, std::int64_t width) {
+  while (rows > 1) {
+    const std::int64_t kept = divide_up(rows, 2);
+    reduction.reduce->accumulate(data, data + kept * width * reduction.size, 1,
+                                 (rows - kept) * width);
+    rows = kept;
+  }
+}
+
+// One pass over one long segment, for the columns of a tile.
+struct Sweep {
+  const LongPass& pass;
+  std::int64_t segment;
+  std::int64_t length;
+  std::int64_t chunks;
+  std::byte* partials;  // For each reduction in turn, a row per chunk.
+};
+
+class Worker {
+ public:
+  explicit Worker(const Job& job) : job_(job), tile_(job.launch, job.geometry, job.plan) {}
+
+  void set_slab(std::int64_t slab) { tile_.set_columns(job_.geometry.slab(slab)); }
+
+  // Runs all but the huge ones.
+  void run_segments(Range segments) {
+    for (std::int64_t first = segments.begin; first < segments.end;) {
+      const std::int64_t end = end_of_run(first, segments.end);
+      if (end > first) {
+        tile_.set_segments({first, end});
+        tile_.run(job_.plan.whole);
+      } else if (length_of(job_.launch, first) <= job_.huge_length) {
+        run_long(first, 1);
+      }
+      first = std::max(end, first + 1);
+    }
+  }
+
+  // Shares the chunks among the threads if there are several `parts`.
+  void run_long(std::int64_t segment, std::int64_t parts) {
+    const std::int64_t length = length_of(job_.launch, segment);
+    const std::int64_t chunks = divide_up(length, job_.geometry.chunk_rows);
+    const auto run_once = [&](const Steps& steps) {
+      tile_.set_segments({segment, segment + 1});
+      tile_.run(steps);
+    };
+    run_once(job_.plan.before);
+    for (const LongPass& pass : job_.plan.passes) {
+      const Sweep sweep{pass, segment, length, chunks, reserve_partials(pass, chunks)};
+      if (parts == 1) {
+        run_chunks(sweep, {0, chunks});
+      } else {
+        share_chunks(sweep, std::min(parts, chunks));
+      }
+      merge_partials(sweep);
+      run_once(pass.after);
+    }
+    run_once(job_.plan.finish);
+  }
+
+ private:
+  std::int64_t width() const { return tile_.columns().size(); }
+
+  // The end of the longest run from `first` that fits in a tile.
+  std::int64_t end_of_run(std::int64_t first, std::int64_t limit) const {
+    const SegmentLaunch& launch = job_.launch;
+    const std::int64_t tile_rows = job_.geometry.tile_rows;
+    limit = std::min(limit, first + tile_rows);
+    if (job_.plan.passes.empty()) return limit;
+    if (launch.segments == nullptr) {
+      return std::min(limit, first + tile_rows / std::max<std::int64_t>(launch.length, 1));
+    }
+    // Unlike a binary search, a scan reads the offsets in the order that memory is fastest in.
+    const std::int64_t last_row = start_of(launch, first) + tile_rows;
+    std::int64_t end = first;
+    for (const std::int64_t stride : {8, 1}) {
+      while (end + stride <= limit && start_of(launch, end + stride) <= last_row) end += stride;
+    }
+    return end;
+  }
+
+  std::int64_t partials_bytes(std::int64_t chunks) const { return chunks * width() * 8; }
+
+  std::byte* reserve_partials(const LongPass& pass, std::int64_t chunks) {
+    const std::size_t bytes = pass.reductions.size() * partials_bytes(chunks);
+    if (bytes == 0) return nullptr;
+    if (!partials_ || partials_->bytes < bytes) {
+      partials_.reset();
+      partials_ = job_.pool.allocate(bytes);
+    }
+    return static_cast<std::byte*>(partials_->data);
+  }
+
+  void run_chunks(const Sweep& sweep, Range chunks) {
+    const Geometry& geometry = job_.geometry;
+    Frame& frame = tile_.frame();
+    tile_.set_rows(sweep.segment, {0, geometry.tile_rows});
+    tile_.run(sweep.pass.prepare);
+    for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+      for (const auto& [result, totals] : sweep.pass.reductions) {
+        kernels_.of_size[result.size].fill(frame.home(totals), result.reduce->identity,
+                                           geometry.stripe_rows * width());
+      }
+      const std::int64_t end = std::min(sweep.length, (chunk + 1) * geometry.chunk_rows);
+      for (std::int64_t row = chunk * geometry.chunk_rows; row < end; row += geometry.tile_rows) {
+        tile_.set_rows(sweep.segment, {row, std::min(end, row + geometry.tile_rows)});
+        tile_.run(sweep.pass.tile);
+      }
+      std::byte* partials = sweep.partials;
+      for (const auto& [result, totals] : sweep.pass.reductions) {
+        const std::int64_t row_bytes = width() * result.size;
+        fold(result, frame.home(totals), geometry.stripe_rows, width());
+        kernels_.copy(partials + chunk * row_bytes, frame.home(totals), row_bytes);
+        partials += partials_bytes(sweep.chunks);
+      }
+    }
+  }
+
+  // The helpers read the segment's values from this worker, which waits for them.
+  void share_chunks(const Sweep& sweep, std::int64_t parts) {
+    share_tasks(parts, [&](Tasks& tasks) {
+      Worker helper(job_);
+      helper.tile_.set_columns(tile_.columns());
+      for (const Step& step : sweep.pass.prepare) {
+        if (step.action != Action::spread) continue;
+        helper.tile_.frame().set_value(step.args[0], tile_.frame().value(step.args[0]));
+      }
+      while (const auto task = tasks.take()) {
+        helper.run_chunks(sweep, part_of(sweep.chunks, parts, *task));
+      }
+    });
+  }
+
+  void merge_partials(const Sweep& sweep) {
+    Frame& frame = tile_.frame();
+    std::byte* partials = sweep.partials;
+    for (const LongReduction& reduction : sweep.pass.reductions) {
+      const Step& result = reduction.result;
+      fold(result, partials, sweep.chunks, width());
+      kernels_.copy(frame.home(result.home), partials, width() * result.size);
+      frame.set_value(result.value, frame.home(result.home));
+      partials += partials_bytes(sweep.chunks);
+    }
+  }
+
+  const Kernels& kernels_ = kernels();
+  const Job& job_;
+  SegmentTile tile_;
+  BufferPtr partials_;
+};
+
+// Each contains a row whose index is a multiple of the huge length, so only those are looked up.
+void run_huge_segments(const Job& job) {
+  const SegmentLaunch& launch = job.launch;
+  Worker leader(job);
+  std::int64_t previous = -1;
+  for (std::int64_t row = 0; row < launch.total(); row += job.huge_length) {
+    const std::int64_t segment =
+        job.first_segment([&](std::int64_t each) { return start_of(launch, each + 1) > row; });
+    const std::int64_t length = length_of(launch, segment);
+    if (segment == std::exchange(previous, segment) || length <= job.huge_length) continue;
+    for (std::int64_t slab = 0; slab < job.geometry.slabs; ++slab) {
+      leader.set_slab(slab);
+      leader.run_long(segment, job.tasks_for(length, job.geometry.slab_width));
+    }
+  }
+}
+
+}  // namespace
+
+void run_segments(const SegmentLaunch& launch, Pool& pool) {
+  Job job{launch, plan_of(launch.program), pool, Geometry(launch.width)};
+  const std::int64_t slabs = job.geometry.slabs;
+  const std::int64_t cost = job.cost_before(launch.count);
+  const std::int64_t wanted = job.tasks_for(cost, launch.width);
+  if (wanted == 1) {
+    Worker worker(job);
+    for (std::int64_t slab = 0; slab < slabs; ++slab) {
+      worker.set_slab(slab);
+      worker.run_segments({0, launch.count});
+    }
+    return;
+  }
+
+  const std::int64_t parts = divide_up(wanted, slabs);
+  if (!job.plan.passes.empty()) {
+    job.huge_length = std::max(2 * cost / parts, job.geometry.chunk_rows);
+  }
+  const bool any_huge = launch.max_length() > job.huge_length;
+  const bool all_huge = any_huge && (launch.segments == nullptr || launch.count == 1);
+  if (!all_huge) {
+    share_tasks(parts * slabs, [&](Tasks& tasks) {
+      Worker worker(job);
+      while (const auto task = tasks.take()) {
+        worker.set_slab(*task % slabs);
+        worker.run_segments(job.part(parts, *task / slabs));
+      }
+    });
+  }
+  if (any_huge) run_huge_segments(job);
+}
+
+}  // namespace serrate::detail::cpu
