@@ -1,0 +1,64 @@
+"""The benchmark's inputs, checks and verdicts. No time is judged here."""
+
+import json
+
+import numpy as np
+import pytest
+from support import run_python
+
+from bench.batches import DISTRIBUTIONS, draw_lengths
+from bench.libraries import load
+from bench.machine import Cpu
+from bench.report import Target, footnotes, table_line
+from bench.timing import Bench, Cell, Result, Way
+
+
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_lengths_use_up_the_rows(distribution):
+    lengths = draw_lengths(distribution, 2**20)
+    assert lengths.sum() == 2**20
+    if distribution == "short":
+        assert (lengths.min(), round(lengths.mean())) == (0, 8)
+    elif distribution == "text":
+        assert 1 <= lengths.min() < lengths.max() <= 2048
+    else:
+        assert np.sort(lengths)[-2:].tolist() == [2**20 // 100, 2**18]
+
+
+def test_peers_that_are_missing_broken_or_inexact_are_shown():
+    peers = [
+        Way("absent", lambda: load("a_library_that_is_not_there")),
+        Way("broken", lambda: lambda: 1 / 0),
+        Way("inexact", lambda: lambda: np.full(2, 1.01)),
+    ]
+    cell = Cell("cell", lambda: lambda: np.zeros(2), [(..., np.ones(2))], peers)
+    result = Bench(Cpu("cpu"), with_peers=True, cell_words=[]).measure(cell)
+    entries = [entry.strip() for entry in table_line(result).strip("|").split("|")]
+    assert entries[:4] == ["cell", "inexact", "skipped", "failed"]  # A wrong serrate gets no time.
+    assert (entries[4][0], entries[5]) == ("~", "-")
+    notes = "\n".join(footnotes([result]))
+    assert "a_library_that_is_not_there is not installed" in notes
+    assert "ZeroDivisionError" in notes
+
+
+def test_verdicts():
+    results = [
+        Result(cell, ratios={"x": x}) for cell, x in [("a 1", 2.0), ("a 2", 8.0), ("b", None)]
+    ]
+    assert "4.00 (target >= 3): met, on 2 of 3 cells" in Target("mean", "x", ">=", 3).verdict(
+        results
+    )
+    assert "2.00 (target >= 3): MISSED" in Target("every", "x", ">=", 3).verdict(results)
+    assert Target("every", "x", "<=", 3, "1").verdict(results).endswith("met")
+    assert "not measured" in Target("every", "x", "<=", 3, "b").verdict(results)
+
+
+def test_every_row_runs_and_agrees_with_float64(device, tmp_path):
+    files = ["--json", tmp_path / "figures.json", "--markdown", tmp_path / "table.md"]
+    options = ["--device", device, "--no-peers", "--log2-elements", 18, *files]
+    done = run_python("-m", "bench", *options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert (tmp_path / "table.md").read_text() == done.stdout
+    rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
+    assert [len(rows[name]) for name in ("sum", "softmax", "spread", "pack")] == [6, 6, 6, 4]
+    assert all(cell["values"]["serrate"] > 0 for cells in rows.values() for cell in cells)

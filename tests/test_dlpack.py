@@ -1,0 +1,128 @@
+"""Sharing memory with other libraries."""
+
+import gc
+import weakref
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from support import DTYPES, LAYOUTS, assert_same, draw, tensor, view
+
+import serrate as sr
+
+
+class OldProducer:
+    """Speaks DLPack as libraries did before version 1."""
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack__(self, stream=None):
+        return self.array.__dlpack__(stream=stream)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
+
+
+@pytest.mark.parametrize("dtype", [name for name in DTYPES if name != "bfloat16"])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_numpy_shares_any_view_both_ways(dtype, layout):
+    values = draw((5, 3), dtype)
+    x = view(values, layout, sr.cpu())
+    exported = np.from_dlpack(x)
+    assert_array_equal(exported, values, strict=True)
+    back = sr.from_dlpack(exported)
+    back[1, 2] = x[0, 0]
+    assert back.dtype == x.dtype
+    assert x[1, 2].item() == exported[1, 2] == values[0, 0]
+
+
+@pytest.mark.parametrize("shape", [(), (0,), (3, 0, 2)], ids=str)
+def test_degenerate_shapes(device, shape):
+    assert_same(sr.from_dlpack(sr.ones(shape, device=device)), np.ones(shape))
+
+
+def test_a_round_trip_shares_memory_unless_told_to_copy(device):
+    x = sr.zeros(4, dtype=sr.bfloat16, device=device)
+    shared, copied = sr.from_dlpack(x), sr.from_dlpack(x, copy=True)
+    x[2] = 1
+    assert (shared.device, shared.dtype) == (device, sr.bfloat16)
+    assert (shared.tolist(), copied.tolist()) == ([0, 0, 1, 0], [0, 0, 0, 0])
+    assert x.__dlpack_device__() == ((1, 0) if device == sr.cpu() else (2, int(str(device)[5:])))
+
+
+def test_any_device_exports_a_copy_to_the_cpu(device):
+    assert np.from_dlpack(tensor([1, 2], device), device="cpu").tolist() == [1, 2]
+    assert sr.from_dlpack(np.arange(2), device=device).device == device
+
+
+def test_old_producers_and_consumers():
+    host = np.arange(3.0)
+    for imported in (sr.from_dlpack(OldProducer(host)), sr.asarray(OldProducer(host))):
+        assert np.shares_memory(np.from_dlpack(OldProducer(imported)), host)
+
+
+def test_the_read_only_flag_crosses_both_ways():
+    host = np.arange(3)
+    host.flags.writeable = False
+    x = sr.from_dlpack(host)
+    with pytest.raises(ValueError, match="read-only"):
+        x[0] = 9
+    assert not np.from_dlpack(x).flags.writeable
+    with pytest.raises(BufferError):  # The old protocol has no such flag.
+        x.__dlpack__()
+
+
+@pytest.mark.parametrize("share", [sr.from_dlpack, sr.asarray])
+def test_borrowed_memory_lives_exactly_as_long_as_its_users(share):
+    host = np.arange(1000.0)
+    alive, tail = weakref.ref(host), share(host)[998:]
+    unused_capsule = tail.__dlpack__(max_version=(1, 0))
+    del host
+    gc.collect()
+    assert tail.tolist() == [998, 999]
+    del tail
+    assert alive() is not None
+    del unused_capsule
+    assert alive() is None
+
+
+def test_exported_memory_outlives_the_tensor():
+    exported = np.from_dlpack(sr.full(100_000, 7.0))
+    sr.zeros(100_000)  # Would reuse the buffer, were it free.
+    assert (exported == 7).all()
+
+
+def test_unsupported_sources_are_refused():
+    with pytest.raises((TypeError, BufferError)):
+        sr.from_dlpack(np.ones(2, np.complex64))
+    with pytest.raises((TypeError, AttributeError)):
+        sr.from_dlpack([1, 2])
+
+
+def test_the_buffer_protocol():
+    x = sr.asarray([[1, 2, 3], [4, 5, 6]], dtype=sr.int16)
+    exposed = memoryview(x[:, ::2])
+    exposed[1, 1] = 9
+    assert (exposed.tolist(), x[1, 2].item()) == ([[1, 3], [4, 9]], 9)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int32", "bfloat16", "float32"])
+def test_torch_shares_memory_both_ways(device, dtype):
+    torch = pytest.importorskip("torch")
+    if device != sr.cpu() and not torch.cuda.is_available():
+        pytest.skip("this PyTorch was built without CUDA")
+    theirs = torch.zeros(3, 2, dtype=getattr(torch, dtype), device=str(device)).T
+    ours = sr.asarray(theirs)
+    ours[1, 0] = True
+    torch.from_dlpack(ours)[0, 2] = 1
+    assert (ours.device, ours.dtype) == (device, getattr(sr, dtype))
+    assert ours.tolist() == theirs.tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+def test_torch_cannot_corrupt_segments():
+    torch = pytest.importorskip("torch")
+    segments = sr.Segments.from_lengths([2, 3])
+    torch.from_dlpack(segments.offsets).fill_(99)
+    torch.from_dlpack(segments.lengths[1:]).fill_(99)
+    assert (segments.offsets.tolist(), segments.lengths.tolist()) == ([0, 2, 5], [2, 3])

@@ -1,0 +1,178 @@
+"""Settings, threads, fork, interrupts and exit. Most need an interpreter of their own."""
+
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support import output_of, run_python
+
+import serrate as sr
+
+ISAS = ["baseline", "avx2", "avx512"]
+UNSET = {"SERRATE_NUM_THREADS": None, "OMP_NUM_THREADS": None}
+
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets affinity")
+
+
+def test_the_thread_count_can_be_set():
+    before = sr.get_num_threads()
+    sr.set_num_threads(before + 1)
+    with ThreadPoolExecutor(1) as pool:
+        seen_elsewhere = pool.submit(sr.get_num_threads).result()
+    sr.set_num_threads(before)
+    assert seen_elsewhere == before + 1
+    for bad in (0, -2):
+        with pytest.raises(ValueError, match=str(bad)):
+            sr.set_num_threads(bad)
+    assert sr.get_num_threads() == before
+
+
+@pytest.mark.parametrize(
+    ("settings", "threads"),
+    [
+        ({"SERRATE_NUM_THREADS": 6, "OMP_NUM_THREADS": 4}, 6),
+        ({"OMP_NUM_THREADS": 4}, 4),
+        ({"OMP_NUM_THREADS": "7,2"}, 7),
+        ({"SERRATE_NUM_THREADS": "", "OMP_NUM_THREADS": 4}, 4),
+    ],
+    ids=str,
+)
+def test_the_thread_count_comes_from_the_environment(settings, threads):
+    assert output_of("print(sr.get_num_threads())", **UNSET | settings) == str(threads)
+
+
+@linux_only
+def test_the_default_thread_count_stays_within_the_affinity():
+    assert (
+        1 <= int(output_of("print(sr.get_num_threads())", **UNSET)) <= len(os.sched_getaffinity(0))
+    )
+
+
+def test_the_instruction_set_can_be_capped():
+    best = ISAS.index(output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=None))
+    for level, cap in enumerate(ISAS):
+        assert output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=cap) == ISAS[min(level, best)]
+
+
+def test_a_misspelt_instruction_set_is_reported():
+    done = run_python("-c", "import serrate as sr; sr.exp(sr.ones(9))", SERRATE_CPU_ISA="avx3")
+    assert done.returncode == 1
+    assert "SERRATE_CPU_ISA" in done.stderr
+    assert "avx3" in done.stderr
+
+
+def test_poison_fills_new_buffers(device):
+    script = "print(sr.empty(4096, dtype=sr.uint8, device=sys.argv[1]).tolist().count(0) < 100)"
+    assert output_of(script, device, SERRATE_POISON=1) == "True"
+
+
+@pytest.mark.parametrize("isa", ISAS)
+def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
+    if device != sr.cpu():
+        pytest.skip("instruction sets belong to the CPU")
+    if output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=isa) != isa:
+        pytest.skip(f"this processor has no {isa}")
+    arguments = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "kernels"]
+    settings = {"SERRATE_CPU_ISA": isa, "SERRATE_POISON": 1, "SERRATE_TEST_DEVICES": "cpu"}
+    done = run_python(*arguments, Path(__file__).parent, **settings)
+    assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
+
+
+@linux_only
+def test_importing_and_naming_devices_loads_no_driver_and_no_peer():
+    script = """
+        sr.cuda(0), sr.opencl(0), sr.exp(sr.ones(3))
+        loaded = open("/proc/self/maps").read() + " ".join(sys.modules)
+        print([name for name in ("libcuda.", "libnvrtc", "libOpenCL", "torch.nn") if name in loaded])
+    """
+    assert output_of(script) == "[]"
+
+
+@linux_only
+def test_a_forked_child_computes_on_one_thread():
+    script = """
+        import signal
+        r = sr.Ragged.from_lengths(sr.ones(1 << 22), [1 << 21] * 2)
+        total = sr.fuse(lambda r: sr.sum(r + r, axis=1))
+        total(r)
+        if os.fork() == 0:
+            signal.alarm(60)
+            print(sr.get_num_threads(), total(r).tolist(), flush=True)
+            os._exit(0)
+        os.wait()
+        print(sr.get_num_threads())
+    """
+    lines = output_of(script, SERRATE_NUM_THREADS=3).splitlines()
+    assert lines == ["1 [4194304.0, 4194304.0]", "3"]
+
+
+@linux_only
+def test_a_gpu_opened_before_a_fork_is_unavailable_in_the_child(device):
+    if device == sr.cpu():
+        pytest.skip("needs a GPU")
+    script = """
+        x = sr.ones(3, device=sys.argv[1])
+        if os.fork() == 0:
+            try:
+                x + x
+            except sr.DeviceUnavailableError as error:
+                print("fork" in str(error), flush=True)
+            os._exit(0)
+        os.wait()
+        print((x + x).tolist())
+    """
+    assert output_of(script, device).splitlines() == ["True", "[2.0, 2.0, 2.0]"]
+
+
+def test_an_interrupt_during_a_trace_leaves_the_library_usable(device):
+    def interrupted(x):
+        sr.exp(x)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        sr.pipeline(sr.exp, interrupted)(sr.ones(2, device=device))
+    assert (sr.ones(2, device=device) + 1).tolist() == [2, 2]
+
+
+def test_exit_is_clean_with_exports_traces_and_threads_alive(device):
+    script = """
+        import threading
+        import numpy as np
+        borrowed = sr.asarray(np.ones(1 << 20, np.float32))
+        x = borrowed.to(sys.argv[1])
+        f = sr.fuse(lambda y: y * x)
+        kept = [memoryview(borrowed), np.from_dlpack(borrowed), f(x).__dlpack__(), f]
+        kept.append(kept)
+        busy = threading.Event()
+
+        def work():
+            while True:
+                f(x)
+                busy.set()
+
+        threading.Thread(target=work, daemon=True).start()
+        print(busy.wait(60))
+    """
+    assert output_of(script, device) == "True"
+
+
+def test_threads_trace_and_compute_side_by_side(device):
+    shared = sr.Segments.from_lengths([3, 0, 40_000], device=device)
+    fused = sr.fuse(lambda r, k: sr.sum(r * k, axis=1))
+
+    def work(k):
+        r = sr.Ragged(sr.ones(shared.total, device=device), shared)
+        own = sr.fuse(lambda r: sr.sum(r * float(k), axis=1))
+        results = fused(r, float(k % 5)) + 0, own(r), sr.sum(r, axis=1)
+        return [each.tolist() for each in results]
+
+    with ThreadPoolExecutor(4) as pool:
+        for k, results in enumerate(pool.map(work, range(60))):
+            assert results == [[3 * n, 0, 40_000 * n] for n in (k % 5, k, 1)]
+
+
+def test_the_floating_point_mode_is_left_alone():
+    assert sr.sum(sr.full(1 << 20, 2.0**-140)).item() == 2.0**-120
+    assert sys.float_info.min / 2 > 0

@@ -1,0 +1,106 @@
+"""softmax and log_softmax along ragged and dense axes."""
+
+import numpy as np
+import oracles
+import pytest
+from support import (
+    FLOATS,
+    INF,
+    LAYOUTS,
+    LENGTHS,
+    MIXED,
+    NAN,
+    WIDTHS,
+    assert_near,
+    assert_same,
+    batch,
+    cases,
+    draw,
+    lengths_for,
+    split,
+    tensor,
+    trailing_for,
+    view,
+)
+
+import serrate as sr
+
+pytestmark = pytest.mark.kernels
+
+both = pytest.mark.parametrize("name", ["softmax", "log_softmax"])
+
+
+def assert_normalized(name, actual, expected, note=""):
+    """Weights must be right however small; their logarithms may cancel."""
+    assert_near(actual, expected, note, scale=0 if name == "softmax" else 1)
+
+
+def check(name, r, segments, note):
+    result = getattr(sr, name)(r, axis=1)
+    assert result.dtype == r.dtype
+    assert_normalized(name, result, [getattr(oracles, name)(rows) for rows in segments], note)
+
+
+@pytest.mark.parametrize("distribution", LENGTHS)
+@pytest.mark.parametrize("width", WIDTHS)
+def test_every_width_and_distribution(device, width, distribution):
+    r, segments = batch(lengths_for(distribution, width), device, trailing_for(width))
+    check("softmax", r, segments, width)
+
+
+@both
+def test_every_float_dtype_and_layout(device, name):
+    for dtype, layout, trailing in cases(device, 5, FLOATS, LAYOUTS, [(), (2, 3), (40,)]):
+        check(name, *batch(MIXED, device, trailing, dtype, layout), (dtype, layout, trailing))
+
+
+@both
+def test_dense_and_trailing_axes(device, name):
+    op, oracle, values = getattr(sr, name), getattr(oracles, name), draw((6, 50, 3))
+    for axis, layout in cases(device, 2, (0, 1, -1), LAYOUTS):
+        expected = np.moveaxis(oracle(np.moveaxis(values, axis, 0)), 0, axis)
+        assert_normalized(name, op(view(values, layout, device), axis=axis), expected, layout)
+    last = oracle(values.T).T
+    assert_normalized(name, op(tensor(values, device)), last)
+    r = sr.Ragged.from_lengths(tensor(values, device), [4, 0, 2])
+    assert_normalized(name, op(r), split(last, [4, 0, 2]))
+
+
+@both
+@pytest.mark.parametrize("trailing", [(), (3,)], ids=str)
+def test_where_leaves_rows_out(device, name, trailing):
+    keep, values = draw(sum(MIXED), "bool"), draw((sum(MIXED), *trailing))
+    keep[: MIXED[0]] = False
+    values[~keep] = NAN
+    r, mask = (sr.Ragged.from_lengths(tensor(each, device), MIXED) for each in (values, keep))
+    pairs = zip(
+        split(values, MIXED), split(keep[:, None] if trailing else keep, MIXED), strict=True
+    )
+    expected = [getattr(oracles, name)(rows, chosen) for rows, chosen in pairs]
+    assert_normalized(name, getattr(sr, name)(r, axis=1, where=mask), expected)
+
+
+@pytest.mark.parametrize("length", [4, 64, 4096])
+def test_extreme_scores_stay_in_their_segment(device, length):
+    rest, share = length - 1, 1 / length
+    scores_and_weights = [
+        ([3e38] * length, [share] * length),
+        ([-INF] * length, [NAN] * length),
+        ([-3e38] * length, [share] * length),
+        ([0.0] * rest + [NAN], [NAN] * length),
+        ([-INF] * rest + [-1e30], [0] * rest + [1]),
+        ([-3e38] * rest + [3e38], [0] * rest + [1]),
+    ]
+    scores, weights = zip(*scores_and_weights, strict=True)
+    assert_same(sr.softmax(sr.ragged(scores, device=device), axis=1), weights)
+
+
+def test_nothing_to_normalize(device):
+    assert sr.softmax(sr.zeros((3, 0), device=device)).shape == (3, 0)
+    assert sr.softmax(sr.ragged([[], []], device=device), axis=1).tolist() == [[], []]
+
+
+@both
+def test_the_batch_axis_is_refused(name):
+    with pytest.raises(ValueError, match=name):
+        getattr(sr, name)(sr.ragged([[1.0], [2.0]]), axis=0)
