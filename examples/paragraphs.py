@@ -2,6 +2,7 @@
 
 import codecs
 import itertools
+import re
 import unicodedata
 from pathlib import Path
 
@@ -18,6 +19,7 @@ _DOCUMENTS = {
     b"PK\x03\x04": "a Word, Office or zip file",
     b"{\\rtf": "an RTF file",
 }
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # As in a saved terminal session.
 
 
 class TextError(Exception):
@@ -38,7 +40,7 @@ def read_text(path: Path) -> tuple[str, str]:
             text = data.decode(encoding)
         except UnicodeDecodeError:
             continue
-        if "\0" not in text:
+        if not _has_many_zeros(text.encode()):
             return text, encoding.removesuffix("-sig")
     raise TextError("it is not text in UTF-8, UTF-16, UTF-32 or Windows-1252; save it as UTF-8")
 
@@ -47,9 +49,14 @@ def _likely_encodings(data: bytes) -> list[str]:
     for mark, encoding in _MARKS:
         if data.startswith(mark):
             return [encoding]
-    if b"\0" in data:  # In UTF-16 without a mark, a space or a Latin letter has one zero byte.
+    if _has_many_zeros(data):  # In UTF-16, a space or a Latin letter has one zero byte.
         return ["utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"]
-    return ["utf-8", "windows-1252"]
+    # Almost any bytes pass for Windows-1252, so one zero is enough to doubt it.
+    return ["utf-8"] if 0 in data else ["utf-8", "windows-1252"]
+
+
+def _has_many_zeros(data: bytes) -> bool:
+    return data.count(0) > len(data) / 30
 
 
 def split_paragraphs(text: str) -> list[list[str]]:
@@ -69,7 +76,7 @@ def split_paragraphs(text: str) -> list[list[str]]:
 
 
 def _words(line: str) -> list[str]:
-    visible = "".join(c for c in line if c.isprintable() or c.isspace())
+    visible = "".join(c for c in _COLOUR_CODE.sub("", line) if c.isprintable() or c.isspace())
     return unicodedata.normalize("NFC", visible).split()
 
 

@@ -48,12 +48,20 @@ def test_encodings_and_line_ends(saved, encoding, mark, newline):
         TEXT.replace("\n\n", "\n\n* * *\n\n"),
         TEXT.replace(" ", "\N{NO-BREAK SPACE}").rstrip(),
         TEXT.replace("è", "e\N{COMBINING GRAVE ACCENT}").replace("It", "\ufeffIt"),
+        TEXT.replace("costs", "\x1b[1;32mcosts\x1b[0m\0"),
         "Crème brûlée, twice.\nIt costs €5",
     ],
-    ids=["blank lines", "a rule", "no-break spaces", "invisible marks", "a paragraph a line"],
+    ids=[
+        "blank lines",
+        "a rule",
+        "no-break spaces",
+        "invisible marks",
+        "control codes",
+        "a paragraph a line",
+    ],
 )
-def test_untidy_text(text):
-    assert split_paragraphs(text) == PARAGRAPHS
+def test_untidy_text(saved, text):
+    assert split_paragraphs(read_text(saved(text.encode()))[0]) == PARAGRAPHS
 
 
 def test_case_and_punctuation_do_not_make_a_new_word():
