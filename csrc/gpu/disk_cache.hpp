@@ -1,0 +1,26 @@
+// Compiled kernels on disk, which processes may share. Any failure is a miss.
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace serrate::detail::gpu {
+
+class DiskCache {
+ public:
+  // In SERRATE_CACHE_DIR, or else in the user's cache folder.
+  DiskCache();
+
+  // `key` is everything that the binary depends on: source, options, device and compiler version.
+  std::optional<std::string> find(std::string_view key) const;
+  void keep(std::string_view key, std::string_view binary) const;
+
+ private:
+  std::filesystem::path path_of(std::string_view key) const;
+
+  std::filesystem::path folder_;  // Empty if there is nowhere to put it.
+};
+
+}  // namespace serrate::detail::gpu

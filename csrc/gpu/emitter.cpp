@@ -1,0 +1,180 @@
+#include "gpu/emitter.hpp"
+
+#include <array>
+#include <set>
+#include <utility>
+
+#include "core/message.hpp"
+#include "gpu/kernel_text.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+bool is_half(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
+
+std::string for_type(std::string_view text, DType type) {
+  std::string result;
+  for (const char letter : text) {
+    result += letter == '$' ? type_name(type) : std::string_view(&letter, 1);
+  }
+  return result;
+}
+
+// The type that an op computes on, which a comparison's result and a condition do not have.
+DType operand_type(const Program& program, const Instruction& step) {
+  return program.instructions[step.args[step.op == Op::where ? 1 : 0]].type;
+}
+
+std::string op_function(Op op, DType type) {
+  const OpInfo& row = info(op);
+  std::string parameters = op == Op::where ? "i32 a" : "T a";
+  if (row.arity > 1) parameters += ", T b";
+  if (row.arity > 2) parameters += ", T c";
+  return message("INLINE ", gives_bool(row.rule) ? "i32 " : "T ", function_name(op, type), "(",
+                 parameters, ") { return ",
+                 for_type(is_float(type) ? row.float_expression : row.integer_expression, type),
+                 "; }\n");
+}
+
+// The helpers of one compute type, and a function for each op that the Program applies to it.
+std::string functions_on(const Program& program, DType type) {
+  std::set<Op> ops;
+  for (const Instruction& step : program.instructions) {
+    const bool has_op = step.kind == Kind::apply || step.kind == Kind::reduce;
+    if (has_op && operand_type(program, step) == type) ops.insert(step.op);
+  }
+  std::string text = message(
+      "#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
+      for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type), "#line 1 \"program\"\n");
+  for (const Op op : ops) text += op_function(op, type);
+  return text + "#undef T\n#undef U\n";
+}
+
+std::string operand_declarations(const Program& program) {
+  std::string members;
+  std::string parameters;
+  std::string names;
+  const auto add = [&](const std::string& type, const std::string& name) {
+    const char* comma = names.empty() ? "" : ", ";
+    members += message("  ", type, " ", name, ";\n");
+    parameters += message(comma, type, " ", name);
+    names += message(comma, name);
+  };
+  for (std::size_t i = 0; i < program.inputs.size(); ++i) {
+    add(message("GLOBAL const ", type_name(program.inputs[i]), "*"), message("in", i));
+  }
+  for (std::size_t i = 0; i < program.stores.size(); ++i) {
+    add(message("GLOBAL ", type_name(program.stores[i].storage), "*"), message("out", i));
+  }
+  for (std::size_t i = 0; i < program.scalars.size(); ++i) add("u64", message("scalar", i));
+  return message("typedef struct {\n", members, "} Operands;\n#define OPERAND_PARAMETERS ",
+                 parameters, "\n#define OPERAND_NAMES ", names, "\n");
+}
+
+// `bits` is an unsigned expression that holds a value of `type` in its low bytes.
+std::string from_bits(DType type, const std::string& bits) {
+  if (!is_float(type)) return message("(", type_name(type), ")", bits);
+  return message(type_name(type), "_of_bits((u", 8 * size_of(type), ")", bits, ")");
+}
+
+std::string from_storage(DType storage, const std::string& element) {
+  if (is_half(storage)) return message("widen_", storage, "(", element, ")");
+  return storage == DType::boolean ? message("(i32)(", element, " != 0)") : element;
+}
+
+std::string cast(DType from, DType to, const std::string& value) {
+  const std::string_view type = type_name(to);
+  const std::string plain = message("(", type, ")", value);
+  if (!is_float(from) || is_float(to)) return plain;
+  // C leaves a float outside the integer's range undefined.
+  const auto clamp = [&](std::string_view comparison, std::string_view limit) {
+    const std::string bound = message(limit, "_", type, "()");
+    return message(value, comparison, "(", type_name(from), ")", bound, " ? ", bound, " : ");
+  };
+  return message(value, " != ", value, " ? 0 : ", clamp(" <= ", "lowest"), clamp(" >= ", "highest"),
+                 plain);
+}
+
+std::string narrow(DType from, DType storage, const std::string& value) {
+  const bool twice = from == DType::float64;
+  return from_storage(storage,
+                      to_storage(storage, twice ? "round_to_odd_f64(" + value + ")" : value));
+}
+
+std::string call(const Program& program, const Instruction& step, const Namer& name) {
+  std::string text = function_name(step.op, operand_type(program, step));
+  for (int i = 0; i < info(step.op).arity; ++i) text += (i == 0 ? "(" : ", ") + name(step.args[i]);
+  return text + ")";
+}
+
+}  // namespace
+
+std::string_view type_name(DType dtype) {
+  constexpr std::array kNames = {"u8",  "i8",  "i16", "i32", "i64", "u8", "u16",
+                                 "u32", "u64", "u16", "u16", "f32", "f64"};
+  return kNames[static_cast<int>(dtype)];
+}
+
+std::string define(std::string_view name, std::int64_t value) {
+  return message("#define ", name, " ", value, "\n");
+}
+
+std::string common_text() { return message(kArgumentsText, kCommonText); }
+
+std::string declarations(const Program& program, int columns) {
+  std::set<DType> computed;
+  std::set<std::pair<std::string_view, int>> packed;
+  const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
+  for (const Instruction& step : program.instructions) {
+    computed.insert(step.type);
+    pack(step.type);
+  }
+  for (const DType input : program.inputs) pack(input);
+  for (const Store& store : program.stores) pack(store.storage);
+
+  std::string text = common_text();
+  for (const DType type : computed) text += functions_on(program, type);
+  text += define("COLUMNS", columns);
+  text += "#define EACH_COLUMN UNROLLED for (int c = 0; c < COLUMNS; ++c)\n";
+  for (const auto& [type, size] : packed) {
+    text += message("typedef struct ALIGNED(", std::min(16, size * columns), ") { ", type,
+                    " at[COLUMNS]; } Pack_", type, ";\n");
+  }
+  return text + operand_declarations(program);
+}
+
+std::string expression(const Program& program, int instruction, const Namer& name,
+                       const std::string& loaded) {
+  const Instruction& step = program.instructions[instruction];
+  const int first = step.args[0];
+  switch (step.kind) {
+    case Kind::load: return from_storage(step.storage, loaded);
+    case Kind::scalar: return from_bits(step.type, message("operands->scalar", step.slot));
+    case Kind::literal: return from_bits(step.type, message(step.bits, "UL"));
+    case Kind::position: return "position";
+    case Kind::length: return "length";
+    case Kind::segment: return "segment";
+    case Kind::cast: return cast(program.instructions[first].type, step.type, name(first));
+    case Kind::narrow: return narrow(program.instructions[first].type, step.storage, name(first));
+    default: return call(program, step, name);
+  }
+}
+
+std::string to_storage(DType storage, const std::string& value) {
+  if (is_half(storage)) return message("round_", storage, "(", value, ")");
+  return message("(", type_name(storage), ")", value);
+}
+
+std::string function_name(Op op, DType type) {
+  return message("op_", info(op).name, "_", type_name(type));
+}
+
+std::string identity(const Instruction& reduction) {
+  if (reduction.op == Op::add) return "0";
+  if (reduction.op == Op::multiply) return "1";
+  const bool lowest = reduction.op == Op::maximum;
+  if (is_float(reduction.type)) return message(lowest ? "-" : "", "f32_of_bits(0x7f800000)");
+  return message(lowest ? "lowest_" : "highest_", type_name(reduction.type), "()");
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,79 @@
+// The kernel families, for any GPU framework. An engine adds memory, a compiler and a way to
+// launch.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "gpu/arguments.hpp"
+#include "gpu/module_cache.hpp"
+#include "gpu/source.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail::gpu {
+
+// What the segment family derives from a batch's lengths (see kernels/schedule.h).
+struct Schedule {
+  ScheduleCounts counts = {};
+  BufferPtr mediums;  // Null if teams are offered every segment.
+  BufferPtr chunks;   // These two are null if all lengths are equal.
+  BufferPtr groups;
+};
+
+struct Grid {
+  i64 blocks;
+  int threads = kBlockThreads;
+};
+
+class GpuEngine : public Engine {
+ public:
+  void run(const MapLaunch& map) final;
+  void run(const SegmentLaunch& segment) final;
+  void run(const MoveLaunch& move) final;
+  LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final;
+
+ protected:
+  // Compiles a source after the engine's dialect header, or finds it on disk.
+  virtual ModulePtr load(const Source& source) = 0;
+  virtual void launch(const Module& module, int kernel, Grid grid, const Arguments& arguments) = 0;
+  virtual void copy(Memory to, Memory from, std::size_t bytes) = 0;
+  virtual void zero(Memory to, std::size_t bytes) = 0;
+
+ private:
+  static constexpr std::size_t kMaxModules = 1024;
+
+  // Stands aligned copies in for the rare operands that start between two of a kernel's vectors, so
+  // that alignment needs no kernel of its own.
+  class Realigner {
+   public:
+    explicit Realigner(GpuEngine& engine) : engine_(engine) {}
+    Argument input(Memory memory, i64 bytes, int alignment);
+    Argument output(Memory memory, i64 bytes, int alignment);
+    void write_back();
+
+   private:
+    struct StandIn {
+      BufferPtr buffer;
+      Memory output;  // Null for an input.
+    };
+
+    GpuEngine& engine_;
+    std::vector<StandIn> stand_ins_;
+  };
+
+  ModulePtr length_module();
+  Schedule schedule_for(const SegmentLaunch& segment);
+  Schedule build_schedule(const SegmentTable& table);
+  void run_long_segments(const Module& module, const SegmentLaunch& segment,
+                         const Schedule& schedule, SegmentShape shape, const Arguments& operands);
+
+  ModuleCache modules_{kMaxModules};
+};
+
+// Buffers that an engine allocates start at a multiple of 16 bytes.
+inline bool is_aligned(Memory memory, int alignment) {
+  return reinterpret_cast<std::uintptr_t>(memory.address()) % alignment == 0;
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,20 @@
+// The text of each file in kernels/, which the build embeds.
+#pragma once
+
+#include <string_view>
+
+namespace serrate::detail::gpu {
+
+extern const std::string_view kArgumentsText;
+extern const std::string_view kCommonText;
+extern const std::string_view kFloatMathText;
+extern const std::string_view kIntegerMathText;
+extern const std::string_view kLongSegmentsText;
+extern const std::string_view kMapText;
+extern const std::string_view kMoveText;
+extern const std::string_view kOffsetsText;
+extern const std::string_view kScheduleText;
+extern const std::string_view kTeamsText;
+extern const std::string_view kWholeSegmentsText;
+
+}  // namespace serrate::detail::gpu

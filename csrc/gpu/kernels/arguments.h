@@ -1,0 +1,89 @@
+// The constants and structs that kernels and the host agree on. Both compile this file, so it holds
+// only 64-bit members, which every compiler lays out alike.
+
+enum {
+  kWarp = 32,
+  kBlockThreads = 256,  // For every kernel outside the segment family.
+};
+
+// Divides numbers below 2^63 by `value` with a multiplication (Granlund and Montgomery, 1994).
+typedef struct {
+  i64 value;
+  u64 magic;
+  u64 shift;
+} Divisor;
+
+// The map family.
+
+enum { kMapAxes = 8 };
+
+// Axes are listed innermost first.
+typedef struct {
+  i64 packs;     // This many threads take a pack each,
+  i64 elements;  // and the next take one each of the elements left over, up to this count.
+  i64 rank;
+  Divisor sizes[kMapAxes];
+} MapShape;
+
+// The segment family. A segment's length alone decides how it is run.
+
+enum {
+  kShortRows = 32,     // Up to here a segment is short, and one thread walks it.
+  kMediumRows = 2048,  // Up to here it is medium, and one team walks it. Beyond, it is long.
+  kChunkRows = 2048,   // A long segment is cut into chunks of this many rows.
+  kMergeFan = 512,     // How many partial results one team merges.
+};
+
+// A chunk of a long segment, or the group of kMergeFan chunks that starts with it.
+typedef struct {
+  i64 segment;
+  i64 first_slot;  // Where the partial result of the segment's first chunk goes.
+  i64 chunk;       // Counted from the segment's start.
+} Piece;
+
+typedef struct {
+  i64 mediums;
+  i64 chunks;
+  i64 groups;
+} ScheduleCounts;
+
+enum { kScheduleRounds = 8 };  // The segments that each thread classifies.
+
+typedef struct {
+  i64 count;
+  i64 length;     // Of the longest segment, and of every segment if there are no offsets.
+  i64 width;
+  Divisor packs;  // In a row.
+  Divisor slabs;  // In a row.
+  i64 teams;      // One for each slab of each medium segment, chunk or group.
+  i64 slots;      // The chunks of all long segments.
+  i64 pass;
+  i64 stride;  // Between the partial results that a merge reads, in slots.
+} SegmentShape;
+
+// The move family. A unit is the largest power of two, up to 16 bytes, that divides a row.
+
+enum {
+  kPackRounds = 4,    // The 16-byte stores of each packing thread.
+  kUnpackRounds = 4,  // The units that each unpacking thread keeps in flight.
+};
+
+typedef struct {
+  i64 count;
+  Divisor row;   // In units.
+  Divisor span;  // A padded segment, in units.
+  i64 pad_left;
+  u64 fill;       // 8 bytes of padding.
+  i64 group;      // Unpacking: this many consecutive segments, a power of two,
+  Divisor parts;  // are shared by this many warps.
+} MoveShape;
+
+// Offsets from lengths.
+
+enum { kScanRounds = 8 };  // The lengths that each thread holds at once.
+
+typedef struct {
+  i64 total;  // Stops at the largest i64.
+  i64 longest;
+  i64 shortest;
+} LengthRange;

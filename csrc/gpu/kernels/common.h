@@ -1,0 +1,21 @@
+// Helpers for every kernel.
+//
+// The files in this folder keep to what CUDA C++ and OpenCL C 1.2 share. Each engine puts a dialect
+// header before them, which spells the rest (see cuda/dialect.cuh).
+
+#define UNROLLED _Pragma("unroll")
+#define ROLLED _Pragma("unroll 1")
+
+INLINE i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
+INLINE i64 larger(i64 a, i64 b) { return a > b ? a : b; }
+INLINE i64 divide_up(i64 a, i64 b) { return (i64)((u64)(a + b - 1) / (u64)b); }
+
+INLINE i64 quotient(i64 n, Divisor divisor) {
+  return (i64)((multiply_high((u64)n, divisor.magic) + (u64)n) >> (int)divisor.shift);
+}
+
+INLINE int lane_index(void) { return thread_index() & (kWarp - 1); }
+
+// Of a ballot in which some lane voted.
+INLINE int last_lane(u32 lanes) { return kWarp - 1 - leading_zeros(lanes); }
+INLINE int first_lane(u32 lanes) { return last_lane(lanes & (0u - lanes)); }

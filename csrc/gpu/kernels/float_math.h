@@ -1,0 +1,40 @@
+// What the op table's float expressions call. It is included once for each float type in a Program,
+// with T as the type and `$` replaced by its name.
+
+INLINE T remainder_$(T a, T b) {
+  const T rest = fmod(a, b);
+  if (rest == 0) return copysign((T)0, b);
+  return (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+// Derived from the exact remainder, since floor(a / b) is one too high where a / b rounds up.
+INLINE T floor_divide_$(T a, T b) {
+  if (b == 0) return a / b;
+  const T rest = fmod(a, b);
+  T exact = (a - rest) / b;
+  if (rest != 0 && (rest < 0) != (b < 0)) exact -= 1;
+  if (exact == 0) return copysign((T)0, a / b);
+  const T below = floor(exact);
+  return exact - below > (T)0.5f ? below + 1 : below;
+}
+
+INLINE T logaddexp_$(T a, T b) {
+  const T gap = a == b ? (T)0 : fabs(a - b);  // Equal infinities would give NaN.
+  return maximum_$(a, b) + log1p(exp(-gap));
+}
+
+// exp(-a) would overflow while the result is still a subnormal.
+INLINE T sigmoid_$(T a) {
+  const T small = exp(-fabs(a));
+  return (a < 0 ? small : (T)1) / (1 + small);
+}
+
+INLINE T gelu_$(T a) { return (T)0.5f * a * (1 + erf(a * sqrt((T)0.5f))); }
+
+// The float32 next to `a` whose last bit is 1, unless `a` is a float32 already. Rounding that to a
+// half type gives what rounding `a` itself would.
+INLINE f32 round_to_odd_$(T a) {
+  const f32 nearest = (f32)a;
+  if ((T)nearest == a || a != a) return nearest;
+  return f32_of_bits((bits_of_f32(nearest) - (fabs((T)nearest) > fabs(a) ? 1 : 0)) | 1);
+}

@@ -1,0 +1,99 @@
+// The segment family, part 3: long segments, a launch for each pass.
+//
+// A long segment is cut into chunks counted from its own start, and has a run of slots, one for each
+// chunk. `sweep_chunks` gives each slab of each chunk a team, which leaves its partial totals in the
+// chunk's slot. `merge_chunks` then folds every kMergeFan slots into the first of them. It runs
+// again with a stride kMergeFan times as large until the segment's first slot holds its totals,
+// where the later passes read them. So sums are blocked at every level, and use no atomics.
+
+// The pieces of equal-length segments need no list. Each covers `chunks_each` chunks.
+INLINE Piece piece_at(const Batch* batch, GLOBAL const Piece* pieces, i64 item, i64 chunks_each) {
+  if (pieces) return pieces[item];
+  const i64 chunks = divide_up(batch->length, kChunkRows);
+  const i64 per_segment = divide_up(chunks, chunks_each);
+  const i64 segment = item / per_segment;
+  const Piece piece = {segment, segment * chunks, (item - segment * per_segment) * chunks_each};
+  return piece;
+}
+
+// Where a member's totals lie among the partials, which are laid out as (pass, slot, pack).
+INLINE i64 partial_index(const SegmentShape* shape, int pass, i64 slot, Member member) {
+  return (pass * shape->slots + slot) * shape->packs.value + member.pack;
+}
+
+// Recomputes what is known of a segment once `passes` of its passes have ended.
+INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
+                           GLOBAL const Totals* partials, Segment segment, Piece piece,
+                           Member member, int passes, Known* known) {
+  begin_segment(&batch->operands, batch->width, segment.index, segment.length,
+                member.pack * COLUMNS, known);
+  UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
+    if (pass >= passes) break;
+    end_pass(pass, partials[partial_index(shape, pass, piece.first_slot, member)], known);
+  }
+}
+
+KERNEL(THREADS)
+sweep_chunks(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const Piece* chunks,
+             GLOBAL Totals* partials, OPERAND_PARAMETERS) {
+  SHARED Exchange exchange;
+  const Batch batch = BATCH(shape, offsets);
+  if (team_index() >= shape.teams) return;
+  // Each pass starts where the one before it ended, on rows that are still in cache.
+  const i64 team = (shape.pass & 1) == 0 ? team_index() : shape.teams - 1 - team_index();
+  const Member member = member_of(&shape, team);
+  const Piece piece = piece_at(&batch, chunks, member.item, 1);
+  const Segment segment = segment_at(&batch, piece.segment);
+  const i64 position = piece.chunk * kChunkRows;
+  const int rows = (int)smaller(segment.length - position, kChunkRows);
+  const Walk walk = team_walk(member, segment, position, rows);
+
+  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
+    if (pass != shape.pass) continue;
+    Known known;
+    Row held[UNROLL];
+    Totals totals = empty_totals();
+    resume_segment(&batch, &shape, partials, segment, piece, member, pass, &known);
+    sweep(pass, &batch, walk, false, held, &known, &totals);
+    if (reduces(pass)) {
+      fold_team(pass, &exchange, &totals);
+      const i64 slot = piece.first_slot + piece.chunk;
+      if (leads(member)) partials[partial_index(&shape, pass, slot, member)] = totals;
+    } else if (piece.chunk == 0 && leads(member)) {
+      store_segment(&batch.operands, segment.index * batch.width + walk.column, &known);
+    }
+  }
+}
+
+KERNEL(THREADS)
+merge_chunks(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const Piece* groups,
+             GLOBAL Totals* partials, OPERAND_PARAMETERS) {
+  SHARED Exchange exchange;
+  const Batch batch = BATCH(shape, offsets);
+  if (team_index() >= shape.teams) return;
+  const Member member = member_of(&shape, team_index());
+  const Piece piece = piece_at(&batch, groups, member.item, kMergeFan);
+  const Segment segment = segment_at(&batch, piece.segment);
+  const i64 chunks = divide_up(segment.length, kChunkRows);
+  const i64 reach = shape.stride * kMergeFan;  // A power of two.
+  if (shape.stride >= chunks || (piece.chunk & (reach - 1)) != 0) return;
+  const int covered = (int)smaller(divide_up(chunks - piece.chunk, shape.stride), kMergeFan);
+  const i64 slot = piece.first_slot + piece.chunk;
+
+  UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
+    if (pass != shape.pass) continue;
+    Totals totals = empty_totals();
+#pragma unroll 4
+    for (int i = member.depth; i < covered; i += DEPTH) {
+      combine(pass, &totals, partials[partial_index(&shape, pass, slot + i * shape.stride, member)]);
+    }
+    fold_team(pass, &exchange, &totals);
+    if (!leads(member)) return;
+    partials[partial_index(&shape, pass, slot, member)] = totals;
+    if (is_last(pass) && reach >= chunks) {
+      Known known;
+      resume_segment(&batch, &shape, partials, segment, piece, member, PASSES, &known);
+      store_segment(&batch.operands, segment.index * batch.width + member.pack * COLUMNS, &known);
+    }
+  }
+}

@@ -1,0 +1,42 @@
+// The map family: an elementwise Program over strided, broadcast operands.
+//
+// Each thread turns its index into a place in every operand, and runs the Program there. Where the
+// host has found every operand to be aligned and either contiguous or constant along the innermost
+// axis, a thread takes a pack of COLUMNS elements, which moves up to 16 bytes at a time. Other
+// threads take single elements: all of them otherwise, or just those after the last whole pack.
+//
+// A thread loads all its inputs before it stores, so an output may be one of the inputs.
+//
+// The emitter provides OPERANDS, COLUMNS, Operands, map_pack and map_element.
+
+typedef struct {
+  i64 of[OPERANDS][kMapAxes];  // In elements.
+} MapStrides;
+
+KERNEL(kBlockThreads) map(const MapShape shape, const MapStrides strides, OPERAND_PARAMETERS) {
+  const Operands operands = {OPERAND_NAMES};
+  const i64 thread = block_index() * kBlockThreads + thread_index();
+  const bool packed = thread < shape.packs;
+  i64 index = packed ? thread * COLUMNS : thread + shape.packs * (COLUMNS - 1);
+  if (index >= shape.elements) return;
+
+  i64 places[OPERANDS] = {0};
+  int axis = 0;
+  ROLLED for (; axis + 1 < shape.rank; ++axis) {
+    const i64 outer = quotient(index, shape.sizes[axis]);
+    const i64 inner = index - outer * shape.sizes[axis].value;
+    UNROLLED for (int i = 0; i < OPERANDS; ++i) places[i] += inner * strides.of[i][axis];
+    index = outer;
+  }
+  bool constant[OPERANDS];
+  UNROLLED for (int i = 0; i < OPERANDS; ++i) {
+    places[i] += index * strides.of[i][axis];
+    constant[i] = strides.of[i][0] == 0;
+  }
+
+  if (packed) {
+    map_pack(&operands, places, constant);
+  } else {
+    map_element(&operands, places);
+  }
+}

@@ -1,0 +1,139 @@
+// The segment family, part 1: how threads walk rows.
+//
+// A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
+// of the row, and DEPTH rows deep: the thread at depth d takes rows d, d + DEPTH, and so on, in
+// order, and then the team folds its DEPTH results in a fixed tree. The host derives all three from
+// the width alone, and rows are counted from the start of their segment. So the order of a sum
+// depends on nothing but the width, the length and the row's place. UNROLL, the number of rows that
+// a thread keeps in flight, changes the speed and never the order.
+//
+// A team is either one warp, and shares its block with others, or a whole block.
+//
+// Loops over passes are unrolled, so that `pass` is a constant wherever it reaches the functions
+// that the emitter provides (see gpu/segment_source.cpp), and only that pass's steps remain.
+
+#define TEAM_THREADS (LANES * DEPTH)
+#define TEAM_WARPS (TEAM_THREADS / kWarp)
+#define BLOCK_TEAMS (THREADS / TEAM_THREADS)
+
+// What every thread of a launch knows.
+typedef struct {
+  Operands operands;
+  GLOBAL const i64* offsets;  // Null if all segments have `length` rows.
+  i64 length;
+  i64 width;
+} Batch;
+
+// A row of one pack has a width that the compiler knows, which simplifies every address.
+#define BATCH(shape, offsets) \
+  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? COLUMNS : shape.width}
+
+typedef struct {
+  i64 index;
+  i64 start;
+  i64 length;
+} Segment;
+
+INLINE Segment segment_at(const Batch* batch, i64 index) {
+  Segment segment = {index, index * batch->length, batch->length};
+  if (batch->offsets) {
+    segment.start = batch->offsets[index];
+    segment.length = batch->offsets[index + 1] - segment.start;
+  }
+  return segment;
+}
+
+INLINE bool is_last(int pass) { return pass == PASSES - 1; }
+INLINE bool reduces(int pass) { return pass < REDUCING_PASSES; }
+
+// The rows that one thread takes: every `step`th of the `rows` that follow `position`.
+typedef struct {
+  i64 start;  // Of the segment.
+  i64 position;
+  i64 column;
+  int rows;
+  int step;
+} Walk;
+
+// Runs one pass along a walk. Loads are issued UNROLL at a time, before any of them is needed.
+// With `loaded`, `held` already has all the rows of the walk.
+INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
+                  const Known* known, Totals* totals) {
+  ROLLED for (int done = 0; done < walk.rows; done += UNROLL * walk.step) {
+    const int left = walk.rows - done;
+    const i64 position = walk.position + done;
+    const i64 row = walk.start + position;
+    if (!loaded) {
+      UNROLLED for (int i = 0; i < UNROLL; ++i) {
+        const int ahead = i * walk.step;
+        if (ahead < left) {
+          load_row(&batch->operands, batch->width, row + ahead, position + ahead, walk.column,
+                   &held[i]);
+        }
+      }
+    }
+    UNROLLED for (int i = 0; i < UNROLL; ++i) {
+      const int ahead = i * walk.step;
+      if (ahead >= left) break;
+      Results results;
+      step_row(pass, known, &held[i], position + ahead, totals, &results);
+      if (is_last(pass)) {
+        store_row(&batch->operands, (row + ahead) * batch->width + walk.column, &results);
+      }
+    }
+  }
+}
+
+// A thread's place in its team, and the team's in the launch.
+typedef struct {
+  i64 item;  // Which medium segment, chunk or group.
+  i64 pack;
+  int depth;
+  bool active;  // False beyond the last column. Such a thread only keeps its team company.
+} Member;
+
+INLINE i64 team_index(void) {
+  return block_index() * BLOCK_TEAMS + (int)((u32)thread_index() / TEAM_THREADS);
+}
+
+INLINE Member member_of(const SegmentShape* shape, i64 team) {
+  const int thread = thread_index() & (TEAM_THREADS - 1);
+  Member member = {team, 0, thread / LANES, true};
+  if (LANES > 1) {
+    member.item = quotient(team, shape->slabs);
+    const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
+    member.active = pack < shape->packs.value;
+    member.pack = member.active ? pack : 0;
+  }
+  return member;
+}
+
+INLINE bool leads(Member member) { return member.depth == 0 && member.active; }
+
+// A member's share of `rows` rows that start at `position`.
+INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
+  const Walk walk = {segment.start, position + member.depth, member.pack * COLUMNS,
+                     member.active ? rows - member.depth : 0, DEPTH};
+  return walk;
+}
+
+typedef struct {
+  Totals of_warp[TEAM_WARPS][LANES];
+} Exchange;
+
+// Leaves every thread with the totals of its pack over the whole team.
+INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
+  UNROLLED for (int distance = LANES; distance < kWarp; distance *= 2) {
+    combine_across_warp(pass, totals, distance);
+  }
+  if (TEAM_WARPS == 1) return;
+
+  const int lane = thread_index() & (LANES - 1);
+  if (pass > 0) block_barrier();  // The previous pass may still be reading.
+  if (lane_index() < LANES) exchange->of_warp[thread_index() / kWarp][lane] = *totals;
+  block_barrier();
+  *totals = exchange->of_warp[0][lane];
+  UNROLLED for (int warp = 1; warp < TEAM_WARPS; ++warp) {
+    combine(pass, totals, exchange->of_warp[warp][lane]);
+  }
+}

@@ -1,0 +1,152 @@
+// The segment family, part 2: short and medium segments, all their passes in one launch.
+//
+// The first blocks give a team to each slab of each medium segment. The others give a thread to
+// each pack of each short segment, and fill the gaps that the slowest teams leave. Either way the
+// rows come from memory once: later passes find them in registers if they fit, or else in cache.
+//
+// Where a row is a single pack, threads that walk neighbouring segments would touch a different
+// sector with every access. So a warp first copies the rows of its 32 segments into a tile of
+// shared memory, walks them there, leaves the results in their place and copies those out.
+
+// Runs every pass of a segment along a walk, which is either all of it or a team member's share.
+INLINE void run_passes(const Batch* batch, Segment segment, Walk walk,
+                       LOCAL Exchange* exchange, bool stores_segment) {
+  Known known;
+  Row held[UNROLL];
+  begin_segment(&batch->operands, batch->width, segment.index, segment.length, walk.column, &known);
+  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
+    Totals totals = empty_totals();
+    const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
+    sweep(pass, batch, walk, loaded, held, &known, &totals);
+    if (walk.step > 1 && reduces(pass)) fold_team(pass, exchange, &totals);
+    end_pass(pass, totals, &known);
+  }
+  if (stores_segment) {
+    store_segment(&batch->operands, segment.index * batch->width + walk.column, &known);
+  }
+}
+
+INLINE void run_medium(const Batch* batch, GLOBAL const i64* mediums, Member member,
+                       LOCAL Exchange* exchange) {
+  const Segment segment = segment_at(batch, mediums ? mediums[member.item] : member.item);
+  if (segment.length <= kShortRows || segment.length > kMediumRows) return;
+  const Walk walk = team_walk(member, segment, 0, (int)segment.length);
+  run_passes(batch, segment, walk, exchange, leads(member));
+}
+
+#if TILE_ROWS == 0
+
+INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread) {
+  const i64 index = quotient(thread, shape->packs);
+  if (index >= shape->count) return;
+  const Segment segment = segment_at(batch, index);
+  if (PASSES > 0 && segment.length > kShortRows) return;
+  const i64 pack = thread - index * shape->packs.value;
+  const Walk walk = {segment.start, 0, pack * COLUMNS, (int)segment.length, 1};
+  run_passes(batch, segment, walk, 0, true);
+}
+
+#else
+
+// Only the last pass stores, so a row's results can replace it.
+typedef union {
+  Row row;
+  Results results;
+} Cell;
+
+INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile) {
+  Row held[TILE_ROWS / kWarp];
+  const i64 row = start + lane_index();
+  UNROLLED for (int i = 0; i < TILE_ROWS / kWarp; ++i) {
+    const int cell = i * kWarp + lane_index();
+    if (cell >= rows) break;
+    // Only operands of equal-length batches are indexed by position.
+    const int position = (int)((u32)cell % (u32)batch->length);
+    load_row(&batch->operands, COLUMNS, row + i * kWarp, position, 0, &held[i]);
+  }
+  UNROLLED for (int i = 0; i < TILE_ROWS / kWarp; ++i) {
+    const int cell = i * kWarp + lane_index();
+    if (cell >= rows) break;
+    tile[cell].row = held[i];
+  }
+}
+
+INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
+  Known known;
+  begin_segment(&batch->operands, COLUMNS, segment.index, segment.length, 0, &known);
+  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
+    Totals totals = empty_totals();
+#pragma unroll TILE_UNROLL
+    for (int position = 0; position < (int)segment.length; ++position) {
+      const Row row = cells[position].row;
+      Results results;
+      step_row(pass, &known, &row, position, &totals, &results);
+      if (STORES_ROWS && is_last(pass)) cells[position].results = results;
+    }
+    end_pass(pass, totals, &known);
+  }
+  store_segment(&batch->operands, segment.index * COLUMNS, &known);
+}
+
+// Stores the cells from `begin` to `end` of each lane in `lanes`. The cells between two stretches
+// of such lanes belong to medium segments, which other teams are writing.
+INLINE void drain_tile(const Batch* batch, i64 start, u32 lanes, int begin, int end,
+                       LOCAL const Cell* tile) {
+  while (lanes != 0) {
+    const u32 stretch = lanes & ~(lanes + (lanes & (0u - lanes)));
+    const int from = warp_shuffle(begin, first_lane(stretch));
+    const int to = warp_shuffle(end, last_lane(stretch));
+    ROLLED for (int cell = from + lane_index(); cell < to; cell += kWarp) {
+      const Results results = tile[cell].results;
+      store_row(&batch->operands, (start + cell) * COLUMNS, &results);
+    }
+    lanes ^= stretch;
+  }
+}
+
+// Each round starts the tile at the first segment still waiting, and takes all that end within it.
+INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread, LOCAL Cell* tile) {
+  const Segment segment = segment_at(batch, smaller(thread, shape->count - 1));
+  bool waits = thread < shape->count && segment.length <= kShortRows;
+  for (u32 waiting = warp_ballot(waits); waiting != 0;) {
+    const i64 start = warp_shuffle(segment.start, first_lane(waiting));
+    const bool fits = waits && segment.start + segment.length - start <= TILE_ROWS;
+    const u32 lanes = warp_ballot(fits);
+    const int begin = fits ? (int)(segment.start - start) : 0;
+    const int end = fits ? begin + (int)segment.length : 0;
+
+    fill_tile(batch, start, warp_shuffle(end, last_lane(lanes)), tile);
+    warp_barrier();
+    if (fits) walk_tile(batch, segment, tile + begin);
+    warp_barrier();
+    if (STORES_ROWS) {
+      drain_tile(batch, start, lanes, begin, end, tile);
+      warp_barrier();
+    }
+    waits = waits && !fits;
+    waiting ^= lanes;
+  }
+}
+
+#endif
+
+// `mediums` lists the medium segments. If it is null, teams are offered every segment.
+KERNEL(THREADS)
+whole_segments(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const i64* mediums,
+               OPERAND_PARAMETERS) {
+  SHARED Exchange exchange;
+  const Batch batch = BATCH(shape, offsets);
+  const i64 team_blocks = divide_up(shape.teams, BLOCK_TEAMS);
+  if (block_index() < team_blocks) {
+    if (team_index() >= shape.teams) return;
+    run_medium(&batch, mediums, member_of(&shape, team_index()), &exchange);
+    return;
+  }
+  const i64 thread = (block_index() - team_blocks) * THREADS + thread_index();
+#if TILE_ROWS == 0
+  run_short(&batch, &shape, thread);
+#else
+  SHARED Cell tiles[THREADS / kWarp][TILE_ROWS];
+  run_short(&batch, &shape, thread, tiles[thread_index() / kWarp]);
+#endif
+}

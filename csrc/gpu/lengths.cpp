@@ -1,0 +1,90 @@
+// What the device derives from lengths: offsets (see kernels/offsets.h) and schedules (see
+// kernels/schedule.h). Each costs one small read-back.
+#include <algorithm>
+#include <bit>
+
+#include "gpu/engine.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+static_assert(kChunkRows <= kMediumRows, "a long segment has at least two chunks");
+static_assert(std::has_single_bit(static_cast<unsigned>(kMergeFan)));
+
+constexpr i64 kMaxStretches = 1024;
+
+// Offering every segment to a team wastes little if segments are few, or mostly not short.
+bool needs_lists(const SegmentTable& table) {
+  constexpr i64 kFewSegments = 1024;
+  if (table.max_length > kMediumRows) return true;
+  return table.count > kFewSegments && table.total / table.count < 2 * kShortRows;
+}
+
+Schedule equal_lengths(i64 count, i64 length) {
+  if (length <= kMediumRows) return {.counts = {.mediums = count}};
+  const i64 chunks = divide_up(length, kChunkRows);
+  return {.counts = {.chunks = count * chunks, .groups = count * divide_up(chunks, kMergeFan)}};
+}
+
+}  // namespace
+
+ModulePtr GpuEngine::length_module() {
+  return modules_.get(nullptr, "lengths", [this] { return load(length_source()); });
+}
+
+LengthSummary GpuEngine::make_offsets(Memory lengths, std::int64_t count, Memory offsets) {
+  const ModulePtr module = length_module();
+  const i64 tile = i64{kBlockThreads} * kScanRounds;
+  const i64 stretch = tile * std::max<i64>(1, divide_up(count, tile * kMaxStretches));
+  const i64 stretches = divide_up(count, stretch);
+  const BufferPtr ranges = allocate((stretches + 1) * sizeof(LengthRange));
+
+  Arguments arguments = {by_value(count), by_value(stretch), reads(lengths), writes(ranges)};
+  if (stretches > 0) launch(*module, kMeasureLengths, {stretches}, arguments);
+  arguments.push_back(writes(offsets));
+  launch(*module, kWriteOffsets, {stretches + 1}, arguments);
+
+  LengthRange range = {};
+  read(&range, {ranges.get(), stretches * i64{sizeof range}}, sizeof range);
+  return {.total = range.total, .max_length = range.longest, .negative = range.shortest < 0};
+}
+
+Schedule GpuEngine::build_schedule(const SegmentTable& table) {
+  // The lists are sized for the worst case, which is far smaller than the rows themselves.
+  const i64 mediums = std::min(table.count, table.total / (kShortRows + 1));
+  const i64 longs =
+      table.max_length > kMediumRows ? std::min(table.count, table.total / kMediumRows) : 0;
+  const i64 chunks = longs > 0 ? table.total / kChunkRows + longs : 0;
+  Schedule schedule = {.mediums = allocate(mediums * sizeof(i64)),
+                       .chunks = allocate(chunks * sizeof(Piece)),
+                       .groups = allocate((chunks / kMergeFan + longs) * sizeof(Piece))};
+  const BufferPtr counts = allocate(sizeof(ScheduleCounts));
+  zero({counts.get()}, counts->bytes);
+  launch(*length_module(), kBuildSchedule,
+         {divide_up(table.count, i64{kBlockThreads} * kScheduleRounds)},
+         {by_value(table.count), reads(table.offsets), writes(counts), writes(schedule.mediums),
+          writes(schedule.chunks), writes(schedule.groups)});
+  read(&schedule.counts, {counts.get()}, counts->bytes);
+  return schedule;
+}
+
+Schedule GpuEngine::schedule_for(const SegmentLaunch& segment) {
+  const SegmentTable* table = segment.segments;
+  // Loaded even if this batch can do without, so that no later lengths compile anything.
+  if (table != nullptr) length_module();
+  if (segment.max_length() <= kShortRows || segment.program.passes.empty()) return {};
+  if (table == nullptr) return equal_lengths(segment.count, segment.length);
+  if (!needs_lists(*table)) return {.counts = {.mediums = table->count}};
+
+  {
+    const std::scoped_lock lock(table->mutex);
+    if (table->schedule) return *std::static_pointer_cast<Schedule>(table->schedule);
+  }
+  // Built outside the lock, since it waits for the device. Threads that race build equal ones.
+  const auto schedule = std::make_shared<Schedule>(build_schedule(*table));
+  const std::scoped_lock lock(table->mutex);
+  if (!table->schedule) table->schedule = schedule;
+  return *schedule;
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,61 @@
+// Launches the move family (see kernels/move.h).
+#include <algorithm>
+#include <bit>
+
+#include "core/message.hpp"
+#include "gpu/engine.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+constexpr int kLineBytes = 16;
+
+u64 repeat_to_word(u64 element, int size) {
+  u64 word = size == 8 ? element : element & ((u64{1} << 8 * size) - 1);
+  for (; size < 8; size *= 2) word |= word << 8 * size;
+  return word;
+}
+
+// Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
+void share_among_warps(const SegmentTable& segments, MoveShape& shape) {
+  constexpr i64 kWarpUnits = 4 * kWarp * kUnpackRounds;
+  const i64 mean = divide_up(segments.total * shape.row.value, segments.count);
+  const i64 longest = segments.max_length * shape.row.value;
+  shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(kWarpUnits / mean, 1, kWarp)));
+  // The second term keeps one outlier from holding up the launch.
+  shape.parts = divisor(std::max(divide_up(mean, kWarpUnits), longest / (16 * kWarpUnits)));
+}
+
+}  // namespace
+
+void GpuEngine::run(const MoveLaunch& move) {
+  const SegmentTable& segments = move.segments;
+  const i64 row_bytes = move.width * move.element_size;
+  const int unit = static_cast<int>(std::min<i64>(row_bytes & -row_bytes, kLineBytes));
+  const ModulePtr module =
+      modules_.get(nullptr, message("move", unit), [&] { return load(move_source(unit)); });
+
+  const i64 flat_bytes = segments.total * row_bytes;
+  const i64 padded_bytes = segments.count * move.padded_length * row_bytes;
+  MoveShape shape = {.count = segments.count,
+                     .row = divisor(row_bytes / unit),
+                     .span = divisor(move.padded_length * row_bytes / unit),
+                     .pad_left = move.pad_left ? 1 : 0,
+                     .fill = repeat_to_word(move.fill, move.element_size)};
+  Realigner realigner(*this);
+  if (move.direction == Direction::pack) {
+    launch(*module, kPack, {divide_up(padded_bytes, i64{kLineBytes} * kPackRounds * kBlockThreads)},
+           {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
+            realigner.output(move.padded, padded_bytes, kLineBytes)});
+  } else {
+    share_among_warps(segments, shape);
+    const i64 warps = divide_up(segments.count, shape.group) * shape.parts.value;
+    launch(
+        *module, kUnpack, {divide_up(warps, kBlockThreads / kWarp)},
+        {by_value(shape), reads(segments.offsets), realigner.input(move.padded, padded_bytes, unit),
+         realigner.output(move.flat, flat_bytes, unit)});
+  }
+  realigner.write_back();
+}
+
+}  // namespace serrate::detail::gpu
