@@ -1,0 +1,42 @@
+#pragma once
+
+#include "cuda/compiler.hpp"
+#include "cuda/memory.hpp"
+#include "gpu/engine.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+// The engine of one GPU. It works in the device's primary context, which it shares with PyTorch and
+// the other users of the CUDA runtime, and on the calling thread's stream.
+class DeviceEngine final : public gpu::GpuEngine {
+ public:
+  // `device` is the driver's handle for the `index`th GPU, which runs code for `architecture`.
+  DeviceEngine(int index, int device, const Compiler& compiler, int architecture);
+
+  BufferPtr allocate(std::size_t bytes) override;
+  BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) override;
+  void share(Buffer& buffer, std::uintptr_t stream) override;
+  void write(Memory to, const void* from, std::size_t bytes) override;
+  void read(void* to, Memory from, std::size_t bytes) override;
+  void synchronize() override;
+  void empty_cache() override;
+  std::int64_t bytes_cached() override;
+
+ private:
+  gpu::ModulePtr load(const gpu::Source& source) override;
+  void launch(const gpu::Module& module, int kernel, gpu::Grid grid,
+              const gpu::Arguments& arguments) override;
+  void copy(Memory to, Memory from, std::size_t bytes) override;
+  void zero(Memory to, std::size_t bytes) override;
+
+  // Queues `work(stream)` after what it must wait for on each buffer, and notes it there.
+  template <class Work>
+  void submit(const gpu::Arguments& arguments, const char* action, Work work);
+
+  const Compiler& compiler_;
+  int architecture_;
+  ContextHandle context_;
+  DeviceMemory memory_;
+};
+
+}  // namespace serrate::detail::cuda_engine

@@ -1,0 +1,106 @@
+// The part of the CUDA driver API that the engine uses, opened at run time so that the build needs
+// no toolkit. tests/cpp/cuda_declarations.cpp compares these declarations with cuda.h.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+namespace serrate::detail::cuda_engine {
+
+using Result = int;
+using Address = std::uint64_t;
+using ContextHandle = struct OpaqueContext*;
+using EventHandle = struct OpaqueEvent*;
+using FunctionHandle = struct OpaqueFunction*;
+using ModuleHandle = struct OpaqueModule*;
+using PoolHandle = struct OpaquePool*;
+using StreamHandle = struct OpaqueStream*;
+
+inline constexpr Result kSuccess = 0;
+inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotReady = 600;
+
+inline constexpr int kComputeCapabilityMajor = 75;  // Device attributes.
+inline constexpr int kComputeCapabilityMinor = 76;
+inline constexpr int kMemoryPoolsSupported = 115;
+inline constexpr int kReleaseThreshold = 4;  // Pool attributes.
+inline constexpr int kReservedBytes = 5;
+inline constexpr int kUsedBytes = 7;
+inline constexpr int kPinnedAllocation = 1;
+inline constexpr int kDeviceLocation = 1;
+inline constexpr unsigned kEventWithoutTiming = 2;
+inline constexpr unsigned kNonBlockingStream = 1;
+inline constexpr std::uintptr_t kLegacyStreamAlias = 1;  // The same stream as 0.
+
+struct PoolProperties {
+  int allocation_type = kPinnedAllocation;
+  int handle_types = 0;
+  int location_type = kDeviceLocation;
+  int device = 0;
+  std::array<void*, 9> unused = {};
+};
+
+// Each row has the member's name, the library's symbol, then the parameters. All return a Result.
+#define SERRATE_DRIVER_FUNCTIONS(X)                                                           \
+  X(init, cuInit, unsigned)                                                                   \
+  X(get_version, cuDriverGetVersion, int*)                                                    \
+  X(error_string, cuGetErrorString, Result, const char**)                                     \
+  X(device_count, cuDeviceGetCount, int*)                                                     \
+  X(device_get, cuDeviceGet, int*, int)                                                       \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                   \
+  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                    \
+  X(context_retain, cuDevicePrimaryCtxRetain, ContextHandle*, int)                            \
+  X(context_current, cuCtxGetCurrent, ContextHandle*)                                         \
+  X(context_push, cuCtxPushCurrent_v2, ContextHandle)                                         \
+  X(context_pop, cuCtxPopCurrent_v2, ContextHandle*)                                          \
+  X(context_synchronize, cuCtxSynchronize)                                                    \
+  X(stream_create, cuStreamCreate, StreamHandle*, unsigned)                                   \
+  X(stream_id, cuStreamGetId, StreamHandle, std::uint64_t*)                                   \
+  X(stream_query, cuStreamQuery, StreamHandle)                                                \
+  X(stream_wait, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)                      \
+  X(stream_synchronize, cuStreamSynchronize, StreamHandle)                                    \
+  X(event_create, cuEventCreate, EventHandle*, unsigned)                                      \
+  X(event_record, cuEventRecord, EventHandle, StreamHandle)                                   \
+  X(event_query, cuEventQuery, EventHandle)                                                   \
+  X(event_destroy, cuEventDestroy_v2, EventHandle)                                            \
+  X(pool_create, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                         \
+  X(pool_set, cuMemPoolSetAttribute, PoolHandle, int, void*)                                  \
+  X(pool_get, cuMemPoolGetAttribute, PoolHandle, int, void*)                                  \
+  X(pool_trim, cuMemPoolTrimTo, PoolHandle, std::size_t)                                      \
+  X(allocate, cuMemAllocFromPoolAsync, Address*, std::size_t, PoolHandle, StreamHandle)       \
+  X(free, cuMemFreeAsync, Address, StreamHandle)                                              \
+  X(fill, cuMemsetD8Async, Address, unsigned char, std::size_t, StreamHandle)                 \
+  X(copy, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, StreamHandle)                  \
+  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, StreamHandle)            \
+  X(download, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, StreamHandle)                \
+  X(module_load, cuModuleLoadData, ModuleHandle*, const void*)                                \
+  X(module_unload, cuModuleUnload, ModuleHandle)                                              \
+  X(module_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)         \
+  X(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    unsigned, unsigned, StreamHandle, void**, void**)
+
+// Null in a driver that is too old to have them.
+#define SERRATE_OPTIONAL_DRIVER_FUNCTIONS(X) \
+  X(context_record, cuCtxRecordEvent, ContextHandle, EventHandle)
+
+// Declares the member for one row of such a table.
+#define SERRATE_FUNCTION_MEMBER(name, symbol, ...) Result (*name)(__VA_ARGS__) = nullptr;
+
+struct Driver {
+  SERRATE_DRIVER_FUNCTIONS(SERRATE_FUNCTION_MEMBER)
+  SERRATE_OPTIONAL_DRIVER_FUNCTIONS(SERRATE_FUNCTION_MEMBER)
+  int major_version = 0;
+  int devices = 0;
+};
+
+// Opens the driver on first use. Throws DeviceUnavailableError if that failed, or in a child that
+// was forked since.
+const Driver& driver();
+
+bool is_forked_child();
+
+// Throws MemoryError or Error for a failed call. `action` completes "CUDA could not".
+void check(Result result, const char* action);
+
+}  // namespace serrate::detail::cuda_engine

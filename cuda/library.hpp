@@ -1,0 +1,38 @@
+#pragma once
+
+#include <dlfcn.h>
+
+#include <string>
+
+#include "core/message.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+// A shared library that stays open until the process ends.
+class Library {
+ public:
+  explicit Library(const std::string& name)
+      : name_(name), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+    if (handle_ == nullptr) fail<DeviceUnavailableError>(::dlerror());
+  }
+
+  // Leaves `function` null if the library lacks it.
+  template <class Function>
+  void find(const char* symbol, Function*& function) const {
+    function = reinterpret_cast<Function*>(::dlsym(handle_, symbol));
+  }
+
+  template <class Function>
+  void require(const char* symbol, Function*& function) const {
+    find(symbol, function);
+    if (function == nullptr) {
+      fail<DeviceUnavailableError>(name_, " has no ", symbol, "; CUDA 12 or later is needed");
+    }
+  }
+
+ private:
+  std::string name_;
+  void* handle_;
+};
+
+}  // namespace serrate::detail::cuda_engine

@@ -1,0 +1,96 @@
+// Contexts, streams and events, and the ordering of work on one buffer from several streams.
+#pragma once
+
+#include <cstdint>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "core/small_vector.hpp"
+#include "cuda/driver.hpp"
+#include "gpu/arguments.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+// Makes a context current while it lives, then leaves the thread as it found it. Everything else
+// in this file needs one.
+class ContextScope {
+ public:
+  explicit ContextScope(ContextHandle context);
+  ~ContextScope();
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+
+ private:
+  const Driver& api_;
+  bool pushed_ = false;
+};
+
+// Runs a destructor's driver calls. They fail in a forked child, once the driver has shut down at
+// exit, and after a fault, and in each case there is nothing left to free or to wait for.
+template <class Action>
+void clean_up(ContextHandle context, Action action) noexcept {
+  try {
+    const ContextScope scope(context);
+    action();
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+  }
+}
+
+struct Stream {
+  static constexpr std::uint64_t kLegacyId = ~std::uint64_t{0};
+
+  StreamHandle handle = nullptr;
+  // A handle can be given to a new stream while the old one still has work. An id cannot.
+  std::uint64_t id = kLegacyId;
+
+  static Stream of(std::uintptr_t handle);
+  static Stream current();
+  bool is_legacy() const { return id == kLegacyId; }
+};
+
+using Event = std::shared_ptr<OpaqueEvent>;
+
+Event new_event();
+// Happens when the work now on `stream` is done.
+Event record_event(StreamHandle stream);
+bool has_happened(const Event& event);
+
+// The last work that one stream did on a buffer. A user's stream may be destroyed before the buffer
+// is, so its event is recorded at once. The legacy stream lasts, so its event is recorded only if
+// something comes to wait for it, and programs that use no other stream record none.
+struct Use {
+  std::uint64_t stream = Stream::kLegacyId;
+  Event event;
+
+  // The work now on `stream`.
+  static Use of(Stream stream);
+};
+
+// The work that may still be pending on one buffer. Reads on different streams may overlap; a write
+// overlaps nothing.
+class History {
+ public:
+  // Makes `stream` wait for the work of other streams that `access` conflicts with.
+  void order(Stream stream, gpu::Access access);
+  void add(const Use& use, gpu::Access access);
+
+  // Whether no other stream has any work.
+  bool only_on(std::uint64_t stream);
+  // Events that together cover all the work that is not known to be done.
+  std::vector<Event> pending();
+
+ private:
+  struct Entry {
+    Use use;
+    gpu::Access access = gpu::Access::read;
+  };
+
+  static const Event& event_of(Use& use);
+
+  std::mutex mutex_;
+  SmallVector<Entry, 2> entries_;  // The last write, then at most one read for each stream.
+};
+
+}  // namespace serrate::detail::cuda_engine
