@@ -14,6 +14,7 @@ INLINE i64 quotient(i64 n, Divisor divisor) {
   return (i64)((multiply_high((u64)n, divisor.magic) + (u64)n) >> (int)divisor.shift);
 }
 
+INLINE int warp_index(void) { return (int)((u32)thread_index() / kWarp); }
 INLINE int lane_index(void) { return thread_index() & (kWarp - 1); }
 
 // Of a ballot in which some lane voted.

@@ -97,7 +97,7 @@ INLINE void find_sources(const MoveShape* shape, GLOBAL const i64* offsets, i64 
 KERNEL(kBlockThreads)
 unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padded,
        GLOBAL Unit* flat) {
-  const i64 warp = block_index() * (kBlockThreads / kWarp) + thread_index() / kWarp;
+  const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
   if (first >= shape.count) return;

@@ -54,7 +54,7 @@ INLINE u64 scan_warp(u64 value) {
 // Writes the ends of the tile's segments, given the start of its first. Returns the last end.
 INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, GLOBAL i64* ends,
                      LOCAL u64* warp_sums) {
-  const int warp = thread_index() / kWarp;
+  const int warp = warp_index();
   const i64 first = tile + warp * kWarp * kScanRounds + lane_index();
   u64 sums[kScanRounds];
   UNROLLED for (int round = 0; round < kScanRounds; ++round) {

@@ -130,7 +130,7 @@ INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
 
   const int lane = thread_index() & (LANES - 1);
   if (pass > 0) block_barrier();  // The previous pass may still be reading.
-  if (lane_index() < LANES) exchange->of_warp[thread_index() / kWarp][lane] = *totals;
+  if (lane_index() < LANES) exchange->of_warp[warp_index()][lane] = *totals;
   block_barrier();
   *totals = exchange->of_warp[0][lane];
   UNROLLED for (int warp = 1; warp < TEAM_WARPS; ++warp) {

@@ -56,18 +56,17 @@ typedef union {
 
 INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile) {
   Row held[TILE_ROWS / kWarp];
-  const i64 row = start + lane_index();
-  UNROLLED for (int i = 0; i < TILE_ROWS / kWarp; ++i) {
-    const int cell = i * kWarp + lane_index();
-    if (cell >= rows) break;
+  const int lane = lane_index();
+  const int left = rows - lane;
+  UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
     // Only operands of equal-length batches are indexed by position.
-    const int position = (int)((u32)cell % (u32)batch->length);
-    load_row(&batch->operands, COLUMNS, row + i * kWarp, position, 0, &held[i]);
+    const u32 position = (u32)(lane + ahead) % (u32)larger(batch->length, 1);
+    if (ahead < left) {
+      load_row(&batch->operands, COLUMNS, start + lane + ahead, position, 0, &held[ahead / kWarp]);
+    }
   }
-  UNROLLED for (int i = 0; i < TILE_ROWS / kWarp; ++i) {
-    const int cell = i * kWarp + lane_index();
-    if (cell >= rows) break;
-    tile[cell].row = held[i];
+  UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
+    if (ahead < left) tile[lane + ahead].row = held[ahead / kWarp];
   }
 }
 
@@ -147,6 +146,6 @@ whole_segments(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const
   run_short(&batch, &shape, thread);
 #else
   SHARED Cell tiles[THREADS / kWarp][TILE_ROWS];
-  run_short(&batch, &shape, thread, tiles[thread_index() / kWarp]);
+  run_short(&batch, &shape, thread, tiles[warp_index()]);
 #endif
 }
