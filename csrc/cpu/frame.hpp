@@ -11,6 +11,7 @@
 
 #include "cpu/isa.hpp"
 #include "cpu/plan.hpp"
+#include "cpu/read_ahead.hpp"
 #include "cpu/scratch.hpp"
 
 namespace serrate::detail::cpu {
@@ -31,6 +32,21 @@ class Frame {
   const std::byte* value(int index) const { return values_[index].data; }
   void set_value(int index, const std::byte* data) { values_[index] = {data, Operand::kArray}; }
 
+  // Makes the step's result one element, in every lane.
+  void set_uniform(const Step& step, std::uint64_t element) {
+    kernels_.of_size[step.size].fill(home(step.home), element, kUniformElements);
+    values_[step.value] = {home(step.home), Operand::kUniform};
+  }
+
+  // In the low bytes.
+  std::uint64_t first_element(int index, int size) const {
+    std::uint64_t bits = 0;
+    std::memcpy(&bits, value(index), size == 4 ? 4 : 8);
+    return bits;
+  }
+
+  ReadAhead& read_ahead() { return read_ahead_; }
+
   // Copies a result to its place in an output, unless it was computed there.
   void write(std::byte* to, const std::byte* from, std::int64_t bytes, bool streamed) {
     if (to == from) return;
@@ -41,17 +57,18 @@ class Frame {
   // Runs steps over a tile, of which the family knows the shape and the place:
   //   tile.elements(level)      how many elements a value of that level has
   //   tile.destination(step)    where in its output the step may write, or null
-  //   tile.perform(step, home)  does any action that is left to it, and says where the result is
+  //   tile.perform(step, home)  does any action that is left to it, and sets the result's value
   template <class Tile>
   void run(const Steps& steps, Tile& tile) {
     for (const Step& step : steps) {
       std::byte* to = step.output >= 0 ? tile.destination(step) : nullptr;
       if (to == nullptr) to = home(step.home);
+      if (step.action != Action::load) read_ahead_.advance();
       if (step.action <= Action::fill) {
         compute(step, to, tile.elements(step.level));
         set_value(step.value, to);
-      } else if (const std::byte* result = tile.perform(step, to); step.value >= 0) {
-        set_value(step.value, result);
+      } else {
+        tile.perform(step, to);
       }
     }
   }
@@ -73,9 +90,7 @@ class Frame {
   std::uint64_t bits_of(const Step& step) const {
     if (step.action == Action::literal) return step.bits;
     if (step.action == Action::scalar) return scalars_[step.slot];
-    std::uint64_t bits = 0;
-    std::memcpy(&bits, value(step.args[0]), sizeof bits);
-    return bits;
+    return first_element(step.args[0], step.size);
   }
 
   const Kernels& kernels_ = kernels();
@@ -83,6 +98,7 @@ class Frame {
   std::span<const std::uint64_t> scalars_;
   Scratch scratch_;  // The homes, the spare homes, then values_.
   Operand* values_;
+  ReadAhead read_ahead_;
   bool streamed_ = false;
 };
 

@@ -20,10 +20,13 @@ inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest 
 // The kernels that say so may write this far past the end of their result.
 inline constexpr std::int64_t kOverrunBytes = 4 * kLineBytes;
 
+// How many copies of a uniform value there are: enough for a few of the widest vectors.
+inline constexpr std::int64_t kUniformElements = 64;
+
 // An array of values, or one value for all. Element i is at index i & mask.
 struct Operand {
   static constexpr std::int64_t kArray = -1;
-  static constexpr std::int64_t kUniform = 0;  // `data` holds the value in every lane of a vector.
+  static constexpr std::int64_t kUniform = 0;  // `data` holds kUniformElements copies.
 
   const std::byte* data;
   std::int64_t mask;
@@ -49,9 +52,9 @@ struct ReduceKernels {
   std::uint64_t identity;  // In the low bytes.
   // Gives one row per segment.
   void (*segments)(std::byte* to, const std::byte* from, Run run, std::int64_t width);
-  // Combines each of the rows in turn into the one row at `totals`.
+  // Combines rows that lie `stride` elements apart, each in turn, into the one row at `totals`.
   void (*accumulate)(std::byte* totals, const std::byte* from, std::int64_t rows,
-                     std::int64_t width);
+                     std::int64_t width, std::int64_t stride);
 };
 
 // For elements of one size, whatever their type.

@@ -117,10 +117,9 @@ class Tile {
     return contiguous(output) && !streams(step) ? corner(output, step.size) : nullptr;
   }
 
-  const std::byte* perform(const Step& step, std::byte* home) {
-    if (step.action == Action::load) return load(step, home);
-    store(step);
-    return nullptr;
+  void perform(const Step& step, std::byte* home) {
+    if (step.action == Action::store) return store(step);
+    frame_.set_value(step.value, load(step, home));
   }
 
  private:
@@ -175,7 +174,7 @@ class Tile {
     });
   }
 
-  const std::byte* load(const Step& step, std::byte* home) const {
+  const std::byte* load(const Step& step, std::byte* home) {
     const MapOperand& input = launch_.inputs[step.slot];
     const int size = size_of(launch_.program.inputs[step.slot]);
     const std::byte* from = corner(input, size);
@@ -185,6 +184,8 @@ class Tile {
       kernels_.of_size[size].strided(gathered, {columns_, 1}, from, strides(input), rows_,
                                      columns_);
       from = gathered;
+    } else if (tiling_.elements * size >= ReadAhead::kLargeBytes) {
+      frame_.read_ahead().follow(step.slot, from, rows_ * columns_ * size);
     }
     if (step.convert == nullptr) return from;
     step.convert(home, from, rows_ * columns_);

@@ -36,6 +36,9 @@ class Planner {
     }
     append(plan_->whole, plan_->finish);
     offer_outputs(plan_->whole);
+    plan_->only_reduces = std::ranges::all_of(plan_->whole, [](const Step& step) {
+      return step.level != Level::row || (step.action == Action::load && step.convert == nullptr);
+    });
 
     // Only one list of row-level steps runs at a time, so all use the same homes.
     const std::int64_t first_shared = plan_->home_bytes;
@@ -189,10 +192,19 @@ class Planner {
     for (Step& step : steps) {
       const bool invariant = step.action == Action::spread || step.action == Action::fill;
       if (invariant) step.home = take_home();
+      step.as_operand = step.action == Action::spread && only_applied(step.value, steps);
       (invariant ? lowered.prepare : lowered.tile).push_back(step);
     }
     offer_outputs(lowered.tile);
     share_homes(lowered.tile, next_home);
+    lowered.has_64_bit_rows = std::ranges::any_of(
+        lowered.tile, [](const Step& step) { return step.level == Level::row && step.size == 8; });
+  }
+
+  static bool only_applied(int value, const Steps& steps) {
+    return std::ranges::all_of(steps, [value](const Step& step) {
+      return step.action == Action::apply || std::ranges::count(step.args, value) == 0;
+    });
   }
 
   // Lets the step that computes a stored value write it in place, unless that step overruns.

@@ -17,9 +17,6 @@ namespace serrate::detail::cpu {
 // The most elements in a tile. It decides which segments count as long, and so the order of sums.
 inline constexpr std::int64_t kTileElements = 2048;
 
-// A uniform value is computed for enough elements to fill any vector.
-inline constexpr std::int64_t kUniformElements = kLineBytes / 4;
-
 // A home holds a tile of the widest type and an overrun. The odd number of lines beyond that keeps
 // the homes from falling on the same cache sets.
 inline constexpr std::int64_t kHomeBytes = 8 * kTileElements + kOverrunBytes + 17 * kLineBytes;
@@ -49,9 +46,10 @@ struct Step {
   int value = -1;                          // The result, as an index into the frame's values.
   std::array<int, 3> args = {-1, -1, -1};  // Values too.
   int slot = 0;                            // Of the input, scalar or output.
-  int output = -1;                         // An output that the result may be written straight to.
-  std::int64_t home = 0;                   // In bytes from the start of the homes.
-  std::uint64_t bits = 0;                  // Of a literal.
+  bool as_operand = false;  // Of a spread: only `apply` reads it, which can take a uniform value.
+  int output = -1;          // An output that the result may be written straight to.
+  std::int64_t home = 0;    // In bytes from the start of the homes.
+  std::uint64_t bits = 0;   // Of a literal.
   ApplyKernel apply = nullptr;
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
   const ReduceKernels* reduce = nullptr;
@@ -72,11 +70,13 @@ struct LongPass {
   Steps tile;
   std::vector<LongReduction> reductions;
   Steps after;
+  bool has_64_bit_rows = false;
 };
 
 struct Plan final : Derived {
   int value_count = 0;
   std::int64_t home_bytes = 0;
+  bool only_reduces = false;  // Whether the rows are only loaded, as they are stored, and reduced.
 
   Steps uniform;
   // The rest of the Program, for a tile of the map family or a tile of whole segments.

@@ -24,6 +24,7 @@ Geometry::Geometry(std::int64_t width) : width(width), slab_width(width) {
   while (stripe_rows * width < kStripeElements) stripe_rows *= 2;
   tile_rows = (kTileElements / slab_width) & -stripe_rows;
   chunk_rows = kChunkStripes * stripe_rows;
+  short_rows = stripe_rows == 1 && slabs == 1 ? chunk_rows : tile_rows;
 }
 
 Range Geometry::slab(std::int64_t index) const {
@@ -75,25 +76,24 @@ std::byte* SegmentTile::destination(const Step& step) const {
   return streams(step) ? nullptr : place_in_output(step.output, step);
 }
 
-const std::byte* SegmentTile::perform(const Step& step, std::byte* home) {
+void SegmentTile::perform(const Step& step, std::byte* home) {
   switch (step.action) {
-    case Action::load: return load(step, home);
+    case Action::load: return frame_.set_value(step.value, load(step, home));
     case Action::spread: return spread(step, home);
     case Action::reduce:
       step.reduce->segments(home, frame_.value(step.args[0]), run_, columns_.size());
-      return home;
-    case Action::accumulate: accumulate(step, home); return nullptr;
+      return frame_.set_value(step.value, home);
+    case Action::accumulate: return accumulate(step, home);
     case Action::store:
-      frame_.write(place_in_output(step.slot, step), frame_.value(step.args[0]),
-                   elements(step.level) * step.size, streams(step));
-      return nullptr;
-    default: return count(step, home);
+      return frame_.write(place_in_output(step.slot, step), frame_.value(step.args[0]),
+                          elements(step.level) * step.size, streams(step));
+    default: return frame_.set_value(step.value, count(step, home));
   }
 }
 
 // Up to three stages, each only if needed: widen a small dtype, repeat rows, and repeat a column.
 // The last one writes to `home`.
-const std::byte* SegmentTile::load(const Step& step, std::byte* home) const {
+const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   const SegmentOperand& input = launch_.inputs[step.slot];
   const std::int64_t rows = rows_of(step.level);
   if (rows == 0) return home;
@@ -116,8 +116,10 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) const {
 
   const std::int64_t width = stretches ? 1 : columns_.size();
   const std::int64_t offset = stretches ? first : first * launch_.width + columns_.begin;
-  const std::byte* from =
-      input.memory.address() + offset * size_of(launch_.program.inputs[step.slot]);
+  const int size = size_of(launch_.program.inputs[step.slot]);
+  const std::byte* from = input.memory.address() + offset * size;
+  if (input.along == Along::row && !stretches) read_ahead(step.slot, from, size);
+
   std::byte* unstretched = stretches ? frame_.spare(kOneColumn) : home;
   const CopyKernels& copies = kernels_.of_size[step.size];
   if (step.convert != nullptr) {
@@ -136,6 +138,13 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) const {
   if (!stretches) return from;
   copies.stretch(home, from, rows, columns_.size());
   return home;
+}
+
+void SegmentTile::read_ahead(int input, const std::byte* tile, int size) {
+  const std::int64_t row_bytes = launch_.width * size;
+  if (launch_.total() * row_bytes < ReadAhead::kLargeBytes) return;
+  const std::int64_t lead = geometry_.slabs == 1 ? ReadAhead::kLeadBytes : columns_.size() * size;
+  frame_.read_ahead().follow(input, tile, rows_ * row_bytes, lead);
 }
 
 // Positions, lengths or segment indices.
@@ -158,21 +167,26 @@ const std::byte* SegmentTile::count(const Step& step, std::byte* home) const {
   return home;
 }
 
-const std::byte* SegmentTile::spread(const Step& step, std::byte* home) const {
+void SegmentTile::spread(const Step& step, std::byte* home) {
   const std::byte* from = frame_.value(step.args[0]);
-  if (run_.count == 1 && rows_ == 1) return from;
+  if (run_.count == 1 && rows_ == 1) return frame_.set_value(step.value, from);
+  if (step.as_operand && columns_.size() == 1) {
+    return frame_.set_uniform(step, frame_.first_element(step.args[0], step.size));
+  }
   kernels_.of_size[step.size].spread(home, from, run_, columns_.size());
-  return home;
+  frame_.set_value(step.value, home);
 }
 
 void SegmentTile::accumulate(const Step& step, std::byte* totals) const {
   const std::byte* from = frame_.value(step.args[0]);
   const std::int64_t width = columns_.size();
-  const std::int64_t stripes = rows_ >> std::countr_zero<std::uint64_t>(geometry_.stripe_rows);
-  const std::int64_t whole = stripes * geometry_.stripe_rows;
-  step.reduce->accumulate(totals, from, stripes, geometry_.stripe_rows * width);
+  const std::int64_t stripe_rows = geometry_.stripe_rows;
+  const std::int64_t stripes = rows_ >> std::countr_zero<std::uint64_t>(stripe_rows);
+  const std::int64_t whole = stripes * stripe_rows;
+  step.reduce->accumulate(totals, from, stripes, stripe_rows * width, stripe_rows * launch_.width);
   if (whole < rows_) {
-    step.reduce->accumulate(totals, from + whole * width * step.size, 1, (rows_ - whole) * width);
+    step.reduce->accumulate(totals, from + whole * width * step.size, 1, (rows_ - whole) * width,
+                            0);
   }
 }
 

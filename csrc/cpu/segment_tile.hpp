@@ -2,7 +2,10 @@
 //
 // A tile is either a run of whole segments or consecutive rows of one long segment. Rows too wide
 // for a tile are cut into slabs of columns, and a tile is then one row of a slab. So a tile is
-// always contiguous in a batch's memory, and elementwise steps need not know about segments.
+// contiguous in a batch's memory, and elementwise steps need not know about segments.
+//
+// A Program that only reduces its inputs where they lie puts no row in a home. Its tiles may have
+// any number of rows, also in a slab.
 #pragma once
 
 #include <array>
@@ -29,6 +32,9 @@ struct Geometry {
   std::int64_t stripe_rows = 1;
   std::int64_t tile_rows;  // Also the most segments in a tile.
   std::int64_t chunk_rows;
+  // Up to this length, reducing a segment whole gives the bits that its place in a tile would. That
+  // goes beyond a tile where a stripe is one row, since rows are then combined in turn either way.
+  std::int64_t short_rows;
 };
 
 class SegmentTile {
@@ -48,16 +54,17 @@ class SegmentTile {
   // What Frame::run asks for.
   std::int64_t elements(Level level) const { return rows_of(level) * columns_.size(); }
   std::byte* destination(const Step& step) const;
-  const std::byte* perform(const Step& step, std::byte* home);
+  void perform(const Step& step, std::byte* home);
 
  private:
   std::int64_t rows_of(Level level) const { return level == Level::row ? rows_ : run_.count; }
   bool streams(const Step& step) const;
   std::byte* place_in_output(int slot, const Step& step) const;
 
-  const std::byte* load(const Step& step, std::byte* home) const;
+  const std::byte* load(const Step& step, std::byte* home);
+  void read_ahead(int input, const std::byte* tile, int size);
   const std::byte* count(const Step& step, std::byte* home) const;
-  const std::byte* spread(const Step& step, std::byte* home) const;
+  void spread(const Step& step, std::byte* home);
   void accumulate(const Step& step, std::byte* totals) const;
 
   const Kernels& kernels_ = kernels();

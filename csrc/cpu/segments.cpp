@@ -9,6 +9,7 @@
 // left to the end, when the threads share its chunks. The chunks and the merge are the same either
 // way, so the result does not depend on the threads.
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "cpu/families.hpp"
@@ -20,13 +21,34 @@ namespace {
 // A segment costs about as much as this many rows, however short it is.
 constexpr std::int64_t kRowsPerSegment = 4;
 
+// The rows of a slab that are read side by side. The hardware follows only so many streams.
+constexpr std::int64_t kSlabRows = 8;
+
 // What the threads of one launch share.
 struct Job {
   const SegmentLaunch& launch;
   const Plan& plan;
   Pool& pool;
   Geometry geometry;
+  bool in_place = reduces_in_place();
   std::int64_t huge_length = INT64_MAX;  // Segments longer than this are huge.
+
+  // Whether no row needs a home, so that nothing limits the rows in a tile.
+  bool reduces_in_place() const {
+    return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const Step& step) {
+             if (step.level != Level::row) return true;
+             return launch.inputs[step.slot].along == Along::row &&
+                    launch.inputs[step.slot].has_columns;
+           });
+  }
+
+  // Running totals carry over from tile to tile, so any whole number of stripes gives the same
+  // bits.
+  std::int64_t tile_rows_in(const LongPass& pass) const {
+    if (in_place) return geometry.slabs == 1 ? geometry.chunk_rows : kSlabRows;
+    const std::int64_t half = (geometry.tile_rows / 2) & -geometry.stripe_rows;
+    return pass.has_64_bit_rows && half > 0 ? half : geometry.tile_rows;
+  }
 
   std::int64_t tasks_for(std::int64_t rows, std::int64_t columns) const {
     return task_count(rows * columns * std::ssize(plan.whole));
@@ -63,7 +85,7 @@ void fold(const Step& reduction, std::byte* data, std::int64_t rows, std::int64_
   while (rows > 1) {
     const std::int64_t kept = divide_up(rows, 2);
     reduction.reduce->accumulate(data, data + kept * width * reduction.size, 1,
-                                 (rows - kept) * width);
+                                 (rows - kept) * width, 0);
     rows = kept;
   }
 }
@@ -128,6 +150,12 @@ class Worker {
     const std::int64_t tile_rows = job_.geometry.tile_rows;
     limit = std::min(limit, first + tile_rows);
     if (job_.plan.passes.empty()) return limit;
+    if (job_.in_place) {
+      if (launch.max_length() <= job_.geometry.short_rows) return limit;
+      std::int64_t end = first;
+      while (end < limit && length_of(launch, end) <= job_.geometry.short_rows) ++end;
+      return end;
+    }
     if (launch.segments == nullptr) {
       return std::min(limit, first + tile_rows / std::max<std::int64_t>(launch.length, 1));
     }
@@ -155,23 +183,24 @@ class Worker {
   void run_chunks(const Sweep& sweep, Range chunks) {
     const Geometry& geometry = job_.geometry;
     Frame& frame = tile_.frame();
-    tile_.set_rows(sweep.segment, {0, geometry.tile_rows});
+    const std::int64_t tile_rows = job_.tile_rows_in(sweep.pass);
+    tile_.set_rows(sweep.segment, {0, tile_rows});
     tile_.run(sweep.pass.prepare);
+    const std::array<std::int64_t, 2> stripe = {0, geometry.stripe_rows};
     for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       for (const auto& [result, totals] : sweep.pass.reductions) {
         kernels_.of_size[result.size].fill(frame.home(totals), result.reduce->identity,
                                            geometry.stripe_rows * width());
       }
       const std::int64_t end = std::min(sweep.length, (chunk + 1) * geometry.chunk_rows);
-      for (std::int64_t row = chunk * geometry.chunk_rows; row < end; row += geometry.tile_rows) {
-        tile_.set_rows(sweep.segment, {row, std::min(end, row + geometry.tile_rows)});
+      for (std::int64_t row = chunk * geometry.chunk_rows; row < end; row += tile_rows) {
+        tile_.set_rows(sweep.segment, {row, std::min(end, row + tile_rows)});
         tile_.run(sweep.pass.tile);
       }
       std::byte* partials = sweep.partials;
       for (const auto& [result, totals] : sweep.pass.reductions) {
-        const std::int64_t row_bytes = width() * result.size;
-        fold(result, frame.home(totals), geometry.stripe_rows, width());
-        kernels_.copy(partials + chunk * row_bytes, frame.home(totals), row_bytes);
+        result.reduce->segments(partials + chunk * width() * result.size, frame.home(totals),
+                                {stripe.data(), 1}, width());
         partials += partials_bytes(sweep.chunks);
       }
     }

@@ -2,7 +2,7 @@
 //
 // Those that fill a tile segment by segment store whole vectors and let them overrun: the next
 // segment overwrites the excess, and the last one's lands in the slack behind the tile. So a short
-// segment costs two stores, with no mask and no branch on its length.
+// segment costs three stores, with no mask and no branch on its length.
 #include "cpu/kernels/table.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -66,16 +66,16 @@ SERRATE_INLINE void fill(std::byte* to, uint64_t element, int64_t count) {
   store(as<T>(to) + count - kLanes<T>, v);
 }
 
-// Writes `count` elements, and overruns. Each vector is the one before it plus `step`.
+// Overruns. A store that spans two lines costs two, so all but the first are aligned.
 template <class T>
-SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, T step = 0) {
-  int64_t done = 0;
+SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count) {
+  store(to, v);
+  T* at = to + kLanes<T> - reinterpret_cast<uintptr_t>(to) % kVectorBytes / sizeof(T);
   do {
-    store(to + done, v);
-    store(to + done + kLanes<T>, v + step);
-    v += 2 * step;
-    done += 2 * kLanes<T>;
-  } while (done < count);
+    store(at, v);
+    store(at + kLanes<T>, v);
+    at += 2 * kLanes<T>;
+  } while (at < to + count);
 }
 
 template <class T>
@@ -108,10 +108,17 @@ void stretch(std::byte* to, const std::byte* from, int64_t rows, int64_t width) 
 }
 
 void positions(std::byte* to, Run run, int64_t first) {
-  const Vec<int64_t> start = lane_indices<int64_t>() + first;
+  constexpr int64_t kStep = kLanes<int64_t>;
   for (int64_t i = 0; i < run.count; ++i) {
-    int64_t* segment = as<int64_t>(to) + (run.offsets[i] - run.offsets[0]);
-    fill_roughly<int64_t>(segment, start, run.offsets[i + 1] - run.offsets[i], kLanes<int64_t>);
+    int64_t* at = as<int64_t>(to) + (run.offsets[i] - run.offsets[0]);
+    const int64_t* end = as<int64_t>(to) + (run.offsets[i + 1] - run.offsets[0]);
+    Vec<int64_t> numbers = lane_indices<int64_t>() + first;
+    do {
+      store(at, numbers);
+      store(at + kStep, numbers + kStep);
+      numbers += 2 * kStep;
+      at += 2 * kStep;
+    } while (at < end);
   }
 }
 

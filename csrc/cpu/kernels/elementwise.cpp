@@ -19,22 +19,23 @@ struct Signature {
   using Result = std::conditional_t<kGivesTruth, int32_t, T>;
   static constexpr int kArity = kArgs;
 
+  // Reads the vector at element `block + i`. A uniform operand is long enough for any i in a block.
   template <class U>
-  SERRATE_INLINE static VecN<U, kLanes<T>> read(Operand operand, int64_t i) {
-    return load<U, kLanes<T>>(as<U>(operand.data) + (i & operand.mask));
+  SERRATE_INLINE static VecN<U, kLanes<T>> read(Operand operand, int64_t block, int64_t i) {
+    return load<U, kLanes<T>>(as<U>(operand.data) + (block & operand.mask) + i);
   }
 
-  // Applies `function` to the vectors that start at element i.
-  SERRATE_INLINE static auto call(auto function, Operand a, Operand b, Operand c, int64_t i) {
+  SERRATE_INLINE static auto call(auto function, const Operand* args, int64_t block, int64_t i) {
+    const auto first = read<First>(args[0], block, i);
     if constexpr (kTakesTruth) {
-      const auto truth = convert_lanes<Lane<Mask<Vec<T>>>>(-read<int32_t>(a, i));
-      return function(truth, read<T>(b, i), read<T>(c, i));
+      return function(-convert_lanes<Lane<Mask<Vec<T>>>>(first), read<T>(args[1], block, i),
+                      read<T>(args[2], block, i));
     } else if constexpr (kArity == 3) {
-      return function(read<T>(a, i), read<T>(b, i), read<T>(c, i));
+      return function(first, read<T>(args[1], block, i), read<T>(args[2], block, i));
     } else if constexpr (kArity == 2) {
-      return function(read<T>(a, i), read<T>(b, i));
+      return function(first, read<T>(args[1], block, i));
     } else {
-      return function(read<T>(a, i));
+      return function(first);
     }
   }
 
@@ -68,28 +69,43 @@ template <class Shape>
   store_partial(as<Result>(to) + done, load(as<Result>(result)), count - done);
 }
 
-template <class Shape, class Function>
-void apply(std::byte* to, const Operand* args, int64_t count) {
-  constexpr int64_t kStep = kLanes<typename Shape::Type>;
-  const Operand a = args[0];
-  const Operand b = args[1 % Shape::kArity];
-  const Operand c = args[2 % Shape::kArity];
-  const int64_t whole = count & -kStep;
-  for (int64_t i = 0; i < whole; i += kStep) {
-    Shape::write(to, i, Shape::call(Function{}, a, b, c, i));
-  }
-  if (whole < count) apply_to_rest<Shape>(apply<Shape, Function>, to, args, whole, count);
+// Whether an op is so cheap that its loop is worth unrolling: its expression calls no function.
+consteval bool is_light(Op op) {
+  return info(op).float_expression.find('(') == std::string_view::npos;
 }
 
-template <int kArity, Rule kRule, class Function>
-void install_op(ApplyKernel* by_type, Function /*function*/) {
-  for_compute_types([by_type]<class T>(T /*type*/) {
+template <class Shape, class Function, bool kLight>
+void apply(std::byte* to, const Operand* given, int64_t count) {
+  constexpr int64_t kStep = kLanes<typename Shape::Type>;
+  constexpr int64_t kBlock = 4 * kStep;
+  static_assert(kBlock <= kUniformElements);
+  // Copies, which the compiler can tell that no store changes.
+  const Operand args[] = {given[0], given[1 % Shape::kArity], given[2 % Shape::kArity]};
+  int64_t done = 0;
+  if constexpr (kLight) {
+    for (; done + kBlock <= count; done += kBlock) {
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < kBlock; i += kStep) {
+        Shape::write(to, done + i, Shape::call(Function{}, args, done, i));
+      }
+    }
+  }
+  for (; done + kStep <= count; done += kStep) {
+    Shape::write(to, done, Shape::call(Function{}, args, done, 0));
+  }
+  if (done < count) apply_to_rest<Shape>(apply<Shape, Function, kLight>, to, given, done, count);
+}
+
+template <Op kOp, class Function>
+void install_op(Kernels& kernels, Function /*function*/) {
+  for_compute_types([&kernels]<class T>(T /*type*/) {
     using V = Vec<T>;
-    constexpr bool kSelects = kRule == Rule::selection;
-    constexpr bool kGivesTruth = gives_bool(kRule);
+    constexpr OpInfo kInfo = info(kOp);
+    constexpr bool kSelects = kInfo.rule == Rule::selection;
     if constexpr (std::is_invocable_v<Function, V> || std::is_invocable_v<Function, V, V> ||
                   std::is_invocable_v<Function, std::conditional_t<kSelects, Mask<V>, V>, V, V>) {
-      by_type[kIndexOf<T>] = apply<Signature<T, kArity, kSelects, kGivesTruth>, Function>;
+      using Shape = Signature<T, kInfo.arity, kSelects, gives_bool(kInfo.rule)>;
+      kernels.apply[static_cast<int>(kOp)][kIndexOf<T>] = apply<Shape, Function, is_light(kOp)>;
     }
   });
 }
@@ -111,12 +127,11 @@ void install_small_dtypes(Kernels& kernels) {
 }  // namespace
 
 void install_elementwise(Kernels& kernels) {
-#define SERRATE_OP(name, arity, rule, ...)                                                         \
-  install_op<arity, Rule::rule>(kernels.apply[static_cast<int>(Op::name)],                         \
-                                [](auto... x)                                                      \
-                                    __attribute__((always_inline)) -> decltype(simd::name(x...)) { \
-                                      return simd::name(x...);                                     \
-                                    });
+#define SERRATE_OP(name, ...)                                                               \
+  install_op<Op::name>(                                                                     \
+      kernels, [](auto... x) __attribute__((always_inline)) -> decltype(simd::name(x...)) { \
+        return simd::name(x...);                                                            \
+      });
 #include "serrate/elementwise.def"
 
   install_small_dtypes<Bool, int8_t, uint8_t, int16_t, uint16_t, Float16, BFloat16>(kernels);

@@ -68,8 +68,16 @@ struct Reduction {
   // Combines a segment of width 1 into the lanes of one vector.
   SERRATE_INLINE static V into_lanes(const T* from, int64_t length, const T* end) {
     if (length <= 2 * kStep) [[likely]] {
+#if defined(__AVX512F__)
+      // One mask for both halves takes half the instructions of two.
+      const uint32_t words = _bzhi_u32(~0U, length * sizeof(T) / 4);
+      const auto identity = bit_cast<__m512i>(splat(kIdentity));
+      return combine(bit_cast<V>(_mm512_mask_loadu_epi32(identity, words, from)),
+                     bit_cast<V>(_mm512_mask_loadu_epi32(identity, words >> 16, from + kStep)));
+#else
       const int64_t head = smaller(length, kStep);
       return combine(first_of(from, head, end), first_of(from + head, length - head, end));
+#endif
     }
     const int64_t whole = length & -kStep;
     const V total = interleaved(from, whole / kStep, kStep, [](const T* at) { return load(at); });
@@ -114,7 +122,7 @@ struct Reduction {
   // from `column` on. Starts from what `to` holds if kResume. Returns the next column.
   template <int kVectors, bool kResume>
   SERRATE_INLINE static int64_t down_columns(T* to, const T* from, int64_t rows, int64_t width,
-                                             int64_t column) {
+                                             int64_t stride, int64_t column) {
     for (; column + kVectors * kStep <= width; column += kVectors * kStep) {
       V totals[kVectors];
 #pragma GCC unroll 8
@@ -122,7 +130,7 @@ struct Reduction {
         totals[i] = kResume ? load(to + column + i * kStep) : splat(kIdentity);
       }
       for (int64_t row = 0; row < rows; ++row) {
-        const T* at = from + row * width + column;
+        const T* at = from + row * stride + column;
 #pragma GCC unroll 8
         for (int i = 0; i < kVectors; ++i) totals[i] = combine(totals[i], load(at + i * kStep));
       }
@@ -133,15 +141,16 @@ struct Reduction {
   }
 
   template <bool kResume>
-  SERRATE_INLINE static void of_wide_rows(T* to, const T* from, int64_t rows, int64_t width) {
-    int64_t column = down_columns<2 * kChains, kResume>(to, from, rows, width, 0);
-    column = down_columns<kChains, kResume>(to, from, rows, width, column);
-    column = down_columns<1, kResume>(to, from, rows, width, column);
+  SERRATE_INLINE static void of_wide_rows(T* to, const T* from, int64_t rows, int64_t width,
+                                          int64_t stride) {
+    int64_t column = down_columns<2 * kChains, kResume>(to, from, rows, width, stride, 0);
+    column = down_columns<kChains, kResume>(to, from, rows, width, stride, column);
+    column = down_columns<1, kResume>(to, from, rows, width, stride, column);
     const int64_t lanes = width - column;
     if (lanes == 0) return;
     V total = kResume ? load_partial(to + column, lanes) : splat(kIdentity);
     for (int64_t row = 0; row < rows; ++row) {
-      total = combine(total, load_partial(from + row * width + column, lanes));
+      total = combine(total, load_partial(from + row * stride + column, lanes));
     }
     store_partial(to + column, total, lanes);
   }
@@ -154,13 +163,14 @@ struct Reduction {
       if (width < kWideRow) {
         of_narrow_rows(as<T>(to) + i * width, first, rows, width);
       } else {
-        of_wide_rows<false>(as<T>(to) + i * width, first, rows, width);
+        of_wide_rows<false>(as<T>(to) + i * width, first, rows, width, width);
       }
     }
   }
 
-  static void accumulate(std::byte* totals, const std::byte* from, int64_t rows, int64_t width) {
-    of_wide_rows<true>(as<T>(totals), as<T>(from), rows, width);
+  static void accumulate(std::byte* totals, const std::byte* from, int64_t rows, int64_t width,
+                         int64_t stride) {
+    of_wide_rows<true>(as<T>(totals), as<T>(from), rows, width, stride);
   }
 };
 
