@@ -36,6 +36,7 @@ struct Operand {
 struct Run {
   const std::int64_t* offsets;
   std::int64_t count;
+  std::int64_t max_length = INT64_MAX;  // A bound, which lets a kernel take a shorter way.
 };
 
 // In elements.

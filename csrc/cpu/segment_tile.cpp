@@ -41,14 +41,14 @@ void SegmentTile::set_segments(Range segments) {
   rows_ = start_of(launch_, segments.end) - first_row_;
   if (launch_.segments != nullptr) {
     const auto* offsets = static_cast<const std::int64_t*>(launch_.segments->offsets->data);
-    run_ = {offsets + segments.begin, segments.size()};
+    run_ = {offsets + segments.begin, segments.size(), launch_.max_length()};
     return;
   }
   auto* offsets = reinterpret_cast<std::int64_t*>(frame_.spare(kEqualOffsets));
   for (; equal_offsets_made_ <= segments.size(); ++equal_offsets_made_) {
     offsets[equal_offsets_made_] = equal_offsets_made_ * launch_.length;
   }
-  run_ = {offsets, segments.size()};
+  run_ = {offsets, segments.size(), launch_.length};
 }
 
 void SegmentTile::set_rows(std::int64_t segment, Range positions) {

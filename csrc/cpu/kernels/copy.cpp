@@ -66,10 +66,12 @@ SERRATE_INLINE void fill(std::byte* to, uint64_t element, int64_t count) {
   store(as<T>(to) + count - kLanes<T>, v);
 }
 
-// Overruns. A store that spans two lines costs two, so all but the first are aligned.
+// Overruns. A store that spans two lines costs two, so all but the first are aligned. `max_count`
+// is the same from call to call, so a branch on it is predictable.
 template <class T>
-SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count) {
+SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, int64_t max_count) {
   store(to, v);
+  if (max_count <= kLanes<T>) return;
   T* at = to + kLanes<T> - reinterpret_cast<uintptr_t>(to) % kVectorBytes / sizeof(T);
   do {
     store(at, v);
@@ -85,7 +87,7 @@ void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t w
   if (width == 1) {
     for (int64_t i = 0; i < run.count; ++i) {
       const int64_t length = run.offsets[i + 1] - run.offsets[i];
-      fill_roughly(to, splat(element_at(from + i)), length);
+      fill_roughly(to, splat(element_at(from + i)), length, run.max_length);
       to += length;
     }
     return;
@@ -103,7 +105,7 @@ void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t w
 template <class T>
 void stretch(std::byte* to, const std::byte* from, int64_t rows, int64_t width) {
   for (int64_t row = 0; row < rows; ++row) {
-    fill_roughly(as<T>(to) + row * width, splat(element_at(as<T>(from) + row)), width);
+    fill_roughly(as<T>(to) + row * width, splat(element_at(as<T>(from) + row)), width, width);
   }
 }
 

@@ -96,10 +96,35 @@ struct Reduction {
     }
   }
 
+  // Segments that all have kLength rows lie in memory as they would part of the way down the tree,
+  // less lanes that hold the identity. Reduces whole vectors of them, and returns how many
+  // segments.
+  template <int kLength = 1>
+  static int64_t of_equal_lengths(T* to, const T* from, int64_t count, int64_t length) {
+    if constexpr (kLength <= 4 && kLength < kStep) {
+      if (length != kLength) return of_equal_lengths<2 * kLength>(to, from, count, length);
+      int64_t done = 0;
+      for (; done + kStep <= count; done += kStep) {
+        V vectors[kLength];
+#pragma GCC unroll 4
+        for (int i = 0; i < kLength; ++i) vectors[i] = load(from + done * kLength + i * kStep);
+        store(to + done, combine(splat(kIdentity), tree<kLength>(vectors)));
+      }
+      return done;
+    }
+    return 0;
+  }
+
   static void of_single_column(T* to, const T* from, Run run) {
-    const T* end = from + (run.offsets[run.count] - run.offsets[0]);
+    const int64_t rows = run.offsets[run.count] - run.offsets[0];
+    const T* end = from + rows;
+    int64_t first = 0;
+    if (run.max_length <= kStep && rows == run.count * run.max_length) {
+      first = of_equal_lengths(to, from, run.count, run.max_length);
+      from += first * run.max_length;
+    }
     V vectors[kStep] = {};
-    for (int64_t first = 0; first < run.count; first += kStep) {
+    for (; first < run.count; first += kStep) {
       const int64_t count = smaller(run.count - first, kStep);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t length = run.offsets[first + i + 1] - run.offsets[first + i];
