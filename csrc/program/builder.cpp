@@ -175,6 +175,12 @@ Term ProgramBuilder::reduce(Op op, Term value) {
 }
 
 void ProgramBuilder::store(Term value, Level level) {
+  // A store rounds and wraps by itself, but only from the dtype's own compute type.
+  const Instruction& step = instructions_[value.instruction];
+  if (step.kind == Kind::narrow && step.storage == value.dtype &&
+      instructions_[step.args[0]].type == step.type) {
+    value.instruction = step.args[0];
+  }
   stores_.push_back({value.instruction, value.dtype, level});
 }
 

@@ -15,7 +15,7 @@ namespace serrate::detail {
 // The map family: an elementwise Program over strided, broadcast operands.
 
 struct MapOperand {
-  Memory memory;                          // The element at index (0, ..., 0).
+  Memory memory;                         // The element at index (0, ..., 0).
   SmallVector<std::int64_t, 4> strides;  // In elements. An input's may be 0; any may be negative.
 };
 

@@ -39,6 +39,10 @@ class SERRATE_API MemoryError : public Error {
 class SERRATE_API BufferError : public Error {
   using Error::Error;
 };
+/// An axis is out of range. As in NumPy, Python can catch it as an IndexError too.
+class SERRATE_API AxisError : public ValueError {
+  using ValueError::ValueError;
+};
 /// An op was given operands on two devices.
 class SERRATE_API DeviceMismatchError : public ValueError {
   using ValueError::ValueError;

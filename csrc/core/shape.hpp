@@ -1,0 +1,51 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "core/small_vector.hpp"
+#include "serrate/array.hpp"
+
+namespace serrate::detail {
+
+using Dims = SmallVector<std::int64_t, 6>;
+
+// While tracing, a size that depends on data. Checks let it pass, and run again once it is known.
+inline constexpr std::int64_t kUnknown = -2;
+
+// One bit per axis.
+using AxisSet = std::int64_t;
+inline constexpr AxisSet kBatchAxis = 1;
+inline constexpr AxisSet kRaggedAxis = 2;
+
+constexpr AxisSet only(std::int64_t axis) { return AxisSet{1} << axis; }
+constexpr AxisSet first_axes(std::int64_t count) { return only(count) - 1; }
+constexpr bool has(AxisSet axes, std::int64_t axis) { return (axes & only(axis)) != 0; }
+
+constexpr bool differ(std::int64_t a, std::int64_t b) {
+  return a != b && a != kUnknown && b != kUnknown;
+}
+
+// As Python prints a shape: "(2, None, 3)".
+std::string format_shape(std::span<const std::int64_t> shape);
+std::string format_axes(AxisSet axes);
+
+// A user's shape, after refusing negative sizes, too high a rank and too many elements.
+Dims checked_shape(std::string_view op, const Shape& shape);
+void check_rank(std::string_view op, std::int64_t rank);
+// kUnknown if any size is. Throws ValueError if the product overflows.
+std::int64_t product(std::span<const std::int64_t> sizes);
+
+// Row-major strides. A ragged shape's batch axis gets 0: its rows are numbered through the batch.
+Dims row_major(const Dims& shape);
+
+int checked_axis(std::string_view op, std::int64_t axis, std::int64_t rank);
+AxisSet checked_axes(std::string_view op, const Shape& axes, std::int64_t rank);
+
+// The shape with these axes set to 1, and with them removed.
+Dims kept(Dims shape, AxisSet axes);
+Dims squeezed(const Dims& shape, AxisSet axes);
+
+}  // namespace serrate::detail

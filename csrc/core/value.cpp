@@ -1,0 +1,69 @@
+#include "core/value.hpp"
+
+#include "core/message.hpp"
+
+namespace serrate::detail {
+
+const ValuePtr& value_of(const Handle& handle) {
+  if (!handle.value_) {
+    fail<ValueError>("this array was consumed by a move: use the array that move_to returned.");
+  }
+  return handle.value_;
+}
+
+Device Handle::device() const { return value_of(*this)->device; }
+
+Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments) {
+  Value value{.form = segments ? Form::ragged : Form::tensor, .dtype = dtype, .device = device};
+  value.strides = row_major(shape);
+  value.shape = std::move(shape);
+  value.segments = std::move(segments);
+  return value;
+}
+
+Value spec_like(const Value& like, DType dtype) {
+  return spec(like.shape, dtype, like.device, like.segments);
+}
+
+Value segments_value(SegmentTablePtr table) {
+  Value value = spec({table->count, kRagged}, DType::int64, table->device);
+  value.form = Form::segments;
+  value.segments = std::move(table);
+  return value;
+}
+
+Value flat(Value value) {
+  if (!value.is_ragged()) return value;
+  value.form = Form::tensor;
+  value.shape.erase(0);
+  value.strides.erase(0);
+  value.shape[0] = value.segments->total;
+  value.segments = nullptr;
+  return value;
+}
+
+std::int64_t element_count(const Value& value) {
+  return product(value.is_ragged() ? flat(value).shape : value.shape);
+}
+
+bool is_row_major(const Value& value) {
+  if (value.is_ragged()) return is_row_major(flat(value));
+  const Dims wanted = row_major(value.shape);
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    if (value.shape[axis] != 1 && value.strides[axis] != wanted[axis]) {
+      return element_count(value) == 0;
+    }
+  }
+  return true;
+}
+
+std::pair<std::int64_t, std::int64_t> reach(const Dims& shape, const Dims& strides) {
+  std::int64_t lowest = 0;
+  std::int64_t highest = 0;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    (strides[axis] < 0 ? lowest : highest) += (shape[axis] - 1) * strides[axis];
+  }
+  return {lowest, highest};
+}
+
+}  // namespace serrate::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <utility>
+
+#include "core/buffer.hpp"
+#include "core/segment_table.hpp"
+#include "core/shape.hpp"
+#include "serrate/array.hpp"
+
+namespace serrate::detail {
+
+enum class Form : std::uint8_t { tensor, ragged, segments, scalar };
+
+enum class Access : std::uint8_t {
+  writable,
+  read_only,
+  sealed,  // Read-only, and exported only as a copy: a write would undo a Segments' validation.
+};
+
+// Anything that an op takes or gives. One with no buffer is a spec: it describes a result that has
+// not been computed.
+struct Value {
+  Form form = Form::tensor;
+  DType dtype = DType::float32;
+  Access access = Access::writable;
+  Device device;
+  Dims shape;    // (B, kRagged, ...) for a ragged value, and (B, kRagged) for segments.
+  Dims strides;  // In elements. A ragged value's are (0, stride of a row, ...).
+  BufferPtr buffer;
+  std::int64_t offset = 0;  // In elements.
+  SegmentTablePtr segments;
+
+  std::uint64_t bits = 0;  // A scalar's value, in its compute type.
+  bool integral = false;   // Whether a scalar was given as an integer or a bool.
+
+  std::uint64_t trace = 0;  // If it is not 0, this is a stand-in for `node` of that trace.
+  int node = 0;
+
+  int rank() const { return static_cast<int>(shape.size()); }
+  bool is_ragged() const { return form == Form::ragged; }
+  Memory memory() const { return {buffer.get(), offset * size_of(dtype)}; }
+};
+
+inline ValuePtr share(Value value) { return std::make_shared<const Value>(std::move(value)); }
+
+// A row-major spec. It is ragged if it has segments.
+SERRATE_API Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments = nullptr);
+// A row-major spec with the shape, device and segments of `like`.
+Value spec_like(const Value& like, DType dtype);
+Value segments_value(SegmentTablePtr table);
+
+// A ragged value's rows as one dense value, and any other value as it is.
+Value flat(Value value);
+std::int64_t element_count(const Value& value);
+bool is_row_major(const Value& value);
+
+// The lowest and highest element that strides reach, counted from the first. The shape isn't empty.
+std::pair<std::int64_t, std::int64_t> reach(const Dims& shape, const Dims& strides);
+
+}  // namespace serrate::detail

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "serrate/device.hpp"
+#include "serrate/dtype.hpp"
+#include "serrate/export.hpp"
+#include "serrate/scalar.hpp"
+
+namespace serrate {
+
+using Shape = std::vector<std::int64_t>;
+
+/// Stands for the ragged axis in a shape.
+inline constexpr std::int64_t kRagged = -1;
+inline constexpr int kMaxRank = 32;
+
+namespace detail {
+
+struct Value;
+using ValuePtr = std::shared_ptr<const Value>;
+
+// A shared reference to a value. Copying one copies no data.
+class SERRATE_API Handle {
+ public:
+  explicit Handle(ValuePtr value) : value_(std::move(value)) {}
+  // Throws ValueError if the handle has been moved from.
+  friend SERRATE_API const ValuePtr& value_of(const Handle& handle);
+
+  Device device() const;
+
+ private:
+  ValuePtr value_;
+};
+
+SERRATE_API const ValuePtr& value_of(const Handle& handle);
+
+}  // namespace detail
+
+/// A Tensor or a Ragged. Ops take and give this, and it converts to whichever it holds.
+class SERRATE_API Array : public detail::Handle {
+ public:
+  using Handle::Handle;
+
+  bool is_ragged() const;
+  DType dtype() const;
+  int ndim() const;
+  /// The size of one axis, or kRagged. Under `fuse`, reading a size ties the trace to it.
+  std::int64_t size(int axis) const;
+  Shape shape() const;
+
+  /// This array on `device`: a copy, or itself if it is there already.
+  Array to(Device device) const;
+
+  /// The only element, converted to T.
+  template <class T>
+  T item() const {
+    T value{};
+    read(&value, 1, dtype_of<T>());
+    return value;
+  }
+  /// All elements in row-major order, converted to T, from any device.
+  template <class T>
+    requires(!std::is_same_v<T, bool>)
+  std::vector<T> to_vector() const {
+    std::vector<T> values(element_count());
+    read(values.data(), element_count(), dtype_of<T>());
+    return values;
+  }
+  std::int64_t element_count() const;
+
+ private:
+  void read(void* to, std::int64_t count, DType dtype) const;
+};
+
+/// A strided dense array on one device.
+class SERRATE_API Tensor : public Array {
+ public:
+  /// Throws TypeError for a Ragged.
+  Tensor(Array array);  // NOLINT(*-explicit-*)
+};
+
+/// The validated, immutable lengths of a batch's segments.
+class SERRATE_API Segments : public detail::Handle {
+ public:
+  using Handle::Handle;
+
+  static Segments from_lengths(const Tensor& lengths);
+  static Segments from_lengths(const std::vector<std::int64_t>& lengths);
+  static Segments from_offsets(const Tensor& offsets);
+  static Segments from_offsets(const std::vector<std::int64_t>& offsets);
+
+  /// The number of segments.
+  std::int64_t size() const;
+  /// The number of rows.
+  std::int64_t total() const;
+  std::int64_t max_length() const;
+  Tensor offsets() const;
+  Tensor lengths() const;
+  Segments to(Device device) const;
+
+  /// Compares lengths, on whichever devices they are.
+  bool operator==(const Segments& other) const;
+};
+
+/// A batch of variable-length segments, with shape (B, kRagged, trailing...).
+class SERRATE_API Ragged : public Array {
+ public:
+  /// Throws TypeError for a Tensor.
+  Ragged(Array array);  // NOLINT(*-explicit-*)
+  /// Shares `values`, of shape (total, trailing...). The segments follow it to its device.
+  Ragged(const Tensor& values, const Segments& segments);
+
+  Tensor values() const;
+  Segments segments() const;
+  Ragged with_values(const Tensor& values) const;
+
+  /// A view of one segment. Negative indices count from the end.
+  Tensor operator[](std::int64_t index) const;
+  /// `count` consecutive batches with near-equal numbers of rows.
+  std::vector<Ragged> split(std::int64_t count) const;
+};
+
+/// What an elementwise op takes: an array or a number.
+class Operand {
+ public:
+  Operand(Array array) : content_(std::move(array)) {}  // NOLINT(*-explicit-*)
+  Operand(Scalar scalar) : content_(scalar) {}          // NOLINT(*-explicit-*)
+  template <class T>
+    requires std::is_arithmetic_v<T>
+  Operand(T number) : content_(Scalar(number)) {}  // NOLINT(*-explicit-*)
+
+  /// Null if it is the other kind.
+  const Array* array() const { return std::get_if<Array>(&content_); }
+  const Scalar* scalar() const { return std::get_if<Scalar>(&content_); }
+
+ private:
+  std::variant<Array, Scalar> content_;
+};
+
+}  // namespace serrate
