@@ -1,0 +1,49 @@
+#include <map>
+
+#include "graph/recipe.hpp"
+#include "graph/trace.hpp"
+
+namespace serrate::detail {
+namespace {
+
+constexpr std::size_t kMaxEagerRecipes = 2048;
+
+// An eager op is the recipe of one call, so eager and fused code share one path.
+RecipePtr eager_recipe(const Call& call) {
+  const auto before = [](const Signature& a, const Signature& b) {
+    return std::ranges::lexicographical_compare(a, b);
+  };
+  // One per thread, so that a call takes no lock.
+  thread_local std::map<Signature, RecipePtr, decltype(before)> recipes;
+
+  Signature key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs)};
+  for (const std::int64_t attr : call.attrs) key.push_back(attr);
+  append_signature(key, call.inputs);
+  if (const auto found = recipes.find(key); found != recipes.end()) return found->second;
+
+  RecipePtr recipe = make_recipe(
+      [&call](const Values& inputs) {
+        return Values{apply(call.op, {inputs.begin(), inputs.end()}, call.attrs)};
+      },
+      call.inputs);
+  if (recipes.size() >= kMaxEagerRecipes) recipes.clear();
+  return recipes[key] = std::move(recipe);
+}
+
+}  // namespace
+
+ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
+  const Call call{op, inputs, attrs};
+  if (Tracer* tracer = Tracer::active()) return tracer->record(call);
+  for (const ValuePtr& input : inputs) check_real(label_of(op, attrs), *input);
+
+  if (is_fusible(op.role) || op.role == Role::composite) {
+    // Composites read no sizes, so the recipe has no guards.
+    return replay(*eager_recipe(call), inputs).value()[0];  // NOLINT(*-unchecked-optional-access)
+  }
+  Value result = op.infer(call);
+  if (op.run != nullptr) op.run(call, result);
+  return share(std::move(result));
+}
+
+}  // namespace serrate::detail

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "graph/recipe.hpp"
+
+namespace serrate::detail {
+
+// Runs a step's Program. `values` has real loads and inferred members; the stored members become
+// real.
+void launch(const Step& step, Values& values);
+
+}  // namespace serrate::detail

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "graph/primitive.hpp"
+
+namespace serrate::detail {
+
+// Which size of a value is meant: an axis, or one of these.
+inline constexpr int kTotal = -1;
+inline constexpr int kMaxLength = -2;
+
+std::int64_t size_at(const Value& value, int which);
+
+// A size that the traced function read. The trace holds only while it stays the same.
+struct Guard {
+  int which;
+  std::int64_t size;
+};
+
+// Nodes hold no sizes: replay infers them again.
+struct Node {
+  const Primitive* op = nullptr;  // Null for an argument or a constant.
+  Attrs attrs;
+  SmallVector<int, 4> inputs;  // Earlier nodes.
+  ValuePtr constant;
+  std::vector<Guard> guards;
+  std::shared_ptr<const std::string> scope;  // Where it was recorded, for error messages.
+};
+
+struct Graph {
+  std::vector<Node> nodes;  // The arguments come first.
+  int argument_count = 0;
+  std::vector<int> outputs;
+  // Each node's spec when it was recorded. They guide fusion, and are dropped after it.
+  std::vector<ValuePtr> examples;
+};
+
+Inputs inputs_of(const Node& node, const std::vector<ValuePtr>& values);
+
+// The passes, in the order they run.
+
+// Writes each composite in primitives. Its own node stays, unused, so that replay still checks its
+// inputs and names it in errors.
+Graph lower(const Graph& graph);
+// Points users of a repeated node at its first copy.
+void share_common_nodes(Graph& graph);
+// Which nodes the outputs depend on.
+std::vector<bool> live_nodes(const Graph& graph);
+
+}  // namespace serrate::detail

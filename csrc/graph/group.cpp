@@ -1,0 +1,290 @@
+// The fuser. It visits nodes in graph order, starts a group with each, and merges that group with
+// those of its inputs, and of other readers of its inputs, wherever one Program can hold both.
+//
+// Every group has a place, and runs after all groups with lower places. A merge keeps that order
+// valid by moving the earlier group down to the later one's place if none of its users lies
+// between, or the later one up if none of its inputs does. So no cycle can form.
+#include "graph/group.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "core/message.hpp"
+
+namespace serrate::detail {
+namespace {
+
+constexpr std::size_t kMaxMembers = 128;  // Bounds the time that a GPU compiler takes.
+constexpr std::size_t kMaxSiblings = 8;   // Recent readers of an input that a node tries to join.
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph)
+      : graph_(graph),
+        live_(live_nodes(graph)),
+        users_(graph.nodes.size()),
+        is_output_(graph.nodes.size()),
+        domain_class_(graph.nodes.size()),
+        place_(graph.nodes.size(), -1),
+        groups_(graph.nodes.size()) {
+    for (const int output : graph.outputs) is_output_[output] = true;
+    std::iota(domain_class_.begin(), domain_class_.end(), 0);
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      if (live_[node]) link(node);
+    }
+  }
+
+  std::vector<Group> run() {
+    for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+      if (live_[node] && graph_.nodes[node].op != nullptr) visit(node);
+    }
+    for (int place = 0; place < std::ssize(groups_); ++place) {
+      groups_[place].stored = stored_members(groups_[place], place, place);
+      groups_[place].stop = why_it_stops(place);
+    }
+    std::erase_if(groups_, [](const Group& group) { return group.members.empty(); });
+    return std::move(groups_);
+  }
+
+ private:
+  const Dims& shape(int node) const { return graph_.examples[node]->shape; }
+  Role role(int node) const { return graph_.nodes[node].op->role; }
+
+  // The inputs whose elements a node reads.
+  SmallVector<int, 4> data_inputs(int node) const {
+    SmallVector<int, 4> inputs = graph_.nodes[node].inputs;
+    const int skipped = graph_.nodes[node].op->shape_only;
+    if (skipped >= 0) inputs.erase(skipped);
+    return inputs;
+  }
+
+  // Equal example shapes may be chance. Nodes of one class have equal shapes at every replay.
+  int class_of(int node) {
+    while (domain_class_[node] != node) {
+      node = domain_class_[node] = domain_class_[domain_class_[node]];
+    }
+    return node;
+  }
+
+  void link(int node) {
+    for (const int input : graph_.nodes[node].inputs) {
+      users_[input].push_back(node);
+      const bool keeps_shape = role(node) == Role::pointwise || role(node) == Role::sweep;
+      if (keeps_shape && graph_.examples[input]->form != Form::scalar &&
+          shape(input) == shape(node)) {
+        domain_class_[class_of(node)] = class_of(input);
+      }
+    }
+  }
+
+  void visit(int node) {
+    const Node& added = graph_.nodes[node];
+    Group& group = groups_[node];
+    place_[node] = node;
+    group.members = {{node}};
+    if (role(node) == Role::relabel) return absorb_relabel(node);
+    if (!is_fusible(role(node))) return;
+
+    group.domain = node;
+    if (role(node) != Role::pointwise) {
+      group.domain = added.inputs[0];
+      group.axes = added.attrs[0];
+      if (role(node) == Role::reduction) group.members[0].extent = Extent::kept;
+    }
+    for (const int other : partners(node)) {
+      if (place_[other] != place_[node]) try_merge(place_[other], place_[node]);
+    }
+  }
+
+  // The nodes whose groups `node` should join: its inputs, latest first, then their other readers.
+  std::vector<int> partners(int node) const {
+    const auto& inputs = graph_.nodes[node].inputs;
+    std::vector<int> found(inputs.begin(), inputs.end());
+    std::ranges::sort(found, [this](int a, int b) { return place_[a] > place_[b]; });
+    for (const int input : data_inputs(node)) {
+      if (shape(input) != shape(groups_[node].domain)) continue;
+      const auto end = std::ranges::lower_bound(users_[input], node);
+      const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users_[input].begin());
+      found.insert(found.end(), end - count, end);
+    }
+    std::erase_if(found, [this](int other) {
+      return place_[other] < 0 || groups_[place_[other]].domain < 0;
+    });
+    return found;
+  }
+
+  // The reduced extent that has this node's shape in a group, if any.
+  std::optional<Extent> reduced_extent(const Group& group, int node) const {
+    if (!group.axes) return {};
+    for (const Extent extent : {Extent::kept, Extent::squeezed}) {
+      if (shape(node) == shape_at(extent, shape(group.domain), *group.axes)) return extent;
+    }
+    return {};
+  }
+
+  void absorb_relabel(int node) {
+    const int place = place_[graph_.nodes[node].inputs[0]];
+    if (place < 0) return;
+    if (const auto extent = reduced_extent(groups_[place], node)) {
+      commit(joined(groups_[place], groups_[node], extent), place, node);
+    }
+  }
+
+  // `host` with the members of `guest`, which take `extent` if one is given.
+  static Group joined(Group host, const Group& guest, std::optional<Extent> extent) {
+    for (const Member member : guest.members) {
+      host.members.push_back({member.node, extent.value_or(member.extent)});
+    }
+    std::ranges::sort(host.members, {}, &Member::node);
+    if (!host.axes) host.axes = guest.axes;
+    return host;
+  }
+
+  void try_merge(int a, int b) {
+    if (groups_[a].members.size() + groups_[b].members.size() > kMaxMembers) return;
+    // Elementwise work on the results of a reduction runs once per segment.
+    for (const auto& [host, guest] : {std::pair(a, b), std::pair(b, a)}) {
+      if (groups_[guest].axes) continue;
+      const auto extent = reduced_extent(groups_[host], groups_[guest].domain);
+      if (extent && commit(joined(groups_[host], groups_[guest], extent), a, b)) return;
+    }
+    if (same_domain(groups_[a], groups_[b]) && same_axes(groups_[a], groups_[b])) {
+      commit(joined(groups_[a], groups_[b], {}), a, b);
+    }
+  }
+
+  bool same_domain(const Group& a, const Group& b) {
+    return class_of(a.domain) == class_of(b.domain);
+  }
+  static bool same_axes(const Group& a, const Group& b) {
+    return !a.axes || !b.axes || a.axes == b.axes;
+  }
+
+  // Puts `merged` in place of the groups at `a` and `b`, if that is valid.
+  bool commit(Group merged, int a, int b) {
+    const auto [early, late] = std::minmax(a, b);
+    if (!edges_line_up(merged) || !within_limits(merged, a, b)) return false;
+    const bool sinks = !has_user_between(early, late);
+    if (!sinks && has_input_between(early, late)) return false;
+    const int place = sinks ? late : early;
+    for (const Member member : merged.members) place_[member.node] = place;
+    groups_[sinks ? early : late] = {};
+    groups_[place] = std::move(merged);
+    return true;
+  }
+
+  bool has_user_between(int early, int late) const {
+    return std::ranges::any_of(groups_[early].members, [&](Member member) {
+      return any_between(users_[member.node], early, late);
+    });
+  }
+  bool has_input_between(int early, int late) const {
+    return std::ranges::any_of(groups_[late].members, [&](Member member) {
+      return any_between(graph_.nodes[member.node].inputs, early, late);
+    });
+  }
+  bool any_between(std::span<const int> nodes, int early, int late) const {
+    return std::ranges::any_of(
+        nodes, [&](int node) { return place_[node] > early && place_[node] < late; });
+  }
+
+  // Whether broadcasting, which aligns from the right, pairs elements just as the Program would.
+  bool edges_line_up(const Group& group) const {
+    if (!group.axes) return true;
+    const bool axes_lead = (*group.axes & (*group.axes + 1)) == 0;
+    for (const Member user : group.members) {
+      const Extent reads = reading_extent(graph_, user);
+      for (const int input : data_inputs(user.node)) {
+        const auto made = std::ranges::lower_bound(group.members, input, {}, &Member::node);
+        if (made == group.members.end() || made->node != input) continue;
+        if (made->extent == Extent::full && reads != Extent::full) return false;
+        if (made->extent == Extent::squeezed && reads != Extent::squeezed && !axes_lead &&
+            role(user.node) != Role::relabel) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  bool reads_data(int user, int node) const {
+    const auto inputs = data_inputs(user);
+    return std::ranges::find(inputs, node) != inputs.end();
+  }
+
+  // The first node outside the groups at `a` and `b` that reads this one's elements, or -1.
+  int outside_user(int node, int a, int b) const {
+    for (const int user : users_[node]) {
+      if (place_[user] != a && place_[user] != b && reads_data(user, node)) return user;
+    }
+    return -1;
+  }
+
+  std::vector<Member> stored_members(const Group& group, int a, int b) const {
+    std::vector<Member> stored;
+    for (const Member member : group.members) {
+      if (is_output_[member.node] || outside_user(member.node, a, b) >= 0) stored.push_back(member);
+    }
+    return stored;
+  }
+
+  bool within_limits(const Group& group, int a, int b) const {
+    std::set<std::pair<int, Extent>> loads;
+    int scalars = 0;
+    int reductions = 0;
+    for (const Member member : group.members) {
+      const auto inputs = data_inputs(member.node);
+      if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
+      for (const int input : inputs) {
+        if (graph_.examples[input]->form == Form::scalar) {
+          ++scalars;
+        } else if (place_[input] != a && place_[input] != b) {
+          loads.emplace(input, reading_extent(graph_, member));
+        }
+      }
+    }
+    return loads.size() + stored_members(group, a, b).size() <= kMaxOperands &&
+           scalars <= kMaxScalars && reductions <= kMaxReductions;
+  }
+
+  std::string why_it_stops(int place) {
+    const Group& group = groups_[place];
+    for (const Member member : group.stored) {
+      const int user = outside_user(member.node, place, place);
+      if (user < 0) continue;
+      const Group& next = groups_[place_[user]];
+      const auto name = label_of(*graph_.nodes[user].op, graph_.nodes[user].attrs);
+      if (group.domain < 0) return "it is not an elementwise op or a reduction";
+      if (next.domain < 0) return message(name, " needs its input in memory");
+      if (!same_domain(group, next)) return message(name, " works on another shape");
+      if (!same_axes(group, next)) return message(name, " works along other axes");
+      return message(name, " waits for another step, or would make the kernel too large");
+    }
+    return "it gives the results";
+  }
+
+  const Graph& graph_;
+  std::vector<bool> live_;
+  std::vector<std::vector<int>> users_;  // Live ones, in graph order.
+  std::vector<bool> is_output_;
+  std::vector<int> domain_class_;  // A union-find forest.
+  std::vector<int> place_;         // Of each node's group; -1 for arguments and nodes not visited.
+  std::vector<Group> groups_;      // By place.
+};
+
+}  // namespace
+
+Dims shape_at(Extent extent, const Dims& domain, AxisSet axes) {
+  if (extent == Extent::full) return domain;
+  return extent == Extent::kept ? kept(domain, axes) : squeezed(domain, axes);
+}
+
+Extent reading_extent(const Graph& graph, Member member) {
+  return graph.nodes[member.node].op->role == Role::reduction ? Extent::full : member.extent;
+}
+
+std::vector<Group> group_nodes(const Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace serrate::detail

@@ -1,0 +1,107 @@
+#include "graph/memory.hpp"
+
+#include <array>
+#include <bit>
+
+#include "core/message.hpp"
+#include "program/builder.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail {
+namespace {
+
+// Copying through unsigned integers keeps every bit, NaN payloads included.
+const Program& copy_program(int element_size) {
+  static const auto programs = [] {
+    std::array<ProgramPtr, 4> built;
+    for (int i = 0; i < std::ssize(built); ++i) {
+      ProgramBuilder builder;
+      const auto dtype = static_cast<DType>(static_cast<int>(DType::uint8) + i);
+      builder.store(builder.load(0, dtype, Level::row), Level::row);
+      built[i] = builder.finish().program;
+    }
+    return new std::array(built);  // Never destroyed: other threads may outlive `main`.
+  }();
+  return *(*programs)[std::countr_zero(static_cast<unsigned>(element_size))];
+}
+
+// The stride of a value along an axis of a shape that it broadcasts to.
+std::int64_t stride_along(const Value& value, int axis, int rank) {
+  const int own = axis - (rank - value.rank());
+  return own < 0 || value.shape[own] == 1 ? 0 : value.strides[own];
+}
+
+}  // namespace
+
+void allocate(Value& value) {
+  std::int64_t bytes = 0;
+  if (__builtin_mul_overflow(element_count(value), size_of(value.dtype), &bytes)) {
+    fail<MemoryError>("cannot allocate shape ", format_shape(value.shape), " of ", value.dtype,
+                      " on ", value.device, ": it needs more than 2**63 bytes.");
+  }
+  value.buffer = engine_of(value.device).allocate(bytes);
+  value.offset = 0;
+}
+
+void run_map(const Program& program, std::span<const Value* const> inputs,
+             std::span<const Value* const> outputs, std::span<const std::uint64_t> scalars) {
+  const Value& domain = *outputs[0];
+  if (element_count(domain) == 0) return;
+  SmallVector<const Value*, 4> values(inputs.begin(), inputs.end());
+  for (const Value* output : outputs) values.push_back(output);
+  SmallVector<MapOperand, 4> operands;
+  for (const Value* value : values) operands.push_back({.memory = value->memory()});
+
+  Dims shape;
+  for (int axis = 0; axis < domain.rank(); ++axis) {
+    const std::int64_t size = domain.shape[axis];
+    if (size == 1) continue;
+    bool merges = !shape.empty();
+    for (std::size_t i = 0; merges && i < values.size(); ++i) {
+      merges = operands[i].strides.back() == size * stride_along(*values[i], axis, domain.rank());
+    }
+    if (!merges) shape.push_back(1);
+    shape.back() *= size;
+    for (std::size_t i = 0; i < values.size(); ++i) {
+      if (!merges) operands[i].strides.push_back(0);
+      operands[i].strides.back() = stride_along(*values[i], axis, domain.rank());
+    }
+  }
+  if (shape.empty()) {
+    shape.push_back(1);
+    for (MapOperand& operand : operands) operand.strides.push_back(1);
+  }
+  const std::span<const MapOperand> all = operands;
+  engine_of(domain.device)
+      .run(MapLaunch{program, shape, all.first(inputs.size()), all.last(outputs.size()), scalars});
+}
+
+void copy_into(const Value& to, const Value& from) {
+  const Value target = flat(to);
+  const Value source = flat(from);
+  run_map(copy_program(size_of(to.dtype)), std::array{&source}, std::array{&target}, {});
+}
+
+Value copied(const Value& value) {
+  Value copy = spec_like(value, value.dtype);
+  allocate(copy);
+  copy_into(copy, value);
+  return copy;
+}
+
+Value contiguous(const Value& value) { return is_row_major(value) ? value : copied(value); }
+
+void transfer(Device to_device, Memory to, Device from_device, Memory from, std::size_t bytes) {
+  Engine& target = engine_of(to_device);
+  Engine& source = engine_of(from_device);
+  ++target.counters.transfers;
+  ++source.counters.transfers;
+  if (bytes == 0) return;
+  if (from_device == serrate::cpu()) return target.write(to, from.address(), bytes);
+  if (to_device == serrate::cpu()) return source.read(to.address(), from, bytes);
+  const BufferPtr staging = engine_of(serrate::cpu()).allocate(bytes);
+  source.read(staging->data, from, bytes);
+  target.write(to, staging->data, bytes);
+}
+
+}  // namespace serrate::detail

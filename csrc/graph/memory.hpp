@@ -1,0 +1,29 @@
+// Allocating and copying real values, below the gate that tracing watches.
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+#include "core/value.hpp"
+#include "program/program.hpp"
+
+namespace serrate::detail {
+
+// Gives a spec whose strides leave no gaps a new buffer.
+void allocate(Value& value);
+
+// Runs a map Program over dense values, which broadcast to the outputs' shape.
+void run_map(const Program& program, std::span<const Value* const> inputs,
+             std::span<const Value* const> outputs, std::span<const std::uint64_t> scalars);
+
+// Copies bits between values of one dtype, on one device, that do not overlap. `from` broadcasts.
+void copy_into(const Value& to, const Value& from);
+// A row-major copy.
+Value copied(const Value& value);
+// The value itself if it is row-major, else a copy.
+SERRATE_API Value contiguous(const Value& value);
+
+// Copies bytes between two different devices.
+void transfer(Device to_device, Memory to, Device from_device, Memory from, std::size_t bytes);
+
+}  // namespace serrate::detail

@@ -1,0 +1,103 @@
+#include "graph/primitives.hpp"
+
+namespace serrate::detail {
+namespace {
+
+using Terms = std::span<const Term>;
+
+Value infer_per_segment_index(const Call& call) {
+  return reduced_spec(call.input(0), call.attrs[0], DType::int64);
+}
+
+}  // namespace
+
+constexpr Primitive kElementwise{
+    .name = "elementwise",
+    .role = Role::pointwise,
+    .infer =
+        [](const Call& call) {
+          const OpInfo& op = info(call.attr<Op>(0));
+          const DType dtype = gives_bool(op.rule) ? DType::boolean : call.attr<DType>(1);
+          return broadcast_spec(op.name, call.inputs, dtype);
+        },
+    .emit =
+        [](const Call& call, ProgramBuilder& builder, Terms terms) {
+          const Op op = call.attr<Op>(0);
+          SmallVector<Term, 3> operands;
+          for (const Term term : terms) {
+            const bool is_condition = op == Op::where && operands.empty();
+            operands.push_back(
+                builder.cast(term, is_condition ? DType::boolean : call.attr<DType>(1)));
+          }
+          return builder.apply(op, operands);
+        },
+    .label = [](const Attrs& attrs) { return info(static_cast<Op>(attrs[0])).name; },
+};
+
+constexpr Primitive kCast{
+    .name = "astype",
+    .role = Role::pointwise,
+    .infer = [](const Call& call) { return spec_like(call.input(0), call.attr<DType>(0)); },
+    .emit =
+        [](const Call& call, ProgramBuilder& builder, Terms terms) {
+          const Term source = call.attr<bool>(1) ? builder.round_to_storage(terms[0]) : terms[0];
+          return builder.cast(source, call.attr<DType>(0));
+        },
+};
+
+constexpr Primitive kBroadcastLike{
+    .name = "broadcast",
+    .role = Role::pointwise,
+    .infer =
+        [](const Call& call) {
+          check_broadcasts_to(call.op.name, call.inputs[0], call.inputs[1]);
+          return spec_like(call.input(1), call.input(0).dtype);
+        },
+    .emit = [](const Call&, ProgramBuilder&, Terms terms) { return terms[0]; },
+    .shape_only = 1,
+};
+
+constexpr Primitive kReduce{
+    .name = "reduce",
+    .role = Role::reduction,
+    .infer =
+        [](const Call& call) {
+          return reduced_spec(call.input(0), call.attrs[0], call.input(0).dtype);
+        },
+    .emit = [](const Call& call, ProgramBuilder& builder,
+               Terms terms) { return builder.reduce(call.attr<Op>(1), terms[0]); },
+    .label = [](const Attrs& attrs) -> std::string_view {
+      switch (static_cast<Op>(attrs[1])) {
+        case Op::add: return "sum";
+        case Op::multiply: return "prod";
+        case Op::maximum: return "max";
+        default: return "min";
+      }
+    },
+};
+
+constexpr Primitive kCount{
+    .name = "count",
+    .role = Role::reduction,
+    .infer = infer_per_segment_index,
+    .emit = [](const Call&, ProgramBuilder& builder, Terms) { return builder.length(); },
+    .shape_only = 0,
+};
+
+constexpr Primitive kPosition{
+    .name = "position",
+    .role = Role::sweep,
+    .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
+    .emit = [](const Call&, ProgramBuilder& builder, Terms) { return builder.position(); },
+    .shape_only = 0,
+};
+
+constexpr Primitive kSegmentIndex{
+    .name = "segment_index",
+    .role = Role::reduction,
+    .infer = infer_per_segment_index,
+    .emit = [](const Call&, ProgramBuilder& builder, Terms) { return builder.segment(); },
+    .shape_only = 0,
+};
+
+}  // namespace serrate::detail

@@ -1,0 +1,34 @@
+// The primitives that a Program can hold, and the rules of broadcasting that they share.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "graph/primitive.hpp"
+
+namespace serrate::detail {
+
+// (operands...), attrs {Op, DType}. Operands are converted to that dtype, except a condition.
+extern const Primitive kElementwise;
+// (x), attrs {DType, rounds}. If `rounds`, a half-precision x is first rounded to its own dtype.
+extern const Primitive kCast;
+// (x, like): x repeated to the shape of `like`. x may be a scalar.
+extern const Primitive kBroadcastLike;
+
+// These take attrs {AxisSet}. Along those axes, in row-major order:
+extern const Primitive kReduce;    // (x), with an Op as a second attribute.
+extern const Primitive kCount;     // (like): the number of elements.
+extern const Primitive kPosition;  // (like): each element's index.
+// (like): the flat index over the axes before them.
+extern const Primitive kSegmentIndex;
+
+// The device of the inputs that are not scalars. Throws DeviceMismatchError if there are two.
+Device common_device(std::string_view op, std::span<const ValuePtr> inputs);
+// A spec of the shape that the inputs broadcast to.
+Value broadcast_spec(std::string_view op, std::span<const ValuePtr> inputs, DType dtype);
+// Throws ValueError unless `x` broadcasts to exactly the shape of `like`.
+void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr& like);
+// A spec of `x` with size 1 along these axes.
+Value reduced_spec(const Value& x, AxisSet axes, DType dtype);
+
+}  // namespace serrate::detail

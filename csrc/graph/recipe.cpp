@@ -1,0 +1,131 @@
+#include "graph/recipe.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "core/message.hpp"
+#include "graph/trace.hpp"
+
+namespace serrate::detail {
+namespace {
+
+Level level_at(Extent extent) { return extent == Extent::full ? Level::row : Level::segment; }
+
+// Writes a group's Program, and notes where its inputs come from.
+void emit_program(const Graph& graph, Step& step) {
+  ProgramBuilder builder;
+  std::vector<Load> loads;
+  std::unordered_map<int, Term> made;
+  const auto term_of = [&](int node, Member reader) {
+    if (const auto found = made.find(node); found != made.end()) return found->second;
+    const Value& example = *graph.examples[node];
+    if (example.form == Form::scalar) return builder.scalar(node, example.dtype);
+    const Extent extent = reading_extent(graph, reader);
+    const auto same = [&](Load load) { return load.node == node && load.extent == extent; };
+    const auto tag = std::ranges::find_if(loads, same) - loads.begin();
+    if (tag == std::ssize(loads)) loads.push_back({node, reader.node, extent});
+    return builder.load(static_cast<int>(tag), example.dtype, level_at(extent));
+  };
+
+  for (const Member member : step.group.members) {
+    const Node& node = graph.nodes[member.node];
+    std::vector<Term> terms(node.inputs.size());
+    for (int i = 0; i < std::ssize(terms); ++i) {
+      if (i != node.op->shape_only) terms[i] = term_of(node.inputs[i], member);
+    }
+    const Inputs inputs = inputs_of(node, graph.examples);
+    made[member.node] = node.op->role == Role::relabel
+                            ? terms[0]
+                            : node.op->emit({*node.op, inputs, node.attrs}, builder, terms);
+  }
+  for (const Member member : step.group.stored) {
+    builder.store(made[member.node], level_at(member.extent));
+  }
+
+  ProgramBuilder::Result result = builder.finish();
+  step.program = std::move(result.program);
+  step.scalars = std::move(result.scalar_tags);
+  for (const int tag : result.input_tags) step.loads.push_back(loads[tag]);
+}
+
+void note_last_uses(Recipe& recipe) {
+  const Graph& graph = recipe.graph;
+  std::vector<bool> needed_later(graph.nodes.size());
+  for (const int output : graph.outputs) needed_later[output] = true;
+  for (auto step = recipe.steps.rbegin(); step != recipe.steps.rend(); ++step) {
+    for (const Member member : step->group.members) {
+      for (const int input : graph.nodes[member.node].inputs) {
+        if (!needed_later[input] && graph.nodes[input].op != nullptr) {
+          step->last_uses.push_back(input);
+        }
+        needed_later[input] = true;
+      }
+    }
+  }
+}
+
+Graph traced_graph(const Traceable& function, std::span<const ValuePtr> arguments) {
+  Graph graph;
+  {
+    Tracer tracer;
+    Values stand_ins;
+    for (const ValuePtr& argument : arguments) stand_ins.push_back(tracer.argument(*argument));
+    graph = tracer.finish(function(stand_ins));
+  }
+  graph = lower(graph);
+  share_common_nodes(graph);
+  return graph;
+}
+
+Kernel describe(const Graph& graph, const Group& group) {
+  Kernel kernel{.stop = group.stop};
+  for (const Member member : group.members) {
+    const Node& node = graph.nodes[member.node];
+    if (!is_view(node.op->role)) kernel.ops.emplace_back(label_of(*node.op, node.attrs));
+  }
+  const int covered = group.domain >= 0 ? group.domain : group.members[0].node;
+  kernel.over = format_shape(graph.examples[covered]->shape);
+  if (group.axes) kernel.over += " along " + format_axes(*group.axes);
+  return kernel;
+}
+
+}  // namespace
+
+void append_signature(Signature& signature, std::span<const ValuePtr> arguments) {
+  for (const ValuePtr& argument : arguments) {
+    check_real("fuse", *argument);
+    AxisSet ones = 0;
+    for (int axis = argument->segments ? 2 : 0; axis < argument->rank(); ++axis) {
+      if (argument->shape[axis] == 1) ones |= only(axis);
+    }
+    const auto field = [](auto value, int shift) {
+      return static_cast<std::int64_t>(value) << shift;
+    };
+    signature.push_back(ones | field(argument->rank(), 32) | field(argument->dtype, 40) |
+                        field(argument->form, 48) | field(argument->device.framework, 56));
+    signature.push_back(argument->device.index);
+  }
+}
+
+RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments) {
+  Recipe recipe{.graph = traced_graph(function, arguments)};
+  for (Group& group : group_nodes(recipe.graph)) {
+    Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
+    if (step.group.domain >= 0) emit_program(recipe.graph, step);
+  }
+  note_last_uses(recipe);
+  recipe.graph.examples.clear();  // They would keep the example's segments alive.
+  return std::make_shared<const Recipe>(std::move(recipe));
+}
+
+Plan explain(const Traceable& function, std::span<const ValuePtr> arguments) {
+  const Graph graph = traced_graph(function, arguments);
+  Plan plan;
+  for (const Group& group : group_nodes(graph)) {
+    Kernel kernel = describe(graph, group);
+    if (!kernel.ops.empty() && !group.stored.empty()) plan.kernels.push_back(std::move(kernel));
+  }
+  return plan;
+}
+
+}  // namespace serrate::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "graph/group.hpp"
+#include "serrate/fuse.hpp"
+
+namespace serrate::detail {
+
+// An input of a step's Program: the node that is loaded, and a member that reads it.
+struct Load {
+  int node;
+  int reader;
+  Extent extent;
+};
+
+struct Step {
+  Group group;
+  ProgramPtr program;  // Null for an unfusible node.
+  std::vector<Load> loads;
+  std::vector<int> scalars;
+  std::vector<int> last_uses;  // Nodes whose memory can go once this step has run.
+};
+
+// A traced function, ready to run on any arguments with the signature it was traced on.
+struct Recipe {
+  Graph graph;
+  std::vector<Step> steps;
+};
+
+using RecipePtr = std::shared_ptr<const Recipe>;
+using Values = std::vector<ValuePtr>;
+using Traceable = std::function<Values(const Values&)>;
+
+// What a trace depends on besides its guards: each argument's form, dtype, device and rank, and
+// which of its dense sizes are 1.
+using Signature = SmallVector<std::int64_t, 16>;
+SERRATE_API void append_signature(Signature& signature, std::span<const ValuePtr> arguments);
+
+// Traces, lowers, simplifies and fuses.
+SERRATE_API RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
+SERRATE_API Plan explain(const Traceable& function, std::span<const ValuePtr> arguments);
+
+// Nothing, and nothing has run, if a guard fails.
+SERRATE_API std::optional<Values> replay(const Recipe& recipe, std::span<const ValuePtr> arguments);
+
+}  // namespace serrate::detail

@@ -1,0 +1,110 @@
+// Runs a Recipe. Every node is inferred first, which checks the new sizes and the guards before
+// anything is computed. A step that finds data-dependent sizes is followed by inferring again.
+#include <utility>
+
+#include "graph/bind.hpp"
+#include "graph/recipe.hpp"
+#include "serrate/error.hpp"
+
+namespace serrate::detail {
+namespace {
+
+class Replay {
+ public:
+  Replay(const Recipe& recipe, std::span<const ValuePtr> arguments)
+      : recipe_(recipe), nodes_(recipe.graph.nodes), values_(nodes_.size()) {
+    std::ranges::copy(arguments, values_.begin());
+  }
+
+  std::optional<Values> run() {
+    try {
+      if (!infer()) return {};
+      for (const Step& step : recipe_.steps) run(step);
+    } catch (Error& error) {
+      if (nodes_[current_].scope) error.add_context(*nodes_[current_].scope);
+      throw;
+    }
+    Values outputs;
+    outputs.reserve(recipe_.graph.outputs.size());
+    for (const int output : recipe_.graph.outputs) outputs.push_back(values_[output]);
+    return outputs;
+  }
+
+ private:
+  // Whether the guards hold. It stops at one that doesn't, since later nodes may rely on it.
+  bool infer() {
+    for (current_ = 0; current_ < std::ssize(nodes_); ++current_) {
+      const Node& node = nodes_[current_];
+      if (node.constant) values_[current_] = node.constant;
+      if (node.op != nullptr) infer_current();
+      for (const Guard guard : node.guards) {
+        if (size_at(*values_[current_], guard.which) != guard.size) return false;
+      }
+    }
+    return true;
+  }
+
+  void infer_current() {
+    const Node& node = nodes_[current_];
+    const Inputs inputs = inputs_of(node, values_);
+    values_[current_] = share(node.op->infer({*node.op, inputs, node.attrs}));
+  }
+
+  // Infers what depends on `revealed`, none of which has run yet.
+  void infer_after(int revealed) {
+    std::vector<bool> stale(nodes_.size());
+    stale[revealed] = true;
+    for (current_ = revealed + 1; current_ < std::ssize(nodes_); ++current_) {
+      const auto is_stale = [&stale](int input) { return stale[input]; };
+      stale[current_] = std::ranges::any_of(nodes_[current_].inputs, is_stale);
+      if (stale[current_]) infer_current();
+    }
+  }
+
+  void run(const Step& step) {
+    current_ = step.group.members[0].node;
+    if (step.program && fits(step.group)) {
+      launch(step, values_);
+    } else {
+      for (const Member member : step.group.members) run_alone(member.node);
+    }
+    for (const int node : step.last_uses) {
+      if (values_[node]->buffer) {
+        values_[node] = share(spec_like(*values_[node], values_[node]->dtype));
+      }
+    }
+  }
+
+  void run_alone(int index) {
+    current_ = index;
+    const Node& node = nodes_[index];
+    values_[index] = apply(*node.op, inputs_of(node, values_), node.attrs);
+    if (node.op->data_dependent) infer_after(index);
+  }
+
+  // Whether the members still relate to the domain as they did in the trace. They may not if a
+  // size that the signature doesn't cover, such as a slice's, has become 1 and so broadcasts.
+  bool fits(const Group& group) const {
+    if (group.members.size() == 1) return true;
+    const Value& domain = *values_[group.domain];
+    return std::ranges::all_of(group.members, [&](Member member) {
+      const Node& node = nodes_[member.node];
+      if (node.op->role == Role::reduction) return values_[node.inputs[0]]->shape == domain.shape;
+      return values_[member.node]->shape ==
+             shape_at(member.extent, domain.shape, group.axes.value_or(0));
+    });
+  }
+
+  const Recipe& recipe_;
+  const std::vector<Node>& nodes_;
+  Values values_;
+  int current_ = 0;  // The node to blame for an error.
+};
+
+}  // namespace
+
+std::optional<Values> replay(const Recipe& recipe, std::span<const ValuePtr> arguments) {
+  return Replay(recipe, arguments).run();
+}
+
+}  // namespace serrate::detail

@@ -1,0 +1,113 @@
+#include "graph/tables.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/scalar.hpp"
+#include "graph/memory.hpp"
+#include "graph/primitives.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail {
+namespace {
+
+std::atomic<std::uint64_t> table_count = 0;
+
+ValuePtr combine(Op op, const ValuePtr& a, const ValuePtr& b) {
+  return apply(kElementwise, {a, b}, {static_cast<int>(op), static_cast<int>(DType::int64)});
+}
+
+// Compares on the first table's device, so that one byte comes back rather than all the offsets.
+bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
+  const ValuePtr equal =
+      combine(Op::equal, share(offsets_of(*a)), share(offsets_of(*placed(b, a->device))));
+  const ValuePtr all = apply(kReduce, {equal}, {only(0), static_cast<int>(Op::minimum)});
+  std::uint8_t result = 0;
+  engine_of(a->device).read(&result, all->memory(), 1);
+  return result != 0;
+}
+
+}  // namespace
+
+SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_t max_length) {
+  auto table = std::make_shared<SegmentTable>();
+  table->device = offsets.device;
+  table->offsets = offsets.buffer;
+  table->count = offsets.shape[0] - 1;
+  table->total = total;
+  table->max_length = max_length;
+  table->identity = ++table_count;
+  return table;
+}
+
+SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total) {
+  return make_table(spec({count + 1}, DType::int64, device), total, kUnknown);
+}
+
+Value offsets_of(const SegmentTable& table) {
+  const std::int64_t size = table.count == kUnknown ? kUnknown : table.count + 1;
+  Value offsets = spec({size}, DType::int64, table.device);
+  offsets.buffer = table.offsets;
+  offsets.access = Access::sealed;
+  return offsets;
+}
+
+SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
+  if (table->device == device) return table;
+  if (!table->offsets) return unknown_table(device, table->count, table->total);
+  const auto on_device = [device](const SegmentTablePtr& copy) { return copy->device == device; };
+  {
+    const std::scoped_lock lock(table->mutex);
+    const auto found = std::ranges::find_if(table->copies, on_device);
+    if (found != table->copies.end()) return *found;
+  }
+  // The copy is made outside the lock: allocating may run another library's deleter.
+  Value offsets = spec({table->count + 1}, DType::int64, device);
+  allocate(offsets);
+  transfer(device, offsets.memory(), table->device, {table->offsets.get()},
+           (table->count + 1) * sizeof(std::int64_t));
+  SegmentTablePtr copy = make_table(offsets, table->total, table->max_length);
+  copy->identity = table->identity.load();
+
+  const std::scoped_lock lock(table->mutex);
+  const auto found = std::ranges::find_if(table->copies, on_device);
+  return found != table->copies.end() ? *found : table->copies.emplace_back(std::move(copy));
+}
+
+std::span<const std::int64_t> host_offsets(const SegmentTablePtr& table) {
+  const auto* offsets = static_cast<const std::int64_t*>(placed(table, Device{})->offsets->data);
+  return {offsets, static_cast<std::size_t>(table->count + 1)};
+}
+
+SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor) {
+  if (factor == 1) return table;
+  const ValuePtr offsets = combine(Op::multiply, share(offsets_of(*table)),
+                                   scalar_value("multiply", factor, DType::int64));
+  return make_table(*offsets, table->total * factor, table->max_length * factor);
+}
+
+bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b) {
+  if (a->identity == b->identity) return true;
+  if (a->count != b->count || a->total != b->total || a->max_length != b->max_length ||
+      !offsets_equal(a, b)) {
+    return false;
+  }
+  a->identity = b->identity = std::min(a->identity.load(), b->identity.load());
+  return true;
+}
+
+void check_same_lengths(std::string_view op, const SegmentTablePtr& a, const SegmentTablePtr& b) {
+  if (differ(a->count, b->count)) {
+    fail<ValueError>(op, ": two ragged batches need equal lengths, but one has ", a->count,
+                     " segments and the other ", b->count, ".");
+  }
+  if (!a->offsets || !b->offsets || same_lengths(a, b)) return;
+  const auto first = host_offsets(a);
+  const auto second = host_offsets(b);
+  const auto end = std::ranges::mismatch(first, second).in1 - first.begin();
+  fail<ValueError>(op, ": two ragged batches need equal lengths, but segment ", end - 1, " has ",
+                   first[end] - first[end - 1], " rows in one and ", second[end] - second[end - 1],
+                   " in the other.");
+}
+
+}  // namespace serrate::detail

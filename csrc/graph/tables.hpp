@@ -1,0 +1,29 @@
+// Making, moving and comparing segment tables. These run at once, and never under a trace.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "core/value.hpp"
+
+namespace serrate::detail {
+
+// Takes offsets that are known to be valid, as a contiguous int64 value that nothing else holds.
+SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_t max_length);
+// Stands for a table that has not been computed. Any of its sizes may be kUnknown.
+SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total = kUnknown);
+
+Value offsets_of(const SegmentTable& table);
+// The table on `device`. A copy is kept with the original.
+SegmentTablePtr placed(const SegmentTablePtr& table, Device device);
+// The offsets on the host. They live as long as `table`.
+std::span<const std::int64_t> host_offsets(const SegmentTablePtr& table);
+// The table with every length multiplied by `factor`.
+SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor);
+
+bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b);
+// Throws ValueError, naming the first difference. Unknown tables pass if their counts can agree.
+void check_same_lengths(std::string_view op, const SegmentTablePtr& a, const SegmentTablePtr& b);
+
+}  // namespace serrate::detail

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "graph/graph.hpp"
+
+namespace serrate::detail {
+
+// Records this thread's ops while it lives. They compute nothing, and give stand-ins: specs that
+// know their node.
+class Tracer {
+ public:
+  Tracer();
+  ~Tracer();
+  Tracer(const Tracer&) = delete;
+  Tracer& operator=(const Tracer&) = delete;
+
+  // Null if this thread is not tracing.
+  static Tracer* active();
+
+  // Call it for every argument before anything is recorded.
+  ValuePtr argument(const Value& example);
+  ValuePtr record(const Call& call);
+  void guard(const ValuePtr& value, Guard guard);
+  Graph finish(const std::vector<ValuePtr>& outputs);
+
+  std::shared_ptr<const std::string> scope;  // Given to the nodes recorded from now on.
+
+ private:
+  // A real value becomes a constant, held by reference.
+  int node_of(const ValuePtr& value);
+  ValuePtr add(Node node, Value example);
+
+  std::uint64_t id_;
+  Tracer* outer_;
+  Graph graph_;
+  std::unordered_map<const Value*, int> constants_;
+};
+
+// Makes this thread's ops run at once while it lives, even under a trace.
+class SERRATE_API Untraced {
+ public:
+  Untraced();
+  ~Untraced();
+  Untraced(const Untraced&) = delete;
+  Untraced& operator=(const Untraced&) = delete;
+
+ private:
+  Tracer* paused_;
+};
+
+SERRATE_API bool is_tracing();
+// Sets what errors call the code being traced, such as a pipeline's step. Returns the old name.
+SERRATE_API std::string exchange_scope(const std::string& name);
+
+// A size, for the user's code. If the value is a stand-in, the size becomes a guard.
+std::int64_t read_size(const ValuePtr& value, int which);
+// Throws TraceError for a stand-in, whose elements `op` would need.
+SERRATE_API void check_real(std::string_view op, const Value& value);
+
+}  // namespace serrate::detail
