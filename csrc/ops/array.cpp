@@ -1,0 +1,104 @@
+#include <cstring>
+
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/tables.hpp"
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+Value infer_on_device(const Call& call) {
+  Value result = infer_like_input(call);
+  result.device = {call.attr<Framework>(0), call.attr<int>(1)};
+  if (result.segments) result.segments = placed(result.segments, result.device);
+  return result;
+}
+
+// Both take (x), attrs {Framework, index}.
+constexpr Primitive kBlankOn{
+    .name = "blank", .role = Role::view, .infer = infer_on_device, .shape_only = 0};
+constexpr Primitive kTransfer{
+    .name = "to",
+    .role = Role::opaque,
+    .infer = infer_on_device,
+    .run =
+        [](const Call& call, Value& result) {
+          allocate(result);
+          const Value source = contiguous(call.input(0));
+          transfer(result.device, result.memory(), source.device, source.memory(),
+                   element_count(source) * size_of(source.dtype));
+        },
+};
+
+}  // namespace
+
+Value detail::infer_like_input(const Call& call) {
+  return spec_like(call.input(0), call.input(0).dtype);
+}
+
+Array detail::blank_on(const Array& like, Device device) {
+  if (device == like.device()) return like;
+  return call(kBlankOn, {value_of(like)}, {attr(device.framework), device.index});
+}
+
+Tensor detail::on_host(std::string_view op, const Array& x) {
+  check_real(op, *value_of(x));
+  const Untraced untraced;
+  return Array(share(contiguous(*value_of(Array(share(flat(*value_of(x)))).to(serrate::cpu())))));
+}
+
+bool Array::is_ragged() const { return value_of(*this)->is_ragged(); }
+DType Array::dtype() const { return value_of(*this)->dtype; }
+int Array::ndim() const { return value_of(*this)->rank(); }
+
+std::int64_t Array::size(int axis) const {
+  return read_size(value_of(*this), checked_axis("size", axis, ndim()));
+}
+
+Shape Array::shape() const {
+  Shape sizes(ndim());
+  for (int axis = 0; axis < ndim(); ++axis) sizes[axis] = size(axis);
+  return sizes;
+}
+
+std::int64_t Array::element_count() const {
+  return product((is_ragged() ? Ragged(*this).values() : *this).shape());
+}
+
+Array Array::to(Device target) const {
+  if (target == device()) return *this;
+  return call(kTransfer, {value_of(*this)}, {attr(target.framework), target.index});
+}
+
+void Array::read(void* to, std::int64_t count, DType dtype) const {
+  check_real("item", *value_of(*this));
+  const Untraced untraced;
+  if (element_count() != count) {
+    fail<ValueError>("item: the array must have one element, got shape ",
+                     format_shape(value_of(*this)->shape), ".");
+  }
+  if (count == 0) return;
+  const Array host = converted(on_host("item", *this), dtype);
+  std::memcpy(to, value_of(host)->memory().address(), count * size_of(dtype));
+}
+
+Tensor::Tensor(Array array) : Array(std::move(array)) {
+  if (is_ragged()) {
+    fail<TypeError>("expected a Tensor, got a Ragged of shape ",
+                    format_shape(value_of(*this)->shape), ". Pass its values, or pad it.");
+  }
+}
+
+Ragged::Ragged(Array array) : Array(std::move(array)) {
+  if (!is_ragged()) {
+    fail<TypeError>("expected a Ragged, got a Tensor of shape ",
+                    format_shape(value_of(*this)->shape), ".");
+  }
+}
+
+}  // namespace serrate

@@ -1,0 +1,185 @@
+#include "serrate/creation.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "core/message.hpp"
+#include "core/scalar.hpp"
+#include "graph/memory.hpp"
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+#include "program/engine.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+Array flat_index(const Call& call) {
+  return detail::call(kPosition, {call.inputs[0]}, {first_axes(call.input(0).rank())});
+}
+
+// (like, start, step).
+constexpr Primitive kArange{
+    .name = "arange",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          const Array start(call.inputs[1]);
+          const Array steps = converted(flat_index(call), start.dtype()) * Array(call.inputs[2]);
+          return converted(steps + start, call.input(0).dtype);
+        },
+};
+
+// The finalizer of SplitMix64: every input bit reaches every output bit.
+Array mix(Array bits) {
+  bits = (bits ^ bitwise_right_shift(bits, 30)) * 0xbf58476d1ce4e5b9ULL;
+  bits = (bits ^ bitwise_right_shift(bits, 27)) * 0x94d049bb133111ebULL;
+  return bits ^ bitwise_right_shift(bits, 31);
+}
+
+// (like, seed). Hashes of the index give two uniform numbers, and Box-Muller a normal one.
+constexpr Primitive kRandn{
+    .name = "randn",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15ULL;
+          const DType dtype = call.input(0).dtype;
+          const Array first = mix(mix(converted(flat_index(call), DType::uint64) * kStride) +
+                                  Array(call.inputs[1]));
+          const auto uniform = [dtype](const Array& bits) {  // In (0, 1].
+            const Array top = converted(bitwise_right_shift(bits, 11) + 1, DType::int64);
+            return converted(top, compute_type(dtype)) * 0x1p-53;
+          };
+          const Array radius = sqrt(log(uniform(first)) * -2);
+          const Array angle = uniform(mix(first + kStride)) * (2 * std::numbers::pi);
+          return converted(radius * cos(angle), dtype);
+        },
+};
+
+Array filled(std::string_view op, const Array& like, Scalar value, DType dtype) {
+  return call(kBroadcastLike, {scalar_value(op, value, dtype), value_of(like)});
+}
+
+std::int64_t arange_count(Scalar start, Scalar stop, Scalar step, bool integral) {
+  if (step.real() == 0) fail<ValueError>("arange: the step must not be 0.");
+  long double count = std::ceil((stop.real() - start.real()) / step.real());
+  if (integral) {  // Doubles would lose the low bits of large bounds.
+    __extension__ using Wide = __int128;
+    const auto wide = [](Scalar scalar) {
+      const bool is_unsigned = scalar.kind() == Scalar::Kind::unsigned_integer;
+      return is_unsigned ? Wide(static_cast<std::uint64_t>(scalar.integer())) : scalar.integer();
+    };
+    const Wide size = wide(step);
+    const Wide steps = (wide(stop) - wide(start) + size - (size > 0 ? 1 : -1)) / size;
+    count = static_cast<long double>(steps);
+  }
+  if (std::isnan(count) || count >= 0x1p63L) {
+    fail<ValueError>("arange: cannot count from ", format_scalar(start), " to ",
+                     format_scalar(stop), " in steps of ", format_scalar(step), ".");
+  }
+  return count > 0 ? static_cast<std::int64_t>(count) : 0;
+}
+
+}  // namespace
+
+Array detail::blank(std::string_view op, const Shape& shape, DType dtype, Device device) {
+  return Array(share(spec(checked_shape(op, shape), dtype, device)));
+}
+
+Tensor empty(const Shape& shape, DType dtype, Device device) {
+  // A trace would hold one buffer and give it to every call.
+  if (is_tracing()) return zeros(shape, dtype, device);
+  Value value = spec(checked_shape("empty", shape), dtype, device);
+  allocate(value);
+  return Array(share(std::move(value)));
+}
+
+Tensor zeros(const Shape& shape, DType dtype, Device device) {
+  return filled("zeros", blank("zeros", shape, dtype, device), 0, dtype);
+}
+
+Tensor ones(const Shape& shape, DType dtype, Device device) {
+  return filled("ones", blank("ones", shape, dtype, device), 1, dtype);
+}
+
+Tensor full(const Shape& shape, Scalar value, std::optional<DType> dtype, Device device) {
+  const DType chosen = dtype.value_or(default_dtype(value));
+  return filled("full", blank("full", shape, chosen, device), value, chosen);
+}
+
+Array full_like(const Array& like, Scalar value, std::optional<DType> dtype,
+                std::optional<Device> device) {
+  return filled("full_like", blank_on(like, device.value_or(like.device())), value,
+                dtype.value_or(like.dtype()));
+}
+
+Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype, Device device) {
+  bool integral = true;
+  for (const Scalar each : {start, stop, step}) {
+    if (each.kind() == Scalar::Kind::huge_integer) scalar_value("arange", each, DType::int64);
+    integral = integral && each.kind() != Scalar::Kind::real;
+  }
+  const DType chosen = dtype.value_or(integral ? DType::int64 : DType::float32);
+  const Array like = blank("arange", {arange_count(start, stop, step, integral)}, chosen, device);
+  const auto term = [integral](Scalar scalar) {
+    return integral ? scalar_value("arange", scalar.integer(), DType::int64)
+                    : scalar_value("arange", scalar, DType::float64);
+  };
+  return call(kArange, {value_of(like), term(start), term(step)});
+}
+
+Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype, Device device) {
+  if (!is_float(dtype)) fail<TypeError>("randn: the dtype must be a float type, got ", dtype, ".");
+  return call(kRandn, {value_of(blank("randn", shape, dtype, device)),
+                       scalar_value("randn", seed, DType::uint64)});
+}
+
+Tensor from_host(const void* data, const Shape& shape, DType dtype, Device device) {
+  Value value = spec(checked_shape("from_host", shape), dtype, device);
+  allocate(value);
+  const std::size_t bytes = element_count(value) * size_of(dtype);
+  if (bytes > 0) engine_of(device).write(value.memory(), data, bytes);
+  // Every call of the trace shares this constant.
+  if (is_tracing()) value.access = Access::read_only;
+  return Array(share(std::move(value)));
+}
+
+Tensor borrow(void* pointer, const Shape& shape, DType dtype, Device device,
+              std::function<void()> deleter, const BorrowOptions& options) {
+  Value value = spec(checked_shape("borrow", shape), dtype, device);
+  const bool is_empty = element_count(value) == 0;
+  const int size = size_of(dtype);
+  if (options.strides && options.strides->size() != shape.size()) {
+    fail<ValueError>("borrow: shape ", format_shape(shape), " needs ", shape.size(),
+                     " strides, got ", options.strides->size(), ".");
+  }
+  if (!is_empty && (pointer == nullptr || reinterpret_cast<std::uintptr_t>(pointer) % size != 0)) {
+    fail<ValueError>("borrow: ", dtype, " data must be at an address that is a multiple of ", size,
+                     " and not null.");
+  }
+  if (options.strides && !is_empty) {
+    value.strides = {options.strides->begin(), options.strides->end()};
+  }
+  bool repeats = false;  // Whether several elements share one place, as after broadcasting.
+  for (int axis = 0; axis < value.rank(); ++axis) {
+    repeats = repeats || (value.strides[axis] == 0 && value.shape[axis] > 1);
+    if (value.shape[axis] == 1 && value.strides[axis] == 0) value.strides[axis] = 1;
+  }
+  if (options.read_only || repeats) value.access = Access::read_only;
+
+  const auto [first, last] =
+      is_empty ? std::pair<std::int64_t, std::int64_t>(0, -1) : reach(value.shape, value.strides);
+  value.offset = -first;
+  if (!deleter) deleter = [] {};
+  value.buffer = engine_of(device).borrow(static_cast<std::byte*>(pointer) + first * size,
+                                          (last - first + 1) * size, std::move(deleter));
+  return Array(share(std::move(value)));
+}
+
+}  // namespace serrate

@@ -1,0 +1,59 @@
+// What the ops build on one another with. None of it reads a size, so none of it makes a guard.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "graph/primitives.hpp"
+#include "program/op.hpp"
+#include "serrate/array.hpp"
+#include "serrate/reductions.hpp"
+
+namespace serrate::detail {
+
+inline Array call(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {}) {
+  return Array(apply(op, inputs, attrs));
+}
+
+template <class T>
+constexpr std::int64_t attr(T value) {
+  return static_cast<std::int64_t>(value);
+}
+
+// The `infer` of a primitive whose result is like its first input.
+Value infer_like_input(const Call& call);
+
+SERRATE_API Array elementwise(Op op, std::span<const Operand> operands);
+
+// `x` in `dtype`: itself if it has that dtype.
+SERRATE_API Array converted(const Array& x, DType dtype);
+// float32 for integers and bool, else the dtype itself.
+constexpr DType real_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
+
+// A spec to take a shape from. It has no memory, so it must never reach a user.
+Array blank(std::string_view op, const Shape& shape, DType dtype, Device device);
+// The same, with the shape of `like`.
+Array blank_on(const Array& like, Device device);
+// A spec of shape (B, kRagged).
+Array blank_rows(const Segments& segments);
+
+AxisSet checked_axes(std::string_view op, const Axes& axes, std::int64_t rank);
+Array insert_axes(const Array& x, AxisSet axes);
+Array remove_axes(const Array& x, AxisSet axes);
+// A view of the segments start:stop, as Python slices.
+Ragged slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop);
+
+// Throws ValueError unless `values` has one row for each row of `segments`.
+void check_rows(std::string_view op, const Value& values, const SegmentTable& segments);
+// The start of a view of `x`: the same value, less any mark of a trace.
+Value view_of(const Value& x);
+
+// An index from 0, or IndexError. `what` goes before the size in the message.
+std::int64_t checked_index(std::int64_t index, std::int64_t size, std::string_view what);
+// A bound of Python's start:stop:step on an axis of this size.
+std::int64_t slice_bound(std::int64_t bound, std::int64_t size, bool backward);
+
+// `x` on the CPU in row-major order, with real values. It shares memory if it can.
+SERRATE_API Tensor on_host(std::string_view op, const Array& x);
+
+}  // namespace serrate::detail

@@ -1,0 +1,188 @@
+// Putting a Ragged together, and taking it apart.
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "graph/tables.hpp"
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+#include "program/engine.hpp"
+#include "serrate/math.hpp"
+#include "serrate/packing.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// Below this many segments, a GPU's offsets are copied to the host once for all later indexing.
+constexpr std::int64_t kFewSegments = 1 << 16;
+
+std::int64_t offset_at(const SegmentTablePtr& table, std::int64_t index) {
+  if (table->device == serrate::cpu() || table->count < kFewSegments) {
+    return host_offsets(table)[index];
+  }
+  return serrate::index(Array(share(offsets_of(*table))), {index}).item<std::int64_t>();
+}
+
+// (values, segments).
+constexpr Primitive kMakeRagged{
+    .name = "Ragged",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          Value batch = view_of(call.input(0));
+          const SegmentTablePtr& table = call.input(1).segments;
+          check_rows(call.op.name, batch, *table);
+          check_rank(call.op.name, batch.rank() + 1);
+          batch.form = Form::ragged;
+          batch.segments = table->total == kUnknown
+                               ? unknown_table(batch.device, table->count, batch.shape[0])
+                               : placed(table, batch.device);
+          batch.shape[0] = kRagged;
+          batch.shape.insert(0, table->count);
+          batch.strides.insert(0, 0);
+          return batch;
+        },
+};
+
+constexpr Primitive kValues{
+    .name = "values",
+    .role = Role::view,
+    .infer = [](const Call& call) { return flat(view_of(call.input(0))); },
+};
+
+constexpr Primitive kSegmentsOf{
+    .name = "segments",
+    .role = Role::view,
+    .infer = [](const Call& call) { return segments_value(call.input(0).segments); },
+    .shape_only = 0,
+};
+
+constexpr Primitive kBlankRows{
+    .name = "blank",
+    .role = Role::view,
+    .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
+};
+
+// (batch), attrs {index}.
+constexpr Primitive kSelectSegment{
+    .name = "index",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const std::int64_t count = call.input(0).shape[0];
+          if (count != kUnknown) checked_index(call.attrs[0], count, "a batch of size");
+          Value rows = flat(view_of(call.input(0)));
+          rows.shape[0] = kUnknown;
+          return rows;
+        },
+    .run =
+        [](const Call& call, Value& rows) {
+          const SegmentTablePtr& table = call.input(0).segments;
+          const std::int64_t index = call.attrs[0] + (call.attrs[0] < 0 ? table->count : 0);
+          const std::int64_t first = offset_at(table, index);
+          rows.shape[0] = offset_at(table, index + 1) - first;
+          rows.offset += first * rows.strides[0];
+        },
+    .data_dependent = true,
+};
+
+// (batch), attrs {start, stop}.
+constexpr Primitive kSliceBatch{
+    .name = "slice",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          Value batch = view_of(call.input(0));
+          std::int64_t& count = batch.shape[0];
+          if (count != kUnknown) {
+            count = std::max<std::int64_t>(0, slice_bound(call.attrs[1], count, false) -
+                                                  slice_bound(call.attrs[0], count, false));
+          }
+          batch.segments = unknown_table(batch.device, count);
+          return batch;
+        },
+    .run =
+        [](const Call& call, Value& batch) {
+          const SegmentTablePtr& table = call.input(0).segments;
+          const std::int64_t start = slice_bound(call.attrs[0], table->count, false);
+          const Array offsets(share(offsets_of(*table)));
+          const std::int64_t stop = start + batch.shape[0];
+          const Array lengths =
+              index(offsets, {Slice{start + 1, stop + 1}}) - index(offsets, {Slice{start, stop}});
+          batch.segments = value_of(Segments::from_lengths(lengths))->segments;
+          batch.offset += offset_at(table, start) * batch.strides[1];
+        },
+    .data_dependent = true,
+};
+
+// (segments).
+constexpr Primitive kSegmentIds{
+    .name = "segment_ids",
+    .role = Role::composite,
+    .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
+    .expand =
+        [](const Call& call) {
+          const ValuePtr rows = value_of(blank_rows(Segments(call.inputs[0])));
+          return detail::call(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
+        },
+};
+
+}  // namespace
+
+void detail::check_rows(std::string_view op, const Value& values, const SegmentTable& segments) {
+  if (values.rank() == 0) fail<ValueError>(op, ": the values need an axis of rows, got shape ().");
+  if (differ(values.shape[0], segments.total)) {
+    fail<ValueError>(op, ": the lengths add up to ", segments.total, ", but the values have ",
+                     values.shape[0], " rows.");
+  }
+}
+
+Array detail::blank_rows(const Segments& segments) {
+  return call(kBlankRows, {value_of(segments)});
+}
+
+Ragged detail::slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop) {
+  return call(kSliceBatch, {value_of(x)}, {start, stop});
+}
+
+Ragged::Ragged(const Tensor& values, const Segments& segments)
+    : Array(call(kMakeRagged, {value_of(values), value_of(segments)})) {}
+
+Tensor Ragged::values() const { return call(kValues, {value_of(*this)}); }
+Segments Ragged::segments() const { return Segments(apply(kSegmentsOf, {value_of(*this)})); }
+Ragged Ragged::with_values(const Tensor& values) const { return {values, segments()}; }
+
+Tensor Ragged::operator[](std::int64_t index) const {
+  return call(kSelectSegment, {value_of(*this)}, {index});
+}
+
+std::vector<Ragged> Ragged::split(std::int64_t count) const {
+  if (count < 1) fail<ValueError>("split: needs at least 1 part, got ", count, ".");
+  check_real("split", *value_of(*this));
+  const auto offsets = host_offsets(value_of(*this)->segments);
+  const std::int64_t segment_count = std::ssize(offsets) - 1;
+  std::vector<Ragged> parts;
+  parts.reserve(count);
+  std::int64_t start = 0;
+  for (std::int64_t part = 1; part <= count; ++part) {
+    // Cut at the boundary nearest to an even share of the rows.
+    const long double wanted = static_cast<long double>(offsets.back()) * part / count;
+    auto cut = std::lower_bound(offsets.begin() + start, offsets.end() - 1, wanted);
+    if (cut != offsets.begin() + start && wanted - *(cut - 1) < *cut - wanted) --cut;
+    const std::int64_t stop = part == count ? segment_count : cut - offsets.begin();
+    parts.push_back(slice_batch(*this, start, stop));
+    start = stop;
+  }
+  return parts;
+}
+
+Ragged positions(const Ragged& x) {
+  return call(kPosition, {value_of(blank_rows(x.segments()))}, {kRaggedAxis});
+}
+
+Ragged segment_ids(const Ragged& x) { return call(kSegmentIds, {value_of(x.segments())}); }
+
+}  // namespace serrate

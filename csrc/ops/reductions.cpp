@@ -1,0 +1,252 @@
+// The reductions and softmax. Each is a composite of four primitive reductions (sum, product,
+// maximum and minimum) and elementwise ops, which the fuser turns back into one step.
+#include "serrate/reductions.hpp"
+
+#include <array>
+#include <limits>
+
+#include "core/message.hpp"
+#include "core/scalar.hpp"
+#include "ops/internal.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+
+// Attributes of every composite here. Its inputs are x, then whichever of the mask, the empty
+// value and the correction it has.
+enum Attr : std::uint8_t { kAxes, kDType, kKeepdims, kMasked, kHasEmpty };
+
+// A composite's call, with the pieces that its definition is written in. Results keep their axes.
+class Reduction {
+ public:
+  explicit Reduction(const Call& call) : call_(call), axes_(call.attrs[kAxes]) {}
+
+  Array input() const { return Array(call_.inputs[0]); }
+  DType dtype() const { return call_.attr<DType>(kDType); }
+  // The input in the type that the result is accumulated in.
+  Array widened() const { return converted(input(), compute_type(dtype())); }
+  Array correction() const { return Array(call_.inputs.back()); }
+
+  // `x` where the mask selects, else `absent`.
+  Array selected(const Array& x, Scalar absent) const {
+    return call_.attr<bool>(kMasked) ? where(mask(), x, absent) : x;
+  }
+  Array reduce(Op op, const Array& x) const {
+    return call(kReduce, {value_of(x)}, {axes_, attr(op)});
+  }
+  Array sum(const Array& x) const { return reduce(Op::add, selected(x, 0)); }
+  Array max(const Array& x) const { return reduce(Op::maximum, selected(x, lowest(x.dtype()))); }
+  Array min(const Array& x) const { return reduce(Op::minimum, selected(x, highest(x.dtype()))); }
+  Array position() const { return call(kPosition, {call_.inputs[0]}, {axes_}); }
+
+  Array count() const {
+    if (!call_.attr<bool>(kMasked)) return call(kCount, {call_.inputs[0]}, {axes_});
+    const Array full_mask = call(kBroadcastLike, {call_.inputs[1], call_.inputs[0]});
+    return reduce(Op::add, converted(full_mask, DType::int64));
+  }
+  Array mean(const Array& x) const { return sum(x) / converted(count(), x.dtype()); }
+
+  // The result in its dtype and shape. `empty=` replaces it where the count is 0.
+  Array finish(const Array& result) const {
+    return call_.attr<bool>(kHasEmpty) ? finish(result, count() > 0, 0) : shaped(result);
+  }
+  // The same where `defined` is false, with `fallback` if there is no `empty=`.
+  Array finish(const Array& result, const Array& defined, Scalar fallback) const {
+    const Array typed = converted(result, dtype());
+    if (!call_.attr<bool>(kHasEmpty)) return shaped(where(defined, typed, fallback));
+    return shaped(where(defined, typed, Array(call_.inputs[1 + call_.attrs[kMasked]])));
+  }
+
+ private:
+  Array mask() const { return Array(call_.inputs[1]); }
+  Array shaped(const Array& result) const {
+    const Array typed = converted(result, dtype());
+    return call_.attr<bool>(kKeepdims) || axes_ == 0 ? typed : remove_axes(typed, axes_);
+  }
+
+  const Call& call_;
+  AxisSet axes_;
+};
+
+// Integers are cut to the dtype asked for, then accumulated in 64 bits.
+Array accumulated(const Reduction& r) {
+  const Array x = converted(r.input(), r.dtype());
+  if (is_float(r.dtype())) return converted(x, compute_type(r.dtype()));
+  return converted(x, is_unsigned_integer(r.dtype()) ? DType::uint64 : DType::int64);
+}
+
+Array define_sum(const Reduction& r) { return r.finish(r.sum(accumulated(r))); }
+
+Array define_prod(const Reduction& r) {
+  return r.finish(r.reduce(Op::multiply, r.selected(accumulated(r), 1)));
+}
+
+Array define_mean(const Reduction& r) { return r.finish(r.mean(r.widened())); }
+Array define_max(const Reduction& r) { return r.finish(r.max(converted(r.input(), r.dtype()))); }
+Array define_min(const Reduction& r) { return r.finish(r.min(converted(r.input(), r.dtype()))); }
+
+// Two passes: the squares are of residuals, so a large mean cancels nothing.
+template <bool kRoot>
+Array define_variance(const Reduction& r) {
+  const Array x = r.widened();
+  const Array count = converted(r.count(), x.dtype());
+  const Array freedom = count - r.correction();
+  const Array variance = r.sum(square(x - r.mean(x))) / freedom;
+  return r.finish(kRoot ? sqrt(variance) : variance, minimum(count, freedom) > 0, kNaN);
+}
+
+Array define_logsumexp(const Reduction& r) {
+  const Array x = r.widened();
+  const Array top = r.max(x);
+  const Array shift = where(isfinite(top), top, 0);  // inf - inf would be NaN.
+  return r.finish(log(r.sum(exp(x - shift))) + shift);
+}
+
+// The first row that equals the extreme. If that is NaN none does, and the first NaN wins.
+template <bool kLargest>
+Array define_arg_extreme(const Reduction& r) {
+  constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::max();
+  const Array x = r.input();
+  Array wins = equal(x, kLargest ? r.max(x) : r.min(x));
+  if (is_float(x.dtype())) wins = wins | isnan(x);
+  const Array first = r.min(where(wins, r.position(), kNone));
+  return r.finish(first, first < kNone, -1);
+}
+
+Array define_softmax(const Reduction& r) {
+  const Array x = r.widened();
+  const Array weights = exp(x - r.max(x));
+  return converted(r.selected(weights * reciprocal(r.sum(weights)), 0), r.dtype());
+}
+
+Array define_log_softmax(const Reduction& r) {
+  const Array x = r.widened();
+  const Array shifted = x - r.max(x);
+  return converted(r.selected(shifted - log(r.sum(exp(shifted))), -kInfinity), r.dtype());
+}
+
+Value infer_normalized(const Call& call) {
+  if (call.attr<bool>(kMasked)) check_broadcasts_to(call.op.name, call.inputs[1], call.inputs[0]);
+  return spec_like(call.input(0), call.attr<DType>(kDType));
+}
+
+Value infer_reduced(const Call& call) {
+  Value result = reduced_spec(infer_normalized(call), call.attrs[kAxes], call.attr<DType>(kDType));
+  if (call.attr<bool>(kKeepdims)) return result;
+  return spec(squeezed(call.input(0).shape, call.attrs[kAxes]), result.dtype, result.device,
+              result.segments);
+}
+
+// An empty segment has a defined extreme, but an empty dense axis has none.
+Value infer_extreme(const Call& call) {
+  const Value& x = call.input(0);
+  const AxisSet axes = call.attrs[kAxes];
+  const bool by_segment = x.is_ragged() && has(axes, 1);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (has(axes, axis) && x.shape[axis] == 0 && !by_segment && !call.attr<bool>(kHasEmpty)) {
+      fail<ValueError>(call.op.name, ": axis ", axis, " of shape ", format_shape(x.shape),
+                       " is empty, so there is no result. Pass empty= to choose one.");
+    }
+  }
+  return infer_reduced(call);
+}
+
+template <Array (*kDefine)(const Reduction&)>
+constexpr Primitive composite(std::string_view name, Value (*infer)(const Call&) = infer_reduced) {
+  return {.name = name, .role = Role::composite, .infer = infer, .expand = [](const Call& call) {
+            return kDefine(Reduction(call));
+          }};
+}
+
+constexpr Primitive kSum = composite<define_sum>("sum");
+constexpr Primitive kProd = composite<define_prod>("prod");
+constexpr Primitive kMean = composite<define_mean>("mean");
+constexpr Primitive kMax = composite<define_max>("max", infer_extreme);
+constexpr Primitive kMin = composite<define_min>("min", infer_extreme);
+constexpr Primitive kAny = composite<define_max>("any");
+constexpr Primitive kAll = composite<define_min>("all");
+constexpr Primitive kVar = composite<define_variance<false>>("var");
+constexpr Primitive kStd = composite<define_variance<true>>("std");
+constexpr Primitive kLogsumexp = composite<define_logsumexp>("logsumexp");
+constexpr Primitive kArgmax = composite<define_arg_extreme<true>>("argmax", infer_extreme);
+constexpr Primitive kArgmin = composite<define_arg_extreme<false>>("argmin", infer_extreme);
+constexpr Primitive kSoftmax = composite<define_softmax>("softmax", infer_normalized);
+constexpr Primitive kLogSoftmax = composite<define_log_softmax>("log_softmax", infer_normalized);
+
+Array checked_mask(std::string_view op, const Array& mask, const Array& x) {
+  if (mask.dtype() != DType::boolean) {
+    fail<TypeError>(op, ": where= must be a bool mask, got ", mask.dtype(), ".");
+  }
+  const bool selects_rows = mask.is_ragged() && mask.ndim() == 2 && x.is_ragged() && x.ndim() > 2;
+  return selects_rows ? insert_axes(mask, first_axes(x.ndim()) & ~first_axes(2)) : mask;
+}
+
+Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, DType dtype) {
+  const AxisSet axes = checked_axes(op.name, options.axis, x.ndim());
+  if (x.is_ragged() && has(axes, 0) && !has(axes, 1)) {
+    fail<ValueError>(op.name, ": segments differ in length, so axis 0 of ragged shape ",
+                     format_shape(value_of(x)->shape),
+                     " can only be reduced together with axis 1.");
+  }
+  Inputs inputs = {value_of(x)};
+  if (options.where) inputs.push_back(value_of(checked_mask(op.name, *options.where, x)));
+  if (options.empty) {
+    check_holds(op.name, "the empty value", dtype, *options.empty);
+    inputs.push_back(scalar_value(op.name, *options.empty, dtype));
+  }
+  if (&op == &kVar || &op == &kStd) {
+    const Scalar correction = options.correction == 0 ? Scalar(0) : Scalar(options.correction);
+    inputs.push_back(scalar_value(op.name, correction, compute_type(dtype)));
+  }
+  return call(op, inputs,
+              {axes, attr(dtype), attr(options.keepdims), attr(options.where.has_value()),
+               attr(options.empty.has_value())});
+}
+
+Array accumulate(const Primitive& op, const Array& x, const ReduceOptions& options) {
+  const DType wide = is_unsigned_integer(x.dtype()) ? DType::uint64 : DType::int64;
+  return reduce(op, x, options, options.dtype.value_or(is_float(x.dtype()) ? x.dtype() : wide));
+}
+
+Array reduce_real(const Primitive& op, const Array& x, const ReduceOptions& options) {
+  return reduce(op, x, options, real_dtype(x.dtype()));
+}
+
+}  // namespace
+
+AxisSet detail::checked_axes(std::string_view op, const Axes& axes, std::int64_t rank) {
+  const auto& list = axes.list();
+  return list ? checked_axes(op, *list, rank) : first_axes(rank);
+}
+
+using Options = const ReduceOptions&;
+
+Array sum(const Array& x, Options options) { return accumulate(kSum, x, options); }
+Array prod(const Array& x, Options options) { return accumulate(kProd, x, options); }
+Array mean(const Array& x, Options options) { return reduce_real(kMean, x, options); }
+Array max(const Array& x, Options options) { return reduce(kMax, x, options, x.dtype()); }
+Array min(const Array& x, Options options) { return reduce(kMin, x, options, x.dtype()); }
+Array var(const Array& x, Options options) { return reduce_real(kVar, x, options); }
+Array std(const Array& x, Options options) { return reduce_real(kStd, x, options); }
+Array logsumexp(const Array& x, Options options) { return reduce_real(kLogsumexp, x, options); }
+Array any(const Array& x, Options options) { return reduce(kAny, x, options, DType::boolean); }
+Array all(const Array& x, Options options) { return reduce(kAll, x, options, DType::boolean); }
+Array argmax(const Array& x, Options options) { return reduce(kArgmax, x, options, DType::int64); }
+Array argmin(const Array& x, Options options) { return reduce(kArgmin, x, options, DType::int64); }
+
+Array softmax(const Array& x, const Axes& axis, const std::optional<Array>& where) {
+  return reduce_real(kSoftmax, x, {.axis = axis, .where = where});
+}
+
+Array log_softmax(const Array& x, const Axes& axis, const std::optional<Array>& where) {
+  return reduce_real(kLogSoftmax, x, {.axis = axis, .where = where});
+}
+
+}  // namespace serrate

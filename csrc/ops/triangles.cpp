@@ -1,0 +1,86 @@
+// triu, tril and eye: ops that depend on which diagonal of the last two axes an element is on.
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "core/scalar.hpp"
+#include "ops/internal.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// (like): the size of its next-to-last axis, as a scalar.
+constexpr Primitive kMatrixRows{
+    .name = "size",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& like = call.input(0);
+          return *scalar_value("size", like.shape[like.rank() - 2], DType::int64);
+        },
+    .shape_only = 0,
+};
+
+// Each element's index on the next-to-last axis.
+Array row_index(const Array& x) {
+  if (x.is_ragged() && x.ndim() == 3) {
+    return insert_axes(call(kPosition, {value_of(blank_rows(Ragged(x).segments()))}, {kRaggedAxis}),
+                       only(2));
+  }
+  return call(kSegmentIndex, {value_of(x)}, {only(x.ndim() - 1)}) %
+         call(kMatrixRows, {value_of(x)});
+}
+
+// Compares each element's column with the place of the k-th diagonal in its row.
+Array against_diagonal(const Call& call, Op comparison) {
+  const Array x(call.inputs[0]);
+  const Array diagonal = row_index(x) + Array(call.inputs[1]);
+  const Array column = detail::call(kPosition, {value_of(x)}, {only(x.ndim() - 1)});
+  return elementwise(comparison, std::array<Operand, 2>{column, diagonal});
+}
+
+// All take (x, k).
+template <Op kKeep>
+constexpr Primitive triangle(std::string_view name) {
+  return {.name = name,
+          .role = Role::composite,
+          .infer = infer_like_input,
+          .expand = [](const Call& call) {
+            return where(against_diagonal(call, kKeep), Array(call.inputs[0]), false);
+          }};
+}
+constexpr Primitive kTriu = triangle<Op::greater_equal>("triu");
+constexpr Primitive kTril = triangle<Op::less_equal>("tril");
+constexpr Primitive kEye{
+    .name = "eye",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          return converted(against_diagonal(call, Op::equal), call.input(0).dtype);
+        },
+};
+
+Array on_diagonals(const Primitive& op, const Array& x, std::int64_t k) {
+  if (x.ndim() < (x.is_ragged() ? 3 : 2)) {
+    fail<ValueError>(op.name, ": needs matrices on the last two axes, got shape ",
+                     format_shape(value_of(x)->shape), ".");
+  }
+  constexpr std::int64_t kFar = std::int64_t{1} << 62;  // Adding an index to it cannot overflow.
+  return call(op, {value_of(x), scalar_value(op.name, std::clamp(k, -kFar, kFar), DType::int64)});
+}
+
+}  // namespace
+
+Array triu(const Array& x, std::int64_t k) { return on_diagonals(kTriu, x, k); }
+Array tril(const Array& x, std::int64_t k) { return on_diagonals(kTril, x, k); }
+
+Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t k, DType dtype, Device device) {
+  return on_diagonals(kEye, blank("eye", {rows, columns}, dtype, device), k);
+}
+
+}  // namespace serrate

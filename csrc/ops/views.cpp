@@ -1,0 +1,241 @@
+// Ops that rearrange axes.
+#include "serrate/views.hpp"
+
+#include <optional>
+
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "ops/internal.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+void check_trailing(std::string_view op, const Value& x, AxisSet axes) {
+  if (x.is_ragged() && (axes & first_axes(2)) != 0) {
+    fail<ValueError>(op, ": only the trailing axes of ragged shape ", format_shape(x.shape),
+                     " can change, got ", format_axes(axes), ".");
+  }
+}
+
+// (x), attrs {AxisSet of the result}.
+constexpr Primitive kInsertAxes{
+    .name = "expand_dims",
+    .role = Role::relabel,
+    .infer =
+        [](const Call& call) {
+          Value view = view_of(call.input(0));
+          check_trailing(call.op.name, view, call.attrs[0]);
+          for (int axis = 0; axis < kMaxRank; ++axis) {
+            if (!has(call.attrs[0], axis)) continue;
+            view.shape.insert(axis, 1);
+            view.strides.insert(axis, 1);
+          }
+          return view;
+        },
+};
+
+// (x), attrs {AxisSet}.
+constexpr Primitive kRemoveAxes{
+    .name = "squeeze",
+    .role = Role::relabel,
+    .infer =
+        [](const Call& call) {
+          Value view = view_of(call.input(0));
+          const AxisSet axes = call.attrs[0];
+          check_trailing(call.op.name, view, axes);
+          for (int axis = 0; axis < view.rank(); ++axis) {
+            if (has(axes, axis) && differ(view.shape[axis], 1)) {
+              fail<ValueError>("squeeze: axis ", axis, " of shape ", format_shape(view.shape),
+                               " must have size 1.");
+            }
+          }
+          view.shape = squeezed(view.shape, axes);
+          view.strides = squeezed(view.strides, axes);
+          return view;
+        },
+};
+
+// (x), attrs {the axis of x at each place}.
+constexpr Primitive kPermute{
+    .name = "permute_dims",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          Value view = view_of(x);
+          for (int axis = 0; axis < x.rank(); ++axis) {
+            if (call.attrs[axis] != axis) check_trailing(call.op.name, x, only(axis));
+            view.shape[axis] = x.shape[call.attrs[axis]];
+            view.strides[axis] = x.strides[call.attrs[axis]];
+          }
+          return view;
+        },
+};
+
+// (x, like).
+constexpr Primitive kBroadcastTo{
+    .name = "broadcast_to",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          check_broadcasts_to(call.op.name, call.inputs[0], call.inputs[1]);
+          const Value& x = call.input(0);
+          Value view = view_of(x);
+          view.shape = call.input(1).shape;
+          view.strides = Dims(view.rank(), 0);
+          for (int own = 0, axis = view.rank() - x.rank(); own < x.rank(); ++own, ++axis) {
+            if (x.shape[own] == view.shape[axis]) view.strides[axis] = x.strides[own];
+          }
+          view.access = std::max(view.access, Access::read_only);
+          return view;
+        },
+    .shape_only = 1,
+};
+
+// (x), attrs {AxisSet}: a row-major copy with these axes reversed.
+constexpr Primitive kFlip{
+    .name = "flip",
+    .role = Role::opaque,
+    .infer = infer_like_input,
+    .run =
+        [](const Call& call, Value& result) {
+          Value source = call.input(0);
+          for (int axis = 0; axis < source.rank(); ++axis) {
+            if (!has(call.attrs[0], axis)) continue;
+            source.offset += (source.shape[axis] - 1) * source.strides[axis];
+            source.strides[axis] = -source.strides[axis];
+          }
+          result = copied(source);
+        },
+    .label = [](const Attrs& attrs) { return std::string_view(attrs[0] != 0 ? "flip" : "copy"); },
+};
+
+Dims resolved_shape(const Value& x, const Dims& asked) {
+  const auto refuse = [&](std::string_view why) {
+    std::string text;  // Not format_shape, which would show -1 as the ragged axis.
+    for (const std::int64_t size : asked) text += message(text.empty() ? "" : ", ", size);
+    fail<ValueError>("reshape: cannot give shape ", format_shape(x.shape), " the shape (", text,
+                     "): ", why, ".");
+  };
+  if (std::ranges::count(asked, -1) > 1) refuse("only one size can be -1");
+  Dims shape = asked;
+  std::ranges::replace(shape, -1, 1);
+  const std::int64_t given = product(checked_shape("reshape", {shape.begin(), shape.end()}));
+  const std::int64_t count = element_count(x);
+  const auto free = std::ranges::find(asked, -1) - asked.begin();
+  if (free == std::ssize(asked)) {
+    if (differ(count, given)) refuse("the numbers of elements differ");
+    return shape;
+  }
+  if (given == 0 || (count != kUnknown && count % given != 0)) refuse("no size fits in for -1");
+  shape[free] = count == kUnknown ? kUnknown : count / given;
+  return shape;
+}
+
+// Strides that show x's elements, in order, in another shape. Each run of old axes that is one
+// evenly spaced sequence can be cut into new axes, but no new axis can span two runs.
+std::optional<Dims> strides_for(const Value& x, const Dims& shape) {
+  if (is_row_major(x)) return row_major(shape);
+  Dims strides(shape.size(), 1);
+  int old = x.rank() - 1;
+  std::int64_t left = 1;  // What the new axes have not yet taken of the current run.
+  std::int64_t stride = 1;
+  for (auto axis = std::ssize(shape) - 1; axis >= 0; --axis) {
+    while (left % shape[axis] != 0) {
+      while (x.shape[old] == 1) --old;
+      if (left == 1) stride = x.strides[old];
+      if (x.strides[old] != stride * left) return {};
+      left *= x.shape[old--];
+    }
+    if (shape[axis] != 1) strides[axis] = stride;
+    stride *= shape[axis];
+    left /= shape[axis];
+  }
+  return strides;
+}
+
+// (x), attrs {whether it may copy, sizes...}.
+constexpr Primitive kReshape{
+    .name = "reshape",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          const Dims shape = resolved_shape(x, {call.attrs.begin() + 1, call.attrs.end()});
+          return spec(shape, x.dtype, x.device);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          const Value& x = call.input(0);
+          const std::optional<Dims> strides = strides_for(x, result.shape);
+          if (!strides && !call.attr<bool>(0)) {
+            fail<ValueError>("reshape: copy=False, but shape ", format_shape(x.shape),
+                             " with these strides has no view of shape ",
+                             format_shape(result.shape), ".");
+          }
+          Value source = strides ? x : copied(x);
+          source.strides = strides.value_or(result.strides);
+          source.shape = result.shape;
+          result = std::move(source);
+        },
+};
+
+}  // namespace
+
+Value detail::view_of(const Value& x) {
+  Value view = x;
+  view.trace = 0;
+  return view;
+}
+
+Array detail::insert_axes(const Array& x, AxisSet axes) {
+  return call(kInsertAxes, {value_of(x)}, {axes});
+}
+
+Array detail::remove_axes(const Array& x, AxisSet axes) {
+  return call(kRemoveAxes, {value_of(x)}, {axes});
+}
+
+Array expand_dims(const Array& x, const Shape& axes) {
+  const std::int64_t rank = x.ndim() + std::ssize(axes);
+  check_rank("expand_dims", rank);
+  return insert_axes(x, checked_axes("expand_dims", axes, rank));
+}
+
+Array squeeze(const Array& x, const Shape& axes) {
+  return remove_axes(x, checked_axes("squeeze", axes, x.ndim()));
+}
+
+Array permute_dims(const Array& x, const Shape& axes) {
+  if (checked_axes("permute_dims", axes, x.ndim()) != first_axes(x.ndim())) {
+    fail<ValueError>("permute_dims: needs each of the ", x.ndim(), " axes once, got ", axes.size(),
+                     ".");
+  }
+  Attrs order;
+  for (const std::int64_t axis : axes) order.push_back(axis < 0 ? axis + x.ndim() : axis);
+  return call(kPermute, {value_of(x)}, order);
+}
+
+Tensor broadcast_to(const Tensor& x, const Shape& shape) {
+  return call(kBroadcastTo,
+              {value_of(x), value_of(blank("broadcast_to", shape, x.dtype(), x.device()))});
+}
+
+Array flip(const Array& x, const Axes& axis) {
+  const AxisSet axes = checked_axes("flip", axis, x.ndim());
+  check_trailing("flip", *value_of(x), axes);
+  return call(kFlip, {value_of(x)}, {axes});
+}
+
+Array copy(const Array& x) { return call(kFlip, {value_of(x)}, {0}); }
+
+Tensor reshape(const Tensor& x, const Shape& shape, std::optional<bool> copy) {
+  Attrs attrs(shape.begin(), shape.end());
+  attrs.insert(0, attr(copy.value_or(true)));
+  return call(kReshape, {value_of(copy.value_or(false) ? serrate::copy(x) : Array(x))}, attrs);
+}
+
+}  // namespace serrate
