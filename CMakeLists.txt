@@ -31,9 +31,15 @@ target_compile_features(serrate PUBLIC cxx_std_20)
 target_include_directories(serrate PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
 target_link_libraries(serrate PRIVATE serrate_internals)
 
+if(SERRATE_TESTS)
+  enable_testing()
+endif()
+
 # Each engine adds its own sources to the library.
-foreach(folder csrc/cpu csrc/gpu cuda)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
-    add_subdirectory(${folder})
-  endif()
-endforeach()
+add_subdirectory(csrc/cpu)
+add_subdirectory(csrc/gpu)
+add_subdirectory(cuda)
+
+if(SERRATE_PYTHON)
+  add_subdirectory(csrc/bindings)
+endif()

@@ -1,0 +1,178 @@
+// What Tensor and Ragged share, and Tensor itself.
+#include <numeric>
+
+#include "bindings/convert.hpp"
+#include "core/message.hpp"
+#include "core/value.hpp"
+#include "graph/trace.hpp"
+
+namespace serrate::python {
+namespace {
+
+using detail::fail;
+
+py::object size_object(std::int64_t size) {
+  return size < 0 ? py::object(py::none()) : py::int_(size);
+}
+
+// A stand-in's shape notes which sizes are read, since only those tie the trace.
+py::object shape_of(const Array& x) {
+  const detail::Value& value = *value_of(x);
+  py::tuple shape(value.rank());
+  for (int axis = 0; axis < value.rank(); ++axis) shape[axis] = size_object(value.shape[axis]);
+  if (value.trace == 0) return shape;
+  const auto read = [x](int axis) { return size_object(x.size(axis)); };
+  return helper("serrate._traced_shape", "TracedShape")(shape, py::cpp_function(read));
+}
+
+Index to_index(py::handle item) {
+  if (item.is_none()) return NewAxis{};
+  if (item.ptr() == Py_Ellipsis) return Ellipsis{};
+  if (PySlice_Check(item.ptr())) {
+    const auto part = [item](const char* name) {
+      return maybe(to_integer, "index", item.attr(name));
+    };
+    return Slice{part("start"), part("stop"), part("step").value_or(1)};
+  }
+  const bool is_sequence = PyObject_Length(item.ptr()) >= 0;
+  PyErr_Clear();
+  if (is_sequence || PyBool_Check(item.ptr()) || PyIndex_Check(item.ptr()) == 0) {
+    fail<IndexError>("index: expected ints, slices, None or '...', got ",
+                     Py_TYPE(item.ptr())->tp_name, ".");
+  }
+  return to_integer("index", item);
+}
+
+std::vector<Index> to_indices(py::handle key) {
+  if (!PyTuple_Check(key.ptr())) return {to_index(key)};
+  std::vector<Index> indices;
+  for (const py::handle item : key) indices.push_back(to_index(item));
+  return indices;
+}
+
+std::int64_t length_of(const Array& x) {
+  if (x.ndim() == 0) fail<TypeError>("len: a tensor of shape () has no length.");
+  return x.size(0);
+}
+
+py::object item_of(Name op, const Array& x) {
+  detail::check_real(op, *value_of(x));
+  if (x.is_ragged() || x.element_count() != 1) {
+    fail<ValueError>(op, ": needs a tensor of one element, got shape ",
+                     py::repr(shape_of(x)).cast<std::string>(), ". Reduce it first.");
+  }
+  const auto read = [&x](auto zero) {
+    return py::cast(without_gil([&x] { return x.item<decltype(zero)>(); }));
+  };
+  if (x.dtype() == DType::boolean) return read(false);
+  if (is_float(x.dtype())) return read(0.0);
+  return x.dtype() == DType::uint64 ? read(std::uint64_t{0}) : read(std::int64_t{0});
+}
+
+py::object moved(py::handle self, py::handle device) {
+  const Array x = to_array("to", self);
+  const Device target = to_device("to", device);
+  return target == x.device() ? py::reinterpret_borrow<py::object>(self)
+                              : run(&Array::to, x, target);
+}
+
+void bind_shared(py::class_<Array>& array) {
+  array.attr("__array_priority__") = 1000;  // NumPy leaves `ndarray + tensor` to us.
+  array.def_property_readonly("shape", shape_of, "The sizes, with None for the ragged axis.")
+      .def_property_readonly("ndim", &Array::ndim)
+      .def_property_readonly("dtype", [](const Array& x) { return wrap(x.dtype()); })
+      .def_property_readonly("device", [](const Array& x) { return wrap(x.device()); })
+      .def("__len__", length_of)
+      .def("__bool__", [](const Array& x) { return py::bool_(item_of("bool", x)); })
+      .def("__repr__", [](py::handle self) { return helper("serrate._format", "show")(self); })
+      .def("__iter__",
+           [](py::handle self) {
+             const py::module_ builtins = py::module_::import("builtins");
+             return builtins.attr("map")(self.attr("__getitem__"),
+                                         builtins.attr("range")(py::len(self)));
+           })
+      .def("__getitem__", [](Array x, py::handle key) { return run(index, x, to_indices(key)); })
+      .def("__setitem__",
+           [](Array x, py::handle key, py::handle value) {
+             const std::vector<Index> indices = to_indices(key);
+             const Operand source = to_operand("assign", value);
+             without_gil([&] { return assign(index(x, indices), source), true; });
+           })
+      .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
+      .def(
+          "to_device",
+          [](py::handle self, py::handle device, py::handle stream) {
+            if (!stream.is_none()) fail<ValueError>("to_device: use `with serrate.stream(...)`.");
+            return moved(self, device);
+          },
+          "device"_a, py::pos_only(), py::kw_only(), "stream"_a = py::none(), "The same as `to`.")
+      .def(
+          "move_to",
+          [](Array& x, py::handle device) {
+            py::object result = run(&Array::to, Array(x), to_device("move_to", device));
+            x = Array(nullptr);
+            return result;
+          },
+          "device"_a, "As `to`, but it consumes this handle: any later use raises ValueError.");
+}
+
+Array swap_last_axes(Name op, const Tensor& x, bool allowed) {
+  if (!allowed) fail<ValueError>(op, ": cannot transpose a tensor of rank ", x.ndim(), ".");
+  Shape axes(x.ndim());
+  std::iota(axes.begin(), axes.end(), 0);
+  std::swap(axes[axes.size() - 2], axes.back());
+  return permute_dims(x, axes);
+}
+
+void bind_tensor(py::class_<Tensor, Array>& tensor) {
+  tensor.def_property_readonly("size", &Array::element_count, "The number of elements.")
+      .def_property_readonly(
+          "T", [](const Tensor& x) { return wrap(swap_last_axes("T", x, x.ndim() == 2)); },
+          "A transposed view of a matrix.")
+      .def_property_readonly(
+          "mT", [](const Tensor& x) { return wrap(swap_last_axes("mT", x, x.ndim() >= 2)); },
+          "A view with the last two axes swapped.")
+      .def(
+          "item", [](Tensor x) { return item_of("item", x); }, "The only element, as a number.")
+      .def(
+          "tolist", [](py::handle self) { return self.attr("numpy")().attr("tolist")(); },
+          "The elements as nested lists.")
+      .def("__float__", [](Tensor x) { return py::float_(item_of("float", x)); })
+      .def("__int__", [](Tensor x) { return helper("builtins", "int")(item_of("int", x)); })
+      .def("__index__", [](Tensor x) {
+        if (!is_integer(x.dtype()) || x.ndim() != 0) {
+          fail<TypeError>("index: only an integer tensor of shape () is an index, got ", x.dtype(),
+                          " of rank ", x.ndim(), ".");
+        }
+        return item_of("index", x);
+      });
+}
+
+// A class that prints as serrate's own, and takes a device type in brackets.
+template <class Class>
+Class published(Class type) {
+  type.attr("__module__") = "serrate";
+  type.attr("__class_getitem__") =
+      helper("builtins", "classmethod")(helper("types", "GenericAlias"));
+  return type;
+}
+
+}  // namespace
+
+Classes bind_arrays(py::module_& module) {
+  Classes classes{
+      py::class_<Array>(module, "_Array"),
+      published(py::class_<Tensor, Array>(module, "Tensor", "A strided dense array on one device.",
+                                          py::custom_type_setup(add_buffer_protocol))),
+      published(py::class_<Ragged, Array>(
+          module, "Ragged",
+          "A batch of variable-length segments: `values` of shape (total, ...) and `segments`.")),
+      published(py::class_<Segments>(module, "Segments",
+                                     "The validated, immutable lengths of a batch's segments.")),
+  };
+  bind_shared(classes.array);
+  bind_tensor(classes.tensor);
+  return classes;
+}
+
+}  // namespace serrate::python

@@ -1,0 +1,211 @@
+// Segments, Ragged and packing.
+#include <limits>
+
+#include "bindings/convert.hpp"
+#include "core/message.hpp"
+#include "graph/trace.hpp"
+
+namespace serrate::python {
+namespace {
+
+using detail::fail;
+
+Side to_side(Name op, py::handle side) {
+  const auto name = py::str(side).cast<std::string>();
+  if (name == "right") return Side::right;
+  if (name == "left") return Side::left;
+  fail<ValueError>(op, ": side must be 'right' or 'left', got '", name, "'.");
+}
+
+PackOptions pack_options(Name op, py::handle max_length, py::handle side, Scalar fill = 0) {
+  return {maybe(to_integer, op, max_length), fill, to_side(op, side)};
+}
+
+// Numbers that are not yet a tensor are constants of a trace, so their sizes are known in it.
+py::object build_segments(Segments (*build)(const Tensor&), py::handle numbers, py::handle device) {
+  std::optional<detail::Untraced> untraced;
+  if (!py::isinstance<Array>(numbers)) untraced.emplace();
+  const auto target = maybe(to_device, "Segments", device);
+  if (py::isinstance<Segments>(numbers)) refuse("Segments", "integers", numbers);
+  const Tensor given = to_tensor("Segments", helper("serrate._convert", "integers")(numbers));
+  return run([&] { return build(given).to(target.value_or(given.device())); });
+}
+
+void bind_segments(py::class_<Segments>& segments) {
+  segments
+      .def_static(
+          "from_lengths",
+          [](py::handle lengths, py::handle device) {
+            if (!py::isinstance<Segments>(lengths)) {
+              return build_segments(Segments::from_lengths, lengths, device);
+            }
+            const auto given = lengths.cast<Segments>();
+            return run(&Segments::to, given,
+                       maybe(to_device, "Segments", device).value_or(given.device()));
+          },
+          "lengths"_a, "device"_a = py::none(), "Segments with these lengths.")
+      .def_static(
+          "from_offsets",
+          [](py::handle offsets, py::handle device) {
+            return build_segments(Segments::from_offsets, offsets, device);
+          },
+          "offsets"_a, "device"_a = py::none(), "Segments between offsets that rise from 0.")
+      .def_property_readonly(
+          "offsets", [](const Segments& self) { return wrap(self.offsets()); },
+          "Where each segment starts, then the total: a read-only int64 tensor.")
+      .def_property_readonly(
+          "lengths", [](const Segments& self) { return run(&Segments::lengths, self); },
+          "Each segment's number of rows: a read-only int64 tensor.")
+      .def_property_readonly("total", &Segments::total, "The number of rows.")
+      .def_property_readonly("max_length", &Segments::max_length)
+      .def_property_readonly("device", [](const Segments& self) { return wrap(self.device()); })
+      .def(
+          "to",
+          [](const Segments& self, py::handle device) {
+            return run(&Segments::to, self, to_device("to", device));
+          },
+          "device"_a, "The same segments on `device`.")
+      .def("__len__", &Segments::size)
+      .def(
+          "__eq__",
+          [](const Segments& self, const Segments& other) {
+            return without_gil([&] { return self == other; });
+          },
+          py::is_operator())
+      .def("__hash__",
+           [](const Segments& self) {
+             return py::hash(py::make_tuple(self.size(), self.total(), self.max_length()));
+           })
+      .def("__repr__",
+           [](py::handle self) { return helper("serrate._format", "show_segments")(self); });
+}
+
+Ragged make_ragged(py::handle values, py::handle lengths) {
+  const Tensor rows = to_tensor("Ragged", values);
+  const Segments segments = to_segments(lengths);
+  return without_gil([&] { return Ragged(rows, segments); });
+}
+
+py::object ragged_from_padded(py::handle padded, py::handle lengths, py::handle mask,
+                              py::handle side) {
+  constexpr Name kOp = "from_padded";
+  if (lengths.is_none() == mask.is_none()) {
+    fail<ValueError>("from_padded: needs either lengths or mask=, got ",
+                     mask.is_none() ? "neither." : "both.");
+  }
+  const Tensor source = to_tensor(kOp, padded);
+  const Side padding = to_side(kOp, side);
+  if (!mask.is_none()) {
+    const Tensor places = to_tensor(kOp, mask);
+    return run([&] { return from_padded(source, places); });
+  }
+  const Segments segments = to_segments(lengths);
+  return run([&] { return from_padded(source, segments, padding); });
+}
+
+py::object ragged_to_padded(const Ragged& batch, py::handle fill, py::handle max_length,
+                            py::handle side, py::handle mask) {
+  constexpr Name kOp = "to_padded";
+  const Ragged x = batch;
+  const PackOptions options = pack_options(kOp, max_length, side, to_scalar(kOp, fill));
+  if (mask.is_none()) return run([&] { return to_padded(x, options); });
+  const Tensor places = to_tensor(kOp, mask);
+  if (options.max_length.value_or(-1) != -1 && options.max_length != places.size(-1)) {
+    fail<ValueError>("to_padded: the mask sets the length to ", places.size(-1),
+                     ", but max_length is ", options.max_length.value_or(0), ".");
+  }
+  return run([&] { return to_padded(x, places, options.fill); });
+}
+
+void bind_ragged(py::class_<Ragged, Array>& ragged) {
+  ragged.def(py::init(&make_ragged), "values"_a, "segments"_a)
+      .def_static("from_lengths", make_ragged, "values"_a, "lengths"_a,
+                  "A batch over `values`, which are not copied.")
+      .def_static(
+          "from_offsets",
+          [](py::handle values, py::handle offsets) {
+            return make_ragged(values, build_segments(Segments::from_offsets, offsets, py::none()));
+          },
+          "values"_a, "offsets"_a, "A batch over `values`, which are not copied.")
+      .def_static("from_padded", ragged_from_padded, "padded"_a, "lengths"_a = py::none(),
+                  py::kw_only(), "mask"_a = py::none(), "side"_a = "right",
+                  "The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.")
+      .def("to_padded", ragged_to_padded, "fill"_a = 0, py::kw_only(), "max_length"_a = py::none(),
+           "side"_a = "right", "mask"_a = py::none(),
+           "The batch as (B, L, ...). With a mask, the rows go to its true places.")
+      .def_property_readonly(
+          "values", [](const Ragged& x) { return wrap(x.values()); },
+          "A view of all rows, of shape (total, ...).")
+      .def_property_readonly("segments", [](const Ragged& x) { return wrap(x.segments()); })
+      .def_property_readonly("offsets",
+                             [](const Ragged& x) { return wrap(x.segments().offsets()); })
+      .def_property_readonly("lengths",
+                             [](const Ragged& x) { return run(&Segments::lengths, x.segments()); })
+      .def_property_readonly("max_length",
+                             [](const Ragged& x) { return x.segments().max_length(); })
+      .def(
+          "with_values",
+          [](Ragged x, py::handle values) {
+            return run(&Ragged::with_values, x, to_tensor("with_values", values));
+          },
+          "values"_a, "A batch with these segments and other values.")
+      .def(
+          "tolist", [](py::handle self) { return helper("serrate._convert", "to_lists")(self); },
+          "The segments as nested lists.")
+      .def(
+          "split",
+          [](Ragged x, py::handle n) {
+            const std::int64_t count = to_integer("split", n);
+            py::list parts;
+            for (const Ragged& part : without_gil([&] { return x.split(count); })) {
+              parts.append(wrap(part));
+            }
+            return parts;
+          },
+          "n"_a, "n consecutive batches with near-equal numbers of rows.")
+      .def("__array__", [](const Ragged&, const py::args&, const py::kwargs&) {
+        fail<TypeError>(
+            "a Ragged is not one NumPy array: take .values, .to_padded() or .tolist().");
+      });
+}
+
+py::object pack(py::handle data, py::handle lengths, py::handle max_length, py::handle fill,
+                bool pad_minf, py::handle side, bool return_presence_mask) {
+  constexpr Name kOp = "pack_segments";
+  const Tensor rows = to_tensor(kOp, data);
+  const Segments segments = to_segments(lengths);
+  const Scalar padding = pad_minf ? -std::numeric_limits<double>::infinity() : to_scalar(kOp, fill);
+  const PackOptions options = pack_options(kOp, max_length, side, padding);
+  py::object packed = run(pack_segments, rows, segments, options);
+  if (!return_presence_mask) return packed;
+  return py::make_tuple(packed,
+                        run([&] { return presence_mask(segments.to(rows.device()), options); }));
+}
+
+}  // namespace
+
+void bind_batches(py::module_& module, Classes& classes) {
+  bind_segments(classes.segments);
+  bind_ragged(classes.ragged);
+  module.def("pack_segments", pack, "data"_a, "lengths"_a, py::kw_only(),
+             "max_length"_a = py::none(), "fill"_a = 0, "pad_minf"_a = false, "side"_a = "right",
+             "return_presence_mask"_a = false,
+             "Pad (total, ...) to (B, L, ...). A longer segment keeps its first L rows.");
+  module.def(
+      "unpack_segments",
+      [](py::handle packed, py::handle lengths, py::handle max_length, py::handle side) {
+        constexpr Name kOp = "unpack_segments";
+        return run(unpack_segments, to_tensor(kOp, packed), to_segments(lengths),
+                   pack_options(kOp, max_length, side));
+      },
+      "packed"_a, "lengths"_a, py::kw_only(), "max_length"_a = py::none(), "side"_a = "right",
+      "The rows of (B, L, ...) as (total, ...). Lengths above L are cut only with max_length=L.");
+  module.def(
+      "positions", [](py::handle r) { return run(positions, to_ragged("positions", r)); }, "r"_a,
+      "Each row's place in its segment, as an int64 batch of shape (B, None).");
+  module.def(
+      "segment_ids", [](py::handle r) { return run(segment_ids, to_ragged("segment_ids", r)); },
+      "r"_a, "The index of each row's segment, as an int64 batch of shape (B, None).");
+}
+
+}  // namespace serrate::python

@@ -1,0 +1,111 @@
+// Python objects to and from serrate's. Conversions are explicit, so that an error can name the op
+// and the argument, and pybind11 has no overloads to try.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <functional>
+#include <optional>
+#include <string_view>
+#include <utility>
+
+#include "serrate/serrate.hpp"
+
+namespace serrate::python {
+
+namespace py = pybind11;
+using namespace pybind11::literals;
+using Name = std::string_view;
+
+// What Python holds for a dtype. There is one object per dtype.
+struct DTypeObject {
+  DType dtype;
+};
+
+// Runs `work` without the GIL. A destructor must not be what takes it back: at exit that unwinds a
+// daemon thread.
+template <class Work>
+auto without_gil(const Work& work) {
+  PyThreadState* thread = PyEval_SaveThread();
+  std::optional<decltype(work())> result;
+  std::exception_ptr error;
+  try {
+    result.emplace(work());
+  } catch (const std::exception&) {
+    error = std::current_exception();
+  }
+  PyEval_RestoreThread(thread);
+  if (!result) std::rethrow_exception(error);
+  return *std::move(result);
+}
+
+py::object wrap(Array array);
+py::object wrap(Segments segments);
+py::object wrap(DType dtype);
+py::object wrap(Device device);
+
+// Calls an op without the GIL, on arguments that were converted with it.
+template <class Function, class... Arguments>
+py::object run(const Function& function, const Arguments&... arguments) {
+  return wrap(without_gil([&] { return std::invoke(function, arguments...); }));
+}
+
+// A function of the Python layer.
+py::object helper(const char* module, const char* name);
+
+[[noreturn]] void refuse(Name op, Name wanted, py::handle given);
+
+std::optional<Scalar> try_scalar(py::handle object);
+// Nothing if the object is neither a number nor like an array.
+std::optional<Operand> try_operand(py::handle object);
+
+Scalar to_scalar(Name op, py::handle object);
+Operand to_operand(Name op, py::handle object);
+Array to_array(Name op, py::handle object);
+Tensor to_tensor(Name op, py::handle object);
+Ragged to_ragged(Name op, py::handle object);
+// From a Segments, or lengths of any kind.
+Segments to_segments(py::handle object);
+std::int64_t to_integer(Name op, py::handle object);
+// From an int or a sequence of them.
+Shape to_integers(Name op, py::handle object);
+Axes to_axes(Name op, py::handle object);
+DType to_dtype(Name op, py::handle object);
+Device to_device(Name op, py::handle object);
+
+// Nothing for None.
+template <class T>
+std::optional<T> maybe(T (*convert)(Name, py::handle), Name op, py::handle object) {
+  if (object.is_none()) return {};
+  return convert(op, object);
+}
+
+// Defines a function of the module, and the same as a method if `owner` is a class.
+template <class Function, class... Extra>
+void define(py::module_& module, py::handle owner, const char* name, const Function& function,
+            const Extra&... extra) {
+  module.def(name, function, extra...);
+  if (owner) {
+    owner.attr(name) =
+        py::reinterpret_steal<py::object>(PyInstanceMethod_New(module.attr(name).ptr()));
+  }
+}
+
+struct Classes {
+  py::class_<Array> array;
+  py::class_<Tensor, Array> tensor;
+  py::class_<Ragged, Array> ragged;
+  py::class_<Segments> segments;
+};
+
+Classes bind_arrays(py::module_& module);
+void bind_batches(py::module_& module, Classes& classes);
+void bind_elementwise(py::module_& module, Classes& classes);
+void bind_exchange(py::module_& module, Classes& classes);
+void bind_functions(py::module_& module, Classes& classes);
+void bind_tracing(py::module_& module);
+
+// Gives the Tensor type the buffer protocol.
+void add_buffer_protocol(PyHeapTypeObject* type);
+
+}  // namespace serrate::python

@@ -1,0 +1,138 @@
+// The elementwise functions, from their table, and the operators.
+#include <array>
+
+#include "bindings/convert.hpp"
+#include "core/message.hpp"
+#include "core/scalar.hpp"
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+
+namespace serrate::python {
+namespace {
+
+using detail::Op;
+
+template <class... Operands>
+py::object run_op(Op op, const Operands&... operands) {
+  const std::array<Operand, sizeof...(Operands)> all = {operands...};
+  return run(detail::elementwise, op, all);
+}
+
+auto unary(Op op) {
+  return [op](py::handle x) { return run_op(op, to_operand(info(op).name, x)); };
+}
+
+void bind_table(py::module_& module) {
+  for (std::size_t i = 0; i < detail::kOps.size(); ++i) {
+    const auto op = static_cast<Op>(i);
+    // The table's texts are literals, so they end in a null.
+    const char* name = info(op).name.data();  // NOLINT(*-suspicious-stringview-data-usage)
+    const char* doc = info(op).doc.data();    // NOLINT(*-suspicious-stringview-data-usage)
+    const auto binary = [op, name](py::handle x1, py::handle x2) {
+      return run_op(op, to_operand(name, x1), to_operand(name, x2));
+    };
+    if (info(op).arity == 1) module.def(name, unary(op), "x"_a, py::pos_only(), doc);
+    if (info(op).arity == 2) module.def(name, binary, "x1"_a, "x2"_a, py::pos_only(), doc);
+  }
+  module.attr("truncate") = module.attr("trunc");
+  module.attr("ceiling") = module.attr("ceil");
+}
+
+py::object select(py::handle condition, py::handle x1, py::handle x2) {
+  return run_op(Op::where, to_operand("where", condition), to_operand("where", x1),
+                to_operand("where", x2));
+}
+
+// An integer bound beyond the range of an integer dtype binds nothing.
+std::optional<Operand> bound_of(const Array& x, py::handle given, bool upper) {
+  std::optional<Operand> bound = maybe(to_operand, "clip", given);
+  const Scalar* number = bound ? bound->scalar() : nullptr;
+  if (number != nullptr && number->kind() != Scalar::Kind::real && is_integer(x.dtype()) &&
+      !detail::holds(x.dtype(), *number) && (number->real() > 0) == upper) {
+    return {};
+  }
+  return bound;
+}
+
+py::object clamp(py::handle values, py::handle min, py::handle max) {
+  const Array x = to_array("clip", values);
+  const std::optional<Operand> low = bound_of(x, min, false);
+  const std::optional<Operand> high = bound_of(x, max, true);
+  if (low && high) return run_op(Op::clip, x, *low, *high);
+  if (low) return run_op(Op::maximum, x, *low);
+  return high ? run_op(Op::minimum, x, *high) : run(copy, x);
+}
+
+// `x op= other`. Under a trace nothing is written, and the name is bound to the result instead.
+py::object update(Op op, py::handle self, const Operand& other) {
+  const Array x = to_array(info(op).name, self);
+  const Array result = without_gil([&] {
+    Array computed = detail::elementwise(op, std::array<Operand, 2>{x, other});
+    const DType dtype = computed.dtype();
+    if (is_float(dtype) != is_float(x.dtype()) || is_integer(dtype) != is_integer(x.dtype())) {
+      detail::fail<TypeError>(info(op).name, ": cannot write the ", dtype,
+                              " result into an array of ", x.dtype(), ".");
+    }
+    if (detail::is_tracing()) return detail::converted(computed, x.dtype());
+    assign(x, computed);
+    return x;
+  });
+  return detail::is_tracing() ? wrap(result) : py::reinterpret_borrow<py::object>(self);
+}
+
+enum class Form : std::uint8_t { plain, reflected, in_place };
+
+void bind_operator(py::class_<Array>& array, const std::string& name, Op op, Form form) {
+  array.def(("__" + name + "__").c_str(), [op, form](py::handle self, py::handle given) {
+    const std::optional<Operand> other = try_operand(given);
+    if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
+    if (form == Form::in_place) return update(op, self, *other);
+    const Operand x = to_operand(info(op).name, self);
+    return form == Form::plain ? run_op(op, x, *other) : run_op(op, *other, x);
+  });
+}
+
+void bind_operators(py::class_<Array>& array) {
+  using Rows = std::initializer_list<std::pair<std::string, Op>>;
+  for (const auto& [name, op] : Rows{{"add", Op::add},
+                                     {"sub", Op::subtract},
+                                     {"mul", Op::multiply},
+                                     {"truediv", Op::divide},
+                                     {"floordiv", Op::floor_divide},
+                                     {"mod", Op::remainder},
+                                     {"pow", Op::pow},
+                                     {"and", Op::bitwise_and},
+                                     {"or", Op::bitwise_or},
+                                     {"xor", Op::bitwise_xor},
+                                     {"lshift", Op::bitwise_left_shift},
+                                     {"rshift", Op::bitwise_right_shift}}) {
+    bind_operator(array, name, op, Form::plain);
+    bind_operator(array, "r" + name, op, Form::reflected);
+    bind_operator(array, "i" + name, op, Form::in_place);
+  }
+  for (const auto& [name, op] : Rows{{"eq", Op::equal},
+                                     {"ne", Op::not_equal},
+                                     {"lt", Op::less},
+                                     {"le", Op::less_equal},
+                                     {"gt", Op::greater},
+                                     {"ge", Op::greater_equal}}) {
+    bind_operator(array, name, op, Form::plain);
+  }
+  array.def("__neg__", unary(Op::negative))
+      .def("__pos__", unary(Op::positive))
+      .def("__abs__", unary(Op::abs))
+      .def("__invert__", unary(Op::bitwise_invert));
+}
+
+}  // namespace
+
+void bind_elementwise(py::module_& module, Classes& classes) {
+  bind_table(module);
+  bind_operators(classes.array);
+  module.def("where", select, "condition"_a, "x1"_a, "x2"_a, py::pos_only(),
+             std::string(info(Op::where).doc).c_str());
+  module.def("clip", clamp, "x"_a, py::pos_only(), "min"_a = py::none(), "max"_a = py::none(),
+             std::string(info(Op::clip).doc).c_str());
+}
+
+}  // namespace serrate::python

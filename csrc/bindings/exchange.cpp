@@ -1,0 +1,224 @@
+// Sharing memory with other libraries: NumPy, the buffer protocol and DLPack.
+#include <pybind11/numpy.h>
+
+#include "bindings/convert.hpp"
+#include "core/dlpack.hpp"
+#include "core/message.hpp"
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+
+namespace serrate::python {
+namespace {
+
+namespace dlpack = detail::dlpack;
+using detail::Access;
+using detail::fail;
+
+// Any thread may drop the last use of a buffer, even after Python has shut down.
+std::function<void()> keeping_alive(py::handle owner) {
+  return [object = owner.inc_ref()] {
+    if (Py_IsInitialized() == 0) return;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    object.dec_ref();
+    PyGILState_Release(state);
+  };
+}
+
+// The array is aligned and in native byte order, and `dtype` is its own.
+Tensor borrow_array(const py::array& array, DType dtype) {
+  BorrowOptions options{.strides = Shape(), .read_only = !array.writeable()};
+  for (int axis = 0; axis < array.ndim(); ++axis) {
+    options.strides->push_back(array.strides(axis) / size_of(dtype));
+  }
+  const std::function<void()> release = keeping_alive(array);
+  try {
+    return borrow(const_cast<void*>(array.data()), {array.shape(), array.shape() + array.ndim()},
+                  dtype, {}, release, options);
+  } catch (const Error&) {
+    release();
+    throw;
+  }
+}
+
+// Takes over an array that nobody else has. Under a trace it is a constant that all calls share.
+py::object adopt_array(const py::array& array, py::handle own_dtype, py::handle dtype,
+                       py::handle device) {
+  const Tensor host = borrow_array(array, to_dtype("asarray", own_dtype));
+  const DType wanted = to_dtype("asarray", dtype);
+  const Device target = to_device("asarray", device);
+  return run([&] {
+    const bool shared = detail::is_tracing();
+    const detail::Untraced untraced;
+    detail::Value value = *value_of(detail::converted(host, wanted).to(target));
+    if (shared) value.access = Access::read_only;
+    return Array(share(std::move(value)));
+  });
+}
+
+py::array to_numpy(Tensor x) {
+  detail::check_real("numpy", *value_of(x));
+  const bool sealed = value_of(x)->access == Access::sealed;
+  const Array host = without_gil([&] {
+    const detail::Untraced untraced;
+    const Array own = sealed && x.device() == cpu() ? copy(x) : x.to(cpu());
+    return own.dtype() == DType::bfloat16 ? astype(own, DType::float32) : own;
+  });
+  const detail::Value& value = *value_of(host);
+  Shape strides;
+  for (const std::int64_t stride : value.strides) strides.push_back(stride * size_of(value.dtype));
+  const py::capsule owner(new Array(host), [](void* held) { delete static_cast<Array*>(held); });
+  py::array array(py::dtype(std::string(name_of(value.dtype))), host.shape(), strides,
+                  value.memory().address(), owner);
+  if (sealed || value.access != Access::writable) array.attr("setflags")("write"_a = false);
+  return array;
+}
+
+py::object array_protocol(Tensor x, py::handle dtype, py::handle copy) {
+  if (x.device() != cpu()) {
+    fail<TypeError>("asarray: NumPy cannot see a tensor on ", x.device(),
+                    ". Call .numpy() to copy it to the host.");
+  }
+  if (copy.ptr() == Py_False && x.dtype() == DType::bfloat16) {
+    fail<ValueError>("asarray: NumPy has no bfloat16, so it needs a copy in float32.");
+  }
+  if (copy.is_none()) return helper("numpy", "asarray")(to_numpy(x), dtype);
+  return helper("numpy", "array")(to_numpy(x), dtype, "copy"_a = copy);
+}
+
+// The buffer belongs to a NumPy view, which keeps the memory even if the tensor is consumed.
+int get_buffer(PyObject* self, Py_buffer* view, int flags) {
+  view->obj = nullptr;
+  try {
+    const auto x = py::handle(self).cast<Tensor>();
+    if (x.device() != cpu() || x.dtype() == DType::bfloat16) {
+      fail<BufferError>("a ", x.dtype(), " tensor on ", x.device(),
+                        " has no buffer: use .numpy().");
+    }
+    return PyObject_GetBuffer(to_numpy(x).ptr(), view, flags);
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_BufferError, error.what());
+    return -1;
+  }
+}
+
+// A consumer renames a capsule when it takes the tensor over. If none did, the capsule frees it.
+template <class Managed>
+constexpr const char* kFresh =
+    std::is_same_v<Managed, dlpack::Legacy> ? "dltensor" : "dltensor_versioned";
+
+template <class Managed>
+py::object capsule_of(Managed* managed) {
+  const auto free_unused = [](PyObject* capsule) {
+    if (PyCapsule_IsValid(capsule, kFresh<Managed>) == 0) return;
+    const py::error_scope pending;
+    auto* unused = static_cast<Managed*>(PyCapsule_GetPointer(capsule, kFresh<Managed>));
+    unused->deleter(unused);
+  };
+  return py::reinterpret_steal<py::object>(PyCapsule_New(managed, kFresh<Managed>, free_unused));
+}
+
+// The same tensor in the other version's struct, which then owns the original.
+template <class To, class From>
+To* rewrapped(From* from) {
+  auto* to = new To{};
+  to->tensor = from->tensor;
+  to->context = from;
+  to->deleter = [](To* self) {
+    auto* original = static_cast<From*>(self->context);
+    if (original->deleter != nullptr) original->deleter(original);
+    delete self;
+  };
+  return to;
+}
+
+py::tuple dlpack_device(const Array& x) {
+  const Device device = x.device();
+  const int kind = device.framework == Framework::cuda ? dlpack::kCuda : dlpack::kOpenCL;
+  return py::make_tuple(device == cpu() ? dlpack::kCpu : kind, device.index);
+}
+
+// In DLPack's numbering None and 1 are the legacy stream, and -1 asks for no ordering.
+std::optional<std::uintptr_t> consumer_stream(Device device, py::handle stream) {
+  const std::int64_t handle = maybe(to_integer, "__dlpack__", stream).value_or(1);
+  if (handle == -1) return {};
+  if (handle <= 0 || (device == cpu() && !stream.is_none())) {
+    fail<ValueError>("__dlpack__: ", handle, " is not a stream of ", device, ".");
+  }
+  return handle == 1 ? 0 : handle;
+}
+
+py::object export_dlpack(Tensor x, py::handle stream, py::handle max_version, py::handle dl_device,
+                         const py::object& copy_given) {
+  const bool versioned = !max_version.is_none() && max_version[py::int_(0)].cast<int>() >= 1;
+  Device target = x.device();
+  if (!dl_device.is_none() && !dlpack_device(x).equal(py::tuple(dl_device.cast<py::object>()))) {
+    if (dl_device[py::int_(0)].cast<int>() != dlpack::kCpu) {
+      fail<BufferError>("__dlpack__: a tensor on ", target,
+                        " can be exported only there, or to "
+                        "the CPU, not to ",
+                        py::repr(dl_device).cast<std::string>(), ".");
+    }
+    target = cpu();
+  }
+  const Access access = value_of(x)->access;
+  // The old struct cannot say that memory is read-only.
+  const bool needs_copy = target != x.device() || access == Access::sealed ||
+                          (access == Access::read_only && !versioned);
+  const bool copies = copy_given.is_none() ? needs_copy : static_cast<bool>(py::bool_(copy_given));
+  if (needs_copy && !copies) {
+    fail<BufferError>(
+        "__dlpack__: copy=False, but a tensor is exported as a copy if it changes "
+        "device, belongs to a Segments, or is read-only before DLPack 1.0.");
+  }
+  const auto consumer = consumer_stream(target, stream);
+  auto* managed = reinterpret_cast<dlpack::Versioned*>(without_gil([&] {
+    detail::check_real("__dlpack__", *value_of(x));
+    const detail::Untraced untraced;
+    return to_dlpack(copies && target == x.device() ? copy(x) : x.to(target), consumer);
+  }));
+  if (copies) managed->flags |= dlpack::kIsCopied;
+  return versioned ? capsule_of(managed) : capsule_of(rewrapped<dlpack::Legacy>(managed));
+}
+
+py::object import_capsule(py::handle capsule) {
+  const bool legacy = PyCapsule_IsValid(capsule.ptr(), kFresh<dlpack::Legacy>) != 0;
+  if (!legacy && PyCapsule_IsValid(capsule.ptr(), kFresh<dlpack::Versioned>) == 0) {
+    refuse("from_dlpack", "an unused DLPack capsule", capsule);
+  }
+  void* pointer = PyCapsule_GetPointer(capsule.ptr(), PyCapsule_GetName(capsule.ptr()));
+  std::unique_ptr<dlpack::Versioned> wrapper;
+  if (legacy) {
+    wrapper.reset(rewrapped<dlpack::Versioned>(static_cast<dlpack::Legacy*>(pointer)));
+    wrapper->major = dlpack::kMajor;
+    pointer = wrapper.get();
+  }
+  const Tensor x =
+      without_gil([&] { return from_dlpack(static_cast<DLManagedTensorVersioned*>(pointer)); });
+  (void)wrapper.release();  // NOLINT(*-unused-return-value): x owns it now.
+  PyCapsule_SetName(capsule.ptr(), legacy ? "used_dltensor" : "used_dltensor_versioned");
+  return wrap(x);
+}
+
+}  // namespace
+
+void add_buffer_protocol(PyHeapTypeObject* type) {
+  type->as_buffer.bf_getbuffer = get_buffer;
+  type->ht_type.tp_as_buffer = &type->as_buffer;
+}
+
+void bind_exchange(py::module_& module, Classes& classes) {
+  classes.tensor
+      .def("numpy", to_numpy,
+           "The values on the host: a view on the CPU. bfloat16 widens to float32.")
+      .def("__array__", array_protocol, "dtype"_a = py::none(), "copy"_a = py::none())
+      .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
+           "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none())
+      .def("__dlpack_device__", dlpack_device);
+  module.def("_from_capsule", import_capsule);
+  module.def("_adopt", adopt_array);
+  module.def("_borrow", [](const py::array& array, py::handle dtype) {
+    return wrap(borrow_array(array, to_dtype("asarray", dtype)));
+  });
+}
+
+}  // namespace serrate::python

@@ -1,0 +1,115 @@
+// The module itself: errors, dtypes, devices and settings.
+#include "bindings/convert.hpp"
+#include "core/settings.hpp"
+#include "cuda/engine.hpp"
+
+namespace serrate::python {
+namespace {
+
+template <class E>
+void raise_as(PyObject* type) {
+  static PyObject* const target = type;
+  py::register_local_exception_translator([](std::exception_ptr thrown) {
+    try {
+      std::rethrow_exception(std::move(thrown));
+    } catch (const E& error) {
+      PyErr_SetString(target, error.what());
+    }
+  });
+}
+
+// The latest translator is tried first, so bases come before what derives from them.
+void bind_errors() {
+  const auto own = [](const char* name) { return helper("serrate._errors", name).release().ptr(); };
+  raise_as<Error>(PyExc_RuntimeError);
+  raise_as<ValueError>(PyExc_ValueError);
+  raise_as<TypeError>(PyExc_TypeError);
+  raise_as<IndexError>(PyExc_IndexError);
+  raise_as<OverflowError>(PyExc_OverflowError);
+  raise_as<MemoryError>(PyExc_MemoryError);
+  raise_as<BufferError>(PyExc_BufferError);
+  raise_as<AxisError>(own("AxisError"));
+  raise_as<DeviceMismatchError>(own("DeviceMismatchError"));
+  raise_as<DeviceUnavailableError>(own("DeviceUnavailableError"));
+  raise_as<TraceError>(own("TraceError"));
+}
+
+void bind_dtypes(py::module_& module) {
+  const auto name = [](const DTypeObject& self) { return name_of(self.dtype); };
+  py::class_<DTypeObject> dtype(module, "DType", "The type of a tensor's elements.",
+                                py::is_final());
+  dtype.attr("__module__") = "serrate";
+  dtype.def_property_readonly("name", name)
+      .def_property_readonly("itemsize",
+                             [](const DTypeObject& self) { return size_of(self.dtype); })
+      .def("__str__", name)
+      .def("__reduce__", name)
+      .def("__repr__",
+           [](const DTypeObject& self) { return "serrate." + std::string(name_of(self.dtype)); });
+  for (int i = 0; i <= static_cast<int>(DType::float64); ++i) {
+    const auto each = static_cast<DType>(i);
+    module.attr(py::str(name_of(each))) = wrap(each);
+  }
+  module.def("_dtype", [](py::handle given) { return wrap(to_dtype("dtype", given)); });
+  module.def("_promote", [](py::handle a, py::handle b) {
+    return wrap(result_type(to_dtype("result_type", a), to_dtype("result_type", b)));
+  });
+}
+
+void bind_device_call(py::module_& module, const char* name, void (*action)(Device),
+                      const char* doc) {
+  const auto call = [name, action](py::handle device) {
+    const Device target = to_device(name, device);
+    without_gil([&] { return action(target), true; });
+  };
+  module.def(name, call, "device"_a, doc);
+}
+
+void bind_devices(py::module_& module) {
+  module.def("_device", [](py::handle given) { return wrap(to_device("device", given)); });
+  module.def("_devices", [] {
+    py::list found;
+    for (const Device device : without_gil(devices)) found.append(wrap(device));
+    return found;
+  });
+  module.def("_best_device", [] { return run(best_device); });
+  module.def("_stats", [](py::handle device) {
+    const Device target = to_device("stats", device);
+    const Stats now = without_gil([&] { return stats(target); });
+    return py::make_tuple(now.launches, now.compilations, now.transfers, now.bytes_in_use,
+                          now.bytes_peak, now.bytes_cached);
+  });
+  bind_device_call(module, "synchronize", synchronize, "Wait for the work queued on a device.");
+  bind_device_call(module, "empty_cache", empty_cache, "Give a device's pooled memory back.");
+  bind_device_call(module, "reset_peak", reset_peak, "Restart bytes_peak from the bytes in use.");
+  module.def("_current_stream", [] { return detail::current_stream(); });
+  module.def("_set_stream", [](std::uintptr_t handle) { detail::current_stream() = handle; });
+
+  module.def("set_num_threads", set_num_threads, "count"_a,
+             "Set the most threads that one CPU op uses. No result depends on it.");
+  module.def("get_num_threads", get_num_threads, "The most threads that one CPU op uses.");
+  module.def("cpu_isa", cpu_isa, "The CPU kernels in use: 'baseline', 'avx2' or 'avx512'.");
+
+  detail::cuda_engine::set_nvrtc_locator([] {
+    const py::gil_scoped_acquire gil;
+    return helper("serrate._nvrtc", "locate")().cast<std::string>();
+  });
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_core, module) {
+  py::options options;
+  options.disable_function_signatures();  // Every argument is an object; the stubs have the types.
+  bind_errors();
+  bind_dtypes(module);
+  bind_devices(module);
+  Classes classes = bind_arrays(module);
+  bind_batches(module, classes);
+  bind_elementwise(module, classes);
+  bind_exchange(module, classes);
+  bind_functions(module, classes);
+  bind_tracing(module);
+}
+
+}  // namespace serrate::python

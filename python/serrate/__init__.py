@@ -1,0 +1,37 @@
+"""Fast tensors for batches of variable-length sequences."""
+
+from math import e as e
+from math import inf as inf
+from math import nan as nan
+from math import pi as pi
+
+from serrate import steps as steps
+from serrate._convert import asarray as asarray
+from serrate._convert import from_dlpack as from_dlpack
+from serrate._convert import ragged as ragged
+from serrate._core import *  # noqa: F403
+from serrate._devices import Cpu as Cpu
+from serrate._devices import Cuda as Cuda
+from serrate._devices import Device as Device
+from serrate._devices import OpenCL as OpenCL
+from serrate._devices import Stats as Stats
+from serrate._devices import best_device as best_device
+from serrate._devices import cpu as cpu
+from serrate._devices import cuda as cuda
+from serrate._devices import device as device
+from serrate._devices import devices as devices
+from serrate._devices import opencl as opencl
+from serrate._devices import stats as stats
+from serrate._devices import stream as stream
+from serrate._errors import AxisError as AxisError
+from serrate._errors import DeviceMismatchError as DeviceMismatchError
+from serrate._errors import DeviceUnavailableError as DeviceUnavailableError
+from serrate._errors import TraceError as TraceError
+from serrate._fuse import CacheInfo as CacheInfo
+from serrate._fuse import Fused as Fused
+from serrate._fuse import fuse as fuse
+from serrate._pipeline import Pipeline as Pipeline
+from serrate._pipeline import pipeline as pipeline
+
+__version__ = "0.1.0"
+newaxis = None

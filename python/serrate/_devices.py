@@ -1,0 +1,159 @@
+"""Devices, their counters and CUDA streams."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import operator
+from collections.abc import Iterator
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+
+from serrate import _core
+
+_Index_co = TypeVar("_Index_co", bound=int, covariant=True)
+_MAX_INDEX = 2**31 - 1
+
+
+class Device:
+    """Names a device. It is a hashable value, and making one starts no driver."""
+
+    __module__ = "serrate"
+    __slots__ = ("_index",)
+    _framework: ClassVar[str]
+
+    def __init__(self, index: int = 0) -> None:
+        self._index = operator.index(index)
+        if not 0 <= self._index <= _MAX_INDEX:
+            raise ValueError(f"{self._framework}: {index} is not a device index; they start at 0.")
+
+    @property
+    def index(self) -> int:
+        """Which of its framework's devices this is."""
+        return self._index
+
+    def __str__(self) -> str:
+        return f"{self._framework}:{self._index}"
+
+    def __repr__(self) -> str:
+        return f"serrate.device('{self}')"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Device) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return device, (str(self),)
+
+
+class Cpu(Device):
+    """The host's processors."""
+
+    __module__ = "serrate"
+    __slots__ = ()
+    _framework = "cpu"
+
+    def __str__(self) -> str:
+        return self._framework
+
+
+class Cuda(Device, Generic[_Index_co]):
+    """An NVIDIA GPU."""
+
+    __module__ = "serrate"
+    __slots__ = ()
+    _framework = "cuda"
+
+
+class OpenCL(Device, Generic[_Index_co]):
+    """An OpenCL device."""
+
+    __module__ = "serrate"
+    __slots__ = ()
+    _framework = "opencl"
+
+
+class _TorchDevice(Protocol):
+    @property
+    def type(self) -> str: ...
+
+
+DeviceLike: TypeAlias = "Device | str | _TorchDevice"
+
+
+@functools.cache
+def make(framework: int, index: int) -> Device:
+    """The device that the core knows by these numbers."""
+    return (Cpu, Cuda, OpenCL)[framework](index)
+
+
+def cpu() -> Cpu:
+    """The CPU."""
+    return Cpu()
+
+
+def cuda(i: int = 0) -> Cuda[Any]:
+    """The i-th CUDA device."""
+    return Cuda(i)
+
+
+def opencl(i: int = 0) -> OpenCL[Any]:
+    """The i-th OpenCL device."""
+    return OpenCL(i)
+
+
+def device(name: DeviceLike) -> Device:
+    """The device for a string such as "cuda:1", or for a `torch.device`."""
+    return _core._device(name)
+
+
+device.__module__ = "serrate"  # Pickles name it.
+
+
+def devices() -> list[Device]:
+    """Every usable device, the CPU first."""
+    return _core._devices()
+
+
+def best_device() -> Device:
+    """The first GPU if there is one, else the CPU."""
+    return _core._best_device()
+
+
+class Stats(NamedTuple):
+    """A device's counters at one moment. The bytes are serrate's own."""
+
+    launches: int
+    compilations: int
+    transfers: int
+    bytes_in_use: int
+    bytes_peak: int
+    bytes_cached: int
+
+
+def stats(device: DeviceLike) -> Stats:
+    """A snapshot of a device's counters."""
+    return Stats(*_core._stats(device))
+
+
+class _HasStream(Protocol):
+    def __cuda_stream__(self) -> tuple[int, int]: ...
+
+
+@contextlib.contextmanager
+def stream(handle: int | _HasStream) -> Iterator[None]:
+    """Queue this thread's CUDA work on a stream, given as a handle or by `__cuda_stream__`."""
+    number = handle.__cuda_stream__()[1] if hasattr(handle, "__cuda_stream__") else handle
+    if not isinstance(number, int):
+        raise TypeError(
+            f"stream: expected an int or an object with __cuda_stream__, got {type(handle).__name__}."
+        )
+    if not 0 <= number < 2**64:
+        raise ValueError(f"stream: {number} is not a stream handle.")
+    previous = _core._current_stream()
+    _core._set_stream(0 if number == 1 else number)  # Both name the legacy stream.
+    try:
+        yield
+    finally:
+        _core._set_stream(previous)

@@ -1,0 +1,128 @@
+"""Tracing a function once, and replaying it as few kernels."""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+import types
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+from serrate import _core
+from serrate._tree import Leaf, Structure, flatten, unflatten
+
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
+
+_MAX_TRACES = 128
+
+
+class CacheInfo(NamedTuple):
+    """How often a fused function found its trace, and how often it traced."""
+
+    hits: int
+    misses: int
+
+
+class _Trace(NamedTuple):
+    recipe: _core._Recipe
+    results: Structure
+
+
+class Fused(Generic[_P, _R]):
+    """What `fuse` returns."""
+
+    __module__ = "serrate"
+
+    def __init__(self, function: Callable[_P, _R]) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._function = function
+        # Traces under one key differ in the sizes that they read. Readers take no lock.
+        self._traces: dict[Hashable, tuple[_Trace, ...]] = {}
+        self._lock = threading.RLock()
+        self._hits = self._misses = 0
+
+    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+        if _core._is_tracing():
+            return self._function(*args, **kwargs)
+        leaves: list[Leaf] = []
+        arguments = flatten(args, leaves), flatten(kwargs, leaves) if kwargs else None
+        key = arguments, _core._signature(leaves)
+        for trace in self._traces.get(key, ()):
+            results = trace.recipe.replay(leaves)
+            if results is not None:
+                self._hits += 1
+                break
+        else:
+            flat = _FlatFunction(self._function, *arguments)
+            trace = _Trace(_core._Recipe(flat, leaves), flat.results)
+            self._remember(key, trace)
+            results = trace.recipe.replay(leaves)
+            assert results is not None, "the sizes were read from these very arguments"
+        result: _R = unflatten(trace.results, iter(results))
+        return result
+
+    def _remember(self, key: Hashable, trace: _Trace) -> None:
+        with self._lock:
+            self._misses += 1
+            self._traces[key] = (trace, *self._traces.pop(key, ()))[:_MAX_TRACES]
+            while sum(map(len, self._traces.values())) > _MAX_TRACES:
+                del self._traces[next(iter(self._traces))]
+
+    def explain(self, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
+        """The fused steps that a call with these arguments takes. Nothing is computed."""
+        leaves: list[Leaf] = []
+        arguments = flatten(args, leaves), flatten(kwargs, leaves)
+        return _core._explain(_FlatFunction(self._function, *arguments), leaves)
+
+    def cache_info(self) -> CacheInfo:
+        """How many calls reused a trace (`hits`), and how many traced (`misses`)."""
+        return CacheInfo(self._hits, self._misses)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        # As a decorator, it has taken the function's place under the function's name.
+        if _found_by_name(self._function) is self:
+            return str(self._function.__qualname__)
+        return fuse, (self._function,)
+
+
+def _found_by_name(function: Callable[..., Any]) -> object:
+    found: object = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+class _FlatFunction:
+    """A function of nested arguments, as one from leaves to leaves."""
+
+    def __init__(self, function: Callable[..., Any], args: Structure, kwargs: Structure) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self.results: Structure = None
+
+    def __call__(self, leaves: list[Leaf]) -> list[Leaf]:
+        supply = iter(leaves)
+        args = unflatten(self.args, supply)
+        kwargs = unflatten(self.kwargs, supply) if self.kwargs else {}
+        results: list[Leaf] = []
+        self.results = flatten(self.function(*args, **kwargs), results)
+        return results
+
+
+def fuse(function: Callable[_P, _R]) -> Fused[_P, _R]:
+    """Trace a function of Tensors, Raggeds and Segments, and run it as few kernels.
+
+    Arrays may be nested in tuples, lists, dicts and dataclasses. New lengths and sizes reuse the
+    trace, unless the function read them. Tensors that it closes over are held by reference; other
+    captured values are frozen at the trace.
+    """
+    if not callable(function):
+        raise TypeError(f"fuse: expected a function, got a {type(function).__name__}.")
+    return Fused(function)
+
+
+fuse.__module__ = "serrate"  # Pickles name it.

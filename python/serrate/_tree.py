@@ -1,0 +1,83 @@
+"""Taking nested arguments apart into arrays and a hashable structure, and back."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Hashable, Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from serrate._convert import asarray
+from serrate._core import Ragged, Segments, Tensor
+
+Leaf: TypeAlias = Tensor | Ragged | Segments
+# None for a leaf; otherwise (type, what it takes to rebuild it, the children's structures).
+Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...] | None] | None"
+
+_LEAVES = (Tensor, Ragged, Segments)
+
+
+class _Frozen:
+    """A value that is not an array. Equal ones share a trace, and then -0.0 is not 0.0."""
+
+    __slots__ = ("key", "value")
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self.key: Hashable = repr(value) if isinstance(value, (float, np.floating)) else value
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Frozen) and (self.key is other.key or bool(self.key == other.key))
+
+    def __hash__(self) -> int:
+        try:
+            return hash(self.key)
+        except TypeError:
+            raise TypeError(
+                f"fuse: an argument must be an array, a tuple, list, dict or dataclass of "
+                f"arguments, or hashable; got a {type(self.value).__name__}."
+            ) from None
+
+
+def flatten(tree: Any, leaves: list[Leaf]) -> Structure:
+    """Append the arrays in `tree` to `leaves`, and return the rest."""
+    kind = type(tree)
+    if kind in _LEAVES:
+        leaves.append(tree)
+        return None
+    if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
+        return kind, None, tuple([flatten(each, leaves) for each in tree])
+    if isinstance(tree, dict):
+        blank = None if kind is dict else _Frozen(getattr(tree, "default_factory", None))
+        return kind, (tuple(tree), blank), tuple([flatten(each, leaves) for each in tree.values()])
+    if isinstance(tree, _LEAVES) or (hasattr(tree, "__dlpack__") and not np.isscalar(tree)):
+        leaves.append(tree if isinstance(tree, _LEAVES) else asarray(tree))
+        return None
+    if dataclasses.is_dataclass(kind):
+        names = tuple(field.name for field in dataclasses.fields(kind))
+        return kind, names, tuple([flatten(getattr(tree, name), leaves) for name in names])
+    return kind, _Frozen(tree), None
+
+
+def unflatten(structure: Structure, leaves: Iterator[Leaf]) -> Any:
+    """The inverse of `flatten`, with other leaves."""
+    if structure is None:
+        return next(leaves)
+    kind, detail, children = structure
+    if children is None:
+        return detail.value
+    items = [unflatten(child, leaves) for child in children]
+    if kind is tuple or kind is list:
+        return kind(items)
+    if issubclass(kind, tuple):
+        return kind(*items)
+    if issubclass(kind, dict):
+        keys, blank = detail
+        mapping = kind() if blank is None or blank.value is None else kind(blank.value)
+        mapping.update(zip(keys, items, strict=True))
+        return mapping
+    record: object = object.__new__(kind)
+    for name, item in zip(detail, items, strict=True):
+        object.__setattr__(record, name, item)
+    return record
