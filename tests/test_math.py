@@ -1,0 +1,203 @@
+"""Elementwise functions on floats, against NumPy in a wider type."""
+
+import functools
+import inspect
+
+import numpy as np
+import pytest
+from math_cases import (
+    FLOATS,
+    HALVES,
+    assert_all,
+    assert_same,
+    every_half,
+    random_floats,
+    special_floats,
+    tensor,
+)
+
+import serrate as sr
+
+# The oracles overflow and divide by zero on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def erf(x):
+    """By a series whose terms all have one sign, so it keeps the precision of x's type."""
+    x = np.clip(x, -6.5, 6.5)
+    series = np.ones_like(x)
+    ratio = 2 * x * x
+    for odd in range(301, 1, -2):
+        series = 1 + series * ratio / odd
+    pi = np.arccos(x.dtype.type(-1))
+    return 2 / np.sqrt(pi) * np.exp(-x * x) * series * x
+
+
+def gelu(x):
+    return np.where(x < -9, 0, x / 2 * (1 + erf(x / np.sqrt(x.dtype.type(2)))))
+
+
+def floor_divide(a, b):
+    """NumPy's, but with the Array API's results for infinities."""
+    return np.where(np.isinf(a) | np.isinf(b), a / b, a // b)
+
+
+def power(a, b):
+    # NumPy may take the square root for the exponent 0.5, which IEEE's pow is not at -0 and -inf.
+    return np.power(np.where((b == 0.5) & ((a == 0) | np.isinf(a)), np.abs(a), a), b)
+
+
+def from_numpy(names):
+    return {name: getattr(np, name) for name in names.split()}
+
+
+APPROXIMATE = {
+    **from_numpy("exp exp2 expm1 log log2 log10 log1p logaddexp hypot sin cos tan sinh cosh tanh"),
+    **from_numpy("asin acos atan atan2 asinh acosh atanh"),
+    "pow": power,
+    "rsqrt": lambda x: 1 / np.sqrt(x),
+    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
+    "erf": erf,
+    "gelu": gelu,
+}
+EXACT = {
+    **from_numpy("add subtract multiply divide remainder copysign negative positive abs sign"),
+    **from_numpy("square reciprocal sqrt floor ceil trunc"),
+    "round": np.rint,
+    "floor_divide": floor_divide,
+    "relu": lambda x: np.where(x <= 0, 0, x),
+}
+PREDICATES = {
+    **from_numpy("equal not_equal less less_equal greater greater_equal"),
+    **from_numpy("isnan isinf isfinite logical_and logical_or logical_xor logical_not"),
+}
+
+
+def arity(oracle):
+    return oracle.nin if isinstance(oracle, np.ufunc) else len(inspect.signature(oracle).parameters)
+
+
+@functools.cache
+def arguments(dtype, count):
+    """`count` arrays that hold every combination of special values, and then random ones."""
+    if dtype in HALVES and count == 1:
+        return (every_half(dtype),)
+    rng = np.random.default_rng(count)
+    arrays = []
+    for special in np.meshgrid(*[special_floats(dtype)] * count):
+        same_region = random_floats(dtype, rng)
+        any_region = rng.permutation(random_floats(dtype, rng))
+        arrays.append(np.concatenate([special.ravel(), same_region, any_region]))
+    return tuple(arrays)
+
+
+def apply(name, arrays, dtype, device, result_dtype=None):
+    result = getattr(sr, name)(*(tensor(array, dtype, device) for array in arrays))
+    assert result.dtype == getattr(sr, result_dtype or dtype)
+    return result.numpy()
+
+
+def tolerance(name, exact, dtype, device):
+    computed_in = FLOATS["float32" if dtype in HALVES else dtype]
+    last_rounding = FLOATS[dtype].ulp(exact) / 2 if dtype in HALVES else 0
+    if name in ("gelu", "logaddexp"):
+        return 8 * computed_in.eps * np.maximum(1, np.abs(exact)) + last_rounding
+    # NVIDIA's largest bound is 4 too, but it counts from the rounded result.
+    ulps = 4 if device == sr.cpu() else 4.5
+    return ulps * computed_in.ulp(exact) + last_rounding
+
+
+def check_accuracy(name, arrays, dtype, device):
+    wide = np.longdouble if dtype == "float64" else np.float64
+    if np.finfo(wide).nmant <= FLOATS[dtype].fraction_bits:
+        pytest.skip("NumPy has nothing wider than float64 here")
+    exact = APPROXIMATE[name](*(array.astype(wide) for array in arrays))
+    got = apply(name, arrays, dtype, device)
+
+    rounded = FLOATS[dtype].round(exact)
+    close = np.abs(got - exact) <= tolerance(name, exact, dtype, device)
+    special = (got == rounded) | (np.isnan(got) & np.isnan(exact))
+    assert_all(np.where(np.isfinite(rounded), close, special), got, exact, *arrays)
+    if name not in ("gelu", "logaddexp"):
+        assert_all((exact != 0) | (np.signbit(got) == np.signbit(exact)), got, exact, *arrays)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", APPROXIMATE)
+def test_approximations_keep_their_bounds(device, name, dtype):
+    check_accuracy(name, arguments(dtype, arity(APPROXIMATE[name])), dtype, device)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_pow_keeps_its_bound_from_underflow_to_overflow(device, dtype):
+    rng, form = np.random.default_rng(0), FLOATS[dtype]
+    base = np.abs(random_floats(dtype, rng))
+    log2_result = rng.uniform(-form.max_exponent - form.fraction_bits, form.max_exponent, base.size)
+    check_accuracy("pow", [base, form.round(log2_result / np.log2(base))], dtype, device)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_small_integer_powers_are_exact_on_the_cpu(dtype):
+    cases = [(base, n) for base in range(-99, 100) for n in range(24) if abs(base**n) < 2**24]
+    got = apply("pow", np.array(cases).T, dtype, sr.cpu())
+    assert got.tolist() == [base**n for base, n in cases]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", EXACT)
+def test_arithmetic_and_rounding_match_numpy_exactly(device, name, dtype):
+    arrays = arguments(dtype, arity(EXACT[name]))
+    computed_in = np.float32 if dtype in HALVES else dtype
+    if name == "copysign":  # A conversion may change the sign of a NaN.
+        arrays = arrays[0], np.where(np.isnan(arrays[1]), 1, arrays[1])
+    expected = FLOATS[dtype].round(EXACT[name](*(array.astype(computed_in) for array in arrays)))
+    assert_same(apply(name, arrays, dtype, device), expected, *arrays)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("name", PREDICATES)
+def test_predicates_match_numpy(device, name, dtype):
+    arrays = arguments(dtype, arity(PREDICATES[name]))
+    assert_same(apply(name, arrays, dtype, device, "bool"), PREDICATES[name](*arrays), *arrays)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_signbit_sees_the_sign_of_zero(device, dtype):
+    got = apply("signbit", [[0.0, -0.0, 1, -1, np.inf, -np.inf]], dtype, device, "bool")
+    assert got.tolist() == [False, True] * 3
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize(("name", "count"), [("maximum", 2), ("minimum", 2), ("clip", 3)])
+def test_extremes_propagate_nan(device, name, count, dtype):
+    arrays = arguments(dtype, count)
+    # Adding zero hides which of two equal zeros was picked.
+    assert_same(apply(name, arrays, dtype, device) + 0, getattr(np, name)(*arrays) + 0, *arrays)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_where_ignores_the_side_it_leaves(device, dtype):
+    a, b = arguments(dtype, 2)
+    condition = np.random.default_rng(0).random(a.size) < 0.5
+    operands = tensor(condition, "bool", device), tensor(a, dtype, device), tensor(b, dtype, device)
+    assert_same(sr.where(*operands).numpy(), np.where(condition, a, b), a, b)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize(("name", "low"), [("tanh", -1), ("erf", -1), ("sin", -1), ("sigmoid", 0)])
+def test_bounded_functions_stay_in_range(device, name, low, dtype):
+    (x,) = arguments(dtype, 1)
+    got = apply(name, [x[np.isfinite(x)]], dtype, device)
+    assert (got.min(), got.max()) == (low, 1)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", [*APPROXIMATE, "remainder", "floor_divide"])
+def test_a_result_does_not_depend_on_its_place(device, name, dtype):
+    arrays = arguments(dtype, arity((APPROXIMATE | EXACT)[name]))
+    expected = apply(name, arrays, dtype, device)
+    shuffled = np.random.default_rng(0).permutation(expected.size)
+    # Sorting fills whole vectors with alike values, which take the shortcuts. Short ones are tails.
+    for order in (shuffled, np.argsort(arrays[-1]), shuffled[:1], shuffled[:7], shuffled[:37]):
+        moved = [array[order] for array in arrays]
+        assert_same(apply(name, moved, dtype, device), expected[order], *moved)
