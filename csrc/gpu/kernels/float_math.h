@@ -9,7 +9,7 @@ INLINE T remainder_$(T a, T b) {
 
 // Derived from the exact remainder, since floor(a / b) is one too high where a / b rounds up.
 INLINE T floor_divide_$(T a, T b) {
-  if (b == 0) return a / b;
+  if (b == 0 || isinf(a) || isinf(b)) return a / b;
   const T rest = fmod(a, b);
   T exact = (a - rest) / b;
   if (rest != 0 && (rest < 0) != (b < 0)) exact -= 1;
@@ -29,7 +29,7 @@ INLINE T sigmoid_$(T a) {
   return (a < 0 ? small : (T)1) / (1 + small);
 }
 
-INLINE T gelu_$(T a) { return (T)0.5f * a * (1 + erf(a * sqrt((T)0.5f))); }
+INLINE T gelu_$(T a) { return a < -40 ? -(T)0 : (T)0.5f * a * (1 + erf(a * sqrt((T)0.5f))); }
 
 // The float32 next to `a` whose last bit is 1, unless `a` is a float32 already. Rounding that to a
 // half type gives what rounding `a` itself would.
