@@ -6,7 +6,6 @@
 #include <charconv>
 #include <exception>
 #include <string>
-#include <string_view>
 
 #include "core/message.hpp"
 #include "core/settings.hpp"
@@ -33,7 +32,7 @@ std::atomic<bool> forked = false;
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 // 0 unless the text is a count of threads.
-int parse_count(std::string_view text) {
+int parse_count(const std::string& text) {
   int count = 0;
   const char* end = text.data() + text.size();
   const bool whole = std::from_chars(text.data(), end, count).ptr == end;

@@ -72,7 +72,8 @@ template <class T>
 SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, int64_t max_count) {
   store(to, v);
   if (max_count <= kLanes<T>) return;
-  T* at = to + kLanes<T> - reinterpret_cast<uintptr_t>(to) % kVectorBytes / sizeof(T);
+  const int64_t past_alignment = reinterpret_cast<uintptr_t>(to) % kVectorBytes / sizeof(T);
+  T* at = to + (kLanes<T> - past_alignment);
   do {
     store(at, v);
     store(at + kLanes<T>, v);
