@@ -1,0 +1,78 @@
+// Compares our declarations of the driver and of NVRTC with NVIDIA's headers, where the build found
+// those. A mismatch fails to compile; without either header the test is skipped.
+#include <cstddef>
+#include <cstdio>
+#include <type_traits>
+
+#include "cuda/compiler.hpp"
+#include "cuda/driver.hpp"
+
+#if __has_include(<cuda.h>)
+#include <cuda.h>
+#endif
+#if __has_include(<nvrtc.h>)
+#include <nvrtc.h>
+#endif
+
+namespace serrate::detail::cuda_engine {
+
+// Whether two types are passed alike. Handles point to incomplete types, and enums stand for ints.
+template <class Ours, class Theirs>
+constexpr bool passed_alike() {
+  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
+    return passed_alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
+  } else if constexpr (std::is_scalar_v<Ours> && std::is_scalar_v<Theirs>) {
+    return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
+  } else {
+    return !std::is_scalar_v<Ours> && !std::is_scalar_v<Theirs>;
+  }
+}
+
+template <class... Ours, class Status, class... Theirs>
+constexpr bool called_alike(Result (* /*ours*/)(Ours...), Status (* /*theirs*/)(Theirs...)) {
+  return passed_alike<Result, Status>() && (passed_alike<Ours, Theirs>() && ...);
+}
+
+#define SERRATE_COMPARE(name, symbol, ...)                                  \
+  static_assert(called_alike(static_cast<Result (*)(__VA_ARGS__)>(nullptr), \
+                             static_cast<decltype(&::symbol)>(nullptr)),    \
+                #symbol);
+
+#ifdef CUDA_VERSION
+SERRATE_DRIVER_FUNCTIONS(SERRATE_COMPARE)
+#if CUDA_VERSION >= 12050
+SERRATE_OPTIONAL_DRIVER_FUNCTIONS(SERRATE_COMPARE)
+#endif
+
+static_assert(kSuccess == CUDA_SUCCESS);
+static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kNotReady == CUDA_ERROR_NOT_READY);
+static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
+static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kMemoryPoolsSupported == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
+static_assert(kReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
+static_assert(kPinnedAllocation == CU_MEM_ALLOCATION_TYPE_PINNED);
+static_assert(kDeviceLocation == CU_MEM_LOCATION_TYPE_DEVICE);
+static_assert(kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
+static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING);
+
+static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
+static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));
+static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
+static_assert(offsetof(PoolProperties, device) == offsetof(CUmemPoolProps, location.id));
+#endif
+
+#if __has_include(<nvrtc.h>)
+SERRATE_NVRTC_FUNCTIONS(SERRATE_COMPARE)
+#endif
+
+}  // namespace serrate::detail::cuda_engine
+
+int main() {
+#if __has_include(<cuda.h>) || __has_include(<nvrtc.h>)
+  return 0;
+#else
+  std::puts("skipped: the build found neither cuda.h nor nvrtc.h");
+  return 77;
+#endif
+}

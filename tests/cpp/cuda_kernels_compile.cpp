@@ -1,0 +1,178 @@
+// Compiles every skeleton, every op on every compute type, and every conversion with NVRTC. It
+// needs no GPU. SERRATE_NVRTC names the library; without it the test is skipped.
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <thread>
+#include <vector>
+
+#include "core/message.hpp"
+#include "core/settings.hpp"
+#include "cuda/compiler.hpp"
+#include "gpu/source.hpp"
+#include "program/builder.hpp"
+
+namespace serrate::detail {
+namespace {
+
+constexpr int kSkipped = 77;
+constexpr std::array kArchitectures = {75, 80, 90};
+constexpr std::array kComputeTypes = {DType::float32, DType::float64, DType::int32,
+                                      DType::int64,   DType::uint32,  DType::uint64};
+constexpr int kDTypes = static_cast<int>(DType::float64) + 1;
+
+struct Case {
+  std::string name;
+  gpu::Source source;
+};
+
+template <class... Terms>
+Term apply(ProgramBuilder& builder, Op op, Terms... operands) {
+  return builder.apply(op, std::array{operands...});
+}
+
+// A chain, so that no step is dead.
+gpu::Source every_op(DType dtype) {
+  ProgramBuilder builder;
+  Term value = builder.load(0, dtype, Level::row);
+  const Term other = builder.load(1, dtype, Level::row);
+  const Term condition = builder.load(2, DType::boolean, Level::row);
+  for (std::size_t i = 0; i < kOps.size(); ++i) {
+    const OpInfo& row = kOps[i];
+    if ((is_float(dtype) ? row.float_expression : row.integer_expression).empty()) continue;
+    const std::array operands = {row.rule == Rule::selection ? condition : value,
+                                 row.rule == Rule::selection ? value : other,
+                                 builder.scalar(0, dtype)};
+    const Term result = builder.apply(static_cast<Op>(i), std::span(operands).first(row.arity));
+    value = apply(builder, Op::add, value, builder.cast(result, dtype));
+  }
+  builder.store(value, Level::row);
+  return gpu::map_source(*builder.finish().program);
+}
+
+gpu::Source every_cast(DType from) {
+  ProgramBuilder builder;
+  const Term value = builder.load(0, from, Level::row);
+  for (int to = 0; to < kDTypes; ++to) {
+    builder.store(builder.cast(value, static_cast<DType>(to)), Level::row);
+  }
+  return gpu::map_source(*builder.finish().program);
+}
+
+// `layouts` goes by the tag of each load.
+gpu::Source on_segments(const ProgramBuilder& builder, std::int64_t width,
+                        const std::vector<SegmentOperand>& layouts = {{}}) {
+  const ProgramBuilder::Result result = builder.finish();
+  std::vector<SegmentOperand> inputs(result.input_tags.size());
+  std::ranges::transform(result.input_tags, inputs.begin(), [&](int tag) { return layouts[tag]; });
+  return gpu::segment_source(*result.program, inputs, gpu::Geometry(width));
+}
+
+gpu::Source softmax(DType dtype, std::int64_t width) {
+  ProgramBuilder builder;
+  const Term x = builder.load(0, dtype, Level::row);
+  const Term shifted = apply(builder, Op::subtract, x, builder.reduce(Op::maximum, x));
+  const Term weight = apply(builder, Op::exp, shifted);
+  builder.store(apply(builder, Op::divide, weight, builder.reduce(Op::add, weight)), Level::row);
+  return on_segments(builder, width);
+}
+
+gpu::Source every_reduction(DType dtype, std::int64_t width) {
+  ProgramBuilder builder;
+  for (const Op op : {Op::add, Op::multiply, Op::maximum, Op::minimum}) {
+    builder.store(builder.reduce(op, builder.load(0, dtype, Level::row)), Level::segment);
+  }
+  return on_segments(builder, width);
+}
+
+// Has no reduction.
+gpu::Source every_layout(std::int64_t width) {
+  ProgramBuilder builder;
+  std::vector<SegmentOperand> layouts;
+  Term sum = apply(builder, Op::add, builder.position(), builder.scalar(0, DType::int64));
+  for (const Along along : {Along::nothing, Along::segment, Along::position, Along::row}) {
+    for (const bool has_columns : {true, width == 1}) {
+      const Level level = along <= Along::segment ? Level::segment : Level::row;
+      const Term operand = builder.load(static_cast<int>(layouts.size()), DType::int8, level);
+      sum = apply(builder, Op::add, sum, builder.cast(operand, DType::int64));
+      layouts.push_back({.along = along, .has_columns = has_columns});
+    }
+  }
+  builder.store(sum, Level::row);
+  return on_segments(builder, width, layouts);
+}
+
+gpu::Source no_pass(std::int64_t width) {
+  ProgramBuilder builder;
+  builder.store(apply(builder, Op::add, builder.length(), builder.segment()), Level::segment);
+  return on_segments(builder, width);
+}
+
+std::vector<Case> all_cases() {
+  std::vector<Case> cases = {{"lengths", gpu::length_source()}};
+  for (int unit = 1; unit <= 16; unit *= 2) {
+    cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
+  }
+  for (int i = 0; i < kDTypes; ++i) {
+    const auto dtype = static_cast<DType>(i);
+    cases.push_back({message("casts of ", dtype), every_cast(dtype)});
+  }
+  // One width for each size of pack, and for teams of one, two, four and eight warps.
+  constexpr std::array kWidths = {1, 2, 8, 3, 128, 129};
+  for (std::size_t i = 0; i < kWidths.size(); ++i) {
+    const DType dtype = kComputeTypes[i];
+    cases.push_back({message("ops on ", dtype), every_op(dtype)});
+    cases.push_back({message("reductions of ", dtype), every_reduction(dtype, kWidths[i])});
+  }
+  for (const int width : {1, 128}) {
+    cases.push_back({message("softmax at width ", width), softmax(DType::bfloat16, width)});
+    cases.push_back({message("layouts at width ", width), every_layout(width)});
+    cases.push_back({message("no pass at width ", width), no_pass(width)});
+  }
+  return cases;
+}
+
+bool compiles(const cuda_engine::Compiler& compiler, const Case& each, int architecture) {
+  try {
+    const std::string cubin = compiler.compile(each.source.text, architecture);
+    for (const char* kernel : each.source.kernels) {
+      if (cubin.find(message(".text.", kernel)) == std::string::npos) fail<Error>("no ", kernel);
+    }
+    return true;
+  } catch (const Error& error) {
+    std::printf("%s, sm_%d: %s\n", each.name.c_str(), architecture, error.what());
+    return false;
+  }
+}
+
+int compile_all() {
+  const std::string library = environment("SERRATE_NVRTC");
+  if (library.empty()) {
+    std::puts("skipped: SERRATE_NVRTC is not set");
+    return kSkipped;
+  }
+  const cuda_engine::Compiler compiler(library);
+  const std::vector<Case> cases = all_cases();
+  const std::size_t jobs = cases.size() * kArchitectures.size();
+  std::atomic<std::size_t> next = 0;
+  std::atomic<std::size_t> passed = 0;
+  std::vector<std::thread> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
+  for (std::thread& worker : workers) {
+    worker = std::thread([&] {
+      for (std::size_t job = next++; job < jobs; job = next++) {
+        if (compiles(compiler, cases[job % cases.size()], kArchitectures[job / cases.size()])) {
+          ++passed;
+        }
+      }
+    });
+  }
+  for (std::thread& worker : workers) worker.join();
+  std::printf("%zu of %zu sources compiled\n", passed.load(), jobs);
+  return passed == jobs ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace serrate::detail
+
+int main() { return serrate::detail::compile_all(); }
