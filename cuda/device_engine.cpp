@@ -126,10 +126,7 @@ void DeviceEngine::empty_cache() {
   memory_.trim();
 }
 
-std::int64_t DeviceEngine::bytes_cached() {
-  const ContextScope scope(context_);
-  return memory_.bytes_cached();
-}
+std::int64_t DeviceEngine::bytes_cached() { return memory_.bytes_cached(); }
 
 gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   const gpu::DiskCache cache;

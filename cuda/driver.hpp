@@ -24,9 +24,7 @@ inline constexpr Result kNotReady = 600;
 inline constexpr int kComputeCapabilityMajor = 75;  // Device attributes.
 inline constexpr int kComputeCapabilityMinor = 76;
 inline constexpr int kMemoryPoolsSupported = 115;
-inline constexpr int kReleaseThreshold = 4;  // Pool attributes.
-inline constexpr int kReservedBytes = 5;
-inline constexpr int kUsedBytes = 7;
+inline constexpr int kReleaseThreshold = 4;  // A pool attribute.
 inline constexpr int kPinnedAllocation = 1;
 inline constexpr int kDeviceLocation = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
@@ -66,7 +64,6 @@ struct PoolProperties {
   X(event_destroy, cuEventDestroy_v2, EventHandle)                                            \
   X(pool_create, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                         \
   X(pool_set, cuMemPoolSetAttribute, PoolHandle, int, void*)                                  \
-  X(pool_get, cuMemPoolGetAttribute, PoolHandle, int, void*)                                  \
   X(pool_trim, cuMemPoolTrimTo, PoolHandle, std::size_t)                                      \
   X(allocate, cuMemAllocFromPoolAsync, Address*, std::size_t, PoolHandle, StreamHandle)       \
   X(free, cuMemFreeAsync, Address, StreamHandle)                                              \

@@ -39,11 +39,11 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
       : memory_(memory), start_(memory.take_from_pool(size, stream)) {
     data = reinterpret_cast<void*>(start_ + guard_bytes());  // NOLINT(performance-no-int-to-ptr)
     bytes = size;
-    memory_.counters_.count_bytes(static_cast<std::int64_t>(bytes));
+    memory_.count_bytes(static_cast<std::int64_t>(bytes));
   }
 
   ~PooledBuffer() override {
-    memory_.counters_.count_bytes(-static_cast<std::int64_t>(bytes));
+    memory_.count_bytes(-static_cast<std::int64_t>(bytes));
     clean_up(memory_.context_, [this] {
       StreamHandle stream = memory_.stream_after(*this);
       if (poison_enabled()) check_guards(start_, bytes, stream);
@@ -174,14 +174,14 @@ void DeviceMemory::trim() {
   check(driver().context_synchronize(), "wait for the device");
   release_finished();
   check(driver().pool_trim(pool_, 0), "empty the memory pool");
+  cached_ = 0;
 }
 
-std::int64_t DeviceMemory::bytes_cached() const {
-  std::int64_t reserved = 0;
-  std::int64_t used = 0;
-  check(driver().pool_get(pool_, kReservedBytes, &reserved), "measure the memory pool");
-  check(driver().pool_get(pool_, kUsedBytes, &used), "measure the memory pool");
-  return std::max<std::int64_t>(reserved - used, 0);
+void DeviceMemory::count_bytes(std::int64_t bytes) {
+  counters_.count_bytes(bytes);
+  std::int64_t cached = cached_;
+  while (!cached_.compare_exchange_weak(cached, std::max<std::int64_t>(cached - bytes, 0))) {
+  }
 }
 
 void DeviceMemory::release_finished() {

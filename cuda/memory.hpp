@@ -34,7 +34,9 @@ class DeviceMemory {
 
   // Waits for the device, then gives it back all that is not in use.
   void trim();
-  std::int64_t bytes_cached() const;
+  // What buffers have given the pool since it was last trimmed, and not taken again. The driver
+  // rounds what it holds up to its own blocks.
+  std::int64_t bytes_cached() const { return cached_; }
 
   // Hands back the dropped borrowed buffers that the device has finished with. Their owners' code
   // runs, so the caller holds no lock.
@@ -49,6 +51,7 @@ class DeviceMemory {
     std::function<void()> run;
   };
 
+  void count_bytes(std::int64_t bytes);
   Address take_from_pool(std::size_t bytes, Stream stream);
   [[noreturn]] void refuse(std::size_t bytes) const;
   std::vector<Event> last_events(DeviceBuffer& buffer) const;
@@ -58,6 +61,7 @@ class DeviceMemory {
   ContextHandle context_;
   Counters& counters_;
   std::size_t capacity_ = 0;
+  std::atomic<std::int64_t> cached_ = 0;
   PoolHandle pool_ = nullptr;
   StreamHandle free_stream_ = nullptr;  // Waits for a buffer's streams so that none of them has to.
 

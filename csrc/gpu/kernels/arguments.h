@@ -51,7 +51,7 @@ enum { kScheduleRounds = 8 };  // The segments that each thread classifies.
 
 typedef struct {
   i64 count;
-  i64 length;     // Of the longest segment, and of every segment if there are no offsets.
+  i64 length;  // Of the longest segment, and of every segment if there are no offsets.
   i64 width;
   Divisor packs;  // In a row.
   Divisor slabs;  // In a row.

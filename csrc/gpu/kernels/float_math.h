@@ -29,7 +29,11 @@ INLINE T sigmoid_$(T a) {
   return (a < 0 ? small : (T)1) / (1 + small);
 }
 
-INLINE T gelu_$(T a) { return a < -40 ? -(T)0 : (T)0.5f * a * (1 + erf(a * sqrt((T)0.5f))); }
+// 1 + erf(x) would cancel for negative x.
+INLINE T gelu_$(T a) {
+  const T share = (T)0.5f * erfc(-a * sqrt((T)0.5f));
+  return share == 0 ? copysign(share, a) : a * share;
+}
 
 // The float32 next to `a` whose last bit is 1, unless `a` is a float32 already. Rounding that to a
 // half type gives what rounding `a` itself would.

@@ -1,10 +1,10 @@
 // The segment family, part 3: long segments, a launch for each pass.
 //
-// A long segment is cut into chunks counted from its own start, and has a run of slots, one for each
-// chunk. `sweep_chunks` gives each slab of each chunk a team, which leaves its partial totals in the
-// chunk's slot. `merge_chunks` then folds every kMergeFan slots into the first of them. It runs
-// again with a stride kMergeFan times as large until the segment's first slot holds its totals,
-// where the later passes read them. So sums are blocked at every level, and use no atomics.
+// A long segment is cut into chunks counted from its own start, and has a run of slots, one for
+// each chunk. `sweep_chunks` gives each slab of each chunk a team, which leaves its partial totals
+// in the chunk's slot. `merge_chunks` then folds every kMergeFan slots into the first of them. It
+// runs again with a stride kMergeFan times as large until the segment's first slot holds its
+// totals, where the later passes read them. So sums are blocked at every level, and use no atomics.
 
 // The pieces of equal-length segments need no list. Each covers `chunks_each` chunks.
 INLINE Piece piece_at(const Batch* batch, GLOBAL const Piece* pieces, i64 item, i64 chunks_each) {
@@ -85,7 +85,8 @@ merge_chunks(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const P
     Totals totals = empty_totals();
 #pragma unroll 4
     for (int i = member.depth; i < covered; i += DEPTH) {
-      combine(pass, &totals, partials[partial_index(&shape, pass, slot + i * shape.stride, member)]);
+      combine(pass, &totals,
+              partials[partial_index(&shape, pass, slot + i * shape.stride, member)]);
     }
     fold_team(pass, &exchange, &totals);
     if (!leads(member)) return;

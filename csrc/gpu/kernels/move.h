@@ -115,7 +115,9 @@ unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padd
       units[round] = smaller(next + round * kWarp, end - 1);
     }
     find_sources(&shape, offsets, first, segments - 1, units, sources);
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) held[round] = padded[sources[round]];
+    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+      held[round] = padded[sources[round]];
+    }
     UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
       if (next + round * kWarp < end) flat[next + round * kWarp] = held[round];
     }

@@ -75,7 +75,8 @@ INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, 
     start += warp_sums[other];
   }
   UNROLLED for (int round = 0; round < kScanRounds; ++round) {
-    if (first + round * kWarp < count) ends[first + round * kWarp] = (i64)(warp_start + sums[round]);
+    const i64 segment = first + round * kWarp;
+    if (segment < count) ends[segment] = (i64)(warp_start + sums[round]);
   }
   return start;
 }

@@ -9,8 +9,8 @@
 // shared memory, walks them there, leaves the results in their place and copies those out.
 
 // Runs every pass of a segment along a walk, which is either all of it or a team member's share.
-INLINE void run_passes(const Batch* batch, Segment segment, Walk walk,
-                       LOCAL Exchange* exchange, bool stores_segment) {
+INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exchange* exchange,
+                       bool stores_segment) {
   Known known;
   Row held[UNROLL];
   begin_segment(&batch->operands, batch->width, segment.index, segment.length, walk.column, &known);
