@@ -17,3 +17,10 @@ def pytest_generate_tests(metafunc):
 @pytest.fixture
 def device(request):
     return request.param
+
+
+@pytest.fixture
+def gpu(device):
+    if not isinstance(device, sr.Cuda):
+        pytest.skip("needs a CUDA device")
+    return device

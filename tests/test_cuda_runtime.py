@@ -1,0 +1,136 @@
+"""Finding NVRTC, the kernel cache, the memory pool, and living beside other users of the driver."""
+
+import ctypes
+import stat
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from support import output_of, run_python
+
+import serrate as sr
+from serrate import _nvrtc
+
+WHY_UNAVAILABLE = """
+    try:
+        sr.ones(3, device="cuda:0")
+    except sr.DeviceUnavailableError as error:
+        print(sr.devices() == [sr.cpu()], sr.sum(sr.ones(3)).item(), error)
+"""
+
+COMPILATIONS = """
+    x = sr.asarray([1.0, 2.0], device=sys.argv[1])
+    assert (x * x).tolist() == [1, 4]
+    print(sr.stats(x.device).compilations)
+"""
+
+
+def test_hidden_devices_leave_the_cpu_and_a_reason():
+    printed = output_of(WHY_UNAVAILABLE, CUDA_VISIBLE_DEVICES="")
+    assert printed.startswith("True 3.0")
+    assert "cuda:0 is not available: the CUDA driver could not be started" in printed
+
+
+def test_a_missing_compiler_leaves_the_cpu_and_a_reason(gpu, tmp_path):
+    printed = output_of(WHY_UNAVAILABLE, SERRATE_NVRTC=tmp_path / "absent.so")
+    assert printed.startswith("True 3.0")
+    assert all(word in printed for word in ("SERRATE_NVRTC", "serrate[cuda1", "absent.so"))
+
+
+def test_the_newest_nvrtc_wheel_is_found_without_pathfinder(monkeypatch, tmp_path):
+    monkeypatch.setitem(sys.modules, "cuda.pathfinder", None)
+    monkeypatch.setattr(sys, "path", [str(tmp_path)])
+    assert _nvrtc.locate() == ""
+    for name in ("cuda_nvrtc/lib/libnvrtc.so.12", "cu13/lib/libnvrtc.so.13"):
+        library = tmp_path / "nvidia" / name
+        library.parent.mkdir(parents=True)
+        library.touch()
+        assert _nvrtc.locate() == str(library)
+
+
+def test_the_disk_cache_is_private_and_serves_the_next_process(gpu, tmp_path):
+    settings = {"SERRATE_CACHE_DIR": None, "XDG_CACHE_HOME": tmp_path}
+    assert [output_of(COMPILATIONS, gpu, **settings) for _ in range(2)] == ["1", "0"]
+    folder = tmp_path / "serrate"
+    modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())]
+    assert modes == [0o700, 0o600]
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda entry: entry.write_bytes(entry.read_bytes()[:-1] + b"\xff"),
+        lambda entry: entry.write_bytes(entry.read_bytes()[:9]),
+        lambda entry: entry.chmod(0o666),
+    ],
+    ids=["changed", "truncated", "writable by others"],
+)
+def test_a_doubtful_cache_entry_is_compiled_again(gpu, tmp_path, spoil):
+    output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path)
+    (entry,) = tmp_path.iterdir()
+    spoil(entry)
+    assert [output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path) for _ in "ab"] == ["1", "0"]
+
+
+def test_a_cache_folder_that_cannot_be_made_costs_a_compilation(gpu, tmp_path):
+    (tmp_path / "file").touch()
+    assert output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path / "file" / "cache") == "1"
+
+
+def test_threads_compile_a_new_kernel_once(gpu, tmp_path):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        x = sr.asarray([1.0, 2.0], device=sys.argv[1])
+        with ThreadPoolExecutor(8) as pool:
+            assert list(pool.map(lambda _: (x * x).tolist(), range(8))) == [[1, 4]] * 8
+        print(sr.stats(x.device).compilations)
+    """
+    assert output_of(script, gpu, SERRATE_CACHE_DIR=tmp_path) == "1"
+
+
+def test_a_thread_without_a_context_is_left_without_one(gpu):
+    def work():
+        assert sr.sum(sr.ones(9, device=gpu)).item() == 9
+        context = ctypes.c_void_p(1)
+        assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+        return context.value
+
+    with ThreadPoolExecutor(1) as pool:
+        assert pool.submit(work).result() is None
+
+
+def test_the_pool_keeps_dropped_memory_until_it_is_emptied(gpu):
+    size = 256 << 20
+    sr.empty_cache(gpu)
+    for _ in range(3):
+        sr.zeros(size, dtype=sr.uint8, device=gpu)
+        sr.synchronize(gpu)
+    assert size <= sr.stats(gpu).bytes_cached < 2 * size
+    sr.empty_cache(gpu)
+    assert sr.stats(gpu).bytes_cached == 0
+
+
+def test_running_out_of_memory_empties_the_pool_and_leaves_the_device_usable(gpu):
+    capacity = ctypes.c_size_t()
+    kept = sr.ones(1 << 26, device=gpu)
+    assert ctypes.CDLL("libcuda.so.1").cuDeviceTotalMem_v2(ctypes.byref(capacity), gpu.index) == 0
+    sr.zeros(1 << 26, device=gpu)
+    with pytest.raises(MemoryError, match=str(gpu)):
+        sr.empty(capacity.value - (1 << 20), dtype=sr.uint8, device=gpu)
+    assert sr.stats(gpu).bytes_cached == 0
+    assert sr.sum(kept).item() == 1 << 26
+
+
+def test_poison_fills_new_buffers_and_notices_an_overrun(gpu):
+    pytest.importorskip("cupy")
+    script = (
+        "import resource, sys, cupy, serrate as sr\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "x = sr.empty(100, dtype=sr.uint8, device=sys.argv[1])\n"
+        "print(0 in x.tolist(), flush=True)\n"
+        "cupy.cuda.runtime.memset(cupy.from_dlpack(x).data.ptr, 0, 101)\n"
+        "del x\n"
+    )
+    done = run_python("-c", script, gpu, SERRATE_POISON=1)
+    assert (done.returncode != 0, done.stdout) == (True, "False\n")
+    assert "outside a CUDA buffer of 100 bytes" in done.stderr

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Builds, tests, sanitizes and benchmarks serrate on a machine with an NVIDIA GPU.
+#
+#   tools/gpu.sh [build] [test] [sanitize] [bench]      (all four if none is named)
+#
+# It downloads nothing. $PYTHON (python3) needs the build's requirements, pytest, pytest-xdist,
+# mpmath and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a failed
+# build goes on to the next, and the exit status says whether all passed.
+#
+#   DEVICE        cuda:0
+#   WORK          where the build, the package and the kernel cache go: build/gpu
+#   JOBS          test processes, each of which opens the GPU: 8
+#   PYTEST_ARGS   for the test and sanitize stages
+#   TOOLS         compute-sanitizer's tools: "memcheck racecheck synccheck initcheck"
+#   BENCH_ARGS    for python -m bench
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+python=${PYTHON:-python3}
+device=${DEVICE:-cuda:0}
+work=$(realpath -m "${WORK:-build/gpu}")
+read -ra pytest_args <<<"${PYTEST_ARGS:-}"
+read -ra bench_args <<<"${BENCH_ARGS:-}"
+pytest=("$python" -m pytest -q --numprocesses "${JOBS:-8}" "${pytest_args[@]}")
+
+export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
+export PYTHONUNBUFFERED=1
+export SERRATE_CACHE_DIR=${SERRATE_CACHE_DIR:-$work/kernels}
+export SERRATE_TEST_DEVICES=$device
+nvrtc=${SERRATE_NVRTC:-$("$python" -c \
+  'import runpy; print(runpy.run_path("python/serrate/_nvrtc.py")["locate"]())')}
+
+stage_build() {
+  SERRATE_NVRTC=$nvrtc "$python" -m pip install --quiet --no-build-isolation --no-deps --upgrade \
+    --target "$work/site" --config-settings=build-dir="$work/cmake" \
+    --config-settings=cmake.define.SERRATE_TESTS=ON .
+}
+
+stage_test() {
+  local status=0
+  SERRATE_NVRTC=$nvrtc ctest --test-dir "$work/cmake" --output-on-failure || status=1
+  SERRATE_POISON=1 "${pytest[@]}" || status=1
+  return $status
+}
+
+# Without poison, whose guard bytes and garbage would hide overruns and unwritten memory.
+stage_sanitize() {
+  local tool status=0
+  for tool in ${TOOLS:-memcheck racecheck synccheck initcheck}; do
+    echo "-- $tool"
+    compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
+      "${pytest[@]}" -m kernels || status=1
+  done
+  return $status
+}
+
+stage_bench() {
+  "$python" -m bench --device "$device" "${bench_args[@]}"
+}
+
+[ $# -gt 0 ] || set -- build test sanitize bench
+for stage in "$@"; do
+  declare -F "stage_$stage" >/dev/null || {
+    echo "$0: '$stage' is not one of build, test, sanitize and bench" >&2
+    exit 2
+  }
+done
+
+failed=()
+for stage in "$@"; do
+  printf '\n== %s (at %d s)\n' "$stage" "$SECONDS"
+  "stage_$stage" || failed+=("$stage")
+  [ "${failed[*]}" != build ] || break
+done
+if [ ${#failed[@]} -gt 0 ]; then
+  echo "failed: ${failed[*]}" >&2
+  exit 1
+fi
+printf '\n== passed (at %d s)\n' "$SECONDS"
