@@ -33,6 +33,10 @@ target_link_libraries(serrate PRIVATE serrate_internals)
 
 if(SERRATE_TESTS)
   enable_testing()
+  find_package(Threads REQUIRED)
+  add_executable(core_test tests/cpp/core_test.cpp)
+  target_link_libraries(core_test PRIVATE serrate::serrate Threads::Threads)
+  add_test(NAME core COMMAND core_test)
 endif()
 
 # Each engine adds its own sources to the library.

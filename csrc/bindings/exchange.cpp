@@ -73,6 +73,16 @@ py::array to_numpy(Tensor x) {
   return array;
 }
 
+// The elements' bytes in row-major order, on the host.
+py::array raw_bytes(Tensor x) {
+  detail::Value bytes = *value_of(without_gil([&] { return detail::on_host("pickle", x); }));
+  bytes.shape = {x.element_count() * size_of(x.dtype())};
+  bytes.strides = {1};
+  bytes.offset *= size_of(x.dtype());
+  bytes.dtype = DType::uint8;
+  return to_numpy(Array(share(std::move(bytes))));
+}
+
 py::object array_protocol(Tensor x, py::handle dtype, py::handle copy) {
   if (x.device() != cpu()) {
     fail<TypeError>("asarray: NumPy cannot see a tensor on ", x.device(),
@@ -214,6 +224,12 @@ void bind_exchange(py::module_& module, Classes& classes) {
       .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
            "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none())
       .def("__dlpack_device__", dlpack_device);
+  const auto reduce = [](py::handle self, int protocol) {
+    return helper("serrate._pickle", "reduce")(self, protocol);
+  };
+  classes.array.def("__reduce_ex__", reduce);
+  classes.segments.def("__reduce_ex__", reduce);
+  module.def("_raw_bytes", raw_bytes);
   module.def("_from_capsule", import_capsule);
   module.def("_adopt", adopt_array);
   module.def("_borrow", [](const py::array& array, py::handle dtype) {

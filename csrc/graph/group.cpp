@@ -25,6 +25,9 @@ class Fuser {
       : graph_(graph),
         live_(live_nodes(graph)),
         users_(graph.nodes.size()),
+        revealers_(graph.nodes.size()),
+        waits_for_(graph.nodes.size()),
+        holds_up_(graph.nodes.size()),
         is_output_(graph.nodes.size()),
         domain_class_(graph.nodes.size()),
         place_(graph.nodes.size(), -1),
@@ -32,7 +35,9 @@ class Fuser {
     for (const int output : graph.outputs) is_output_[output] = true;
     std::iota(domain_class_.begin(), domain_class_.end(), 0);
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-      if (live_[node]) link(node);
+      if (!live_[node] || graph.nodes[node].op == nullptr) continue;
+      link(node);
+      order(node);
     }
   }
 
@@ -77,6 +82,23 @@ class Fuser {
         domain_class_[class_of(node)] = class_of(input);
       }
     }
+  }
+
+  // A node waits for the inputs that it reads. A shape is known as soon as the steps that reveal
+  // its data-dependent sizes have run, so for a shape it waits only for those.
+  void order(int node) {
+    const Node& added = graph_.nodes[node];
+    const auto reads = data_inputs(node);
+    waits_for_[node].assign(reads.begin(), reads.end());
+    for (int i = 0; i < std::ssize(added.inputs); ++i) {
+      const std::set<int>& earlier = revealers_[added.inputs[i]];
+      if (!added.op->data_dependent) revealers_[node].insert(earlier.begin(), earlier.end());
+      if (i == added.op->shape_only) {
+        waits_for_[node].insert(waits_for_[node].end(), earlier.begin(), earlier.end());
+      }
+    }
+    if (added.op->data_dependent) revealers_[node] = {node};
+    for (const int earlier : waits_for_[node]) holds_up_[earlier].push_back(node);
   }
 
   void visit(int node) {
@@ -177,12 +199,12 @@ class Fuser {
 
   bool has_user_between(int early, int late) const {
     return std::ranges::any_of(groups_[early].members, [&](Member member) {
-      return any_between(users_[member.node], early, late);
+      return any_between(holds_up_[member.node], early, late);
     });
   }
   bool has_input_between(int early, int late) const {
     return std::ranges::any_of(groups_[late].members, [&](Member member) {
-      return any_between(graph_.nodes[member.node].inputs, early, late);
+      return any_between(waits_for_[member.node], early, late);
     });
   }
   bool any_between(std::span<const int> nodes, int early, int late) const {
@@ -267,7 +289,10 @@ class Fuser {
 
   const Graph& graph_;
   std::vector<bool> live_;
-  std::vector<std::vector<int>> users_;  // Live ones, in graph order.
+  std::vector<std::vector<int>> users_;   // Live ones, in graph order.
+  std::vector<std::set<int>> revealers_;  // The nearest data-dependent nodes above each.
+  std::vector<std::vector<int>> waits_for_;
+  std::vector<std::vector<int>> holds_up_;  // The inverse of waits_for_.
   std::vector<bool> is_output_;
   std::vector<int> domain_class_;  // A union-find forest.
   std::vector<int> place_;         // Of each node's group; -1 for arguments and nodes not visited.

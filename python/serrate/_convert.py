@@ -203,6 +203,8 @@ def operand(x: object) -> object:
 
 def integers(x: Any) -> Tensor:
     """Lengths or offsets as a tensor. With no elements, their dtype says nothing."""
+    if isinstance(x, (list, tuple)) and np.uint64 in map(type, x):  # NumPy would make floats.
+        x = [number(each) for each in x]
     try:
         tensor = asarray(x)
     except OverflowError as error:

@@ -147,7 +147,7 @@ def stream(handle: int | _HasStream) -> Iterator[None]:
     number = handle.__cuda_stream__()[1] if hasattr(handle, "__cuda_stream__") else handle
     if not isinstance(number, int):
         raise TypeError(
-            f"stream: expected an int or an object with __cuda_stream__, got {type(handle).__name__}."
+            f"stream: needs an int or an object with __cuda_stream__, got {type(handle).__name__}."
         )
     if not 0 <= number < 2**64:
         raise ValueError(f"stream: {number} is not a stream handle.")

@@ -11,6 +11,7 @@ import serrate
 from serrate import _axis, _core
 from serrate._convert import asarray, ragged
 from serrate._fuse import CacheInfo, Fused
+from serrate._pickle import check_version
 
 if TYPE_CHECKING:
     from serrate._devices import DeviceLike
@@ -136,11 +137,7 @@ class Pipeline:
         }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["version"] != _STATE_VERSION:
-            raise ValueError(
-                f"pipeline: this pickle has format {state['version']}, and this release of serrate "
-                f"reads format {_STATE_VERSION}. Upgrade serrate."
-            )
+        check_version("pipeline", state["version"], _STATE_VERSION)
         steps = [
             (inputs, getattr(serrate, op) if isinstance(op, str) else op, outputs)
             for inputs, op, outputs in state["steps"]
@@ -175,7 +172,8 @@ def _parse_step(index: int, step: Any) -> _Step:
             f"pipeline: step {index} must be op, (op,), (inputs, op), (op, name) or "
             f"(inputs, op, name) with a callable op, got {step!r}."
         )
-    inputs, op, outputs = (*parts, None)[:3]
+    inputs, op = parts[:2]
+    outputs = parts[2] if len(parts) == 3 else None
     if outputs is not None and not isinstance(outputs, str):
         outputs = _names(f"the name of step {index}", outputs)
     return _Step(

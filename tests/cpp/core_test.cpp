@@ -1,0 +1,125 @@
+// The core on its own, as a native program uses it: public headers only, and no Python.
+#include <array>
+#include <cmath>
+#include <cstdio>
+#include <serrate/serrate.hpp>
+#include <string>
+#include <thread>
+#include <vector>
+
+namespace sr = serrate;
+using Floats = std::vector<float>;
+using Ints = std::vector<std::int64_t>;
+
+namespace {
+
+int failures = 0;
+
+void check(bool holds, const char* what) {
+  if (holds) return;
+  std::printf("FAILED: %s\n", what);
+  ++failures;
+}
+
+// The message of the E that `action` throws, or "".
+template <class E, class Action>
+std::string thrown(const Action& action) {
+  try {
+    action();
+  } catch (const E& error) {
+    return error.what();
+  }
+  return "";
+}
+
+bool mentions(const std::string& text, const char* part) {
+  return text.find(part) != std::string::npos;
+}
+
+sr::Ragged batch(const Floats& values, const Ints& lengths, sr::Device device) {
+  return {sr::asarray(values, device), sr::Segments::from_lengths(lengths)};
+}
+
+void dense_math(sr::Device device) {
+  check(sr::sum(sr::ones({3, 4}, sr::DType::float32, device)).item<float>() == 12, "sum of ones");
+  const sr::Tensor x = sr::reshape(sr::arange(0, 6, 1, {}, device), {2, 3});
+  check(sr::sum(x * x + 1, {.axis = 0}).to_vector<int>() == std::vector{11, 19, 31}, "sum, axis 0");
+  check(sr::triu(x).to_vector<int>() == std::vector{0, 1, 2, 0, 4, 5}, "triu");
+  sr::assign(sr::index(x, {sr::Ellipsis{}, sr::Slice{.step = -2}}), 9);
+  check(x.to_vector<int>() == std::vector{9, 1, 9, 9, 4, 9}, "assignment through a view");
+}
+
+void ragged_math(sr::Device device) {
+  const sr::Ragged r = batch({1, 3, 5, 5, 8}, {2, 0, 3}, device);
+  check(r.shape() == sr::Shape{3, sr::kRagged}, "ragged shape");
+  check(sr::mean(r, {.axis = 1, .empty = -1}).to_vector<float>() == Floats{2, -1, 6}, "mean");
+  check(sr::argmax(r, {.axis = 1}).to_vector<std::int64_t>() == Ints{1, -1, 2}, "argmax");
+  check(std::abs(sr::softmax(r, 1).to_vector<double>()[0] - 1 / (1 + std::exp(2.0))) < 1e-6,
+        "softmax");
+  const sr::Tensor packed = sr::to_padded(r, {.fill = 7, .side = sr::Side::left});
+  check(packed.to_vector<float>() == Floats{7, 1, 3, 7, 7, 7, 5, 5, 8}, "packing");
+  check(sr::from_padded(packed, r.segments(), sr::Side::left)[2].to_vector<float>() ==
+            Floats{5, 5, 8},
+        "unpacking");
+}
+
+void fusion(sr::Device device) {
+  const sr::Fused spread = sr::fuse([](const std::vector<sr::Array>& in) {
+    const sr::Array residuals = in[0] - sr::mean(in[0], {.axis = 1, .keepdims = true});
+    return std::vector{sr::sum(sr::square(residuals), {.axis = 1})};
+  });
+  const sr::Ragged first = batch({1, 2, 6}, {3}, device);
+  check(spread.explain({first}).kernels.size() == 1, "spread is one kernel");
+  check(spread({first})[0].item<float>() == 14, "spread");
+  Floats second;
+  std::thread([&] {
+    second = spread({batch({1, 3, 4}, {2, 1}, device)})[0].to_vector<float>();
+  }).join();
+  check(second == Floats{2, 0}, "spread of new lengths, on another thread");
+  check(spread.cache_info().hits == 1 && spread.cache_info().misses == 1, "one trace");
+
+  const sr::Fused by_count = sr::fuse(
+      [](const std::vector<sr::Array>& in) { return std::vector{sr::sum(in[0]) / in[0].size(0)}; });
+  check(by_count({batch({2, 4}, {1, 1}, device)})[0].item<float>() == 3 &&
+            by_count({batch({2, 4}, {1, 1, 0}, device)})[0].item<float>() == 2,
+        "a size that is read is guarded");
+}
+
+void errors(sr::Device device) {
+  check(mentions(thrown<sr::ValueError>([&] { batch({1, 2}, {3, 4}, device); }), "7"),
+        "lengths that do not fit");
+  check(!thrown<sr::MemoryError>([&] { sr::empty({1LL << 56}, sr::DType::int8, device); }).empty(),
+        "an absurd allocation");
+  check(!thrown<sr::DeviceUnavailableError>([] { sr::ones({1}).to(sr::cuda(4096)); }).empty(),
+        "a missing device");
+}
+
+void borrowed_memory() {
+  std::array<float, 4> memory = {1, 2, 3, 4};
+  bool released = false;
+  {
+    const sr::Tensor x =
+        sr::borrow(memory.data(), {2, 2}, sr::DType::float32, {}, [&] { released = true; });
+    const sr::Tensor shared = sr::from_dlpack(sr::to_dlpack(sr::permute_dims(x, {1, 0})));
+    sr::assign(sr::index(shared, {0}), 0);
+    check(memory == std::array<float, 4>{0, 2, 0, 4} && !released, "borrowing copies nothing");
+  }
+  check(released, "the deleter runs after the last use");
+}
+
+}  // namespace
+
+int main() try {
+  for (const sr::Device device : sr::devices()) {
+    std::printf("%s\n", sr::to_string(device).c_str());
+    dense_math(device);
+    ragged_math(device);
+    fusion(device);
+    errors(device);
+  }
+  borrowed_memory();
+  return failures == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::printf("FAILED: %s\n", error.what());
+  return 1;
+}
