@@ -56,7 +56,7 @@ def reduce_segments(name, segments, **options):
 
 
 def reduce_axes(name, array, axes):
-    """The reduction of a dense array over a tuple of axes, which count as one in row-major order."""
+    """The reduction of a dense array over some axes, which count as one in row-major order."""
     axes = sorted(axis % array.ndim for axis in axes)
     moved = np.moveaxis(array, axes, range(len(axes)))
     count = int(np.prod(moved.shape[: len(axes)]))

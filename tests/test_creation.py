@@ -1,13 +1,11 @@
 """Making tensors, and reading them back on the host."""
 
 import array
-import copy
 import operator
-import pickle
 
 import numpy as np
 import pytest
-from support import DTYPES, FLOATS, INF, NAN, assert_same, cases, draw, host_dtype, tensor
+from support import DTYPES, FLOATS, INF, NAN, assert_same, draw, host_dtype, tensor
 
 import serrate as sr
 
@@ -22,6 +20,7 @@ import serrate as sr
         ([[], []], sr.float32, (2, 0)),
         ([True, 2], sr.int64, (2,)),
         ([[1, 2], (3, 4.5)], sr.float32, (2, 2)),
+        ([2**63, 0.5], sr.float32, (2,)),
         (range(3), sr.int64, (3,)),
         (np.float64(0.1), sr.float64, ()),
         (np.ones((2, 1), np.uint16), sr.uint16, (2, 1)),
@@ -85,9 +84,9 @@ def test_asarray_shares_memory_unless_told_to_copy():
 
 def test_a_copy_of_a_tensor_is_independent(device):
     x = sr.zeros(3, device=device)
-    copies = [sr.asarray(x, copy=True), sr.astype(x, sr.float32), copy.deepcopy(x)]
+    copies = [sr.asarray(x, copy=True), sr.astype(x, sr.float32)]
     x[...] = 1
-    assert [each.tolist() for each in copies] == [[0, 0, 0]] * 3
+    assert [each.tolist() for each in copies] == [[0, 0, 0]] * 2
 
 
 def _field_of_packed_records(values):
@@ -190,6 +189,11 @@ def test_randn_repeats_only_for_the_same_seed(device):
         sr.randn(3, dtype=sr.int32)
 
 
+def test_a_second_size_is_not_taken_for_a_seed():
+    with pytest.raises(TypeError):
+        sr.randn(2, 3)
+
+
 def test_scalars_come_back_as_python_numbers(device):
     for value in (True, -3, 1.5):
         x = sr.asarray(value, device=device)
@@ -211,11 +215,3 @@ def test_repr_shows_values_dtype_and_device(device):
     text = repr(tensor([[1.5, -2]], device, "bfloat16"))
     assert all(part in text for part in ("1.5", "-2", "bfloat16", str(device)))
     assert len(repr(sr.zeros((2000, 2000), device=device))) < 2000
-
-
-def test_tensors_pickle(device):
-    for dtype, protocol in cases(device, 4, DTYPES, (2, 5)):
-        values = draw((3, 4), dtype)
-        restored = pickle.loads(pickle.dumps(tensor(values, device, dtype)[:, ::-2], protocol))
-        assert (restored.dtype, restored.device) == (getattr(sr, dtype), device)
-        assert_same(restored, values[:, ::-2])

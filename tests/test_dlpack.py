@@ -69,8 +69,7 @@ def test_the_read_only_flag_crosses_both_ways():
     with pytest.raises(ValueError, match="read-only"):
         x[0] = 9
     assert not np.from_dlpack(x).flags.writeable
-    with pytest.raises(BufferError):  # The old protocol has no such flag.
-        x.__dlpack__()
+    assert not np.shares_memory(np.from_dlpack(OldProducer(x)), host)  # It has no such flag.
 
 
 @pytest.mark.parametrize("share", [sr.from_dlpack, sr.asarray])

@@ -113,10 +113,12 @@ def test_astype_of_special_values(device):
     assert sr.astype(x, sr.float32, copy=False) is x
 
 
-OPERATORS = "add sub mul floordiv mod pow and_ or_ xor lshift rshift lt le gt ge eq ne".split()
+ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow"]
+BITWISE = ["and_", "or_", "xor", "lshift", "rshift"]
+COMPARISONS = ["lt", "le", "gt", "ge", "eq", "ne"]
 
 
-@pytest.mark.parametrize("name", [*OPERATORS, "truediv"])
+@pytest.mark.parametrize("name", ARITHMETIC + BITWISE + COMPARISONS)
 def test_binary_operators_in_both_orders(name):
     op, a, b = getattr(operator, name), np.array([1, 2, 4, 8]), np.array([8, 2, 1, 4])
     x, y = sr.asarray(a), sr.asarray(b)

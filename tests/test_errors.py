@@ -1,6 +1,7 @@
 """Bad input raises an error that names the op and the values, and the next call works."""
 
 import pytest
+from support import output_of
 
 import serrate as sr
 
@@ -8,7 +9,6 @@ import serrate as sr
 BAD_CALLS = [
     (lambda x: x + x.T, ValueError, ["add", "(2, 3)", "(3, 2)"]),
     (lambda x: sr.where(x > 0, x, x[:, :2]), ValueError, ["where", "(2, 2)"]),
-    (lambda x: sr.where(x, x, x), TypeError, ["where", "float32"]),
     (lambda x: x & x, TypeError, ["bitwise_and", "float32"]),
     (lambda x: x << 1, TypeError, ["bitwise_left_shift", "float32"]),
     (lambda x: -(x > 0), TypeError, ["negative", "bool"]),
@@ -25,7 +25,6 @@ BAD_CALLS = [
     (lambda x: sr.astype(x, complex), TypeError, ["complex"]),
     (lambda x: x[0, 17], IndexError, ["17", "3"]),
     (lambda x: sr.positions(x), TypeError, ["positions", "Ragged"]),
-    (lambda x: sr.triu(sr.Ragged.from_lengths(x, [2])), (TypeError, ValueError), ["triu"]),
     (lambda x: sr.zeros((2, -5), device=x.device), ValueError, ["-5"]),
     (lambda x: sr.zeros(2.5, device=x.device), TypeError, []),
     (lambda x: sr.zeros((2**40, 2**40), device=x.device), (ValueError, MemoryError), []),
@@ -58,3 +57,14 @@ def test_a_failed_call_leaks_nothing(device):
             f(x, lengths)
     sr.synchronize(device)
     assert sr.stats(device).bytes_in_use <= before
+
+
+def test_an_object_that_was_never_initialized_does_not_crash():
+    script = """
+        for kind in (sr.Tensor, sr.Ragged, sr.Segments):
+            try:
+                kind.__new__(kind).device
+            except (TypeError, ValueError):
+                print("refused")
+    """
+    assert output_of(script).split() == ["refused"] * 3

@@ -144,15 +144,16 @@ def test_dead_code_is_not_run():
 
 
 def test_new_lengths_cost_no_trace_and_no_compilation(device):
-    fused = sr.fuse(standardize)
+    fused = sr.fuse(lambda r: -standardize(r))  # No other test has compiled this.
     fused(batch([2, 3], device, (3,))[0])
-    compilations = sr.stats(device).compilations
     others = [LENGTHS["tiny"], LENGTHS["boundaries"], LENGTHS["skewed"], [0, 0], [1, 0]]
     for lengths in others:
         r, segments = batch(lengths, device, (3,), layout="offset" if lengths[0] else "contiguous")
-        assert_near(fused(r), [standardized(rows) for rows in segments])
+        before = sr.stats(device).compilations
+        result = fused(r)
+        assert sr.stats(device).compilations == before
+        assert_near(result, [-standardized(rows) for rows in segments])
     assert (fused.cache_info().hits, traces(fused)) == (len(others), 1)
-    assert sr.stats(device).compilations == compilations
 
 
 def test_new_leading_sizes_and_floats_compile_nothing(device):
@@ -205,6 +206,11 @@ def test_a_size_that_was_read_is_guarded(read):
         assert f(r)[0][0].item() == read(r)
 
 
+def test_a_shape_that_is_returned_is_guarded():
+    f = sr.fuse(lambda x: x.shape)
+    assert [f(sr.ones(size)) for size in (2, 4)] == [(2,), (4,)]
+
+
 def test_reading_the_width_rank_or_dtype_does_not_guard_the_rest():
     f = sr.fuse(lambda r: r * r.shape[-1] * r.ndim if r.dtype == sr.float32 else r)
     for lengths in ([2, 3], [4, 1, 7]):
@@ -252,11 +258,21 @@ def test_closed_over_tensors_are_live_and_other_values_frozen(device):
 
 
 def test_tensors_made_inside_are_new_on_every_call(device):
-    f = sr.fuse(lambda x: (sr.zeros(2, device=device), x + sr.arange(2, device=device), x * 1))
+    @sr.fuse
+    def f(x):
+        constants = sr.zeros(2, device=device), sr.asarray([5, 6], device=device)
+        return *constants, x + sr.arange(2, device=device), x * 1
+
     x = sr.ones(2, device=device)
     for result in f(x):
         result[...] = 9
-    assert [result.tolist() for result in f(x)] == [[0, 0], [1, 2], [1, 1]]
+    assert [result.tolist() for result in f(x)] == [[0, 0], [5, 6], [1, 2], [1, 1]]
+
+
+def test_equal_results_do_not_share_memory():
+    first, second = sr.fuse(lambda x: (x + 1, x + 1))(sr.zeros(1))
+    first[0] = 9
+    assert second.tolist() == [1]
 
 
 def test_containers_go_in_and_come_out(device):

@@ -106,7 +106,7 @@ def test_outputs_are_a_tuple_and_may_name_inputs():
     assert only.item() == 3
 
 
-def test_joined_and_nested_pipelines_fuse_and_share_their_axis(device):
+def test_joined_and_nested_pipelines_fuse(device):
     center, energy = sr.pipeline(*CENTER), sr.pipeline(steps.square, steps.sum)
     r = sr.ragged([[0.0, 4.0], [], [1.0, 1.0, 4.0]], device=device)
     for p in (center | energy, sr.pipeline(center, energy)):
@@ -134,6 +134,16 @@ def test_host_data_is_placed_on_the_device(device):
     assert (result.device, result.tolist()) == (device, [33, 37])
     assert p([[5, 5], [0, 0], [1, 1]], np.array([0, 0])).tolist() == [10, 0, 2]
     assert p.cache_info().misses == 1
+
+
+def test_lists_of_unequal_length_become_a_ragged(device):
+    p = sr.pipeline(steps.sum, device=device)
+    assert p([[1, 2], [], [4]]).tolist() == [3, 0, 4]
+    assert p([np.ones(2), np.ones(3)]).tolist() == [2, 3]
+
+
+def test_a_python_number_counts_as_one_element():
+    assert sr.pipeline(*CENTER)(3.0).item() == 0
 
 
 @pytest.mark.parametrize(

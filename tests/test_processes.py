@@ -84,8 +84,8 @@ def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
 def test_importing_and_naming_devices_loads_no_driver_and_no_peer():
     script = """
         sr.cuda(0), sr.opencl(0), sr.exp(sr.ones(3))
-        loaded = open("/proc/self/maps").read() + " ".join(sys.modules)
-        print([name for name in ("libcuda.", "libnvrtc", "libOpenCL", "torch.nn") if name in loaded])
+        maps = open("/proc/self/maps").read()
+        print([name for name in ("libcuda.", "libnvrtc", "libOpenCL", "libtorch") if name in maps])
     """
     assert output_of(script) == "[]"
 

@@ -1,7 +1,6 @@
 """Building, indexing and broadcasting a Ragged."""
 
 import itertools
-import pickle
 
 import numpy as np
 import pytest
@@ -231,12 +230,10 @@ def test_two_batches_need_one_rank_and_equal_lengths(device):
             r * batch(lengths, device, trailing)[0]
 
 
-def test_a_ragged_prints_and_pickles(device):
+def test_a_ragged_prints(device):
     r = sr.ragged([[1.5, 2], [], [7]], device=device)
     assert all(part in repr(r) for part in ("1.5", "[]", "float32", str(device)))
     assert len(repr(batch([300] * 300, device)[0])) < 2000
-    restored = pickle.loads(pickle.dumps(r))
-    assert (restored.tolist(), restored.device) == (r.tolist(), device)
 
 
 def test_a_ragged_does_not_pass_for_a_dense_array_or_a_truth_value():

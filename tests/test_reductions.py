@@ -221,8 +221,8 @@ def test_the_first_nan_or_else_the_first_tie_wins(device, length, width):
         for segment, place in zip(values, places, strict=True):
             segment[[place, -1]] = winner
         r = sr.ragged(list(values), device=device)
-        assert (sr.argmax(r, axis=1).numpy().T == places).all()
-        assert (sr.argmin(-r, axis=1).numpy().T == places).all()
+        assert np.equal(sr.argmax(r, axis=1).numpy().T, places).all()
+        assert np.equal(sr.argmin(-r, axis=1).numpy().T, places).all()
         assert_same(sr.max(r, axis=1), np.full(values[:, 0].shape, winner))
 
 

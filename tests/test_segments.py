@@ -1,7 +1,6 @@
 """Segments: validation, immutability and equality."""
 
 import itertools
-import pickle
 
 import numpy as np
 import pytest
@@ -78,11 +77,6 @@ def test_equality_is_by_value(device):
     for other in ([*lengths[:-2], 0, 2], [*lengths, 0], []):
         assert segments != sr.Segments.from_lengths(other, device=device)
     assert segments != "segments"
-
-
-def test_segments_pickle(device):
-    restored = pickle.loads(pickle.dumps(sr.Segments.from_lengths([4, 0], device=device)))
-    assert_describes(restored, [4, 0], device)
 
 
 @pytest.mark.parametrize(

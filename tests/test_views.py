@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import DTYPES, LAYOUTS, assert_same, cases, draw, rng_for, tensor, view
+from support import DTYPES, LAYOUTS, assert_same, batch, cases, draw, rng_for, tensor, view
 
 import serrate as sr
 
@@ -218,6 +218,11 @@ def test_triangles(device):
         for k in (0, 2, -1, 200, -200):
             assert_same(sr.triu(x, k=k), np.triu(values, k), (dtype, shape, layout, k))
             assert_same(sr.tril(x, k=k), np.tril(values, k), (dtype, shape, layout, k))
+
+
+def test_triangles_of_each_segment(device):
+    r, segments = batch([2, 0, 40, 7], device, (5,))
+    assert_same(sr.triu(r, k=-1), [np.triu(rows, -1) for rows in segments])
 
 
 def test_triangles_clear_nan_and_take_any_diagonal(device):
