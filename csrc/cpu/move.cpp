@@ -73,11 +73,16 @@ class Mover {
     }
   }
 
+  // The lines under a segment's first vector. A masked load waits for both, whatever its mask.
+  void prefetch(std::int64_t segment) const {
+    const auto start = reinterpret_cast<std::uintptr_t>(padded_ + in_padded(segment).begin);
+    __builtin_prefetch(reinterpret_cast<const void*>(start));
+    __builtin_prefetch(reinterpret_cast<const void*>(start + kLineBytes - 1));
+  }
+
   std::int64_t unpack(std::byte* to, Range window, std::int64_t segment) const {
     for (;; ++segment) {
-      const Range ahead = in_padded(std::min(segment + kSegmentsAhead, launch_.segments.count - 1));
-      __builtin_prefetch(padded_ + ahead.begin);
-      __builtin_prefetch(padded_ + std::max(ahead.begin, ahead.end - 1));
+      prefetch(std::min(segment + kSegmentsAhead, launch_.segments.count - 1));
       const Range piece = {offsets_[segment] * row_bytes_, offsets_[segment + 1] * row_bytes_};
       copy_piece(to, window, piece, padded_ + in_padded(segment).begin);
       if (piece.end >= window.end) return segment;
