@@ -20,6 +20,13 @@ constexpr int kChains = 4;
 // Narrower rows give too few chains side by side, so they take one per row, modulo kChains.
 constexpr int64_t kWideRow = 32;
 
+// Keeps a long segment's rows coming across page boundaries and between calls.
+SERRATE_INLINE void prefetch_beyond(const void* address) {
+  constexpr uintptr_t kDistance = 2048;
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kDistance));
+}
+
 template <Op kOp, class T>
 struct Reduction {
   using V = Vec<T>;
@@ -157,7 +164,10 @@ struct Reduction {
       for (int64_t row = 0; row < rows; ++row) {
         const T* at = from + row * stride + column;
 #pragma GCC unroll 8
-        for (int i = 0; i < kVectors; ++i) totals[i] = combine(totals[i], load(at + i * kStep));
+        for (int i = 0; i < kVectors; ++i) {
+          if (kResume && i * kVectorBytes % kLineBytes == 0) prefetch_beyond(at + i * kStep);
+          totals[i] = combine(totals[i], load(at + i * kStep));
+        }
       }
 #pragma GCC unroll 8
       for (int i = 0; i < kVectors; ++i) store(to + column + i * kStep, totals[i]);
