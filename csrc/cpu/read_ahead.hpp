@@ -32,16 +32,19 @@ class ReadAhead {
 
   void advance() {
     if (!active_) return;
-    Cursor& cursor = *std::ranges::max_element(cursors_, {}, &Cursor::wanted);
+    const auto wanted = [](const Cursor& cursor) { return cursor.wanted(); };
+    Cursor& cursor = *std::ranges::max_element(cursors_, {}, wanted);
     if (cursor.wanted() <= 0) return;
+#pragma GCC unroll 16
     for (int line = 0; line < kBurstLines; ++line, cursor.next += kLineBytes) {
-      __builtin_prefetch(reinterpret_cast<const void*>(cursor.next), 0, 2);
+      __builtin_prefetch(reinterpret_cast<const void*>(cursor.next), 0, kIntoSecondLevel);
     }
   }
 
  private:
   static constexpr int kInputs = 4;
   static constexpr int kBurstLines = 16;
+  static constexpr int kIntoSecondLevel = 2;  // The nearest cache is full of the current tile.
 
   // Integers, since they may run past the input's end. Prefetching never faults.
   struct Cursor {

@@ -10,6 +10,18 @@
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
+// From truth values, which are 0 or 1.
+template <class T>
+SERRATE_INLINE Mask<Vec<T>> mask_of(VecN<int32_t, kLanes<T>> truth) {
+#if defined(__AVX512F__)
+  // GCC 12 would widen the two halves apart.
+  if constexpr (sizeof(T) == 8) {
+    return -bit_cast<Vec<int64_t>>(_mm512_maskz_cvtepi32_epi64(0xff, bit_cast<__m256i>(truth)));
+  }
+#endif
+  return -convert_lanes<Lane<Mask<Vec<T>>>>(truth);
+}
+
 // How an op's arguments and result lie in memory. Truth values are int32s that hold 0 or 1, where
 // the vector functions use masks as wide as T.
 template <class T, int kArgs, bool kTakesTruth, bool kGivesTruth>
@@ -28,8 +40,7 @@ struct Signature {
   SERRATE_INLINE static auto call(auto function, const Operand* args, int64_t block, int64_t i) {
     const auto first = read<First>(args[0], block, i);
     if constexpr (kTakesTruth) {
-      return function(-convert_lanes<Lane<Mask<Vec<T>>>>(first), read<T>(args[1], block, i),
-                      read<T>(args[2], block, i));
+      return function(mask_of<T>(first), read<T>(args[1], block, i), read<T>(args[2], block, i));
     } else if constexpr (kArity == 3) {
       return function(first, read<T>(args[1], block, i), read<T>(args[2], block, i));
     } else if constexpr (kArity == 2) {
