@@ -6,6 +6,7 @@ A word's surprisal is -log2 of its share of the text. Each paragraph is a segmen
 import argparse
 import collections
 import io
+import signal
 import statistics
 import sys
 import textwrap
@@ -105,6 +106,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m examples.demo", description=__doc__)
     parser.add_argument("file", nargs="?", help="a text file (default: the Python reference)")
     name = parser.parse_args().file
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # End quietly under `| head`.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The terminal may lack the text's alphabet.
 
