@@ -33,6 +33,8 @@ cdef class Reader:
     cdef int64_t* ints
     cdef Py_ssize_t count, capacity
     cdef Kind kind
+    cdef bint has_floats
+    cdef object too_large  # An integer beyond int64, which is fine only among floats.
     cdef Py_ssize_t[MAX_RANK] sizes
     cdef int rank  # How many of the sizes are known.
     cdef bint has_leaves  # Whether numbers were seen, which makes the rank final.
@@ -67,6 +69,7 @@ cdef class Reader:
             if self.kind != FLOATS:
                 self.switch_to_floats()
             (<double*>self.ints)[self.count] = PyFloat_AS_DOUBLE(item)
+            self.has_floats = True
         elif not (PyLong_CheckExact(item) or item is True or item is False):
             return False
         elif self.kind == FLOATS:
@@ -74,7 +77,9 @@ cdef class Reader:
         else:
             self.ints[self.count] = PyLong_AsLongLongAndOverflow(item, &overflow)
             if overflow:
-                raise OverflowError(f"{self.op}: the integer {item} does not fit int64.")
+                self.too_large = item
+                self.switch_to_floats()
+                return self.read_number(item)
             self.kind = max(self.kind, INTS if PyLong_CheckExact(item) else BOOLS)
         self.count += 1
         return True
@@ -106,6 +111,8 @@ cdef class Reader:
         return self.read_items(item, depth + 1)
 
     cdef object finish(self, tuple leading):
+        if self.too_large is not None and not self.has_floats:
+            raise OverflowError(f"{self.op}: the integer {self.too_large} does not fit int64.")
         cells = self.cells[: self.count]
         if self.kind == BOOLS:
             cells = cells.astype(bool)

@@ -137,6 +137,12 @@ void bind_tensor(py::class_<Tensor, Array>& tensor) {
       .def(
           "tolist", [](py::handle self) { return self.attr("numpy")().attr("tolist")(); },
           "The elements as nested lists.")
+      .def("__format__",
+           [](py::handle self, const py::str& style) -> py::object {
+             const auto x = self.cast<Tensor>();
+             if (py::len(style) == 0) return py::str(self);
+             return helper("builtins", "format")(item_of("format", x), style);
+           })
       .def("__float__", [](Tensor x) { return py::float_(item_of("float", x)); })
       .def("__int__", [](Tensor x) { return helper("builtins", "int")(item_of("int", x)); })
       .def("__index__", [](Tensor x) {
@@ -148,10 +154,10 @@ void bind_tensor(py::class_<Tensor, Array>& tensor) {
       });
 }
 
-// A class that prints as serrate's own, and takes a device type in brackets.
-template <class Class>
-Class published(Class type) {
-  type.attr("__module__") = "serrate";
+// An array class, which takes a device type in brackets.
+template <class T, class... Extra>
+py::class_<T, Array> array_class(py::module_& module, const char* name, const Extra&... extra) {
+  auto type = published(py::class_<T, Array>(module, name, py::is_final(), extra...));
   type.attr("__class_getitem__") =
       helper("builtins", "classmethod")(helper("types", "GenericAlias"));
   return type;
@@ -161,13 +167,13 @@ Class published(Class type) {
 
 Classes bind_arrays(py::module_& module) {
   Classes classes{
-      py::class_<Array>(module, "_Array"),
-      published(py::class_<Tensor, Array>(module, "Tensor", "A strided dense array on one device.",
-                                          py::custom_type_setup(add_buffer_protocol))),
-      published(py::class_<Ragged, Array>(
+      published(py::class_<Array>(module, "_Array")),
+      array_class<Tensor>(module, "Tensor", "A strided dense array on one device.",
+                          py::custom_type_setup(add_buffer_protocol)),
+      array_class<Ragged>(
           module, "Ragged",
-          "A batch of variable-length segments: `values` of shape (total, ...) and `segments`.")),
-      published(py::class_<Segments>(module, "Segments",
+          "A batch of variable-length segments: `values` of shape (total, ...) and `segments`."),
+      published(py::class_<Segments>(module, "Segments", py::is_final(),
                                      "The validated, immutable lengths of a batch's segments.")),
   };
   bind_shared(classes.array);

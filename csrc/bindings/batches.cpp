@@ -118,7 +118,13 @@ py::object ragged_to_padded(const Ragged& batch, py::handle fill, py::handle max
 }
 
 void bind_ragged(py::class_<Ragged, Array>& ragged) {
-  ragged.def(py::init(&make_ragged), "values"_a, "segments"_a)
+  // `__new__` builds it, so that there is never a Ragged without a value.
+  ragged.attr("__new__") =
+      py::cpp_function([](py::handle, py::handle values,
+                          py::handle segments) { return make_ragged(values, segments); },
+                       "cls"_a, "values"_a, "segments"_a);
+  ragged.attr("__init__") = helper("builtins", "object").attr("__init__");
+  ragged
       .def_static("from_lengths", make_ragged, "values"_a, "lengths"_a,
                   "A batch over `values`, which are not copied.")
       .def_static(

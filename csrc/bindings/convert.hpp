@@ -91,6 +91,18 @@ void define(py::module_& module, py::handle owner, const char* name, const Funct
   }
 }
 
+// Gives a class the name that users see. Python must not make instances of it: one made by
+// `__new__` alone would hold no C++ value.
+template <class Class>
+Class published(Class type) {
+  type.attr("__module__") = "serrate";
+  type.attr("__new__") = py::cpp_function([](py::handle given, const py::args&, const py::kwargs&) {
+    throw TypeError(py::str(given.attr("__name__")).cast<std::string>() +
+                    ": this class has no constructor. Use asarray, ragged or from_lengths.");
+  });
+  return type;
+}
+
 struct Classes {
   py::class_<Array> array;
   py::class_<Tensor, Array> tensor;

@@ -50,7 +50,7 @@ py::object adopt_array(const py::array& array, py::handle own_dtype, py::handle 
     const bool shared = detail::is_tracing();
     const detail::Untraced untraced;
     detail::Value value = *value_of(detail::converted(host, wanted).to(target));
-    if (shared) value.access = Access::read_only;
+    if (shared) value.access = Access::constant;
     return Array(share(std::move(value)));
   });
 }
@@ -173,7 +173,7 @@ py::object export_dlpack(Tensor x, py::handle stream, py::handle max_version, py
   const Access access = value_of(x)->access;
   // The old struct cannot say that memory is read-only.
   const bool needs_copy = target != x.device() || access == Access::sealed ||
-                          (access == Access::read_only && !versioned);
+                          (access != Access::writable && !versioned);
   const bool copies = copy_given.is_none() ? needs_copy : static_cast<bool>(py::bool_(copy_given));
   if (needs_copy && !copies) {
     fail<BufferError>(
@@ -223,7 +223,9 @@ void bind_exchange(py::module_& module, Classes& classes) {
       .def("__array__", array_protocol, "dtype"_a = py::none(), "copy"_a = py::none())
       .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
            "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none())
-      .def("__dlpack_device__", dlpack_device);
+      .def("__dlpack_device__", dlpack_device)
+      .def("__array_function__",
+           [](const py::args& args) { return helper("serrate._convert", "call_numpy")(*args); });
   const auto reduce = [](py::handle self, int protocol) {
     return helper("serrate._pickle", "reduce")(self, protocol);
   };

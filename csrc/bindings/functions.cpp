@@ -165,7 +165,7 @@ void bind_creation(py::module_& module) {
                    dtype_or_float32("randn", dtype), device_or_cpu("randn", device));
       },
       "Standard normal numbers. One seed gives the same ones, up to rounding, on every device.",
-      "shape"_a, none("seed"), py::kw_only());
+      "shape"_a, py::kw_only(), none("seed"));
 }
 
 py::object cast(py::handle given, py::handle dtype, bool always_copy, py::handle device) {

@@ -36,9 +36,8 @@ void bind_errors() {
 
 void bind_dtypes(py::module_& module) {
   const auto name = [](const DTypeObject& self) { return name_of(self.dtype); };
-  py::class_<DTypeObject> dtype(module, "DType", "The type of a tensor's elements.",
-                                py::is_final());
-  dtype.attr("__module__") = "serrate";
+  auto dtype = published(
+      py::class_<DTypeObject>(module, "DType", "The type of a tensor's elements.", py::is_final()));
   dtype.def_property_readonly("name", name)
       .def_property_readonly("itemsize",
                              [](const DTypeObject& self) { return size_of(self.dtype); })

@@ -51,8 +51,7 @@ py::bytes signature_of(const py::list& leaves) {
 
 template <class T>
 py::class_<T> printable(py::module_& module, const char* name, const char* doc) {
-  py::class_<T> type(module, name, doc);
-  type.attr("__module__") = "serrate";
+  auto type = published(py::class_<T>(module, name, doc));
   type.def("__repr__", [](const T& self) { return to_string(self); });
   return type;
 }

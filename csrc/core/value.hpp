@@ -15,6 +15,7 @@ enum class Form : std::uint8_t { tensor, ragged, segments, scalar };
 
 enum class Access : std::uint8_t {
   writable,
+  constant,  // Made under a trace, whose calls all share it. A call gives a copy of it.
   read_only,
   sealed,  // Read-only, and exported only as a copy: a write would undo a Segments' validation.
 };

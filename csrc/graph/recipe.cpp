@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "core/message.hpp"
+#include "graph/primitives.hpp"
 #include "graph/trace.hpp"
 
 namespace serrate::detail {
@@ -70,7 +71,12 @@ Graph traced_graph(const Traceable& function, std::span<const ValuePtr> argument
     Tracer tracer;
     Values stand_ins;
     for (const ValuePtr& argument : arguments) stand_ins.push_back(tracer.argument(*argument));
-    graph = tracer.finish(function(stand_ins));
+    Values results = function(stand_ins);
+    for (ValuePtr& result : results) {
+      if (result->access != Access::constant) continue;
+      result = apply(kCast, {result}, {static_cast<int>(result->dtype), 0});
+    }
+    graph = tracer.finish(results);
   }
   graph = lower(graph);
   share_common_nodes(graph);

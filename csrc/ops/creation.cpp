@@ -126,7 +126,13 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
     integral = integral && each.kind() != Scalar::Kind::real;
   }
   const DType chosen = dtype.value_or(integral ? DType::int64 : DType::float32);
-  const Array like = blank("arange", {arange_count(start, stop, step, integral)}, chosen, device);
+  const std::int64_t count = arange_count(start, stop, step, integral);
+  if (integral && count > 0 && size_of(chosen) < 8) {  // Throws if either end doesn't fit.
+    scalar_value("arange", start, chosen);
+    const auto distance = static_cast<std::uint64_t>(count - 1) * step.integer();
+    scalar_value("arange", static_cast<std::int64_t>(start.integer() + distance), chosen);
+  }
+  const Array like = blank("arange", {count}, chosen, device);
   const auto term = [integral](Scalar scalar) {
     return integral ? scalar_value("arange", scalar.integer(), DType::int64)
                     : scalar_value("arange", scalar, DType::float64);
@@ -145,8 +151,7 @@ Tensor from_host(const void* data, const Shape& shape, DType dtype, Device devic
   allocate(value);
   const std::size_t bytes = element_count(value) * size_of(dtype);
   if (bytes > 0) engine_of(device).write(value.memory(), data, bytes);
-  // Every call of the trace shares this constant.
-  if (is_tracing()) value.access = Access::read_only;
+  if (is_tracing()) value.access = Access::constant;
   return Array(share(std::move(value)));
 }
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from serrate import _core, _lists
-from serrate._core import DType, Ragged, Segments, Tensor
+from serrate._core import DType, Ragged, Tensor
+from serrate._errors import TraceError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -82,6 +83,16 @@ def ragged(
         if len(kinds) == 1:
             values = asarray(np.concatenate(segments), dtype=wanted, device=device)
             return Ragged(values, [len(each) for each in segments])
+    if _core._is_tracing():
+        raise TraceError(
+            "ragged: a fused function cannot join arrays into a batch. Call ragged outside it, or "
+            "use Ragged.from_lengths."
+        )
+    for index, each in enumerate(segments):
+        if isinstance(each, (str, Ragged)):
+            raise TypeError(
+                f"ragged: segment {index} must hold numbers, got a {type(each).__name__}."
+            )
     return _joined([asarray(each, dtype=wanted) for each in segments], device)
 
 
@@ -214,5 +225,17 @@ def integers(x: Any) -> Tensor:
 
 def to_lists(batch: Ragged) -> list[Any]:
     """Ragged.tolist."""
-    segments: Segments = batch.segments
-    return _lists.split_list(batch.values.tolist(), segments.offsets.numpy())
+    return _lists.split_list(batch.values.tolist(), batch.offsets.numpy())
+
+
+def call_numpy(
+    _tensor: Tensor, function: Callable[..., Any], _types: object, args: Any, kwargs: dict[str, Any]
+) -> Any:
+    """NumPy's functions see tensors as arrays, rather than calling their methods with `out=`."""
+
+    def plain(x: Any) -> Any:
+        if type(x) in (list, tuple):
+            return type(x)(map(plain, x))
+        return np.asarray(x) if isinstance(x, Tensor) else x
+
+    return function(*plain(args), **{name: plain(each) for name, each in kwargs.items()})

@@ -540,8 +540,8 @@ def eye(
 ) -> Tensor: ...
 def randn(
     shape: _Ints,
-    seed: int | None = None,
     *,
+    seed: int | None = None,
     dtype: _DTypeLike | None = None,
     device: DeviceLike | None = None,
 ) -> Tensor: ...

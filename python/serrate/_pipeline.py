@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 _Names: TypeAlias = tuple[str, ...]
 _STATE_VERSION = 1
+_ROWS = (list, tuple, np.ndarray)
 
 
 class _Step(NamedTuple):
@@ -107,7 +108,7 @@ class Pipeline:
             return asarray(argument, device=self._device)
         if type(argument) is not list or not _holds_numbers(argument):
             return argument
-        nested = argument and all(isinstance(each, (list, tuple)) for each in argument)
+        nested = argument and all(isinstance(each, _ROWS) for each in argument)
         if nested and len({len(each) for each in argument}) > 1:
             return ragged(argument, device=self._device)
         return asarray(argument, device=self._device)
@@ -208,7 +209,7 @@ def _stored(op: Callable[..., Any]) -> object:
 def _holds_numbers(items: Sequence[Any]) -> bool:
     for item in items:
         if not isinstance(item, (list, tuple)):
-            return isinstance(item, (int, float, np.number, np.bool_))
+            return isinstance(item, (int, float, np.generic, np.ndarray))
         if item:
             return _holds_numbers(item)
     return True

@@ -10,12 +10,14 @@ import numpy as np
 
 from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
+from serrate._traced_shape import TracedShape
 
 Leaf: TypeAlias = Tensor | Ragged | Segments
 # None for a leaf; otherwise (type, what it takes to rebuild it, the children's structures).
 Structure: TypeAlias = "tuple[type, Any, tuple[Structure, ...] | None] | None"
 
 _LEAVES = (Tensor, Ragged, Segments)
+_BY_TEXT = (float, np.floating, slice)  # NaN differs from itself, and a slice may have no hash.
 
 
 class _Frozen:
@@ -25,7 +27,7 @@ class _Frozen:
 
     def __init__(self, value: Any) -> None:
         self.value = value
-        self.key: Hashable = repr(value) if isinstance(value, (float, np.floating)) else value
+        self.key: Hashable = repr(value) if isinstance(value, _BY_TEXT) else value
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Frozen) and (self.key is other.key or bool(self.key == other.key))
@@ -48,11 +50,13 @@ def flatten(tree: Any, leaves: list[Leaf]) -> Structure:
         return None
     if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
         return kind, None, tuple([flatten(each, leaves) for each in tree])
+    if kind is TracedShape:
+        return flatten(tuple(tree), leaves)
     if isinstance(tree, dict):
         blank = None if kind is dict else _Frozen(getattr(tree, "default_factory", None))
         return kind, (tuple(tree), blank), tuple([flatten(each, leaves) for each in tree.values()])
-    if isinstance(tree, _LEAVES) or (hasattr(tree, "__dlpack__") and not np.isscalar(tree)):
-        leaves.append(tree if isinstance(tree, _LEAVES) else asarray(tree))
+    if hasattr(kind, "__dlpack__") and not np.isscalar(tree):
+        leaves.append(asarray(tree))
         return None
     if dataclasses.is_dataclass(kind):
         names = tuple(field.name for field in dataclasses.fields(kind))

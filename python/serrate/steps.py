@@ -100,6 +100,8 @@ def softmax(x: _Array) -> _Array:
 
 def residuals(x: _Array, m: Tensor) -> _Array:
     """`x` less `m`, a reduction of it along the pipeline's axis."""
+    if not isinstance(x, (Tensor, Ragged)):
+        x = asarray(x)
     if m.ndim != x.ndim - 1:
         return x - m
     return x - (m[:, None] if isinstance(x, Ragged) else m[..., None])
