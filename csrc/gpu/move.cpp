@@ -18,7 +18,7 @@ u64 repeat_to_word(u64 element, int size) {
 
 // Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
 void share_among_warps(const SegmentTable& segments, MoveShape& shape) {
-  constexpr i64 kWarpUnits = 4 * kWarp * kUnpackRounds;
+  constexpr i64 kWarpUnits = 4 * kWarp * kMoveRounds;
   const i64 mean = divide_up(segments.total * shape.row.value, segments.count);
   const i64 longest = segments.max_length * shape.row.value;
   shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(kWarpUnits / mean, 1, kWarp)));
@@ -44,7 +44,9 @@ void GpuEngine::run(const MoveLaunch& move) {
                      .fill = repeat_to_word(move.fill, move.element_size)};
   Realigner realigner(*this);
   if (move.direction == Direction::pack) {
-    launch(*module, kPack, {divide_up(padded_bytes, i64{kLineBytes} * kPackRounds * kBlockThreads)},
+    const i64 in_tile = divide_up(kPackTileBytes / unit, shape.span.value) + 1;  // Segments.
+    shape.team_shift = std::bit_width<u64>(std::max<i64>(kBlockThreads / in_tile, 1)) - 1;
+    launch(*module, kPack, {divide_up(padded_bytes, kPackTileBytes)},
            {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
             realigner.output(move.padded, padded_bytes, kLineBytes)});
   } else {

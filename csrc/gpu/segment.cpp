@@ -73,7 +73,6 @@ void GpuEngine::run(const SegmentLaunch& segment) {
   const i64 slabs = divide_up(packs, geometry.lanes);
   const SegmentShape shape = {.count = segment.count,
                               .length = segment.max_length(),
-                              .width = segment.width,
                               .packs = divisor(packs),
                               .slabs = divisor(slabs),
                               .teams = schedule.counts.mediums * slabs,

@@ -6,7 +6,7 @@
 //   Totals   the reductions so far
 //   Results  what a row stores
 // Every row-level store is put off until the last pass, so that the skeletons have one place where
-// rows are written.
+// rows are written. A `place` counts packs from the start of a matrix that has `packs` in a row.
 #include <algorithm>
 #include <bit>
 #include <set>
@@ -20,7 +20,7 @@
 namespace serrate::detail::gpu {
 namespace {
 
-constexpr int kHeldBytes = 128;    // Of the rows that a thread keeps in registers.
+constexpr int kHeldBytes = 64;     // Of the rows that a thread keeps in registers.
 constexpr int kMaxUnroll = 8;      // Enough loads in flight to hide the memory's latency.
 constexpr int kMaxUnrolled = 600;  // Row-level steps in a sweep, which bounds the time to compile.
 constexpr int kMaxTileRows = 384;  // Nearly always holds 32 segments with a mean length of 8.
@@ -136,11 +136,13 @@ class SegmentWriter {
 
   // An input's pack, or its one element that applies to every column.
   std::string load(int slot) const {
-    constexpr std::array kRowNames = {"0", "segment", "position", "index"};
-    const char* row = kRowNames[static_cast<int>(inputs_[slot].along)];
-    if (!inputs_[slot].has_columns) return message("operands->in", slot, "[", row, "]");
-    return message("*(GLOBAL const ", pack_of(program_.inputs[slot]), "*)(operands->in", slot,
-                   " + ", row, " * width + column)");
+    constexpr std::array kRows = {"0", "segment", "position", "index"};
+    constexpr std::array kPlaces = {"pack", "segment * packs + pack", "position * packs + pack",
+                                    "place"};
+    const auto along = static_cast<int>(inputs_[slot].along);
+    if (!inputs_[slot].has_columns) return message("operands->in", slot, "[", kRows[along], "]");
+    return message("((GLOBAL const ", pack_of(program_.inputs[slot]), "*)operands->in", slot, ")[",
+                   kPlaces[along], "]");
   }
 
   std::string assign(int i) const {
@@ -166,8 +168,8 @@ class SegmentWriter {
   }
 
   std::string write_pack(int store, const std::string& pack) const {
-    return message("  *(GLOBAL ", pack_of(program_.stores[store].storage), "*)(operands->out",
-                   store, " + place) = ", pack, ";\n");
+    return message("  ((GLOBAL ", pack_of(program_.stores[store].storage), "*)operands->out", store,
+                   ")[place] = ", pack, ";\n");
   }
 
   // `body(pass)` for each column, in the pass that the variable `pass` names.
@@ -192,8 +194,8 @@ class SegmentWriter {
     std::string steps;
     for (const int i : early) steps += assign(i);
     return function(
-        "void begin_segment(const Operands* operands, i64 width, i64 segment, i64 length, "
-        "i64 column, Known* known)",
+        "void begin_segment(const Operands* operands, i64 packs, i64 pack, i64 segment, "
+        "i64 length, Known* known)",
         loads + each_column(steps));
   }
 
@@ -203,8 +205,8 @@ class SegmentWriter {
       body += message("  row->in", step(i).slot, " = ", load(step(i).slot), ";\n");
     }
     return function(
-        "void load_row(const Operands* operands, i64 width, i64 index, i64 position, i64 column, "
-        "Row* row)",
+        "void load_row(const Operands* operands, i64 packs, i64 pack, i64 index, i64 position, "
+        "i64 place, Row* row)",
         body);
   }
 

@@ -51,8 +51,7 @@ enum { kScheduleRounds = 8 };  // The segments that each thread classifies.
 
 typedef struct {
   i64 count;
-  i64 length;  // Of the longest segment, and of every segment if there are no offsets.
-  i64 width;
+  i64 length;     // Of the longest segment, and of every segment if there are no offsets.
   Divisor packs;  // In a row.
   Divisor slabs;  // In a row.
   i64 teams;      // One for each slab of each medium segment, chunk or group.
@@ -64,8 +63,8 @@ typedef struct {
 // The move family. A unit is the largest power of two, up to 16 bytes, that divides a row.
 
 enum {
-  kPackRounds = 4,    // The 16-byte stores of each packing thread.
-  kUnpackRounds = 4,  // The units that each unpacking thread keeps in flight.
+  kPackTileBytes = 16384,
+  kMoveRounds = 4,  // The units that each thread keeps in flight.
 };
 
 typedef struct {
@@ -73,9 +72,10 @@ typedef struct {
   Divisor row;   // In units.
   Divisor span;  // A padded segment, in units.
   i64 pad_left;
-  u64 fill;       // 8 bytes of padding.
-  i64 group;      // Unpacking: this many consecutive segments, a power of two,
-  Divisor parts;  // are shared by this many warps.
+  u64 fill;        // 8 bytes of padding.
+  i64 team_shift;  // Packing: 2 to this power threads copy each segment.
+  i64 group;       // Unpacking: this many consecutive segments, a power of two,
+  Divisor parts;   // are shared by this many warps.
 } MoveShape;
 
 // Offsets from lengths.

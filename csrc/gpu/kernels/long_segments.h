@@ -25,8 +25,7 @@ INLINE i64 partial_index(const SegmentShape* shape, int pass, i64 slot, Member m
 INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
                            GLOBAL const Totals* partials, Segment segment, Piece piece,
                            Member member, int passes, Known* known) {
-  begin_segment(&batch->operands, batch->width, segment.index, segment.length,
-                member.pack * COLUMNS, known);
+  begin_segment(&batch->operands, batch->packs, member.pack, segment.index, segment.length, known);
   UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
     if (pass >= passes) break;
     end_pass(pass, partials[partial_index(shape, pass, piece.first_slot, member)], known);
@@ -60,7 +59,7 @@ sweep_chunks(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const P
       const i64 slot = piece.first_slot + piece.chunk;
       if (leads(member)) partials[partial_index(&shape, pass, slot, member)] = totals;
     } else if (piece.chunk == 0 && leads(member)) {
-      store_segment(&batch.operands, segment.index * batch.width + walk.column, &known);
+      store_segment(&batch.operands, segment.index * batch.packs + member.pack, &known);
     }
   }
 }
@@ -94,7 +93,7 @@ merge_chunks(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const P
     if (is_last(pass) && reach >= chunks) {
       Known known;
       resume_segment(&batch, &shape, partials, segment, piece, member, PASSES, &known);
-      store_segment(&batch.operands, segment.index * batch.width + member.pack * COLUMNS, &known);
+      store_segment(&batch.operands, segment.index * batch.packs + member.pack, &known);
     }
   }
 }

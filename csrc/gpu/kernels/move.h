@@ -1,13 +1,17 @@
 // The move family: copies between flat rows and their padded form, in units of UNIT_BYTES.
 //
 // Both kernels divide the destination among the threads, so that stores are contiguous, every byte
-// is written once, and the work is even whatever the lengths. Each thread then works out where its
-// units come from: by a division when packing, and by a short search of the offsets when unpacking.
+// is written once, and the work is even whatever the lengths.
+//
+// A padded array is mostly padding. So `pack` fills a tile of shared memory with that, gives each
+// segment that meets the tile a few threads to copy its rows in, and stores the tile 16 bytes at a
+// time. In `unpack` a warp takes a group of segments, and finds each unit's by a short search.
 
 #define LINE_UNITS (16 / UNIT_BYTES)
+#define TILE_UNITS (kPackTileBytes / UNIT_BYTES)
 
 typedef struct ALIGNED(16) {
-  Unit at[LINE_UNITS];
+  u64 words[2];
 } Line;
 
 // A segment's rows, in units.
@@ -25,69 +29,80 @@ INLINE Run run_of(const MoveShape* shape, GLOBAL const i64* offsets, i64 segment
   return run;
 }
 
-// The line of the padded array that starts at `first`. It may cross several segments.
-INLINE Line gather_line(const MoveShape* shape, GLOBAL const i64* offsets, GLOBAL const Unit* flat,
-                        i64 first) {
-  union {
-    u64 words[2];
-    Line line;
-  } padding = {{shape->fill, shape->fill}};
-  Line line = padding.line;
-  i64 segment = quotient(first, shape->span);
-  i64 place = first - segment * shape->span.value;
-  Run run = run_of(shape, offsets, segment);
-  UNROLLED for (int i = 0; i < LINE_UNITS; ++i, ++place) {
-    if (i > 0 && place == shape->span.value) {
-      segment = smaller(segment + 1, shape->count - 1);
-      place = 0;
-      run = run_of(shape, offsets, segment);
+typedef union {
+  Line lines[kPackTileBytes / 16];
+  Unit units[TILE_UNITS];
+} Tile;
+
+// Copies the part of a run that lies in a tile of `units`, in which it starts at `origin`. The
+// caller is one of a team of consecutive threads.
+INLINE void copy_run(GLOBAL const Unit* run, i64 size, i64 origin, int units, int team_threads,
+                     LOCAL Tile* tile) {
+  const int begin = (int)smaller(larger(origin, 0), units);
+  const int end = (int)larger(smaller(origin + size, units), 0);
+  const int member = thread_index() & (team_threads - 1);
+  ROLLED for (int next = begin + member; next < end; next += kMoveRounds * team_threads) {
+    Unit held[kMoveRounds];
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+      const int place = next + round * team_threads;
+      if (place < end) held[round] = run[place - origin];
     }
-    const i64 within = place - run.lead;
-    if ((u64)within < (u64)run.size) line.at[i] = flat[run.flat + within];
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+      const int place = next + round * team_threads;
+      if (place < end) tile->units[place] = held[round];
+    }
   }
-  return line;
 }
 
 KERNEL(kBlockThreads)
 pack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* flat,
      GLOBAL Unit* padded) {
-  const i64 units = shape.count * shape.span.value;
-  const i64 first_line = block_index() * kPackRounds * kBlockThreads + thread_index();
-  Line lines[kPackRounds];
-  UNROLLED for (int round = 0; round < kPackRounds; ++round) {
-    const i64 first = (first_line + round * kBlockThreads) * LINE_UNITS;
-    if (first < units) lines[round] = gather_line(&shape, offsets, flat, first);
+  SHARED Tile tile;
+  const i64 span = shape.span.value;
+  const i64 first = block_index() * TILE_UNITS;
+  const int units = (int)smaller(shape.count * span - first, TILE_UNITS);
+  const Line padding = {{shape.fill, shape.fill}};
+  UNROLLED for (int line = 0; line < kPackTileBytes / 16; line += kBlockThreads) {
+    tile.lines[line + thread_index()] = padding;
   }
-  UNROLLED for (int round = 0; round < kPackRounds; ++round) {
-    const i64 first = (first_line + round * kBlockThreads) * LINE_UNITS;
-    if (first + LINE_UNITS <= units) {
-      *(GLOBAL Line*)(padded + first) = lines[round];
-    } else {
-      UNROLLED for (int i = 0; i < LINE_UNITS - 1; ++i) {
-        if (first + i < units) padded[first + i] = lines[round].at[i];
-      }
-    }
+  block_barrier();
+
+  const int shift = (int)shape.team_shift;
+  i64 segment = quotient(first, shape.span) + (thread_index() >> shift);
+  ROLLED for (; segment * span < first + units; segment += kBlockThreads >> shift) {
+    const Run run = run_of(&shape, offsets, segment);
+    const i64 origin = segment * span + run.lead - first;
+    copy_run(flat + run.flat, smaller(run.size, span), origin, units, 1 << shift, &tile);
   }
+  block_barrier();
+
+  const int lines = units / LINE_UNITS;
+  UNROLLED for (int line = 0; line < kPackTileBytes / 16; line += kBlockThreads) {
+    const int mine = line + thread_index();
+    if (mine < lines) ((GLOBAL Line*)(padded + first))[mine] = tile.lines[mine];
+  }
+  const int leftover = lines * LINE_UNITS + thread_index();
+  if (leftover < units) padded[first + leftover] = tile.units[leftover];
 }
 
 // Where in the padded array the flat `units` lie, given that they belong to the group of segments
 // from `first` to `last`. The searches advance together, so that their loads overlap.
 INLINE void find_sources(const MoveShape* shape, GLOBAL const i64* offsets, i64 first, int last,
                          const i64* units, i64* sources) {
-  i64 rows[kUnpackRounds];
-  int found[kUnpackRounds];
-  UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+  i64 rows[kMoveRounds];
+  int found[kMoveRounds];
+  UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
     rows[round] = quotient(units[round], shape->row);
     found[round] = 0;
   }
   GLOBAL const i64* starts = offsets + first;
   ROLLED for (int step = (int)shape->group / 2; step > 0; step /= 2) {
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
       const int probe = found[round] + step < last ? found[round] + step : last;
       if (starts[probe] <= rows[round]) found[round] = probe;
     }
   }
-  UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+  UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
     const i64 segment = first + found[round];
     const Run run = run_of(shape, offsets, segment);
     sources[round] = segment * shape->span.value + run.lead + units[round] - run.flat;
@@ -103,22 +118,22 @@ unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padd
   if (first >= shape.count) return;
   const int segments = (int)smaller(shape.group, shape.count - first);
   const i64 end = offsets[first + segments] * shape.row.value;
-  const i64 stride = kWarp * kUnpackRounds;
+  const i64 stride = kWarp * kMoveRounds;
   const i64 part = warp - group * shape.parts.value;
 
   i64 next = offsets[first] * shape.row.value + part * stride + lane_index();
   ROLLED for (; next < end; next += shape.parts.value * stride) {
-    i64 units[kUnpackRounds];
-    i64 sources[kUnpackRounds];
-    Unit held[kUnpackRounds];
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    i64 units[kMoveRounds];
+    i64 sources[kMoveRounds];
+    Unit held[kMoveRounds];
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
       units[round] = smaller(next + round * kWarp, end - 1);
     }
     find_sources(&shape, offsets, first, segments - 1, units, sources);
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
       held[round] = padded[sources[round]];
     }
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
       if (next + round * kWarp < end) flat[next + round * kWarp] = held[round];
     }
   }

@@ -21,12 +21,12 @@ typedef struct {
   Operands operands;
   GLOBAL const i64* offsets;  // Null if all segments have `length` rows.
   i64 length;
-  i64 width;
+  i64 packs;  // In a row.
 } Batch;
 
-// A row of one pack has a width that the compiler knows, which simplifies every address.
+// Where a row is one pack the compiler knows it, which simplifies every address.
 #define BATCH(shape, offsets) \
-  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? COLUMNS : shape.width}
+  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? 1 : shape.packs.value}
 
 typedef struct {
   i64 index;
@@ -50,7 +50,7 @@ INLINE bool reduces(int pass) { return pass < REDUCING_PASSES; }
 typedef struct {
   i64 start;  // Of the segment.
   i64 position;
-  i64 column;
+  i64 pack;
   int rows;
   int step;
 } Walk;
@@ -63,12 +63,14 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
     const int left = walk.rows - done;
     const i64 position = walk.position + done;
     const i64 row = walk.start + position;
+    const i64 place = row * batch->packs + walk.pack;
+    const i64 stride = walk.step * batch->packs;
     if (!loaded) {
       UNROLLED for (int i = 0; i < UNROLL; ++i) {
         const int ahead = i * walk.step;
         if (ahead < left) {
-          load_row(&batch->operands, batch->width, row + ahead, position + ahead, walk.column,
-                   &held[i]);
+          load_row(&batch->operands, batch->packs, walk.pack, row + ahead, position + ahead,
+                   place + i * stride, &held[i]);
         }
       }
     }
@@ -77,9 +79,7 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
       if (ahead >= left) break;
       Results results;
       step_row(pass, known, &held[i], position + ahead, totals, &results);
-      if (is_last(pass)) {
-        store_row(&batch->operands, (row + ahead) * batch->width + walk.column, &results);
-      }
+      if (is_last(pass)) store_row(&batch->operands, place + i * stride, &results);
     }
   }
 }
@@ -112,7 +112,7 @@ INLINE bool leads(Member member) { return member.depth == 0 && member.active; }
 
 // A member's share of `rows` rows that start at `position`.
 INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
-  const Walk walk = {segment.start, position + member.depth, member.pack * COLUMNS,
+  const Walk walk = {segment.start, position + member.depth, member.pack,
                      member.active ? rows - member.depth : 0, DEPTH};
   return walk;
 }

@@ -13,7 +13,7 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
                        bool stores_segment) {
   Known known;
   Row held[UNROLL];
-  begin_segment(&batch->operands, batch->width, segment.index, segment.length, walk.column, &known);
+  begin_segment(&batch->operands, batch->packs, walk.pack, segment.index, segment.length, &known);
   UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
     Totals totals = empty_totals();
     const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
@@ -22,7 +22,7 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
     end_pass(pass, totals, &known);
   }
   if (stores_segment) {
-    store_segment(&batch->operands, segment.index * batch->width + walk.column, &known);
+    store_segment(&batch->operands, segment.index * batch->packs + walk.pack, &known);
   }
 }
 
@@ -42,7 +42,7 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread)
   const Segment segment = segment_at(batch, index);
   if (PASSES > 0 && segment.length > kShortRows) return;
   const i64 pack = thread - index * shape->packs.value;
-  const Walk walk = {segment.start, 0, pack * COLUMNS, (int)segment.length, 1};
+  const Walk walk = {segment.start, 0, pack, (int)segment.length, 1};
   run_passes(batch, segment, walk, 0, true);
 }
 
@@ -61,9 +61,8 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
   UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
     // Only operands of equal-length batches are indexed by position.
     const u32 position = (u32)(lane + ahead) % (u32)larger(batch->length, 1);
-    if (ahead < left) {
-      load_row(&batch->operands, COLUMNS, start + lane + ahead, position, 0, &held[ahead / kWarp]);
-    }
+    const i64 row = start + lane + ahead;
+    if (ahead < left) load_row(&batch->operands, 1, 0, row, position, row, &held[ahead / kWarp]);
   }
   UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
     if (ahead < left) tile[lane + ahead].row = held[ahead / kWarp];
@@ -72,7 +71,7 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
 
 INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
   Known known;
-  begin_segment(&batch->operands, COLUMNS, segment.index, segment.length, 0, &known);
+  begin_segment(&batch->operands, 1, 0, segment.index, segment.length, &known);
   UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
     Totals totals = empty_totals();
 #pragma unroll TILE_UNROLL
@@ -84,7 +83,7 @@ INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
     }
     end_pass(pass, totals, &known);
   }
-  store_segment(&batch->operands, segment.index * COLUMNS, &known);
+  store_segment(&batch->operands, segment.index, &known);
 }
 
 // Stores the cells from `begin` to `end` of each lane in `lanes`. The cells between two stretches
@@ -97,7 +96,7 @@ INLINE void drain_tile(const Batch* batch, i64 start, u32 lanes, int begin, int 
     const int to = warp_shuffle(end, last_lane(stretch));
     ROLLED for (int cell = from + lane_index(); cell < to; cell += kWarp) {
       const Results results = tile[cell].results;
-      store_row(&batch->operands, (start + cell) * COLUMNS, &results);
+      store_row(&batch->operands, start + cell, &results);
     }
     lanes ^= stretch;
   }
