@@ -60,6 +60,13 @@ void sort_into_passes(Program& program) {
   for (Pass& each : program.passes) list_rows(program, each);
 }
 
+// Whether the op's result fits any integer dtype that its operands fit.
+bool stays_in_range(Op op) {
+  constexpr std::array kInRange = {Op::where,       Op::clip,       Op::maximum,    Op::minimum,
+                                   Op::bitwise_and, Op::bitwise_or, Op::bitwise_xor};
+  return std::ranges::find(kInRange, op) != kInRange.end();
+}
+
 std::string key_of(const Program& program) {
   const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
   std::string key;
@@ -131,8 +138,8 @@ Term ProgramBuilder::apply(Op op, std::span<const Term> operands) {
   if (gives_bool(info(op).rule)) return add(step, DType::boolean);
 
   const Term result = add(step, dtype);
-  const bool picks = op == Op::where || op == Op::clip || op == Op::maximum || op == Op::minimum;
-  return !is_float(dtype) && size_of(dtype) < 4 && !picks ? narrow(result, dtype) : result;
+  const bool wraps = !is_float(dtype) && size_of(dtype) < 4 && !stays_in_range(op);
+  return wraps ? narrow(result, dtype) : result;
 }
 
 Term ProgramBuilder::cast(Term value, DType dtype) {
