@@ -12,7 +12,7 @@ SOURCES := pyproject.toml CMakeLists.txt \
 CUDA_EXTRA = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader \
 	2>/dev/null | awk -F, '/^[0-9]/ { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? "cuda13" : "cuda12"); exit }')
 
-TOOLS := $(CURDIR)/.venv-test/bin
+TOOLS := .venv-test/bin
 NATIVE = $(shell find csrc cuda tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
 
 comma := ,
@@ -32,17 +32,17 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/python -m examples.demo -- "$$FILE"
 
 test: .venv-test/installed
-	"$(TOOLS)/ctest" --test-dir .venv-test/build --output-on-failure --no-tests=error
-	"$(TOOLS)/python" -m pytest $(ARGS)
+	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error
+	$(TOOLS)/python -m pytest $(ARGS)
 
 lint: .venv-test/installed .venv-test/linters
-	"$(TOOLS)/ruff" check .
-	"$(TOOLS)/ruff" format --check .
-	"$(TOOLS)/mypy" --strict python bench examples tools
-	"$(TOOLS)/cython-lint" --max-line-length 100 $$(find csrc python -name '*.pyx' -o -name '*.pxd')
-	@echo clang-format; "$(TOOLS)/clang-format" --dry-run --Werror $(NATIVE)
+	$(TOOLS)/ruff check .
+	$(TOOLS)/ruff format --check .
+	$(TOOLS)/mypy --strict python bench examples tools
+	PATH="$(TOOLS):$$PATH" $(TOOLS)/cython-lint $$(find csrc python -name '*.pyx' -o -name '*.pxd')
+	@echo clang-format; $(TOOLS)/clang-format --dry-run --Werror $(NATIVE)
 	@echo clang-tidy; printf '%s\n' $(filter %.cpp,$(NATIVE)) \
-		| xargs -n 1 -P $(JOBS) "$(TOOLS)/clang-tidy" --quiet -p .venv-test/build
+		| xargs -n 1 -P $(JOBS) $(TOOLS)/clang-tidy --quiet -p .venv-test/build
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m bench $(ARGS)

@@ -1,6 +1,7 @@
 """The method: check every way against float64, then time them in turns and take medians."""
 
 import math
+import random
 import statistics
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -123,7 +124,8 @@ class Bench:
         rivals = {way.name: times[way.name][0] for way in peers if way.name in times}
         outclassed = {name for name, first in rivals.items() if first > 3 * min(rivals.values())}
         for turn in range(1, self.machine.rounds):
-            for name, call in calls.items():
+            # In a new order each turn, since a call inherits the caches of the one before it.
+            for name, call in random.Random(turn).sample(list(calls.items()), len(calls)):
                 needed = name == SERRATE or (turn < 3 and name not in outclassed)
                 if needed or sum(times[name]) < SECONDS_PER_WAY:
                     times[name].append(self._time(call, repeat)[0])
