@@ -37,7 +37,7 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
  public:
   PooledBuffer(DeviceMemory& memory, std::size_t size, Stream stream)
       : memory_(memory), start_(memory.take_from_pool(size, stream)) {
-    data = reinterpret_cast<void*>(start_ + guard_bytes());  // NOLINT(performance-no-int-to-ptr)
+    data = reinterpret_cast<void*>(start_ + guard_bytes());
     bytes = size;
     memory_.count_bytes(static_cast<std::int64_t>(bytes));
   }

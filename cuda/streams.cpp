@@ -22,7 +22,7 @@ ContextScope::~ContextScope() {
 Stream Stream::of(std::uintptr_t handle) {
   Stream stream;
   if (handle == 0 || handle == kLegacyStreamAlias) return stream;
-  stream.handle = reinterpret_cast<StreamHandle>(handle);  // NOLINT(performance-no-int-to-ptr)
+  stream.handle = reinterpret_cast<StreamHandle>(handle);
   check(driver().stream_id(stream.handle, &stream.id), "use the stream");
   return stream;
 }

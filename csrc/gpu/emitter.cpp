@@ -84,7 +84,7 @@ std::string from_storage(DType storage, const std::string& element) {
 
 std::string cast(DType from, DType to, const std::string& value) {
   const std::string_view type = type_name(to);
-  const std::string plain = message("(", type, ")", value);
+  std::string plain = message("(", type, ")", value);
   if (!is_float(from) || is_float(to)) return plain;
   // C leaves a float outside the integer's range undefined.
   const auto clamp = [&](std::string_view comparison, std::string_view limit) {

@@ -61,6 +61,7 @@ class SegmentWriter {
   std::string constants(Geometry geometry) const {
     std::vector<DType> loaded;
     std::vector<DType> stored;
+    loaded.reserve(row_loads_.size());
     for (const int i : row_loads_) loaded.push_back(step(i).storage);
     for (const Store& store : program_.stores) {
       if (store.level == Level::row) stored.push_back(store.storage);

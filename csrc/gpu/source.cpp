@@ -44,7 +44,7 @@ std::string map_pack(const Program& program) {
   for (std::size_t i = 0; i < program.inputs.size(); ++i) {
     const std::string pack = message("Pack_", type_name(program.inputs[i]));
     const std::string address = message("(operands->in", i, " + places[", i, "])");
-    before += message("  ", pack, " in", i, ";\n  if (constant[", i, "]) {\n    EACH_COLUMN in", i,
+    before += message("  ", pack, " in", i, ";\n  if (repeats[", i, "]) {\n    EACH_COLUMN in", i,
                       ".at[c] = *", address, ";\n  } else {\n    in", i, " = *(GLOBAL const ", pack,
                       "*)", address, ";\n  }\n");
   }
@@ -56,7 +56,7 @@ std::string map_pack(const Program& program) {
   }
   const auto in_pack = [](const std::string& member, std::int64_t) { return member + ".at[c]"; };
   return message(
-      "INLINE void map_pack(const Operands* operands, const i64* places, const bool* constant) {\n",
+      "INLINE void map_pack(const Operands* operands, const i64* places, const bool* repeats) {\n",
       before, "  EACH_COLUMN {\n", map_steps(program, in_pack), "  }\n", after, "}\n");
 }
 

@@ -1,5 +1,6 @@
 // The constants and structs that kernels and the host agree on. Both compile this file, so it holds
 // only 64-bit members, which every compiler lays out alike.
+// NOLINTBEGIN(modernize-use-using): this is C.
 
 enum {
   kWarp = 32,
@@ -87,3 +88,5 @@ typedef struct {
   i64 longest;
   i64 shortest;
 } LengthRange;
+
+// NOLINTEND(modernize-use-using)

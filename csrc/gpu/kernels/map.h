@@ -28,14 +28,14 @@ KERNEL(kBlockThreads) map(const MapShape shape, const MapStrides strides, OPERAN
     UNROLLED for (int i = 0; i < OPERANDS; ++i) places[i] += inner * strides.of[i][axis];
     index = outer;
   }
-  bool constant[OPERANDS];
+  bool repeats[OPERANDS];
   UNROLLED for (int i = 0; i < OPERANDS; ++i) {
     places[i] += index * strides.of[i][axis];
-    constant[i] = strides.of[i][0] == 0;
+    repeats[i] = strides.of[i][0] == 0;
   }
 
   if (packed) {
-    map_pack(&operands, places, constant);
+    map_pack(&operands, places, repeats);
   } else {
     map_element(&operands, places);
   }
