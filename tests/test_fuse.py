@@ -399,3 +399,40 @@ def test_a_failed_trace_is_not_cached():
     with pytest.raises(ZeroDivisionError):
         f(sr.ones(1))
     assert f(sr.ones(1)).tolist() == [0.5]
+
+
+def launches_of(device, function, *arguments):
+    before = sr.stats(device).launches
+    function(*arguments)
+    return sr.stats(device).launches - before
+
+
+@pytest.mark.parametrize(
+    "dense", [lambda r: r.sum(axis=1), lambda r: r.values, lambda r: r.to_padded()]
+)
+def test_a_trace_of_one_row_stays_fused_for_other_batches(device, dense):
+    def function(r):
+        return sr.softmax(dense(r)) * 2
+
+    f = sr.fuse(function)
+    assert f(sr.ragged([[3.0]], device=device)).sum().item() == 2
+    r = sr.ragged([[1.0, 2.0], [0.0, 1.0, 0.5]], device=device)
+    assert launches_of(device, f, r) == launches_of(device, sr.fuse(function), r)
+    assert_same(f(r), function(r).numpy())
+    assert f.cache_info().misses == 1
+
+
+def test_a_trace_of_a_square_stays_fused_for_other_heights(device):
+    def function(x, w):
+        return sr.softmax(x * w), w + 1
+
+    f = sr.fuse(function)
+    x, w = sr.ones((5, 3), device=device), sr.ones(3, device=device)
+    f(sr.ones((3, 3), device=device), w)
+    assert launches_of(device, f, x, w) == launches_of(device, sr.fuse(function), x, w)
+
+
+def test_each_call_gets_its_own_copy_of_a_reshaped_constant(device):
+    f = sr.fuse(lambda: sr.asarray([1, 2], device=device).reshape((2, 1)))
+    f()[0] = 5
+    assert f().tolist() == [[1], [2]]

@@ -104,3 +104,7 @@ def test_nothing_to_normalize(device):
 def test_the_batch_axis_is_refused(name):
     with pytest.raises(ValueError, match=name):
         getattr(sr, name)(sr.ragged([[1.0], [2.0]]), axis=0)
+
+
+def test_empty_rows_take_no_work_however_many(device):
+    assert sr.softmax(sr.zeros((2**50, 0), device=device)).shape == (2**50, 0)

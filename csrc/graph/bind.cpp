@@ -188,16 +188,18 @@ void launch_segments(const Step& step, Values& values, const Scalars& scalars) {
   }
 
   SmallVector<Memory, 4> outputs;
+  bool has_work = false;
   for (const Member member : step.group.stored) {
     Value output = *values[member.node];
     output.strides =
         member.extent == Extent::full ? layout.output_strides() : row_major(output.shape);
     allocate(output);
+    has_work = has_work || element_count(output) > 0;
     outputs.push_back(output.memory());
     values[member.node] = share(std::move(output));
   }
 
-  if (layout.count() == 0 || layout.width() == 0) return;
+  if (!has_work) return;
   const SegmentTablePtr table =
       layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
   engine_of(domain->device)

@@ -48,6 +48,9 @@ Inputs inputs_of(const Node& node, const std::vector<ValuePtr>& values);
 Graph lower(const Graph& graph);
 // Points users of a repeated node at its first copy.
 void share_common_nodes(Graph& graph);
+// Makes a batch's count, total or longest length unknown in the examples, if it is 1. A size of 1
+// broadcasts, so it would suggest merges that hold for no other batch.
+Graph without_chance_ones(Graph graph);
 // Which nodes the outputs depend on.
 std::vector<bool> live_nodes(const Graph& graph);
 

@@ -7,6 +7,7 @@
 #include "graph/group.hpp"
 
 #include <algorithm>
+#include <iterator>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -129,7 +130,10 @@ class Fuser {
       if (shape(input) != shape(groups_[node].domain)) continue;
       const auto end = std::ranges::lower_bound(users_[input], node);
       const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users_[input].begin());
-      found.insert(found.end(), end - count, end);
+      // A reader that broadcasts the input has another shape, which can match only by chance.
+      std::copy_if(end - count, end, std::back_inserter(found), [&](int reader) {
+        return role(reader) != Role::pointwise || shape(reader) == shape(input);
+      });
     }
     std::erase_if(found, [this](int other) {
       return place_[other] < 0 || groups_[place_[other]].domain < 0;

@@ -115,7 +115,7 @@ void append_signature(Signature& signature, std::span<const ValuePtr> arguments)
 
 RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments) {
   Recipe recipe{.graph = traced_graph(function, arguments)};
-  for (Group& group : group_nodes(recipe.graph)) {
+  for (Group& group : group_nodes(without_chance_ones(recipe.graph))) {
     Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
     if (step.group.domain >= 0) emit_program(recipe.graph, step);
   }
@@ -127,7 +127,7 @@ RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> argum
 Plan explain(const Traceable& function, std::span<const ValuePtr> arguments) {
   const Graph graph = traced_graph(function, arguments);
   Plan plan;
-  for (const Group& group : group_nodes(graph)) {
+  for (const Group& group : group_nodes(without_chance_ones(graph))) {
     Kernel kernel = describe(graph, group);
     if (!kernel.ops.empty() && !group.stored.empty()) plan.kernels.push_back(std::move(kernel));
   }

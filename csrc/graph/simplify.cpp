@@ -3,6 +3,8 @@
 #include <vector>
 
 #include "graph/graph.hpp"
+#include "graph/tables.hpp"
+#include "graph/trace.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -53,6 +55,25 @@ void share_common_nodes(Graph& graph) {
     first_copy[i] = first;
   }
   for (int& output : graph.outputs) output = first_copy[output];
+}
+
+Graph without_chance_ones(Graph graph) {
+  const auto hidden = [](std::int64_t size) { return size == 1 ? kUnknown : size; };
+  const Untraced untraced;  // Comparing segments runs ops.
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    const Node& node = graph.nodes[i];
+    Value example = *graph.examples[i];
+    if (node.op != nullptr) {
+      example = node.op->infer({*node.op, inputs_of(node, graph.examples), node.attrs});
+    } else if (i < graph.argument_count && example.segments) {
+      const SegmentTablePtr table = example.segments;
+      example.shape[0] = hidden(table->count);
+      example.segments = unknown_table(table->device, example.shape[0], hidden(table->total),
+                                       hidden(table->max_length));
+    }
+    graph.examples[i] = share(std::move(example));
+  }
+  return graph;
 }
 
 std::vector<bool> live_nodes(const Graph& graph) {

@@ -40,8 +40,9 @@ SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_
   return table;
 }
 
-SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total) {
-  return make_table(spec({count + 1}, DType::int64, device), total, kUnknown);
+SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total,
+                              std::int64_t max_length) {
+  return make_table(spec({count + 1}, DType::int64, device), total, max_length);
 }
 
 Value offsets_of(const SegmentTable& table) {

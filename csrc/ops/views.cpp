@@ -165,7 +165,9 @@ constexpr Primitive kReshape{
         [](const Call& call) {
           const Value& x = call.input(0);
           const Dims shape = resolved_shape(x, {call.attrs.begin() + 1, call.attrs.end()});
-          return spec(shape, x.dtype, x.device);
+          Value result = spec(shape, x.dtype, x.device);
+          result.access = x.access;
+          return result;
         },
     .run =
         [](const Call& call, Value& result) {
