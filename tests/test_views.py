@@ -232,3 +232,11 @@ def test_triangles_clear_nan_and_take_any_diagonal(device):
     assert_same(sr.tril(x, k=-(2**63)), np.zeros((2, 2)))
     with pytest.raises(ValueError, match="tril"):
         sr.tril(x[0])
+
+
+def test_an_assigned_list_is_read_in_the_dtype_of_the_target(device):
+    x = sr.zeros(2, dtype=sr.float64, device=device)
+    x[:] = [0.1, 0.2]
+    assert x.tolist() == [0.1, 0.2]
+    with pytest.raises(OverflowError, match="300"):
+        sr.zeros(2, dtype=sr.uint8, device=device)[:] = [1, 300]

@@ -50,6 +50,14 @@ std::vector<Index> to_indices(py::handle key) {
   return indices;
 }
 
+// Numbers in a list are read in the target's dtype, so none is rounded or wrapped on the way.
+Operand to_source(const Array& target, py::handle value) {
+  if (!PyList_Check(value.ptr()) && !PyTuple_Check(value.ptr())) return to_operand("assign", value);
+  const py::object asarray = helper("serrate._convert", "asarray");
+  return to_operand("assign", asarray(value, "dtype"_a = wrap(target.dtype()),
+                                      "device"_a = wrap(target.device())));
+}
+
 std::int64_t length_of(const Array& x) {
   if (x.ndim() == 0) fail<TypeError>("len: a tensor of shape () has no length.");
   return x.size(0);
@@ -95,7 +103,7 @@ void bind_shared(py::class_<Array>& array) {
       .def("__setitem__",
            [](Array x, py::handle key, py::handle value) {
              const std::vector<Index> indices = to_indices(key);
-             const Operand source = to_operand("assign", value);
+             const Operand source = to_source(x, value);
              without_gil([&] { return assign(index(x, indices), source), true; });
            })
       .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
