@@ -75,7 +75,7 @@ py::object update(Op op, py::handle self, const Operand& other) {
     }
     if (detail::is_tracing()) return detail::converted(computed, x.dtype());
     assign(x, computed);
-    return x;
+    return computed;
   });
   return detail::is_tracing() ? wrap(result) : py::reinterpret_borrow<py::object>(self);
 }

@@ -53,11 +53,12 @@ void note_last_uses(Recipe& recipe) {
   const Graph& graph = recipe.graph;
   std::vector<bool> needed_later(graph.nodes.size());
   for (const int output : graph.outputs) needed_later[output] = true;
-  for (auto step = recipe.steps.rbegin(); step != recipe.steps.rend(); ++step) {
-    for (const Member member : step->group.members) {
+  for (auto i = std::ssize(recipe.steps) - 1; i >= 0; --i) {
+    Step& step = recipe.steps[i];
+    for (const Member member : step.group.members) {
       for (const int input : graph.nodes[member.node].inputs) {
         if (!needed_later[input] && graph.nodes[input].op != nullptr) {
-          step->last_uses.push_back(input);
+          step.last_uses.push_back(input);
         }
         needed_later[input] = true;
       }

@@ -67,12 +67,12 @@ SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   allocate(offsets);
   transfer(device, offsets.memory(), table->device, {table->offsets.get()},
            (table->count + 1) * sizeof(std::int64_t));
-  SegmentTablePtr copy = make_table(offsets, table->total, table->max_length);
+  const SegmentTablePtr copy = make_table(offsets, table->total, table->max_length);
   copy->identity = table->identity.load();
 
   const std::scoped_lock lock(table->mutex);
   const auto found = std::ranges::find_if(table->copies, on_device);
-  return found != table->copies.end() ? *found : table->copies.emplace_back(std::move(copy));
+  return found != table->copies.end() ? *found : table->copies.emplace_back(copy);
 }
 
 std::span<const std::int64_t> host_offsets(const SegmentTablePtr& table) {
