@@ -15,7 +15,7 @@ namespace {
 constexpr std::int64_t kWindowBytes = 8 << 10;
 
 // Padded segments lie too far apart for the hardware to see them coming.
-constexpr std::int64_t kSegmentsAhead = 16;
+constexpr std::int64_t kSegmentsAhead = 32;
 
 class Mover {
  public:
@@ -73,11 +73,14 @@ class Mover {
     }
   }
 
-  // The lines under a segment's first vector. A masked load waits for both, whatever its mask.
-  void prefetch(std::int64_t segment) const {
-    const auto start = reinterpret_cast<std::uintptr_t>(padded_ + in_padded(segment).begin);
-    __builtin_prefetch(reinterpret_cast<const void*>(start));
-    __builtin_prefetch(reinterpret_cast<const void*>(start + kLineBytes - 1));
+  // The lines that hold a segment's first rows. GCC drops a call that only prefetches, unless it is
+  // inlined.
+  [[gnu::always_inline]] void prefetch(std::int64_t segment) const {
+    const Range rows = in_padded(segment);
+    const std::int64_t last = std::max<std::int64_t>(rows.size() - 1, 0);
+    for (const std::int64_t ahead : {0, 1, 2}) {
+      __builtin_prefetch(padded_ + rows.begin + std::min(last, ahead * kLineBytes));
+    }
   }
 
   std::int64_t unpack(std::byte* to, Range window, std::int64_t segment) const {

@@ -23,6 +23,20 @@ SERRATE_INLINE void copy(std::byte* to, const std::byte* from, int64_t bytes) {
   __builtin_memcpy(to, from, bytes);
 }
 
+// As `copy`, but it touches no line of the source that it doesn't need. A masked load waits for
+// both lines under it, whatever its mask.
+void copy_piece(std::byte* to, const std::byte* from, int64_t bytes) {
+#if defined(__AVX512F__)
+  const auto skipped = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % kLineBytes);
+  if (skipped + bytes <= kLineBytes) {
+    const __mmask64 mask = _bzhi_u64(~0ULL, bytes) << skipped;
+    return _mm512_mask_storeu_epi8(to - skipped, mask,
+                                   _mm512_maskz_loadu_epi8(mask, from - skipped));
+  }
+#endif
+  copy(to, from, bytes);
+}
+
 // An ordinary store first reads its line from memory. A whole line stored this way does not.
 SERRATE_INLINE void stream_vector(std::byte* to, Vec<uint64_t> v) {
 #if defined(__AVX512F__)
@@ -221,7 +235,7 @@ void install_copies(Kernels& kernels) {
   kernels.of_size[4] = {fill<uint32_t>, strided<uint32_t>, spread<uint32_t>, stretch<uint32_t>};
   kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, spread<uint64_t>, stretch<uint64_t>};
   kernels.positions = positions;
-  kernels.copy = copy;
+  kernels.copy = copy_piece;
   kernels.stream = stream;
   kernels.fence = fence;
 }
