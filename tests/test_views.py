@@ -240,3 +240,13 @@ def test_an_assigned_list_is_read_in_the_dtype_of_the_target(device):
     assert x.tolist() == [0.1, 0.2]
     with pytest.raises(OverflowError, match="300"):
         sr.zeros(2, dtype=sr.uint8, device=device)[:] = [1, 300]
+
+
+def test_an_assigned_value_may_have_more_leading_axes_of_size_one(device):
+    x = sr.zeros((2, 3), device=device)
+    x[0] = sr.ones((1, 1, 3), device=device)
+    assert x.tolist() == [[1, 1, 1], [0, 0, 0]]
+
+
+def test_a_huge_view_of_high_rank_prints_briefly(device):
+    assert len(repr(sr.broadcast_to(sr.ones((), device=device), (100,) * 9))) < 200

@@ -139,8 +139,12 @@ Value prepared_source(const ValuePtr& target, const Operand& source) {
     const ValuePtr one_element = share(spec({}, target->dtype, target->device));
     return *apply(kBroadcastLike, {scalar_value("assign", number, target->dtype), one_element});
   }
-  check_broadcasts_to("assign", value_of(*source.array()), target);
-  ValuePtr value = value_of(converted(*source.array(), target->dtype));
+  Array array = *source.array();
+  while (!array.is_ragged() && array.ndim() > target->rank() && array.size(0) == 1) {
+    array = remove_axes(array, only(0));  // As NumPy does.
+  }
+  check_broadcasts_to("assign", value_of(array), target);
+  ValuePtr value = value_of(converted(array, target->dtype));
   if (target->is_ragged() && !value->is_ragged()) value = apply(kBroadcastLike, {value, target});
   return flat(*value);
 }

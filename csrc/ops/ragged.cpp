@@ -160,7 +160,11 @@ Tensor Ragged::operator[](std::int64_t index) const {
 }
 
 std::vector<Ragged> Ragged::split(std::int64_t count) const {
-  if (count < 1) fail<ValueError>("split: needs at least 1 part, got ", count, ".");
+  constexpr std::int64_t kMostParts = 1 << 24;
+  if (count < 1 || count > kMostParts) {
+    fail<ValueError>("split: the number of parts must be from 1 to ", kMostParts, ", got ", count,
+                     ".");
+  }
   check_real("split", *value_of(*this));
   const auto offsets = host_offsets(value_of(*this)->segments);
   const std::int64_t segment_count = std::ssize(offsets) - 1;

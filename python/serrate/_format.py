@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from serrate._core import Ragged, Segments, Tensor
 
 _EDGE = 3  # Entries shown at each end of a long axis.
 _MOST = 1000  # Elements shown in full.
+_MOST_CORNERS = 20_000  # Beyond this, as at a high rank, even the ends are too many to read.
 
 
 def show(x: Tensor | Ragged) -> str:
@@ -45,6 +47,8 @@ def show_segments(segments: Segments) -> str:
 
 
 def _text(x: Tensor, indent: int, most: int = _MOST) -> str:
+    if math.prod(min(size, 2 * _EDGE + 1) for size in x.shape) > _MOST_CORNERS:
+        return "[...]"
     cut = x.size > most
     return np.array2string(
         _corners(x) if cut else x.numpy(),
