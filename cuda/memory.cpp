@@ -16,6 +16,9 @@ namespace {
 constexpr std::size_t kGuardBytes = 256;  // Keeps the pool's alignment.
 constexpr unsigned char kPoison = 0xfb;   // Huge as a float of any size, and nonzero as a bool.
 
+constexpr std::size_t kMaxSpares = 64;
+constexpr std::size_t kMaxSpareBytes = 1 << 20;
+
 std::size_t guard_bytes() { return poison_enabled() ? kGuardBytes : 0; }
 
 // A destructor cannot throw, and memory that a kernel has overrun cannot be trusted.
@@ -47,7 +50,7 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
     clean_up(memory_.context_, [this] {
       StreamHandle stream = memory_.stream_after(*this);
       if (poison_enabled()) check_guards(start_, bytes, stream);
-      driver().free(start_, stream);
+      memory_.give_back({start_, bytes}, stream);
     });
   }
 
@@ -100,8 +103,30 @@ void DeviceMemory::refuse(std::size_t bytes) const {
                     capacity_, " bytes, of which serrate is using ", counters_.bytes_in_use.load());
 }
 
+// Gives 0 if there is none of exactly that size. A larger one would hide overruns from sanitizers.
+Address DeviceMemory::take_spare(std::size_t bytes) {
+  const std::scoped_lock lock(spares_mutex_);
+  const auto found = std::ranges::find(spares_.rbegin(), spares_.rend(), bytes, &Block::bytes);
+  if (found == spares_.rend()) return 0;
+  const Address start = found->start;
+  spares_.erase(std::next(found).base());
+  return start;
+}
+
+void DeviceMemory::give_back(Block block, StreamHandle stream) {
+  if (stream == nullptr && block.bytes <= kMaxSpareBytes) {
+    const std::scoped_lock lock(spares_mutex_);
+    spares_.push_back(block);
+    if (spares_.size() <= kMaxSpares) return;
+    block = spares_.front();
+    spares_.erase(spares_.begin());
+  }
+  driver().free(block.start, stream);
+}
+
 Address DeviceMemory::take_from_pool(std::size_t bytes, Stream stream) {
   if (bytes > capacity_) refuse(bytes);
+  if (const Address spare = stream.is_legacy() ? take_spare(bytes) : 0) return spare;
   const std::size_t padded = std::max<std::size_t>(bytes + 2 * guard_bytes(), 1);
   Address start = 0;
   Result result = driver().allocate(&start, padded, pool_, stream.handle);
@@ -171,6 +196,11 @@ StreamHandle DeviceMemory::stream_after(DeviceBuffer& buffer) const {
 }
 
 void DeviceMemory::trim() {
+  {
+    const std::scoped_lock lock(spares_mutex_);
+    for (const Block& block : spares_) driver().free(block.start, nullptr);
+    spares_.clear();
+  }
   check(driver().context_synchronize(), "wait for the device");
   release_finished();
   check(driver().pool_trim(pool_, 0), "empty the memory pool");

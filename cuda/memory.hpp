@@ -51,7 +51,14 @@ class DeviceMemory {
     std::function<void()> run;
   };
 
+  struct Block {
+    Address start;
+    std::size_t bytes;
+  };
+
   void count_bytes(std::int64_t bytes);
+  Address take_spare(std::size_t bytes);
+  void give_back(Block block, StreamHandle stream);
   Address take_from_pool(std::size_t bytes, Stream stream);
   [[noreturn]] void refuse(std::size_t bytes) const;
   std::vector<Event> last_events(DeviceBuffer& buffer) const;
@@ -64,6 +71,11 @@ class DeviceMemory {
   std::atomic<std::int64_t> cached_ = 0;
   PoolHandle pool_ = nullptr;
   StreamHandle free_stream_ = nullptr;  // Waits for a buffer's streams so that none of them has to.
+
+  // Small blocks that were last used on the legacy stream, newest last. Handing one out again
+  // spares a small op two driver calls, which would cost as much as its launch.
+  std::mutex spares_mutex_;
+  std::vector<Block> spares_;
 
   std::mutex releases_mutex_;
   std::vector<Release> releases_;
