@@ -18,6 +18,13 @@ INLINE T floor_divide_$(T a, T b) {
   return exact - below > (T)0.5f ? below + 1 : below;
 }
 
+// The built-in may be an ULP high even where one argument is too small to count, and next to the
+// largest float that overflows.
+INLINE T hypot_$(T a, T b) {
+  const T longer = maximum_$(fabs(a), fabs(b));
+  return minimum_$(fabs(a), fabs(b)) < longer * (T)1e-8f ? longer : hypot(a, b);
+}
+
 INLINE T logaddexp_$(T a, T b) {
   const T gap = a == b ? (T)0 : fabs(a - b);  // Equal infinities would give NaN.
   return maximum_$(a, b) + log1p(exp(-gap));
