@@ -92,3 +92,10 @@ def test_unpacking_one_outlier_among_tiny_segments(gpu, side):
     values = draw((sum(lengths),), "uint8")
     padded = sr.pack_segments(tensor(values, gpu), lengths, side=side)
     assert_same(sr.unpack_segments(padded, lengths, side=side), values)
+
+
+def test_half_types_sum_in_the_order_of_float32(gpu):
+    r, _ = batch([5, 0, 33, 700, 2100], gpu, (72,), "bfloat16")
+    wide = sr.astype(r, sr.float32)
+    assert bits(sr.sum(r, axis=1)) == bits(sr.astype(sr.sum(wide, axis=1), sr.bfloat16))
+    assert bits(sr.softmax(r, axis=1)) == bits(sr.astype(sr.softmax(wide, axis=1), sr.bfloat16))

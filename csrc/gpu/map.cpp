@@ -70,7 +70,7 @@ void GpuEngine::run(const MapLaunch& map) {
   const ModulePtr module =
       modules_.get(&map.program, "map", [&] { return load(map_source(map.program)); });
   const Operands operands = operands_of(map);
-  const int columns = map_columns(map.program);
+  const int columns = vector_elements(map.program);
   const MapShape shape = shape_of(map, operands, columns);
 
   std::array<std::array<i64, kMapAxes>, kMaxOperands> strides = {};

@@ -19,8 +19,8 @@ u64 repeat_to_word(u64 element, int size) {
 // Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
 void share_among_warps(const SegmentTable& segments, MoveShape& shape) {
   constexpr i64 kWarpUnits = 4 * kWarp * kMoveRounds;
-  const i64 mean = divide_up(segments.total * shape.row.value, segments.count);
-  const i64 longest = segments.max_length * shape.row.value;
+  const i64 mean = divide_up(segments.total * shape.row, segments.count);
+  const i64 longest = segments.max_length * shape.row;
   shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(kWarpUnits / mean, 1, kWarp)));
   // The second term keeps one outlier from holding up the launch.
   shape.parts = divisor(std::max(divide_up(mean, kWarpUnits), longest / (16 * kWarpUnits)));
@@ -38,7 +38,7 @@ void GpuEngine::run(const MoveLaunch& move) {
   const i64 flat_bytes = segments.total * row_bytes;
   const i64 padded_bytes = segments.count * move.padded_length * row_bytes;
   MoveShape shape = {.count = segments.count,
-                     .row = divisor(row_bytes / unit),
+                     .row = row_bytes / unit,
                      .span = divisor(move.padded_length * row_bytes / unit),
                      .pad_left = move.pad_left ? 1 : 0,
                      .fill = repeat_to_word(move.fill, move.element_size)};

@@ -45,7 +45,7 @@ i64 totals_bytes(const Program& program) {
 
 void GpuEngine::run(const SegmentLaunch& segment) {
   const Program& program = segment.program;
-  const Geometry geometry(segment.width);
+  const Geometry geometry(segment.program, segment.width);
   const ModulePtr module = modules_.get(&program, variant_of(segment.inputs, geometry), [&] {
     return load(segment_source(program, segment.inputs, geometry));
   });
@@ -93,7 +93,7 @@ void GpuEngine::run(const SegmentLaunch& segment) {
 void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& segment,
                                   const Schedule& schedule, SegmentShape shape,
                                   const Arguments& operands) {
-  const Geometry geometry(segment.width);
+  const Geometry geometry(segment.program, segment.width);
   const int reducing = reducing_passes(segment.program);
   const BufferPtr partials =
       allocate(reducing * shape.slots * segment.width * totals_bytes(segment.program));

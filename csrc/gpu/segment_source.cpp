@@ -20,7 +20,8 @@
 namespace serrate::detail::gpu {
 namespace {
 
-constexpr int kHeldBytes = 64;     // Of the rows that a thread keeps in registers.
+constexpr int kHeldBytes = 96;     // Of the rows that a thread keeps in registers.
+constexpr int kHeldElements = 32;  // Of each of its inputs.
 constexpr int kMaxUnroll = 8;      // Enough loads in flight to hide the memory's latency.
 constexpr int kMaxUnrolled = 600;  // Row-level steps in a sweep, which bounds the time to compile.
 constexpr int kMaxTileRows = 384;  // Nearly always holds 32 segments with a mean length of 8.
@@ -71,7 +72,8 @@ class SegmentWriter {
 
     const int row_bytes = struct_bytes(loaded, geometry.columns);
     const int cell_bytes = std::max(row_bytes, struct_bytes(stored, geometry.columns));
-    const int fitting = std::min(kHeldBytes / row_bytes, kMaxUnrolled / (steps * geometry.columns));
+    const int fitting = std::min({kHeldBytes / row_bytes, kHeldElements / geometry.columns,
+                                  kMaxUnrolled / (steps * geometry.columns)});
     const int unroll = std::clamp(fitting, 1, kMaxUnroll);
     const bool tiled = geometry.lanes == 1 && !program_.passes.empty();
     const int tile_rows = std::min(kMaxTileRows, kTileBytes / cell_bytes / kWarp * kWarp);
@@ -295,7 +297,7 @@ class SegmentWriter {
 
 }  // namespace
 
-Geometry::Geometry(std::int64_t width) {
+Geometry::Geometry(const Program& program, std::int64_t width) {
   constexpr int kMaxTeamThreads = 256;
   constexpr int kMinBlockThreads = 128;
   columns = static_cast<int>(std::min<std::int64_t>(width & -width, 4));
@@ -304,6 +306,8 @@ Geometry::Geometry(std::int64_t width) {
   lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
   depth = std::min<int>(kWarp, kMaxTeamThreads / lanes);
   threads = lanes == 1 ? kMinBlockThreads : lanes * depth;
+  // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
+  if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
 }
 
 int reducing_passes(const Program& program) {

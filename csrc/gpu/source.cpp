@@ -62,7 +62,7 @@ std::string map_pack(const Program& program) {
 
 }  // namespace
 
-int map_columns(const Program& program) {
+int vector_elements(const Program& program) {
   int widest = 1;
   for (const DType input : program.inputs) widest = std::max(widest, size_of(input));
   for (const Store& store : program.stores) widest = std::max(widest, size_of(store.storage));
@@ -70,7 +70,7 @@ int map_columns(const Program& program) {
 }
 
 Source map_source(const Program& program) {
-  return {message(declarations(program, map_columns(program)),
+  return {message(declarations(program, vector_elements(program)),
                   define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
                   map_element(program), map_pack(program), kMapText),
           {"map"}};

@@ -15,14 +15,15 @@ struct Source {
   std::vector<const char*> kernels;
 };
 
-// The elements in a map kernel's pack: 16 bytes of the Program's widest operand.
-int map_columns(const Program& program);
+// The elements in 16 bytes of the Program's widest operand, which make a map kernel's pack.
+int vector_elements(const Program& program);
+
 Source map_source(const Program& program);
 
 // How the segment family lays threads over rows (see kernels/teams.h). Widths with the same
 // geometry share their kernels.
 struct Geometry {
-  explicit Geometry(std::int64_t width);
+  Geometry(const Program& program, std::int64_t width);
 
   int columns;  // In a pack.
   int lanes;    // The packs in a slab.

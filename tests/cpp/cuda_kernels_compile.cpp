@@ -66,7 +66,7 @@ gpu::Source on_segments(const ProgramBuilder& builder, std::int64_t width,
   const ProgramBuilder::Result result = builder.finish();
   std::vector<SegmentOperand> inputs(result.input_tags.size());
   std::ranges::transform(result.input_tags, inputs.begin(), [&](int tag) { return layouts[tag]; });
-  return gpu::segment_source(*result.program, inputs, gpu::Geometry(width));
+  return gpu::segment_source(*result.program, inputs, gpu::Geometry(*result.program, width));
 }
 
 gpu::Source softmax(DType dtype, std::int64_t width) {

@@ -64,13 +64,13 @@ typedef struct {
 // The move family. A unit is the largest power of two, up to 16 bytes, that divides a row.
 
 enum {
-  kPackTileBytes = 16384,
+  kPackTileBytes = 8192,
   kMoveRounds = 4,  // The units that each thread keeps in flight.
 };
 
 typedef struct {
   i64 count;
-  Divisor row;   // In units.
+  i64 row;       // In units.
   Divisor span;  // A padded segment, in units.
   i64 pad_left;
   u64 fill;        // 8 bytes of padding.

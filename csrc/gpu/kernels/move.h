@@ -23,9 +23,9 @@ typedef struct {
 
 INLINE Run run_of(const MoveShape* shape, GLOBAL const i64* offsets, i64 segment) {
   const i64 start = offsets[segment];
-  const i64 size = (offsets[segment + 1] - start) * shape->row.value;
-  const Run run = {start * shape->row.value,
-                   shape->pad_left ? larger(shape->span.value - size, 0) : 0, size};
+  const i64 size = (offsets[segment + 1] - start) * shape->row;
+  const Run run = {start * shape->row, shape->pad_left ? larger(shape->span.value - size, 0) : 0,
+                   size};
   return run;
 }
 
@@ -85,56 +85,46 @@ pack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* flat,
   if (leftover < units) padded[first + leftover] = tile.units[leftover];
 }
 
-// Where in the padded array the flat `units` lie, given that they belong to the group of segments
-// from `first` to `last`. The searches advance together, so that their loads overlap.
-INLINE void find_sources(const MoveShape* shape, GLOBAL const i64* offsets, i64 first, int last,
-                         const i64* units, i64* sources) {
-  i64 rows[kMoveRounds];
-  int found[kMoveRounds];
-  UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-    rows[round] = quotient(units[round], shape->row);
-    found[round] = 0;
-  }
-  GLOBAL const i64* starts = offsets + first;
-  ROLLED for (int step = (int)shape->group / 2; step > 0; step /= 2) {
+// For each round, the last lane of the group whose `start` is not beyond this lane's unit.
+INLINE void find_owners(int start, int group, int* owners) {
+  UNROLLED for (int round = 0; round < kMoveRounds; ++round) owners[round] = 0;
+  ROLLED for (int step = group / 2; step > 0; step /= 2) {
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      const int probe = found[round] + step < last ? found[round] + step : last;
-      if (starts[probe] <= rows[round]) found[round] = probe;
+      if (warp_shuffle(start, owners[round] + step) <= round * kWarp + lane_index()) {
+        owners[round] += step;
+      }
     }
-  }
-  UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-    const i64 segment = first + found[round];
-    const Run run = run_of(shape, offsets, segment);
-    sources[round] = segment * shape->span.value + run.lead + units[round] - run.flat;
   }
 }
 
+// Each lane holds one segment of its warp's group. The warps that share a group take turns along
+// its rows, a window at a time.
 KERNEL(kBlockThreads)
 unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padded,
        GLOBAL Unit* flat) {
+  enum { kWindow = kWarp * kMoveRounds };
   const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
   if (first >= shape.count) return;
-  const int segments = (int)smaller(shape.group, shape.count - first);
-  const i64 end = offsets[first + segments] * shape.row.value;
-  const i64 stride = kWarp * kMoveRounds;
-  const i64 part = warp - group * shape.parts.value;
+  const i64 segment = smaller(first + smaller(lane_index(), shape.group - 1), shape.count - 1);
+  const Run run = run_of(&shape, offsets, segment);
+  const i64 distance = segment * shape.span.value + run.lead - run.flat;  // From flat to padded.
+  const i64 end = warp_shuffle(run.flat + run.size, kWarp - 1);
 
-  i64 next = offsets[first] * shape.row.value + part * stride + lane_index();
-  ROLLED for (; next < end; next += shape.parts.value * stride) {
-    i64 units[kMoveRounds];
-    i64 sources[kMoveRounds];
+  i64 window = warp_shuffle(run.flat, 0) + (warp - group * shape.parts.value) * kWindow;
+  ROLLED for (; window < end; window += shape.parts.value * kWindow) {
+    int owners[kMoveRounds];
+    find_owners((int)smaller(larger(run.flat - window, 0), kWindow), (int)shape.group, owners);
+    const int left = (int)smaller(end - window, kWindow) - lane_index();
+    const i64 unit = window + lane_index();
     Unit held[kMoveRounds];
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      units[round] = smaller(next + round * kWarp, end - 1);
-    }
-    find_sources(&shape, offsets, first, segments - 1, units, sources);
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      held[round] = padded[sources[round]];
+      const i64 source = unit + warp_shuffle(distance, owners[round]);
+      if (round * kWarp < left) held[round] = padded[source + round * kWarp];
     }
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      if (next + round * kWarp < end) flat[next + round * kWarp] = held[round];
+      if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
     }
   }
 }

@@ -2,10 +2,10 @@
 //
 // A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
 // of the row, and DEPTH rows deep: the thread at depth d takes rows d, d + DEPTH, and so on, in
-// order, and then the team folds its DEPTH results in a fixed tree. The host derives all three from
-// the width alone, and rows are counted from the start of their segment. So the order of a sum
-// depends on nothing but the width, the length and the row's place. UNROLL, the number of rows that
-// a thread keeps in flight, changes the speed and never the order.
+// order, and then the team folds its DEPTH results in a fixed tree. The host derives LANES and
+// DEPTH from the width alone, and rows are counted from the start of their segment. So the order of
+// a sum depends on nothing but the width, the length and the row's place. UNROLL, the number of
+// rows that a thread keeps in flight, changes the speed and never the order.
 //
 // A team is either one warp, and shares its block with others, or a whole block.
 //
