@@ -16,6 +16,12 @@ struct Operand {
 
 using Operands = SmallVector<Operand, 8>;
 
+// The kernel's MapLayout, with room for any number of operands.
+struct Layout {
+  MapShape shape;
+  std::array<std::array<i64, kMapAxes>, kMaxOperands> strides = {};
+};
+
 Operands operands_of(const MapLaunch& map) {
   Operands operands;
   for (std::size_t i = 0; i < map.inputs.size(); ++i) {
@@ -71,21 +77,20 @@ void GpuEngine::run(const MapLaunch& map) {
       modules_.get(&map.program, "map", [&] { return load(map_source(map.program)); });
   const Operands operands = operands_of(map);
   const int columns = vector_elements(map.program);
-  const MapShape shape = shape_of(map, operands, columns);
-
-  std::array<std::array<i64, kMapAxes>, kMaxOperands> strides = {};
+  Layout layout = {shape_of(map, operands, columns)};
+  const MapShape& shape = layout.shape;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const auto& all = operands[i].layout->strides;
-    std::reverse_copy(all.end() - shape.rank, all.end(), strides[i].begin());
+    std::reverse_copy(all.end() - shape.rank, all.end(), layout.strides[i].begin());
   }
+  const std::size_t layout_bytes = sizeof(shape) + operands.size() * sizeof(layout.strides[0]);
 
   const i64 threads = shape.elements - shape.packs * (columns - 1);
   const auto outer_shape = map.shape.first(map.shape.size() - shape.rank);
   i64 slices = 1;
   for (const i64 size : outer_shape) slices *= size;
   for (i64 slice = 0; slice < slices; ++slice) {
-    Arguments arguments = {by_value(shape),
-                           {.value = std::as_bytes(std::span(strides).first(operands.size()))}};
+    Arguments arguments = {{.value = by_value(layout).value.first(layout_bytes)}};
     for (const Operand& operand : operands) {
       arguments.push_back(
           {.memory = start_of(operand, outer_shape, slice), .access = operand.access});

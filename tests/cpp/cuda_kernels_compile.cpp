@@ -25,6 +25,7 @@ constexpr int kDTypes = static_cast<int>(DType::float64) + 1;
 struct Case {
   std::string name;
   gpu::Source source;
+  bool may_use_stack = true;
 };
 
 template <class... Terms>
@@ -48,6 +49,12 @@ gpu::Source every_op(DType dtype) {
     value = apply(builder, Op::add, value, builder.cast(result, dtype));
   }
   builder.store(value, Level::row);
+  return gpu::map_source(*builder.finish().program);
+}
+
+gpu::Source unary() {
+  ProgramBuilder builder;
+  builder.store(apply(builder, Op::exp, builder.load(0, DType::float32, Level::row)), Level::row);
   return gpu::map_source(*builder.finish().program);
 }
 
@@ -110,7 +117,7 @@ gpu::Source no_pass(std::int64_t width) {
 }
 
 std::vector<Case> all_cases() {
-  std::vector<Case> cases = {{"lengths", gpu::length_source()}};
+  std::vector<Case> cases = {{"lengths", gpu::length_source()}, {"exp", unary(), false}};
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
   }
@@ -133,12 +140,19 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
+// A cubin states a kernel's stack frame as this tag, the kernel's symbol, and the size in bytes.
+bool uses_stack(std::string_view cubin) {
+  const std::size_t tag = cubin.find(std::string_view("\x04\x11\x08\x00", 4));
+  return tag == std::string_view::npos || cubin.substr(tag + 8, 4) != std::string(4, '\0');
+}
+
 bool compiles(const cuda_engine::Compiler& compiler, const Case& each, int architecture) {
   try {
     const std::string cubin = compiler.compile(each.source.text, architecture);
     for (const char* kernel : each.source.kernels) {
       if (cubin.find(message(".text.", kernel)) == std::string::npos) fail<Error>("no ", kernel);
     }
+    if (!each.may_use_stack && uses_stack(cubin)) fail<Error>("it uses the stack");
     return true;
   } catch (const Error& error) {
     std::printf("%s, sm_%d: %s\n", each.name.c_str(), architecture, error.what());

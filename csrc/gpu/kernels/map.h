@@ -9,29 +9,32 @@
 //
 // The emitter provides OPERANDS, COLUMNS, Operands, map_pack and map_element.
 
+// One parameter, not two: NVIDIA's compiler gives every thread its own copy in memory of a
+// parameter of up to 128 bytes that is indexed at run time, which costs more than the op.
 typedef struct {
-  i64 of[OPERANDS][kMapAxes];  // In elements.
-} MapStrides;
+  MapShape shape;
+  i64 strides[OPERANDS][kMapAxes];  // In elements.
+} MapLayout;
 
-KERNEL(kBlockThreads) map(const MapShape shape, const MapStrides strides, OPERAND_PARAMETERS) {
+KERNEL(kBlockThreads) map(const MapLayout layout, OPERAND_PARAMETERS) {
   const Operands operands = {OPERAND_NAMES};
   const i64 thread = block_index() * kBlockThreads + thread_index();
-  const bool packed = thread < shape.packs;
-  i64 index = packed ? thread * COLUMNS : thread + shape.packs * (COLUMNS - 1);
-  if (index >= shape.elements) return;
+  const bool packed = thread < layout.shape.packs;
+  i64 index = packed ? thread * COLUMNS : thread + layout.shape.packs * (COLUMNS - 1);
+  if (index >= layout.shape.elements) return;
 
   i64 places[OPERANDS] = {0};
   int axis = 0;
-  ROLLED for (; axis + 1 < shape.rank; ++axis) {
-    const i64 outer = quotient(index, shape.sizes[axis]);
-    const i64 inner = index - outer * shape.sizes[axis].value;
-    UNROLLED for (int i = 0; i < OPERANDS; ++i) places[i] += inner * strides.of[i][axis];
+  ROLLED for (; axis + 1 < layout.shape.rank; ++axis) {
+    const i64 outer = quotient(index, layout.shape.sizes[axis]);
+    const i64 inner = index - outer * layout.shape.sizes[axis].value;
+    UNROLLED for (int i = 0; i < OPERANDS; ++i) places[i] += inner * layout.strides[i][axis];
     index = outer;
   }
   bool repeats[OPERANDS];
   UNROLLED for (int i = 0; i < OPERANDS; ++i) {
-    places[i] += index * strides.of[i][axis];
-    repeats[i] = strides.of[i][0] == 0;
+    places[i] += index * layout.strides[i][axis];
+    repeats[i] = layout.strides[i][0] == 0;
   }
 
   if (packed) {
