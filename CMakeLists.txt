@@ -43,6 +43,7 @@ endif()
 add_subdirectory(csrc/cpu)
 add_subdirectory(csrc/gpu)
 add_subdirectory(cuda)
+add_subdirectory(opencl)
 
 if(SERRATE_PYTHON)
   add_subdirectory(csrc/bindings)

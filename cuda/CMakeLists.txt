@@ -11,7 +11,8 @@ if(SERRATE_TESTS)
   set(root ${PROJECT_SOURCE_DIR})
   # The library hides these, so the test takes its own copy.
   add_executable(cuda_kernels_compile ${root}/tests/cpp/cuda_kernels_compile.cpp
-    ${root}/csrc/core/settings.cpp ${root}/csrc/program/builder.cpp)
+    ${root}/csrc/core/settings.cpp ${root}/csrc/program/builder.cpp
+    ${root}/csrc/program/user_kernel.cpp)
   target_link_libraries(cuda_kernels_compile PRIVATE
     serrate serrate_cuda serrate_gpu serrate_internals Threads::Threads ${CMAKE_DL_LIBS})
   add_test(NAME cuda_kernels_compile COMMAND cuda_kernels_compile)

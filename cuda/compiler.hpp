@@ -23,6 +23,8 @@ using ProgramHandle = struct OpaqueProgram*;
   X(compile, nvrtcCompileProgram, ProgramHandle, int, const char* const*)                          \
   X(log_size, nvrtcGetProgramLogSize, ProgramHandle, std::size_t*)                                 \
   X(log, nvrtcGetProgramLog, ProgramHandle, char*)                                                 \
+  X(add_name, nvrtcAddNameExpression, ProgramHandle, const char*)                                  \
+  X(lowered_name, nvrtcGetLoweredName, ProgramHandle, const char*, const char**)                   \
   X(cubin_size, nvrtcGetCUBINSize, ProgramHandle, std::size_t*)                                    \
   X(cubin, nvrtcGetCUBIN, ProgramHandle, char*)
 
@@ -46,8 +48,27 @@ class Compiler {
   // The cubin of `source` after the dialect header. Throws Error with the compiler's log.
   std::string compile(std::string_view source, int architecture) const;
 
+  // The same for a user's source, which gets no header and NVRTC's own options. Throws ValueError.
+  std::string user_cache_key(std::string_view source, int architecture) const;
+  std::string compile_user(const std::string& source, int architecture) const;
+
+  // A kernel's symbol, a space, and its parameters: "scale float*, int". Empty if the source, which
+  // compiles, has no such kernel.
+  std::string signature(const std::string& source, const std::string& name, int architecture) const;
+
  private:
-  std::vector<std::string> options(int architecture) const;
+  using Words = std::vector<std::string>;
+
+  struct Output {
+    std::string cubin;
+    Words symbols;
+    std::string failure;  // With the log. Empty on success.
+  };
+
+  Words options(int architecture) const;
+  std::string key_of(const Words& options, std::string_view source) const;
+  // `expressions` name the kernels whose symbols are wanted.
+  Output run(const std::string& source, const Words& options, const Words& expressions = {}) const;
 
   struct {
     SERRATE_NVRTC_FUNCTIONS(SERRATE_FUNCTION_MEMBER)

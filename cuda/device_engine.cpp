@@ -1,17 +1,15 @@
 #include "cuda/device_engine.hpp"
 
-#include <array>
 #include <limits>
 #include <utility>
 
 #include "core/message.hpp"
+#include "cuda/loaded_module.hpp"
+#include "cuda/user_module.hpp"
 #include "gpu/disk_cache.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {
-
-// A skeleton takes a few arguments besides the Program's.
-constexpr int kMaxArguments = kMaxOperands + kMaxScalars + 8;
 
 ContextHandle primary_context(int device) {
   ContextHandle context = nullptr;
@@ -19,30 +17,43 @@ ContextHandle primary_context(int device) {
   return context;
 }
 
-class LoadedModule final : public gpu::Module {
- public:
-  LoadedModule(ContextHandle context, const std::string& cubin, const gpu::Source& source)
-      : context_(context), functions_(source.kernels.size()) {
+struct Functions final : gpu::Module {
+  Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
+      : module(context, cubin) {
+    for (const char* name : source.kernels) handles.push_back(module.find(name));
+  }
+
+  LoadedModule module;
+  std::vector<FunctionHandle> handles;
+};
+
+struct StreamMark final : Mark {
+  explicit StreamMark(ContextHandle owner) : context(owner) {
     const ContextScope scope(context);
-    check(driver().module_load(&module_, cubin.data()), "load a kernel");
-    for (std::size_t i = 0; i < functions_.size(); ++i) {
-      check(driver().module_function(&functions_[i], module_, source.kernels[i]), "find a kernel");
-    }
+    event = new_event(0);
+    check(driver().event_record(event.get(), Stream::current().handle), "record an event");
   }
 
-  ~LoadedModule() override {
-    clean_up(context_, [this] {
-      driver().context_synchronize();  // Its kernels may still be queued.
-      driver().module_unload(module_);
-    });
+  bool reached() const override {
+    const ContextScope scope(context);
+    return has_happened(event);
   }
 
-  FunctionHandle function(int kernel) const { return functions_[kernel]; }
+  void wait() const override {
+    const ContextScope scope(context);
+    check(driver().event_synchronize(event.get()), "finish the queued work");
+  }
 
- private:
-  ContextHandle context_;
-  ModuleHandle module_ = nullptr;
-  std::vector<FunctionHandle> functions_;
+  double seconds_since(const Mark& earlier) const override {
+    const ContextScope scope(context);
+    float milliseconds = 0;
+    const Event& start = static_cast<const StreamMark&>(earlier).event;
+    check(driver().event_elapsed(&milliseconds, start.get(), event.get()), "time an operation");
+    return 1e-3 * milliseconds;
+  }
+
+  ContextHandle context;
+  Event event;
 };
 
 // A copy from or to pinned memory returns before it is done.
@@ -115,6 +126,14 @@ void DeviceEngine::zero(Memory to, std::size_t bytes) {
          [&](StreamHandle stream) { return driver().fill(address_of(to), 0, bytes, stream); });
 }
 
+MarkPtr DeviceEngine::mark() { return std::make_shared<StreamMark>(context_); }
+
+void DeviceEngine::follow(const Mark& mark) {
+  const ContextScope scope(context_);
+  const Event& event = static_cast<const StreamMark&>(mark).event;
+  check(driver().stream_wait(Stream::current().handle, event.get(), 0), "order two streams");
+}
+
 void DeviceEngine::synchronize() {
   const ContextScope scope(context_);
   check(driver().context_synchronize(), "finish the queued work");
@@ -137,7 +156,7 @@ gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
     ++counters.compilations;
     cache.keep(key, *cubin);
   }
-  return std::make_shared<LoadedModule>(context_, *cubin, source);
+  return std::make_shared<Functions>(context_, *cubin, source);
 }
 
 void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
@@ -146,19 +165,32 @@ void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
     fail<ValueError>("the operands need ", grid.blocks,
                      " CUDA blocks, more than a launch can have");
   }
-  std::array<Address, kMaxArguments> addresses;
-  std::array<const void*, kMaxArguments> parameters;
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const auto& [value, memory, access] = arguments[i];
-    addresses[i] = memory.buffer != nullptr ? address_of(memory) : 0;
-    parameters[i] = value.empty() ? static_cast<const void*>(&addresses[i]) : value.data();
+  launch_function(static_cast<const Functions&>(module).handles[kernel],
+                  {.groups = {grid.blocks, 1, 1}, .group_size = {grid.threads, 1, 1}}, arguments);
+}
+
+void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& grid,
+                                   const gpu::Arguments& arguments) {
+  SmallVector<Address, 16> addresses;
+  for (const auto& [value, memory, access] : arguments) {
+    addresses.push_back(memory.buffer != nullptr ? address_of(memory) : 0);
   }
+  SmallVector<const void*, 16> parameters;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const auto value = arguments[i].value;
+    parameters.push_back(value.empty() ? static_cast<const void*>(&addresses[i]) : value.data());
+  }
+  const auto& blocks = grid.groups;
+  const auto& threads = grid.group_size;
   submit(arguments, "launch a kernel", [&](StreamHandle stream) {
-    return driver().launch(static_cast<const LoadedModule&>(module).function(kernel),
-                           static_cast<unsigned>(grid.blocks), 1, 1, grid.threads, 1, 1, 0, stream,
-                           const_cast<void**>(parameters.data()), nullptr);
+    return driver().launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+                           threads[2], 0, stream, const_cast<void**>(parameters.data()), nullptr);
   });
   ++counters.launches;
+}
+
+std::unique_ptr<const UserModule> DeviceEngine::compile(const std::string& source) {
+  return compile_user_module(*this, source);
 }
 
 }  // namespace serrate::detail::cuda_engine

@@ -18,9 +18,19 @@ class DeviceEngine final : public gpu::GpuEngine {
   void share(Buffer& buffer, std::uintptr_t stream) override;
   void write(Memory to, const void* from, std::size_t bytes) override;
   void read(void* to, Memory from, std::size_t bytes) override;
+  MarkPtr mark() override;
+  void follow(const Mark& mark) override;
   void synchronize() override;
   void empty_cache() override;
   std::int64_t bytes_cached() override;
+  std::unique_ptr<const UserModule> compile(const std::string& source) override;
+
+  // For users' kernels.
+  const Compiler& compiler() const { return compiler_; }
+  int architecture() const { return architecture_; }
+  ContextHandle context() const { return context_; }
+  void launch_function(FunctionHandle function, const KernelGrid& grid,
+                       const gpu::Arguments& arguments);
 
  private:
   gpu::ModulePtr load(const gpu::Source& source) override;

@@ -5,8 +5,8 @@
 #include <atomic>
 #include <string>
 
+#include "core/library.hpp"
 #include "core/message.hpp"
-#include "cuda/library.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {
@@ -28,7 +28,7 @@ Attempt open_driver() {
   Attempt attempt;
   Driver& api = attempt.api;
   try {
-    const Library library("libcuda.so.1");
+    const Library library("libcuda.so.1", "CUDA 12");
 #define SERRATE_REQUIRE(name, symbol, ...) library.require(#symbol, api.name);
     SERRATE_DRIVER_FUNCTIONS(SERRATE_REQUIRE)
 #define SERRATE_FIND(name, symbol, ...) library.find(#symbol, api.name);
@@ -44,7 +44,8 @@ Attempt open_driver() {
     require(api.get_version(&version));
     api.major_version = version / 1000;
   } catch (const DeviceUnavailableError& error) {
-    attempt.failure = message("the CUDA driver could not be started: ", error.what());
+    attempt.failure = message("the CUDA driver could not be started: ", error.what(),
+                              ". CUDA needs an NVIDIA GPU and its driver");
   }
   return attempt;
 }

@@ -19,11 +19,14 @@ using StreamHandle = struct OpaqueStream*;
 
 inline constexpr Result kSuccess = 0;
 inline constexpr Result kOutOfMemory = 2;
+inline constexpr Result kNotFound = 500;
 inline constexpr Result kNotReady = 600;
 
 inline constexpr int kComputeCapabilityMajor = 75;  // Device attributes.
 inline constexpr int kComputeCapabilityMinor = 76;
 inline constexpr int kMemoryPoolsSupported = 115;
+inline constexpr int kMultiprocessors = 16;
+inline constexpr int kMaxBlockThreads = 0;   // A function attribute.
 inline constexpr int kReleaseThreshold = 4;  // A pool attribute.
 inline constexpr int kPinnedAllocation = 1;
 inline constexpr int kDeviceLocation = 1;
@@ -46,6 +49,7 @@ struct PoolProperties {
   X(error_string, cuGetErrorString, Result, const char**)                                     \
   X(device_count, cuDeviceGetCount, int*)                                                     \
   X(device_get, cuDeviceGet, int*, int)                                                       \
+  X(device_name, cuDeviceGetName, char*, int, int)                                            \
   X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                   \
   X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                    \
   X(context_retain, cuDevicePrimaryCtxRetain, ContextHandle*, int)                            \
@@ -61,6 +65,8 @@ struct PoolProperties {
   X(event_create, cuEventCreate, EventHandle*, unsigned)                                      \
   X(event_record, cuEventRecord, EventHandle, StreamHandle)                                   \
   X(event_query, cuEventQuery, EventHandle)                                                   \
+  X(event_synchronize, cuEventSynchronize, EventHandle)                                       \
+  X(event_elapsed, cuEventElapsedTime, float*, EventHandle, EventHandle)                      \
   X(event_destroy, cuEventDestroy_v2, EventHandle)                                            \
   X(pool_create, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                         \
   X(pool_set, cuMemPoolSetAttribute, PoolHandle, int, void*)                                  \
@@ -74,6 +80,7 @@ struct PoolProperties {
   X(module_load, cuModuleLoadData, ModuleHandle*, const void*)                                \
   X(module_unload, cuModuleUnload, ModuleHandle)                                              \
   X(module_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)         \
+  X(function_attribute, cuFuncGetAttribute, int*, int, FunctionHandle)                        \
   X(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
     unsigned, unsigned, StreamHandle, void**, void**)
 

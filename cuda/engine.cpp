@@ -68,22 +68,24 @@ const Compiler& compiler() {
   return *shared.compiler;
 }
 
-struct Hardware {
-  int device = 0;
+struct FoundDevice {
+  int handle = 0;
   int architecture = 0;
+  Hardware hardware;
 };
 
 // Opens no context, so listing the devices takes none of their memory.
-Hardware inspect(int index) {
+FoundDevice inspect(int index) {
   const Driver& api = driver();
   if (index < 0 || index >= std::min(api.devices, kMaxDevices)) {
-    fail<DeviceUnavailableError>("the number of CUDA devices is ", api.devices);
+    fail<DeviceUnavailableError>("the number of CUDA devices is ", api.devices,
+                                 "; `python -m serrate` lists them.");
   }
-  Hardware hardware;
-  check(api.device_get(&hardware.device, index), "find the device");
+  int handle = 0;
+  check(api.device_get(&handle, index), "find the device");
   const auto attribute = [&](int which) {
     int value = 0;
-    check(api.device_attribute(&value, which, hardware.device), "query the device");
+    check(api.device_attribute(&value, which, handle), "query the device");
     return value;
   };
   if (attribute(kMemoryPoolsSupported) == 0) {
@@ -91,12 +93,19 @@ Hardware inspect(int index) {
   }
   const int capability =
       10 * attribute(kComputeCapabilityMajor) + attribute(kComputeCapabilityMinor);
-  hardware.architecture = compiler().architecture_for(capability);
-  if (hardware.architecture == 0) {
+  const int architecture = compiler().architecture_for(capability);
+  if (architecture == 0) {
     fail<DeviceUnavailableError>("NVRTC ", compiler().major_version(), " cannot compile for sm_",
                                  capability);
   }
-  return hardware;
+  std::array<char, 256> name = {};
+  check(api.device_name(name.data(), name.size() - 1, handle), "query the device");
+  std::size_t memory = 0;
+  check(api.device_memory(&memory, handle), "measure the device's memory");
+  return {handle,
+          architecture,
+          {name.data(), "gpu", static_cast<std::int64_t>(memory), attribute(kMultiprocessors),
+           cuda(index)}};
 }
 
 }  // namespace
@@ -107,11 +116,11 @@ Engine& open(int index) {
     if (Engine* engine = shared.engines[index]) return *engine;
   }
   try {
-    const auto [device, architecture] = inspect(index);
+    const FoundDevice found = inspect(index);
     const Compiler& nvrtc = compiler();
     const std::scoped_lock lock(shared.mutex);
     if (shared.engines[index] == nullptr) {
-      shared.engines[index] = new DeviceEngine(index, device, nvrtc, architecture);
+      shared.engines[index] = new DeviceEngine(index, found.handle, nvrtc, found.architecture);
     }
     return *shared.engines[index];
   } catch (const Error& error) {
@@ -119,14 +128,18 @@ Engine& open(int index) {
   }
 }
 
-int device_count() {
-  int count = 0;
-  try {
-    for (; count < driver().devices; ++count) inspect(count);
-    return count;
-  } catch (const std::exception&) {
-    return count;  // `open` gives the reason.
+std::vector<Hardware> hardware() {
+  std::vector<Hardware> found;
+  std::string reason = "the driver has no GPU";
+  for (int index = 0; index < driver().devices; ++index) {
+    try {
+      found.push_back(inspect(index).hardware);
+    } catch (const Error& error) {
+      reason = error.what();
+    }
   }
+  if (found.empty()) fail<DeviceUnavailableError>(reason);
+  return found;
 }
 
 void set_nvrtc_locator(std::function<std::string()> locate) {

@@ -3,9 +3,11 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "program/engine.hpp"
 #include "serrate/export.hpp"
+#include "serrate/frameworks.hpp"
 
 namespace serrate::detail::cuda_engine {
 
@@ -13,8 +15,8 @@ namespace serrate::detail::cuda_engine {
 // forked after the driver was opened.
 Engine& open(int index);
 
-// How many GPUs `open` can serve: 0 without a driver or without NVRTC.
-int device_count();
+// The GPUs that `open` can serve. Throws DeviceUnavailableError if there is none.
+std::vector<Hardware> hardware();
 
 // `locate` gives the path of the NVRTC library, or "". It is asked on first need, after
 // SERRATE_NVRTC and before the system's search path, and runs under none of our locks.

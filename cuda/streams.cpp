@@ -29,9 +29,9 @@ Stream Stream::of(std::uintptr_t handle) {
 
 Stream Stream::current() { return of(current_stream()); }
 
-Event new_event() {
+Event new_event(unsigned flags) {
   EventHandle event = nullptr;
-  check(driver().event_create(&event, kEventWithoutTiming), "create an event");
+  check(driver().event_create(&event, flags), "create an event");
   return {event, [](EventHandle handle) {
             if (!is_forked_child()) driver().event_destroy(handle);
           }};

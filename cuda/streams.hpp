@@ -52,7 +52,7 @@ struct Stream {
 
 using Event = std::shared_ptr<OpaqueEvent>;
 
-Event new_event();
+Event new_event(unsigned flags = kEventWithoutTiming);
 // Happens when the work now on `stream` is done.
 Event record_event(StreamHandle stream);
 bool has_happened(const Event& event);

@@ -2,11 +2,14 @@
 
 #include <pthread.h>
 
+#include <chrono>
 #include <cstring>
 #include <memory>
 #include <utility>
 
+#include "core/message.hpp"
 #include "cpu/families.hpp"
+#include "cpu/host.hpp"
 #include "cpu/isa.hpp"
 #include "cpu/pool.hpp"
 
@@ -27,6 +30,19 @@ class BorrowedBuffer final : public Buffer {
 
  private:
   std::function<void()> release_;
+};
+
+class ClockMark final : public Mark {
+ public:
+  bool reached() const override { return true; }
+  void wait() const override {}
+  double seconds_since(const Mark& earlier) const override {
+    const auto& start = static_cast<const ClockMark&>(earlier).time_;
+    return std::chrono::duration<double>(time_ - start).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point time_ = std::chrono::steady_clock::now();
 };
 
 // Every call finishes its work before it returns, so there is nothing to order or wait for.
@@ -58,6 +74,7 @@ class CpuEngine final : public Engine {
     if (bytes > 0) std::memcpy(to, from.address(), bytes);
   }
 
+  MarkPtr mark() override { return std::make_shared<ClockMark>(); }
   void synchronize() override {}
   void empty_cache() override { pool_.empty(); }
   std::int64_t bytes_cached() override { return pool_.bytes_cached(); }
@@ -83,6 +100,10 @@ class CpuEngine final : public Engine {
                        reinterpret_cast<std::int64_t*>(offsets.address()));
   }
 
+  std::unique_ptr<const UserModule> compile(const std::string& /*source*/) override {
+    fail<ValueError>("the CPU engine has no compiler. Pass a CUDA or an OpenCL device.");
+  }
+
  private:
   Pool pool_{counters};
 };
@@ -92,6 +113,10 @@ class CpuEngine final : public Engine {
 Engine& open() {
   static Engine* const engine = new CpuEngine();
   return *engine;
+}
+
+std::vector<Hardware> hardware() {
+  return {{processor_name(), "cpu", usable_memory(), usable_cores(), serrate::cpu()}};
 }
 
 }  // namespace serrate::detail::cpu

@@ -60,6 +60,15 @@ std::int64_t physical_memory() {
 
 }  // namespace
 
+std::string processor_name() {
+  std::ifstream facts("/proc/cpuinfo");
+  for (std::string line; getline(facts, line);) {
+    const std::size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
 int usable_cores() {
   std::int64_t cores = allowed_cores();
   const auto limit = [&cores](std::int64_t quota, std::int64_t period) {

@@ -2,8 +2,12 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 namespace serrate::detail::cpu {
+
+// "CPU" if the system does not say.
+std::string processor_name();
 
 // The smaller of the CPU affinity and the cgroup's quota, rounded up. At least 1.
 int usable_cores();

@@ -202,7 +202,7 @@ void launch_segments(const Step& step, Values& values, const Scalars& scalars) {
   if (!has_work) return;
   const SegmentTablePtr table =
       layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
-  engine_of(domain->device)
+  engine_for(*step.program, domain->device)
       .run(SegmentLaunch{*step.program, table.get(), layout.count(), layout.length(),
                          layout.width(), inputs, outputs, scalars});
 }

@@ -31,7 +31,22 @@ std::int64_t stride_along(const Value& value, int axis, int rank) {
   return own < 0 || value.shape[own] == 1 ? 0 : value.strides[own];
 }
 
+[[noreturn]] void refuse_float64(Device device) {
+  fail<TypeError>(device,
+                  " has no float64. Use float32, as in x.astype(serrate.float32) before "
+                  "the move, or another device.");
+}
+
 }  // namespace
+
+Engine& engine_for(const Program& program, Device device) {
+  Engine& engine = engine_of(device);
+  if (engine.has_float64) return engine;
+  for (const Instruction& step : program.instructions) {
+    if (step.type == DType::float64) refuse_float64(device);
+  }
+  return engine;
+}
 
 void allocate(Value& value) {
   std::int64_t bytes = 0;
@@ -39,7 +54,9 @@ void allocate(Value& value) {
     fail<MemoryError>("cannot allocate shape ", format_shape(value.shape), " of ", value.dtype,
                       " on ", value.device, ": it needs more than 2**63 bytes.");
   }
-  value.buffer = engine_of(value.device).allocate(bytes);
+  Engine& engine = engine_of(value.device);
+  if (value.dtype == DType::float64 && !engine.has_float64) refuse_float64(value.device);
+  value.buffer = engine.allocate(bytes);
   value.offset = 0;
 }
 
@@ -72,7 +89,7 @@ void run_map(const Program& program, std::span<const Value* const> inputs,
     for (MapOperand& operand : operands) operand.strides.push_back(1);
   }
   const std::span<const MapOperand> all = operands;
-  engine_of(domain.device)
+  engine_for(program, domain.device)
       .run(MapLaunch{program, shape, all.first(inputs.size()), all.last(outputs.size()), scalars});
 }
 

@@ -5,9 +5,12 @@
 #include <span>
 
 #include "core/value.hpp"
-#include "program/program.hpp"
+#include "program/engine.hpp"
 
 namespace serrate::detail {
+
+// Throws TypeError if the Program computes in a type that the device lacks.
+Engine& engine_for(const Program& program, Device device);
 
 // Gives a spec whose strides leave no gaps a new buffer.
 void allocate(Value& value);

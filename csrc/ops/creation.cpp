@@ -133,7 +133,10 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
     scalar_value("arange", static_cast<std::int64_t>(start.integer() + distance), chosen);
   }
   const Array like = blank("arange", {count}, chosen, device);
-  const auto term = [integral](Scalar scalar) {
+  const auto term = [integral, device](Scalar scalar) {
+    if (!integral && !engine_of(device).has_float64) {
+      return scalar_value("arange", scalar, DType::float32);
+    }
     return integral ? scalar_value("arange", scalar.integer(), DType::int64)
                     : scalar_value("arange", scalar, DType::float64);
   };

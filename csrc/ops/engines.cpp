@@ -1,28 +1,54 @@
 // The one file that names the engines.
-#include "core/message.hpp"
 #include "cpu/engine.hpp"
 #include "cuda/engine.hpp"
+#include "opencl/engine.hpp"
 #include "program/engine.hpp"
+#include "serrate/error.hpp"
+#include "serrate/frameworks.hpp"
 
 namespace serrate {
+namespace {
 
-detail::Engine& detail::engine_of(Device device) {
-  switch (device.framework) {
-    case Framework::cpu: return cpu::open();
-    case Framework::cuda: return cuda_engine::open(device.index);
-    default: fail<DeviceUnavailableError>(device, " is unavailable: serrate has no OpenCL engine.");
+FrameworkInfo describe(const char* name, std::vector<Hardware> (*find_hardware)()) {
+  try {
+    return {.name = name, .available = true, .hardware = find_hardware()};
+  } catch (const Error& error) {
+    return {.name = name, .reason = error.what()};
   }
 }
 
+FrameworkInfo cuda_framework() { return describe("cuda", detail::cuda_engine::hardware); }
+FrameworkInfo opencl_framework() { return describe("opencl", detail::opencl_engine::hardware); }
+
+}  // namespace
+
+detail::Engine& detail::engine_of(Device device) {
+  switch (device.framework) {
+    case Framework::cuda: return cuda_engine::open(device.index);
+    case Framework::opencl: return opencl_engine::open(device.index);
+    default: return cpu::open();
+  }
+}
+
+std::vector<FrameworkInfo> frameworks() {
+  return {describe("cpu", detail::cpu::hardware), cuda_framework(), opencl_framework()};
+}
+
 std::vector<Device> devices() {
-  std::vector<Device> found = {cpu()};
-  for (int index = 0; index < detail::cuda_engine::device_count(); ++index) {
-    found.push_back(cuda(index));
+  std::vector<Device> found;
+  for (const FrameworkInfo& framework : frameworks()) {
+    for (const Hardware& hardware : framework.hardware) found.push_back(hardware.device);
   }
   return found;
 }
 
-Device best_device() { return detail::cuda_engine::device_count() > 0 ? cuda() : cpu(); }
+// OpenCL's drivers are slow to start, so they are asked only if CUDA has nothing.
+Device best_device() {
+  if (const FrameworkInfo first = cuda_framework(); first.available)
+    return first.hardware[0].device;
+  const FrameworkInfo other = opencl_framework();
+  return other.available && other.hardware[0].kind == "gpu" ? opencl() : cpu();
+}
 
 void synchronize(Device device) { detail::engine_of(device).synchronize(); }
 

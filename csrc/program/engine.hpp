@@ -4,9 +4,13 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <memory>
+#include <string>
 
 #include "core/buffer.hpp"
 #include "program/launch.hpp"
+#include "program/mark.hpp"
+#include "program/user_kernel.hpp"
 #include "serrate/device.hpp"
 
 namespace serrate::detail {
@@ -53,6 +57,11 @@ class Engine {
   virtual void write(Memory to, const void* from, std::size_t bytes) = 0;
   virtual void read(void* to, Memory from, std::size_t bytes) = 0;
 
+  // Follows the work that this thread has queued.
+  virtual MarkPtr mark() = 0;
+  // Makes this thread's later work follow one of this engine's marks.
+  virtual void follow(const Mark& mark) { mark.wait(); }
+
   virtual void synchronize() = 0;
   virtual void empty_cache() = 0;
   virtual std::int64_t bytes_cached() = 0;
@@ -64,7 +73,12 @@ class Engine {
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;
 
+  // A user's source in the device's own language, through the kernel cache. Throws ValueError with
+  // the compiler's log.
+  virtual std::unique_ptr<const UserModule> compile(const std::string& source) = 0;
+
   Counters counters;
+  bool has_float64 = true;
 };
 
 // Opens the device on first use, or throws DeviceUnavailableError. Defined in ops/engines.cpp, the

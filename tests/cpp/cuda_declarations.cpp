@@ -2,10 +2,10 @@
 // those. A mismatch fails to compile; without either header the test is skipped.
 #include <cstddef>
 #include <cstdio>
-#include <type_traits>
 
 #include "cuda/compiler.hpp"
 #include "cuda/driver.hpp"
+#include "tests/cpp/signatures.hpp"
 
 #if __has_include(<cuda.h>)
 #include <cuda.h>
@@ -15,23 +15,6 @@
 #endif
 
 namespace serrate::detail::cuda_engine {
-
-// Whether two types are passed alike. Handles point to incomplete types, and enums stand for ints.
-template <class Ours, class Theirs>
-constexpr bool passed_alike() {
-  if constexpr (std::is_pointer_v<Ours> && std::is_pointer_v<Theirs>) {
-    return passed_alike<std::remove_pointer_t<Ours>, std::remove_pointer_t<Theirs>>();
-  } else if constexpr (std::is_scalar_v<Ours> && std::is_scalar_v<Theirs>) {
-    return sizeof(Ours) == sizeof(Theirs) && std::is_pointer_v<Ours> == std::is_pointer_v<Theirs>;
-  } else {
-    return !std::is_scalar_v<Ours> && !std::is_scalar_v<Theirs>;
-  }
-}
-
-template <class... Ours, class Status, class... Theirs>
-constexpr bool called_alike(Result (* /*ours*/)(Ours...), Status (* /*theirs*/)(Theirs...)) {
-  return passed_alike<Result, Status>() && (passed_alike<Ours, Theirs>() && ...);
-}
 
 #define SERRATE_COMPARE(name, symbol, ...)                                  \
   static_assert(called_alike(static_cast<Result (*)(__VA_ARGS__)>(nullptr), \
@@ -46,9 +29,12 @@ SERRATE_OPTIONAL_DRIVER_FUNCTIONS(SERRATE_COMPARE)
 
 static_assert(kSuccess == CUDA_SUCCESS);
 static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY);
+static_assert(kNotFound == CUDA_ERROR_NOT_FOUND);
 static_assert(kNotReady == CUDA_ERROR_NOT_READY);
 static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
+static_assert(kMultiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(kMaxBlockThreads == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
 static_assert(kMemoryPoolsSupported == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
 static_assert(kReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 static_assert(kPinnedAllocation == CU_MEM_ALLOCATION_TYPE_PINNED);

@@ -160,6 +160,20 @@ bool compiles(const cuda_engine::Compiler& compiler, const Case& each, int archi
   }
 }
 
+bool reads_signatures(const cuda_engine::Compiler& compiler) {
+  const std::string source = R"(
+    typedef float real;
+    extern "C" __global__ void plain(const real* __restrict__ x, unsigned n) {}
+    namespace own { __global__ void mangled(long long* x) {} }
+    __global__ void bare() {}
+    __device__ void helper(int n) {})";
+  const auto signature = [&](const char* name) { return compiler.signature(source, name, 80); };
+  return signature("plain") == "plain float const*, unsigned int" &&
+         signature("own::mangled") == "_ZN3own7mangledEPx long long*" &&
+         signature("bare") == "_Z4barev " && signature("helper").empty() &&
+         signature("missing").empty();
+}
+
 int compile_all() {
   const std::string library = environment("SERRATE_NVRTC");
   if (library.empty()) {
@@ -167,6 +181,10 @@ int compile_all() {
     return kSkipped;
   }
   const cuda_engine::Compiler compiler(library);
+  if (!reads_signatures(compiler)) {
+    std::puts("the signatures of a user's kernels are wrong");
+    return 1;
+  }
   const std::vector<Case> cases = all_cases();
   const std::size_t jobs = cases.size() * kArchitectures.size();
   std::atomic<std::size_t> next = 0;

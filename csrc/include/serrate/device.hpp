@@ -29,7 +29,7 @@ SERRATE_API Device device(std::string_view name);
 
 /// Every usable device, the CPU first.
 SERRATE_API std::vector<Device> devices();
-/// The first GPU if there is one, else the CPU.
+/// A CUDA device if there is one, else an OpenCL GPU, else the CPU.
 SERRATE_API Device best_device();
 
 /// Waits for the work queued on a device.

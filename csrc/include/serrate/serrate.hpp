@@ -6,6 +6,7 @@
 #include "serrate/dlpack.hpp"
 #include "serrate/dtype.hpp"
 #include "serrate/error.hpp"
+#include "serrate/frameworks.hpp"
 #include "serrate/fuse.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"

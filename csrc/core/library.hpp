@@ -6,13 +6,14 @@
 
 #include "core/message.hpp"
 
-namespace serrate::detail::cuda_engine {
+namespace serrate::detail {
 
 // A shared library that stays open until the process ends.
 class Library {
  public:
-  explicit Library(const std::string& name)
-      : name_(name), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  // `needed` names the oldest version that will do.
+  Library(const std::string& name, const char* needed)
+      : name_(name), needed_(needed), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) fail<DeviceUnavailableError>(::dlerror());
   }
 
@@ -26,13 +27,14 @@ class Library {
   void require(const char* symbol, Function*& function) const {
     find(symbol, function);
     if (function == nullptr) {
-      fail<DeviceUnavailableError>(name_, " has no ", symbol, "; CUDA 12 or later is needed");
+      fail<DeviceUnavailableError>(name_, " has no ", symbol, "; ", needed_, " or later is needed");
     }
   }
 
  private:
   std::string name_;
+  const char* needed_;
   void* handle_;
 };
 
-}  // namespace serrate::detail::cuda_engine
+}  // namespace serrate::detail

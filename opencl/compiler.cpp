@@ -1,0 +1,65 @@
+#include "opencl/compiler.hpp"
+
+#include <utility>
+
+#include "core/message.hpp"
+
+namespace serrate::detail::opencl_engine {
+namespace {
+
+std::string options_for(const Limits& limits, std::string_view extra) {
+  return message("-cl-std=CL1.2 -w ",
+                 limits.exact_division ? "-cl-fp32-correctly-rounded-divide-sqrt " : "", extra);
+}
+
+}  // namespace
+
+Build::Build(const Queue& queue, std::string source, std::string_view extra_options)
+    : queue_(queue),
+      source_(std::move(source)),
+      options_(options_for(queue.device.limits, extra_options)),
+      key_(message(queue.device.identity, "\n", options_, "\n", source_)) {}
+
+Status Build::build(const OwnedProgram& program) const {
+  return loader().build(program.get(), 1, &queue_.device.handle, options_.c_str(), nullptr,
+                        nullptr);
+}
+
+OwnedProgram Build::from_disk() const {
+  const std::optional<std::string> binary = cache_.find(key_);
+  if (!binary) return nullptr;
+  const Size size = binary->size();
+  const auto* bytes = reinterpret_cast<const unsigned char*>(binary->data());
+  Status status = kSuccess;
+  OwnedProgram program(loader().program_from_binary(queue_.context, 1, &queue_.device.handle, &size,
+                                                    &bytes, nullptr, &status));
+  if (status != kSuccess || build(program) != kSuccess) return nullptr;
+  return program;
+}
+
+OwnedProgram Build::from_source(Counters& counters) const {
+  const char* text = source_.c_str();
+  OwnedProgram program(
+      create("take a source", loader().program_from_source, queue_.context, 1, &text, nullptr));
+  if (const Status status = build(program); status != kSuccess) {
+    fail<ValueError>("the source does not compile for ", queue_.device.hardware.device, " (error ",
+                     status, "):\n",
+                     ask_text(loader().build_info, program.get(), queue_.device.handle, kBuildLog));
+  }
+  ++counters.compilations;
+  keep(program);
+  return program;
+}
+
+// A driver need not give a binary, and then there is nothing to keep.
+void Build::keep(const OwnedProgram& program) const {
+  const auto fetch = [&program](Query query, auto& answer) {
+    return loader().program_info(program.get(), query, sizeof answer, &answer, nullptr) == kSuccess;
+  };
+  Size size = 0;
+  if (!fetch(kBinarySizes, size) || size == 0) return;
+  std::string binary(size, '\0');
+  if (char* start = binary.data(); fetch(kBinaries, start)) cache_.keep(key_, binary);
+}
+
+}  // namespace serrate::detail::opencl_engine

@@ -1,0 +1,42 @@
+// Builds OpenCL programs, through the disk cache.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "gpu/disk_cache.hpp"
+#include "opencl/queue.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail::opencl_engine {
+
+// The text of dialect.cl, which the build embeds.
+extern const std::string_view kDialectText;
+
+// One source with one set of options, for one device.
+class Build {
+ public:
+  Build(const Queue& queue, std::string source, std::string_view extra_options);
+
+  // Null on a miss, which a binary that the driver refuses is too.
+  OwnedProgram from_disk() const;
+  // Keeps the result on disk. Throws ValueError with the compiler's log.
+  OwnedProgram from_source(Counters& counters) const;
+
+  // Text kept beside the binary, for what a driver knows only of a program built from source.
+  std::optional<std::string> find_note() const { return cache_.find("note on " + key_); }
+  void keep_note(std::string_view note) const { cache_.keep("note on " + key_, note); }
+
+ private:
+  Status build(const OwnedProgram& program) const;
+  void keep(const OwnedProgram& program) const;
+
+  const Queue& queue_;
+  gpu::DiskCache cache_;
+  std::string source_;
+  std::string options_;
+  std::string key_;
+};
+
+}  // namespace serrate::detail::opencl_engine

@@ -1,0 +1,87 @@
+#include "opencl/device_engine.hpp"
+
+#include <array>
+#include <deque>
+
+#include "core/message.hpp"
+#include "opencl/compiler.hpp"
+#include "opencl/kernel.hpp"
+#include "opencl/user_module.hpp"
+
+namespace serrate::detail::opencl_engine {
+namespace {
+
+// A skeleton takes a few arguments besides the Program's.
+constexpr int kMaxArguments = kMaxOperands + kMaxScalars + 8;
+
+struct LoadedModule final : gpu::Module {
+  std::deque<Kernel> kernels;
+};
+
+}  // namespace
+
+DeviceEngine::DeviceEngine(const FoundDevice& device) : queue_(device), memory_(queue_, counters) {
+  has_float64 = device.limits.float64;
+}
+
+BufferPtr DeviceEngine::borrow(void* /*data*/, std::size_t /*bytes*/,
+                               std::function<void()> /*release*/) {
+  fail<BufferError>("borrow: memory on ", queue_.device.hardware.device,
+                    " has no address to wrap. Borrow host memory, and copy it with `to`.");
+}
+
+void DeviceEngine::share(Buffer& /*buffer*/, std::uintptr_t /*stream*/) {
+  fail<BufferError>("__dlpack__: a tensor on ", queue_.device.hardware.device,
+                    " can be exported only as a copy to the CPU. Call .to('cpu') first.");
+}
+
+void DeviceEngine::write(Memory to, const void* from, std::size_t bytes) {
+  if (bytes == 0) return;
+  const auto [block, offset] = place_of(to);
+  check(loader().write(queue_.handle, block, 1, offset, bytes, from, 0, nullptr, nullptr),
+        "copy to the device");
+}
+
+void DeviceEngine::read(void* to, Memory from, std::size_t bytes) {
+  if (bytes == 0) return;
+  const auto [block, offset] = place_of(from);
+  check(loader().read(queue_.handle, block, 1, offset, bytes, to, 0, nullptr, nullptr),
+        "copy from the device");
+}
+
+std::unique_ptr<const UserModule> DeviceEngine::compile(const std::string& source) {
+  return compile_user_module(queue_, memory_, counters, source);
+}
+
+gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
+  const Build build(queue_, message(kDialectText, source.text), "");
+  OwnedProgram program = build.from_disk();
+  if (!program) program = build.from_source(counters);
+  auto module = std::make_shared<LoadedModule>();
+  for (const char* name : source.kernels) module->kernels.emplace_back(queue_, program, name);
+  return module;
+}
+
+// A place in a buffer is two arguments, the block and an offset in bytes, since a sub-buffer could
+// start only at a multiple of the device's alignment.
+void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
+                          const gpu::Arguments& arguments) {
+  std::array<Place, kMaxArguments> places;
+  SmallVector<Kernel::Bytes, 20> parameters;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (!arguments[i].value.empty()) {
+      parameters.push_back(arguments[i].value);
+      continue;
+    }
+    places[i] = place_of(arguments[i].memory);
+    parameters.push_back(bytes_of(places[i].block));
+    parameters.push_back(bytes_of(places[i].offset));
+  }
+  const std::array threads = {static_cast<Size>(grid.blocks * grid.threads)};
+  const std::array group_size = {static_cast<Size>(grid.threads)};
+  const Kernel& chosen = static_cast<const LoadedModule&>(module).kernels[kernel];
+  check(chosen.launch(threads, group_size, parameters), "launch a kernel");
+  ++counters.launches;
+}
+
+}  // namespace serrate::detail::opencl_engine

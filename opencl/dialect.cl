@@ -1,0 +1,1 @@
+// OpenCL's spelling of what the portable kernels in csrc/gpu/kernels need.
