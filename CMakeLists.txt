@@ -37,6 +37,15 @@ if(SERRATE_TESTS)
   add_executable(core_test tests/cpp/core_test.cpp)
   target_link_libraries(core_test PRIVATE serrate::serrate Threads::Threads)
   add_test(NAME core COMMAND core_test)
+
+  add_executable(on_test tests/cpp/on_test.cpp)
+  target_link_libraries(on_test PRIVATE serrate::serrate)
+  add_test(NAME on COMMAND on_test)
+  add_test(NAME on_mixing_does_not_compile
+    COMMAND ${CMAKE_CXX_COMPILER} ${CMAKE_CXX20_STANDARD_COMPILE_OPTION} -fsyntax-only
+      -I${PROJECT_SOURCE_DIR}/csrc/include -DMIX_DEVICES ${PROJECT_SOURCE_DIR}/tests/cpp/on_test.cpp)
+  set_tests_properties(on_mixing_does_not_compile PROPERTIES
+    PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
 endif()
 
 # Each engine adds its own sources to the library.

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-#include "serrate/serrate.hpp"
+#include "serrate/untyped.hpp"
 
 namespace serrate::python {
 

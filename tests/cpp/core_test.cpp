@@ -7,34 +7,13 @@
 #include <thread>
 #include <vector>
 
+#include "check.hpp"
+
 namespace sr = serrate;
 using Floats = std::vector<float>;
 using Ints = std::vector<std::int64_t>;
 
 namespace {
-
-int failures = 0;
-
-void check(bool holds, const char* what) {
-  if (holds) return;
-  std::printf("FAILED: %s\n", what);
-  ++failures;
-}
-
-// The message of the E that `action` throws, or "".
-template <class E, class Action>
-std::string thrown(const Action& action) {
-  try {
-    action();
-  } catch (const E& error) {
-    return error.what();
-  }
-  return "";
-}
-
-bool mentions(const std::string& text, const char* part) {
-  return text.find(part) != std::string::npos;
-}
 
 sr::Ragged batch(const Floats& values, const Ints& lengths, sr::Device device) {
   return {sr::asarray(values, device), sr::Segments::from_lengths(lengths)};

@@ -1,14 +1,5 @@
 #pragma once
 
-#include "serrate/array.hpp"
-#include "serrate/creation.hpp"
-#include "serrate/device.hpp"
-#include "serrate/dlpack.hpp"
-#include "serrate/dtype.hpp"
-#include "serrate/error.hpp"
-#include "serrate/frameworks.hpp"
-#include "serrate/fuse.hpp"
-#include "serrate/math.hpp"
-#include "serrate/packing.hpp"
-#include "serrate/reductions.hpp"
-#include "serrate/views.hpp"
+#include "serrate/on.hpp"
+#include "serrate/on_ops.hpp"
+#include "serrate/untyped.hpp"

@@ -1,0 +1,162 @@
+// The ops on On<D>. Each takes the arguments of the untyped op, with all arrays on one device.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "serrate/on.hpp"
+#include "serrate/on_call.hpp"
+#include "serrate/untyped.hpp"
+
+namespace serrate {
+
+// NOLINTBEGIN(bugprone-macro-parentheses)
+#define SERRATE_CALL(name, rule, ...)      \
+  detail::call_on<detail::OfRagged::rule>( \
+      [](const auto&... all) { return serrate::name(all...); }, __VA_ARGS__)
+
+// `rule` is what it makes of a Ragged.
+#define SERRATE_ON(name, rule)                \
+  template <class... Args>                    \
+    requires detail::OneDevice<Args...>       \
+  auto name(const Args&... args) {            \
+    return SERRATE_CALL(name, rule, args...); \
+  }                                           \
+  template <class... Args>                    \
+    requires detail::MixedDevices<Args...>    \
+  detail::OperandsMustBeOnOneDevice_CopyOneWithTo name(const Args&...) = delete;
+
+// Braces have no type to deduce. These two also let the second, or third, argument be a braced T.
+#define SERRATE_ON_2(name, rule, T)                                            \
+  SERRATE_ON(name, rule)                                                       \
+  template <class D, class Kind, class Second = T, class... Rest>              \
+    requires detail::OneDevice<On<D, Kind>, Second, Rest...>                   \
+  auto name(const On<D, Kind>& x, const Second& second, const Rest&... rest) { \
+    return SERRATE_CALL(name, rule, x, second, rest...);                       \
+  }
+#define SERRATE_ON_3(name, rule, T)                                           \
+  SERRATE_ON(name, rule)                                                      \
+  template <class D, class Kind, class Second, class Third = T>               \
+    requires detail::OneDevice<On<D, Kind>, Second, Third>                    \
+  auto name(const On<D, Kind>& x, const Second& second, const Third& third) { \
+    return SERRATE_CALL(name, rule, x, second, third);                        \
+  }
+
+#define SERRATE_ON_OPERATOR(symbol, name)                                            \
+  template <class A, class B>                                                        \
+    requires detail::OneDevice<A, B> && detail::IsOperand<A> && detail::IsOperand<B> \
+  auto operator symbol(const A& a, const B& b) {                                     \
+    return serrate::name(a, b);                                                      \
+  }                                                                                  \
+  template <class A, class B>                                                        \
+    requires detail::MixedDevices<A, B>                                              \
+  detail::OperandsMustBeOnOneDevice_CopyOneWithTo operator symbol(const A&, const B&) = delete;
+// NOLINTEND(bugprone-macro-parentheses)
+
+#define SERRATE_OP(name, ...) SERRATE_ON(name, ragged)
+#include "serrate/elementwise.def"
+SERRATE_ON(truncate, ragged)
+SERRATE_ON(ceiling, ragged)
+SERRATE_ON(astype, ragged)
+SERRATE_ON(triu, ragged)
+SERRATE_ON(tril, ragged)
+
+SERRATE_ON_OPERATOR(+, add)
+SERRATE_ON_OPERATOR(-, subtract)
+SERRATE_ON_OPERATOR(*, multiply)
+SERRATE_ON_OPERATOR(/, divide)
+SERRATE_ON_OPERATOR(%, remainder)
+SERRATE_ON_OPERATOR(&, bitwise_and)
+SERRATE_ON_OPERATOR(|, bitwise_or)
+SERRATE_ON_OPERATOR(^, bitwise_xor)
+SERRATE_ON_OPERATOR(<, less)
+SERRATE_ON_OPERATOR(<=, less_equal)
+SERRATE_ON_OPERATOR(>, greater)
+SERRATE_ON_OPERATOR(>=, greater_equal)
+template <class D, class Kind>
+On<D, Kind> operator-(const On<D, Kind>& x) {
+  return serrate::negative(x);
+}
+template <class D, class Kind>
+On<D, Kind> operator~(const On<D, Kind>& x) {
+  return serrate::bitwise_invert(x);
+}
+
+SERRATE_ON_2(sum, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(prod, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(mean, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(max, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(min, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(var, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(std, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(logsumexp, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(any, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(all, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(argmax, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(argmin, either, detail::ReduceOptionsOn<D>)
+SERRATE_ON_2(softmax, ragged, Axes)
+SERRATE_ON_2(log_softmax, ragged, Axes)
+
+SERRATE_ON_2(index, either, std::vector<Index>)
+SERRATE_ON(assign, ragged)
+SERRATE_ON(copy, ragged)
+SERRATE_ON(full_like, ragged)
+SERRATE_ON_2(reshape, ragged, Shape)
+SERRATE_ON_2(broadcast_to, ragged, Shape)
+SERRATE_ON_2(permute_dims, ragged, Shape)
+SERRATE_ON_2(expand_dims, ragged, Shape)
+SERRATE_ON_2(squeeze, ragged, Shape)
+SERRATE_ON_2(flip, ragged, Axes)
+
+SERRATE_ON_3(pack_segments, either, PackOptions)
+SERRATE_ON_3(unpack_segments, either, PackOptions)
+SERRATE_ON(from_padded, either)
+SERRATE_ON_2(to_padded, either, PackOptions)
+SERRATE_ON(positions, ragged)
+SERRATE_ON(segment_ids, ragged)
+SERRATE_ON(to_dlpack, either)
+
+#undef SERRATE_CALL
+#undef SERRATE_ON
+#undef SERRATE_ON_2
+#undef SERRATE_ON_3
+#undef SERRATE_ON_OPERATOR
+
+// Creation takes the device as a template argument: zeros<Cuda<0>>({2, 3}).
+
+template <DeviceType D>
+On<D> empty(const Shape& shape, DType dtype = DType::float32) {
+  return On<D>(empty(shape, dtype, D::device));
+}
+template <DeviceType D>
+On<D> zeros(const Shape& shape, DType dtype = DType::float32) {
+  return On<D>(zeros(shape, dtype, D::device));
+}
+template <DeviceType D>
+On<D> ones(const Shape& shape, DType dtype = DType::float32) {
+  return On<D>(ones(shape, dtype, D::device));
+}
+template <DeviceType D>
+On<D> full(const Shape& shape, Scalar value, std::optional<DType> dtype = {}) {
+  return On<D>(full(shape, value, dtype, D::device));
+}
+template <DeviceType D>
+On<D> arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> dtype = {}) {
+  return On<D>(arange(start, stop, step, dtype, D::device));
+}
+template <DeviceType D>
+On<D> eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,
+          DType dtype = DType::float32) {
+  return On<D>(eye(rows, columns, k, dtype, D::device));
+}
+template <DeviceType D>
+On<D> randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::float32) {
+  return On<D>(randn(shape, seed, dtype, D::device));
+}
+template <DeviceType D, class T>
+On<D> asarray(const std::vector<T>& values) {
+  return On<D>(asarray(values, D::device));
+}
+
+}  // namespace serrate

@@ -1,0 +1,144 @@
+// On<D>: what must not compile, the types of results, and that correct code runs.
+#include <concepts>
+#include <cstdio>
+#include <serrate/serrate.hpp>
+#include <utility>
+#include <vector>
+
+#include "check.hpp"
+
+namespace sr = serrate;
+using sr::Cpu;
+using sr::On;
+using Gpu = sr::Cuda<0>;
+using Floats = std::vector<float>;
+using Ints = std::vector<std::int64_t>;
+
+namespace {
+
+// Whether the expression compiles for a on device A and b on B; r and s are batches on them.
+#define COMPILES(...)                                                                           \
+  []<class A, class B>() {                                                                      \
+    return requires(On<A> a, On<B> b, On<A, sr::Ragged> r, On<B, sr::Ragged> s, sr::Tensor t) { \
+      __VA_ARGS__;                                                                              \
+    };                                                                                          \
+  }
+#define NEEDS_ONE_DEVICE(...) static_assert(needs_one_device(COMPILES(__VA_ARGS__)))
+
+template <class Test>
+constexpr bool needs_one_device(Test test) {
+  return test.template operator()<Cpu, Cpu>() && !test.template operator()<Cpu, Gpu>() &&
+         !test.template operator()<Gpu, sr::Cuda<1>>() &&
+         !test.template operator()<sr::OpenCL<0>, Gpu>();
+}
+
+NEEDS_ONE_DEVICE(a + b);
+NEEDS_ONE_DEVICE(a - s);
+NEEDS_ONE_DEVICE((r * s));
+NEEDS_ONE_DEVICE(r / b);
+NEEDS_ONE_DEVICE(a % b);
+NEEDS_ONE_DEVICE((a & b));
+NEEDS_ONE_DEVICE(a | b);
+NEEDS_ONE_DEVICE(a ^ b);
+NEEDS_ONE_DEVICE(a < b);
+NEEDS_ONE_DEVICE(a <= b);
+NEEDS_ONE_DEVICE(a > b);
+NEEDS_ONE_DEVICE(a >= b);
+NEEDS_ONE_DEVICE(sr::exp(2 * -a) + sr::sum(s));
+NEEDS_ONE_DEVICE(a = b);
+NEEDS_ONE_DEVICE(On<A>(b));
+NEEDS_ONE_DEVICE(sr::maximum(a, b));
+NEEDS_ONE_DEVICE(sr::where(a, 0, b));
+NEEDS_ONE_DEVICE(sr::clip(r, b, 1));
+NEEDS_ONE_DEVICE(sr::sum(r, {.axis = 1, .where = s}));
+NEEDS_ONE_DEVICE(sr::softmax(a, -1, b));
+NEEDS_ONE_DEVICE(sr::log_softmax(a, {0, 1}, b));
+NEEDS_ONE_DEVICE(sr::assign(a, b));
+NEEDS_ONE_DEVICE(sr::from_padded(a, b));
+NEEDS_ONE_DEVICE(sr::to_padded(r, b));
+NEEDS_ONE_DEVICE(r.with_values(b));
+NEEDS_ONE_DEVICE(On<A, sr::Ragged>(b, r.segments()));
+
+// An untyped array must be given a type first.
+static_assert(!COMPILES(a + t).operator()<Cpu, Cpu>());
+static_assert(!COMPILES(sr::add(t, a)).operator()<Cpu, Cpu>());
+static_assert(!std::is_convertible_v<sr::Tensor, On<Cpu>>);
+static_assert(!std::is_convertible_v<On<Cpu>, sr::Tensor>);
+static_assert(!std::is_convertible_v<On<Cpu>, On<Cpu, sr::Ragged>>);
+
+[[maybe_unused]] void results_keep_the_device(const On<Gpu>& x, const On<Gpu, sr::Ragged>& r) {
+  static_assert(std::same_as<decltype(1 - x * x), On<Gpu>>);
+  static_assert(std::same_as<decltype(x + r), On<Gpu, sr::Ragged>>);
+  static_assert(std::same_as<decltype(sr::sum(x)), On<Gpu>>);
+  static_assert(std::same_as<decltype(sr::sum(r, {.axis = 1}) + x), On<Gpu, sr::Array>>);
+  static_assert(std::same_as<decltype(sr::softmax(r, 1)), On<Gpu, sr::Ragged>>);
+  static_assert(std::same_as<decltype(sr::to_padded(r)), On<Gpu>>);
+  static_assert(std::same_as<decltype(sr::from_padded(x, x)), On<Gpu, sr::Ragged>>);
+  static_assert(std::same_as<decltype(r.to<Cpu>()), On<Cpu, sr::Ragged>>);
+#ifdef MIX_DEVICES
+  x + x.to<Cpu>();
+#endif
+}
+
+template <class D>
+void ops_run() {
+  const On<D> x = sr::reshape(sr::arange<D>(0, 6), {2, 3});
+  check(sr::sum(x, {.axis = 1, .where = x > 1}).template to_vector<float>() == Floats{2, 12},
+        "sum");
+  check(sr::var(x, {.correction = 1}).template item<float>() == 3.5F, "options are passed on");
+  check(sr::index(x, {1, sr::Slice{1}}).template to_vector<float>() == Floats{4, 5}, "index");
+  const On<D> y = sr::zeros<D>({2, 3}) + sr::ones<D>({3}) * sr::full<D>({}, 2) + sr::eye<D>(2, 3);
+  sr::assign(y, sr::where(x < 2, y, -x));
+  check(y.template to_vector<float>() == Floats{3, 2, -2, -3, -4, -5}, "assign and where");
+  check(sr::empty<D>({2}).shape() == sr::randn<D>({2}, 0).shape(), "empty and randn");
+
+  const On<D, sr::Ragged> r(sr::asarray<D>(Floats{1, 3, 5}),
+                            sr::Segments::from_lengths(Ints{2, 1}));
+  const On<D> means = sr::mean(r, {.axis = 1, .keepdims = true});
+  check((r - means).values().template to_vector<float>() == Floats{-1, 1, 0}, "centring");
+  const On<D> padded = sr::pack_segments(r.values(), r.segments(), {.fill = 9});
+  check(padded.template to_vector<float>() == Floats{1, 3, 5, 9}, "packing");
+  check(r.split(2).back()[0].template item<float>() == 5, "split");
+  check(!thrown<sr::TypeError>([&] { On<D, sr::Ragged>(sr::sum(r)).ndim(); }).empty(),
+        "the wrong kind");
+}
+
+// NOLINTBEGIN(bugprone-use-after-move)
+template <class D>
+void moves() {
+  On<Cpu> x = sr::ones<Cpu>({2});
+  const On<D> copied = x.to<D>();
+  check(x.untyped().device() == sr::cpu() && copied.device() == D::device, "a copy keeps x");
+  check(
+      !thrown<sr::DeviceUnavailableError>([&] { return std::move(x).to<sr::Cuda<63>>(); }).empty(),
+      "a missing device");
+  const On<D> moved = std::move(x).to<D>();
+  check(moved.template to_vector<float>() == Floats{1, 1}, "a failed move loses nothing");
+  check(mentions(thrown<sr::ValueError>([&] { return x + 1; }), "consumed"), "a move consumes");
+  check(mentions(thrown<sr::ValueError>([&] { return x.shape(); }), "consumed"), "its shape too");
+}
+// NOLINTEND(bugprone-use-after-move)
+
+template <class D>
+void run_if_present() {
+  for (const sr::Device device : sr::devices()) {
+    if (device != D::device) continue;
+    std::printf("on %s\n", sr::to_string(device).c_str());
+    ops_run<D>();
+    moves<D>();
+  }
+}
+
+}  // namespace
+
+int main() try {
+  run_if_present<Cpu>();
+  run_if_present<Gpu>();
+  run_if_present<sr::OpenCL<0>>();
+  const auto message = thrown<sr::DeviceMismatchError>([] { return On<Gpu>(sr::ones({1})); });
+  check(mentions(message, "cuda:0") && mentions(message, "cpu"), "the device is checked");
+  return failures == 0 ? 0 : 1;
+} catch (const std::exception& error) {
+  std::printf("FAILED: %s\n", error.what());
+  return 1;
+}
