@@ -86,16 +86,48 @@ def test_move_to_consumes_the_handle_but_not_its_views(device):
     x = tensor([1, 2, 3], sr.cpu())
     tail, moved = x[1:], x.move_to(device)
     assert (moved.device, moved.tolist(), tail.tolist()) == (device, [1, 2, 3], [2, 3])
-    for use in (
-        x.tolist,
-        x.sum,
-        lambda: x + 1,
-        lambda: x[0],
-        lambda: x.shape,
-        lambda: x.to(device),
+    assert repr(x) == "Tensor(<consumed by move_to>)"
+
+
+def test_every_use_of_a_consumed_handle_raises(device):
+    other = sr.ones(3, device=device)
+    x, batch = sr.ones(3), sr.ragged([[1.0], [2.0, 3.0]])
+    shared = [
+        *(len, iter, pickle.dumps, sr.exp, sr.zeros_like, sr.fuse(sr.exp), sr.pipeline(sr.exp)),
+        lambda a: a.shape,
+        lambda a: a.tolist(),
+        lambda a: a.sum(),
+        lambda a: a[0],
+        lambda a: other + a,
+        lambda a: a.__setitem__(0, 1),
+        lambda a: a.to(device),
+        lambda a: a.move_to(device),
+    ]
+    for array, uses in (
+        (x, [sr.asarray, np.asarray, np.from_dlpack, memoryview, lambda a: sr.Ragged(a, [3])]),
+        (batch, [sr.positions, lambda a: a.values, lambda a: a.segments]),
     ):
-        with pytest.raises(ValueError, match="move"):
-            use()
+        values = array.tolist()
+        assert array.move_to(device).tolist() == values
+        for use in shared + uses:
+            with pytest.raises(ValueError, match="consumed by a move"):
+                use(array)
+
+
+def test_a_failed_move_loses_nothing():
+    x = sr.ones(2)
+    for target, error in (("cuda:63", sr.DeviceUnavailableError), ("gpu", ValueError)):
+        with pytest.raises(error):
+            x.move_to(target)
+    assert x.tolist() == [1, 1]
+
+
+def test_a_fused_function_consumes_its_own_handle_and_not_the_callers(device):
+    x = sr.ones(2)
+    move = sr.fuse(lambda a: a.move_to(device) + 1)
+    assert [move(x).tolist(), move(x).tolist(), x.tolist()] == [[2, 2], [2, 2], [1, 1]]
+    with pytest.raises(ValueError, match="consumed by a move"):
+        sr.fuse(lambda a: (a.move_to(device), a + 1))(x)
 
 
 def test_a_ragged_moves_with_its_segments(device):

@@ -105,6 +105,9 @@ int get_buffer(PyObject* self, Py_buffer* view, int flags) {
                         " has no buffer: use .numpy().");
     }
     return PyObject_GetBuffer(to_numpy(x).ptr(), view, flags);
+  } catch (const ValueError& error) {
+    PyErr_SetString(PyExc_ValueError, error.what());
+    return -1;
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_BufferError, error.what());
     return -1;

@@ -22,7 +22,7 @@ def one_pipeline() -> Iterator[None]:
         _first_rank.reset(token)
 
 
-def has_lost_axis(x: Tensor | Ragged) -> bool:
+def has_lost_axis(x: object) -> bool:
     """Whether `x` counts as one element along the pipeline's axis."""
     first = _first_rank.get()
     return isinstance(x, Tensor) and x.ndim < max(first[0] if first else 1, 1)

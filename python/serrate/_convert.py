@@ -1,10 +1,11 @@
 """Making tensors and batches from other objects."""
+# mypy: disable-error-code="overload-overlap"
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Never, overload
 
 import numpy as np
 
@@ -15,18 +16,39 @@ from serrate._errors import TraceError
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from serrate._core import _DTypeLike
-    from serrate._devices import DeviceLike
+    from serrate._core import _D, _DTypeLike, _To
+    from serrate._devices import Cpu, DeviceLike, UnknownDevice
+    from serrate._sources import Foreign, OnHost
 
 _DLPACK_CUDA = (2, 13)  # Device memory and managed memory.
 _PYTHON_DTYPES: dict[object, str] = {bool: "bool", int: "int64", float: "float32"}
 
 
+@overload
+def asarray(
+    obj: object, /, *, dtype: _DTypeLike = None, device: UnknownDevice, copy: bool | None = None
+) -> Tensor: ...
+@overload
+def asarray(
+    obj: object, /, *, dtype: _DTypeLike = None, device: _To, copy: bool | None = None
+) -> Tensor[_To]: ...
+@overload
+def asarray(
+    obj: Tensor[_D], /, *, dtype: _DTypeLike = None, device: None = None, copy: bool | None = None
+) -> Tensor[_D]: ...
+@overload
+def asarray(
+    obj: OnHost, /, *, dtype: _DTypeLike = None, device: None = None, copy: bool | None = None
+) -> Tensor[Cpu]: ...
+@overload
+def asarray(
+    obj: Foreign, /, *, dtype: _DTypeLike = None, device: None = None, copy: bool | None = None
+) -> Tensor: ...
 def asarray(
     obj: object,
     /,
     *,
-    dtype: _DTypeLike | None = None,
+    dtype: _DTypeLike = None,
     device: DeviceLike | None = None,
     copy: bool | None = None,
 ) -> Tensor:
@@ -57,6 +79,20 @@ def asarray(
     return _delivered(_core._borrow(array, own), wanted, device, copy)
 
 
+@overload
+def from_dlpack(x: object, /, *, device: UnknownDevice, copy: bool | None = None) -> Tensor: ...
+@overload
+def from_dlpack(x: object, /, *, device: _To, copy: bool | None = None) -> Tensor[_To]: ...
+@overload
+def from_dlpack(
+    x: Tensor[_D], /, *, device: None = None, copy: bool | None = None
+) -> Tensor[_D]: ...
+@overload
+def from_dlpack(
+    x: NDArray[Any], /, *, device: None = None, copy: bool | None = None
+) -> Tensor[Cpu]: ...
+@overload
+def from_dlpack(x: Foreign, /, *, device: None = None, copy: bool | None = None) -> Tensor: ...
 def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | None = None) -> Tensor:
     """A tensor that shares the memory of another library's array."""
     if not hasattr(x, "__dlpack__"):
@@ -66,8 +102,32 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
     return asarray(x, device=device, copy=copy)
 
 
+@overload
 def ragged(
-    seqs: Iterable[Any], dtype: _DTypeLike | None = None, device: DeviceLike | None = None
+    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: UnknownDevice
+) -> Ragged: ...
+@overload
+def ragged(seqs: Iterable[object], dtype: _DTypeLike, device: UnknownDevice) -> Ragged: ...
+@overload
+def ragged(seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To) -> Ragged[_To]: ...
+@overload
+def ragged(seqs: Iterable[object], dtype: _DTypeLike, device: _To) -> Ragged[_To]: ...
+@overload
+def ragged(
+    seqs: Iterable[Tensor[_D]], dtype: _DTypeLike = None, device: None = None
+) -> Ragged[_D]: ...
+@overload
+def ragged(
+    seqs: Iterable[Tensor[Cpu] | OnHost], dtype: _DTypeLike = None, device: None = None
+) -> Ragged[Cpu]: ...
+@overload
+def ragged(
+    seqs: Iterable[Tensor[_D] | list[Never]], dtype: _DTypeLike = None, device: None = None
+) -> Ragged[_D]: ...
+@overload
+def ragged(seqs: Iterable[Foreign], dtype: _DTypeLike = None, device: None = None) -> Ragged: ...
+def ragged(
+    seqs: Iterable[Any], dtype: _DTypeLike = None, device: DeviceLike | None = None
 ) -> Ragged:
     """A batch from lists, arrays or tensors. Their trailing shapes must agree; `[]` fits any."""
     segments = list(seqs)
@@ -128,9 +188,9 @@ def _delivered(
     x: Tensor, dtype: DType | None, device: DeviceLike | None, copy: bool | None
 ) -> Tensor:
     """`x` as asked for, copied no more than needed."""
-    result = x
-    if dtype is not None and dtype is not x.dtype:
-        _check_may_copy(copy, f"{x.dtype} must become {dtype}")
+    result, own = x, x.dtype  # This raises if `x` was consumed.
+    if dtype is not None and dtype is not own:
+        _check_may_copy(copy, f"{own} must become {dtype}")
         result = result.astype(dtype)
     if device is not None and _core._device(device) != x.device:
         _check_may_copy(copy, f"the data must move from {x.device} to {device}")

@@ -1,25 +1,64 @@
+# docs/typing.md says how these types work, and how to add a function.
+# Overloads overlap by design: the first that fits is the most exact.
+# mypy: disable-error-code="overload-overlap"
 import builtins
 from collections.abc import Callable, Iterator, Sequence
 from types import EllipsisType
-from typing import Any, Literal, Protocol, Self, SupportsIndex, TypeAlias, TypeVar, final, overload
+from typing import (
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    Never,
+    Protocol,
+    Self,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    Unpack,
+    final,
+    overload,
+    type_check_only,
+)
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
+from typing_extensions import TypeVar
 
-from serrate._devices import Device, DeviceLike
+from serrate._devices import Cpu, Device, DeviceLike, KnownDevice, UnknownDevice
+from serrate._families import Binary, Create, CreateLike, Normalize, Reduce, ReduceMethod, Unary
+
+# The operands' device. It is invariant, or two devices would pass as their common base.
+_D = TypeVar("_D", bound=Device, default=Any)
+# The same in a static method, where `_D` would be the class's.
+_S = TypeVar("_S", bound=Device)
+# A `device=` that the checker knows. The overload that opts out comes first, for `Any`.
+_To = TypeVar("_To", bound=KnownDevice)
+# An array whose type the result shares. What is on the host leaves it to the default.
+_A = TypeVar("_A", bound=_Array, default=Tensor[Cpu])
+_T = TypeVar("_T", bound=Tensor, default=Tensor[Cpu])
+_A_co = TypeVar("_A_co", covariant=True, default=Any)
+_D_co = TypeVar("_D_co", bound=Device, covariant=True)
 
 _Bool: TypeAlias = builtins.bool
 _Number: TypeAlias = float | np.number[Any] | np.bool_
-_Dense: TypeAlias = Tensor | NDArray[Any] | _Number
-_Operand: TypeAlias = _Dense | Ragged
-_DTypeLike: TypeAlias = DType | DTypeLike
+_Dense: TypeAlias = Tensor[_D] | _Number
+_Operand: TypeAlias = _Array[_D] | _Number
+_Mask: TypeAlias = _Array[_D] | None
+_List: TypeAlias = list[Any] | tuple[Any, ...]
+# These count as CPU tensors, so only an overload for the CPU takes them beside an array.
+_Host: TypeAlias = NDArray[Any] | _List | _Number
+_CpuDense: TypeAlias = Tensor[Cpu] | _Host
+_CpuOperand: TypeAlias = _Array[Cpu] | _Host
+
+_DTypeLike: TypeAlias = DType | DTypeLike | None
 _Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
-_Lengths: TypeAlias = Segments | Tensor | NDArray[Any] | Sequence[int]
+_Lengths: TypeAlias = Segments | Tensor | NDArray[Any] | Sequence[SupportsIndex]
 _Side: TypeAlias = Literal["left", "right"]
 _Index: TypeAlias = SupportsIndex | slice | EllipsisType | None
 _Key: TypeAlias = _Index | tuple[_Index, ...]
+_Axes: TypeAlias = _Ints | None
 _Leaves: TypeAlias = list[Tensor | Ragged | Segments]
-_A = TypeVar("_A", bound=Tensor | Ragged)
 
 @final
 class DType:
@@ -42,271 +81,148 @@ bfloat16: DType
 float32: DType
 float64: DType
 
-class _Reduce(Protocol):
-    # What a Ragged reduces to depends on the axis.
-    @overload
-    def __call__(
-        self,
-        x: _Dense,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-    ) -> Tensor: ...
-    @overload
-    def __call__(
-        self,
-        x: Ragged,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-    ) -> Any: ...
-
-class _ReduceMethod(Protocol):
-    def __call__(
-        self,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-    ) -> Any: ...
-
-class _Accumulate(Protocol):
-    # What a Ragged reduces to depends on the axis.
-    @overload
-    def __call__(
-        self,
-        x: _Dense,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        dtype: _DTypeLike | None = None,
-    ) -> Tensor: ...
-    @overload
-    def __call__(
-        self,
-        x: Ragged,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        dtype: _DTypeLike | None = None,
-    ) -> Any: ...
-
-class _AccumulateMethod(Protocol):
-    def __call__(
-        self,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        dtype: _DTypeLike | None = None,
-    ) -> Any: ...
-
-class _Spread(Protocol):
-    # What a Ragged reduces to depends on the axis.
-    @overload
-    def __call__(
-        self,
-        x: _Dense,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        correction: float = 0.0,
-    ) -> Tensor: ...
-    @overload
-    def __call__(
-        self,
-        x: Ragged,
-        /,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        correction: float = 0.0,
-    ) -> Any: ...
-
-class _SpreadMethod(Protocol):
-    def __call__(
-        self,
-        axis: _Ints | None = None,
-        *,
-        keepdims: _Bool = False,
-        where: Tensor | Ragged | None = None,
-        empty: _Number | None = None,
-        correction: float = 0.0,
-    ) -> Any: ...
-
-class _Unary(Protocol):
-    __name__: str
-    @overload
-    def __call__(self, x: Ragged, /) -> Ragged: ...
-    @overload
-    def __call__(self, x: _Dense, /) -> Tensor: ...
-
-class _Binary(Protocol):
-    __name__: str
-    @overload
-    def __call__(self, x1: _Dense, x2: _Dense, /) -> Tensor: ...
-    @overload
-    def __call__(self, x1: Ragged, x2: _Operand, /) -> Ragged: ...
-    @overload
-    def __call__(self, x1: _Dense, x2: Ragged, /) -> Ragged: ...
-
-class _Array:
+class _Array(Generic[_D]):
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+    __array_priority__: ClassVar[int]
     @property
     def ndim(self) -> int: ...
     @property
     def dtype(self) -> DType: ...
     @property
-    def device(self) -> Device: ...
+    def device(self) -> _D: ...
     def __len__(self) -> int: ...
     def __bool__(self) -> _Bool: ...
-    def __iter__(self) -> Iterator[Tensor]: ...
-    def __setitem__(self, key: _Key, value: _Operand, /) -> None: ...
-    def to(self, device: DeviceLike) -> Self: ...
-    def to_device(self, device: DeviceLike, /, *, stream: None = None) -> Self: ...
-    def move_to(self, device: DeviceLike) -> Self: ...
-    def astype(
-        self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: DeviceLike | None = None
-    ) -> Self: ...
-    sum: _AccumulateMethod
-    prod: _AccumulateMethod
-    var: _SpreadMethod
-    std: _SpreadMethod
-    mean: _ReduceMethod
-    max: _ReduceMethod
-    min: _ReduceMethod
-    logsumexp: _ReduceMethod
-    any: _ReduceMethod
-    all: _ReduceMethod
-    argmax: _ReduceMethod
-    argmin: _ReduceMethod
+    def __iter__(self) -> Iterator[Tensor[_D]]: ...
+    @overload
+    def __setitem__(self, key: _Key, value: _Operand[_D] | _List, /) -> None: ...
+    @overload
+    def __setitem__(self: _Array[Cpu], key: _Key, value: _Host, /) -> None: ...
+
+    sum: ReduceMethod[_D, Self, _DTypeLike]
+    prod: ReduceMethod[_D, Self, _DTypeLike]
+    var: ReduceMethod[_D, Self, Never, float]
+    std: ReduceMethod[_D, Self, Never, float]
+    mean: ReduceMethod[_D, Self]
+    max: ReduceMethod[_D, Self]
+    min: ReduceMethod[_D, Self]
+    logsumexp: ReduceMethod[_D, Self]
+    any: ReduceMethod[_D, Self]
+    all: ReduceMethod[_D, Self]
+    argmax: ReduceMethod[_D, Self]
+    argmin: ReduceMethod[_D, Self]
+
     def __neg__(self) -> Self: ...
     def __pos__(self) -> Self: ...
     def __abs__(self) -> Self: ...
     def __invert__(self) -> Self: ...
     @overload
-    def __add__(self, other: Ragged, /) -> Ragged: ...
+    def __add__(self, other: _Either[_D], /) -> _Either[_D]: ...
     @overload
-    def __add__(self, other: _Dense, /) -> Self: ...
+    def __add__(self, other: _Dense[_D], /) -> Self: ...
     @overload
-    def __sub__(self, other: Ragged, /) -> Ragged: ...
+    def __add__(self, other: Ragged[_D], /) -> Ragged[_D]: ...
     @overload
-    def __sub__(self, other: _Dense, /) -> Self: ...
+    def __add__(self: _On[Cpu, _A], other: _Host, /) -> _A: ...
     @overload
-    def __mul__(self, other: Ragged, /) -> Ragged: ...
+    def __radd__(self, other: _Number, /) -> Self: ...
     @overload
-    def __mul__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __truediv__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __truediv__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __floordiv__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __floordiv__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __mod__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __mod__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __pow__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __pow__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __and__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __and__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __or__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __or__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __xor__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __xor__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __lshift__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __lshift__(self, other: _Dense, /) -> Self: ...
-    @overload
-    def __rshift__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __rshift__(self, other: _Dense, /) -> Self: ...
+    def __radd__(self: _On[Cpu, _A], other: _Host, /) -> _A: ...
+    __sub__ = __add__
+    __mul__ = __add__
+    __truediv__ = __add__
+    __floordiv__ = __add__
+    __mod__ = __add__
+    __pow__ = __add__
+    __and__ = __add__
+    __or__ = __add__
+    __xor__ = __add__
+    __lshift__ = __add__
+    __rshift__ = __add__
+    __lt__ = __add__
+    __le__ = __add__
+    __gt__ = __add__
+    __ge__ = __add__
+    __iadd__ = __add__
+    __isub__ = __add__
+    __imul__ = __add__
+    __itruediv__ = __add__
+    __ifloordiv__ = __add__
+    __imod__ = __add__
+    __ipow__ = __add__
+    __iand__ = __add__
+    __ior__ = __add__
+    __ixor__ = __add__
+    __ilshift__ = __add__
+    __irshift__ = __add__
+    __rsub__ = __radd__
+    __rmul__ = __radd__
+    __rtruediv__ = __radd__
+    __rfloordiv__ = __radd__
+    __rmod__ = __radd__
+    __rpow__ = __radd__
+    __rand__ = __radd__
+    __ror__ = __radd__
+    __rxor__ = __radd__
+    __rlshift__ = __radd__
+    __rrshift__ = __radd__
+    # pyright would give an alias the signature that `object` declares.
     @overload  # type: ignore[override]
-    def __eq__(self, other: Ragged, /) -> Ragged: ...
+    def __eq__(self, other: _Either[_D], /) -> _Either[_D]: ...
     @overload
-    def __eq__(self, other: _Dense, /) -> Self: ...
+    def __eq__(self, other: _Dense[_D], /) -> Self: ...
+    @overload
+    def __eq__(self, other: Ragged[_D], /) -> Ragged[_D]: ...
+    @overload
+    def __eq__(self: _On[Cpu, _A], other: _Host, /) -> _A: ...
     @overload  # type: ignore[override]
-    def __ne__(self, other: Ragged, /) -> Ragged: ...
+    def __ne__(self, other: _Either[_D], /) -> _Either[_D]: ...
     @overload
-    def __ne__(self, other: _Dense, /) -> Self: ...
+    def __ne__(self, other: _Dense[_D], /) -> Self: ...
     @overload
-    def __lt__(self, other: Ragged, /) -> Ragged: ...
+    def __ne__(self, other: Ragged[_D], /) -> Ragged[_D]: ...
     @overload
-    def __lt__(self, other: _Dense, /) -> Self: ...  # type: ignore[misc]
-    @overload
-    def __le__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __le__(self, other: _Dense, /) -> Self: ...  # type: ignore[misc]
-    @overload
-    def __gt__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __gt__(self, other: _Dense, /) -> Self: ...  # type: ignore[misc]
-    @overload
-    def __ge__(self, other: Ragged, /) -> Ragged: ...
-    @overload
-    def __ge__(self, other: _Dense, /) -> Self: ...  # type: ignore[misc]
-    def __radd__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rsub__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rmul__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rtruediv__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rfloordiv__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rmod__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rpow__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rand__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __ror__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rxor__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rlshift__(self, other: _Number | NDArray[Any], /) -> Self: ...
-    def __rrshift__(self, other: _Number | NDArray[Any], /) -> Self: ...
+    def __ne__(self: _On[Cpu, _A], other: _Host, /) -> _A: ...
 
-class Tensor(_Array):
+@final
+class Tensor(_Array[_D]):
     @property
     def shape(self) -> tuple[int, ...]: ...
     @property
     def size(self) -> int: ...
     @property
-    def T(self) -> Tensor: ...
+    def T(self) -> Tensor[_D]: ...
     @property
-    def mT(self) -> Tensor: ...
-    def __getitem__(self, key: _Key, /) -> Tensor: ...
+    def mT(self) -> Tensor[_D]: ...
+    def __getitem__(self, key: _Key, /) -> Tensor[_D]: ...
+    @overload
+    def to(self, device: UnknownDevice) -> Tensor: ...
+    @overload
+    def to(self, device: _To) -> Tensor[_To]: ...
+    move_to = to
+    @overload
+    def to_device(self, device: UnknownDevice, /, *, stream: None = None) -> Tensor: ...
+    @overload
+    def to_device(self, device: _To, /, *, stream: None = None) -> Tensor[_To]: ...
+    @overload
+    def astype(
+        self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
+    ) -> Tensor: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To) -> Tensor[_To]: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: None = None) -> Self: ...
     def item(self) -> Any: ...
     def tolist(self) -> Any: ...
     def numpy(self) -> NDArray[Any]: ...
-    def reshape(self, /, shape: _Ints, *, copy: _Bool | None = None) -> Tensor: ...
+    def reshape(self, /, shape: _Ints, *, copy: _Bool | None = None) -> Tensor[_D]: ...
     def __float__(self) -> float: ...
     def __int__(self) -> int: ...
     def __index__(self) -> int: ...
-    def __array__(
-        self, dtype: DTypeLike | None = None, copy: _Bool | None = None
-    ) -> NDArray[Any]: ...
+    # With its signature, NumPy's stubs would claim `ndarray + tensor`, which NumPy leaves to us.
+    # Its functions take a tensor as a buffer.
+    __array__: object
+    __array_function__: Callable[..., Any]
+    def __buffer__(self, flags: int, /) -> memoryview: ...
     def __dlpack__(
         self,
         *,
@@ -317,6 +233,142 @@ class Tensor(_Array):
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
 
+@final
+class Ragged(_Array[_D]):
+    @overload
+    def __new__(cls, values: Tensor[_D], segments: _Lengths) -> Ragged[_D]: ...
+    @overload
+    def __new__(cls, values: _Host, segments: _Lengths) -> Ragged[Cpu]: ...
+    @overload
+    @staticmethod
+    def from_lengths(values: Tensor[_S], lengths: _Lengths) -> Ragged[_S]: ...
+    @overload
+    @staticmethod
+    def from_lengths(values: _Host, lengths: _Lengths) -> Ragged[Cpu]: ...
+    @overload
+    @staticmethod
+    def from_offsets(values: Tensor[_S], offsets: _Lengths) -> Ragged[_S]: ...
+    @overload
+    @staticmethod
+    def from_offsets(values: _Host, offsets: _Lengths) -> Ragged[Cpu]: ...
+    @overload
+    @staticmethod
+    def from_padded(
+        padded: Tensor[_S],
+        lengths: _Lengths | None = None,
+        *,
+        mask: Tensor[_S] | None = None,
+        side: _Side = "right",
+    ) -> Ragged[_S]: ...
+    @overload
+    @staticmethod
+    def from_padded(
+        padded: _CpuDense,
+        lengths: _Lengths | None = None,
+        *,
+        mask: _CpuDense | None = None,
+        side: _Side = "right",
+    ) -> Ragged[Cpu]: ...
+    @overload
+    def to_padded(
+        self,
+        fill: _Number = 0,
+        *,
+        max_length: int | None = None,
+        side: _Side = "right",
+        mask: Tensor[_D] | None = None,
+    ) -> Tensor[_D]: ...
+    @overload
+    def to_padded(
+        self: Ragged[Cpu],
+        fill: _Number = 0,
+        *,
+        max_length: int | None = None,
+        side: _Side = "right",
+        mask: _Host,
+    ) -> Tensor[Cpu]: ...
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+    @property
+    def values(self) -> Tensor[_D]: ...
+    @property
+    def segments(self) -> Segments: ...
+    @property
+    def offsets(self) -> Tensor[_D]: ...
+    @property
+    def lengths(self) -> Tensor[_D]: ...
+    @property
+    def max_length(self) -> int: ...
+    @overload
+    def __getitem__(
+        self, key: SupportsIndex | tuple[SupportsIndex, *tuple[_Index, ...]], /
+    ) -> Tensor[_D]: ...
+    @overload
+    def __getitem__(
+        self, key: slice | EllipsisType | tuple[EllipsisType, None], /
+    ) -> Ragged[_D]: ...
+    @overload
+    def __getitem__(self, key: tuple[_Index, ...], /) -> _Either[_D]: ...
+    @overload
+    def to(self, device: UnknownDevice) -> Ragged: ...
+    @overload
+    def to(self, device: _To) -> Ragged[_To]: ...
+    move_to = to
+    @overload
+    def to_device(self, device: UnknownDevice, /, *, stream: None = None) -> Ragged: ...
+    @overload
+    def to_device(self, device: _To, /, *, stream: None = None) -> Ragged[_To]: ...
+    @overload
+    def astype(
+        self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
+    ) -> Ragged: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To) -> Ragged[_To]: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: None = None) -> Self: ...
+    @overload
+    def with_values(self, values: Tensor[_D]) -> Ragged[_D]: ...
+    @overload
+    def with_values(self: Ragged[Cpu], values: _Host) -> Ragged[Cpu]: ...
+    def tolist(self) -> list[Any]: ...
+    def split(self, n: int) -> list[Ragged[_D]]: ...
+    __array__: object
+
+@type_check_only
+class _Either(Tensor[_D], Ragged[_D]):  # type: ignore[misc]
+    """A Tensor or a Ragged, where only the run can tell. It passes for both, on its device."""
+
+    @property
+    def shape(self) -> tuple[Any, ...]: ...
+    def __iter__(self) -> Iterator[_Either[_D]]: ...
+    def __getitem__(self, key: _Key, /) -> _Either[_D]: ...
+    @overload
+    def to(self, device: UnknownDevice) -> _Either: ...
+    @overload
+    def to(self, device: _To) -> _Either[_To]: ...
+    move_to = to
+    @overload
+    def to_device(self, device: UnknownDevice, /, *, stream: None = None) -> _Either: ...
+    @overload
+    def to_device(self, device: _To, /, *, stream: None = None) -> _Either[_To]: ...
+    @overload
+    def astype(
+        self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
+    ) -> _Either: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To) -> _Either[_To]: ...
+    @overload
+    def astype(self, dtype: _DTypeLike, /, *, copy: _Bool = True, device: None = None) -> Self: ...
+
+@type_check_only
+class _On(Protocol[_D_co, _A_co]):
+    """Gives both an array's device and its whole type, which one TypeVar cannot."""
+
+    @property
+    def device(self) -> _D_co: ...
+    def __pos__(self) -> _A_co: ...
+
+@final
 class Segments:
     @staticmethod
     def from_lengths(lengths: _Lengths, device: DeviceLike | None = None) -> Segments: ...
@@ -335,50 +387,6 @@ class Segments:
     def to(self, device: DeviceLike) -> Segments: ...
     def __len__(self) -> int: ...
 
-class Ragged(_Array):
-    def __init__(self, values: _Dense, segments: _Lengths) -> None: ...
-    @staticmethod
-    def from_lengths(values: _Dense, lengths: _Lengths) -> Ragged: ...
-    @staticmethod
-    def from_offsets(values: _Dense, offsets: _Lengths) -> Ragged: ...
-    @staticmethod
-    def from_padded(
-        padded: _Dense,
-        lengths: _Lengths | None = None,
-        *,
-        mask: _Dense | None = None,
-        side: _Side = "right",
-    ) -> Ragged: ...
-    def to_padded(
-        self,
-        fill: _Number = 0,
-        *,
-        max_length: int | None = None,
-        side: _Side = "right",
-        mask: _Dense | None = None,
-    ) -> Tensor: ...
-    @property
-    def shape(self) -> tuple[Any, ...]: ...
-    @property
-    def values(self) -> Tensor: ...
-    @property
-    def segments(self) -> Segments: ...
-    @property
-    def offsets(self) -> Tensor: ...
-    @property
-    def lengths(self) -> Tensor: ...
-    @property
-    def max_length(self) -> int: ...
-    @overload
-    def __getitem__(self, key: SupportsIndex, /) -> Tensor: ...
-    @overload
-    def __getitem__(self, key: slice | EllipsisType, /) -> Ragged: ...
-    @overload
-    def __getitem__(self, key: tuple[_Index, ...], /) -> Any: ...
-    def with_values(self, values: _Dense) -> Ragged: ...
-    def tolist(self) -> list[Any]: ...
-    def split(self, n: int) -> list[Ragged]: ...
-
 class Kernel:
     @property
     def ops(self) -> list[str]: ...
@@ -391,198 +399,302 @@ class Plan:
     @property
     def kernels(self) -> list[Kernel]: ...
 
-sum: _Accumulate
-prod: _Accumulate
-var: _Spread
-std: _Spread
-mean: _Reduce
-max: _Reduce
-min: _Reduce
-logsumexp: _Reduce
-any: _Reduce
-all: _Reduce
-argmax: _Reduce
-argmin: _Reduce
+sum: Reduce[_DTypeLike]
+prod: Reduce[_DTypeLike]
+var: Reduce[Never, float]
+std: Reduce[Never, float]
+mean: Reduce
+max: Reduce
+min: Reduce
+logsumexp: Reduce
+any: Reduce
+all: Reduce
+argmax: Reduce
+argmin: Reduce
+
+softmax: Normalize
+log_softmax: Normalize
 
 # The rows of the elementwise table.
-negative: _Unary
-positive: _Unary
-abs: _Unary
-sign: _Unary
-square: _Unary
-reciprocal: _Unary
-sqrt: _Unary
-rsqrt: _Unary
-isnan: _Unary
-isinf: _Unary
-isfinite: _Unary
-signbit: _Unary
-logical_not: _Unary
-bitwise_invert: _Unary
-exp: _Unary
-exp2: _Unary
-expm1: _Unary
-log: _Unary
-log2: _Unary
-log10: _Unary
-log1p: _Unary
-sin: _Unary
-cos: _Unary
-tan: _Unary
-asin: _Unary
-acos: _Unary
-atan: _Unary
-sinh: _Unary
-cosh: _Unary
-tanh: _Unary
-asinh: _Unary
-acosh: _Unary
-atanh: _Unary
-floor: _Unary
-ceil: _Unary
-trunc: _Unary
-round: _Unary
-erf: _Unary
-sigmoid: _Unary
-relu: _Unary
-gelu: _Unary
-truncate: _Unary
-ceiling: _Unary
-add: _Binary
-subtract: _Binary
-multiply: _Binary
-divide: _Binary
-floor_divide: _Binary
-remainder: _Binary
-pow: _Binary
-maximum: _Binary
-minimum: _Binary
-copysign: _Binary
-hypot: _Binary
-equal: _Binary
-not_equal: _Binary
-less: _Binary
-less_equal: _Binary
-greater: _Binary
-greater_equal: _Binary
-logical_and: _Binary
-logical_or: _Binary
-logical_xor: _Binary
-bitwise_and: _Binary
-bitwise_or: _Binary
-bitwise_xor: _Binary
-bitwise_left_shift: _Binary
-bitwise_right_shift: _Binary
-logaddexp: _Binary
-atan2: _Binary
+negative: Unary
+positive: Unary
+abs: Unary
+sign: Unary
+square: Unary
+reciprocal: Unary
+sqrt: Unary
+rsqrt: Unary
+isnan: Unary
+isinf: Unary
+isfinite: Unary
+signbit: Unary
+logical_not: Unary
+bitwise_invert: Unary
+exp: Unary
+exp2: Unary
+expm1: Unary
+log: Unary
+log2: Unary
+log10: Unary
+log1p: Unary
+sin: Unary
+cos: Unary
+tan: Unary
+asin: Unary
+acos: Unary
+atan: Unary
+sinh: Unary
+cosh: Unary
+tanh: Unary
+asinh: Unary
+acosh: Unary
+atanh: Unary
+floor: Unary
+ceil: Unary
+trunc: Unary
+round: Unary
+erf: Unary
+sigmoid: Unary
+relu: Unary
+gelu: Unary
+truncate: Unary
+ceiling: Unary
+add: Binary
+subtract: Binary
+multiply: Binary
+divide: Binary
+floor_divide: Binary
+remainder: Binary
+pow: Binary
+maximum: Binary
+minimum: Binary
+copysign: Binary
+hypot: Binary
+equal: Binary
+not_equal: Binary
+less: Binary
+less_equal: Binary
+greater: Binary
+greater_equal: Binary
+logical_and: Binary
+logical_or: Binary
+logical_xor: Binary
+bitwise_and: Binary
+bitwise_or: Binary
+bitwise_xor: Binary
+bitwise_left_shift: Binary
+bitwise_right_shift: Binary
+logaddexp: Binary
+atan2: Binary
 
 @overload
-def where(condition: _Dense, x1: _Dense, x2: _Dense, /) -> Tensor: ...
+def where(condition: _Either[_D], x1: _Operand[_D], x2: _Operand[_D], /) -> _Either[_D]: ...
 @overload
-def where(condition: Ragged, x1: _Operand, x2: _Operand, /) -> Ragged: ...
+def where(condition: _Dense[_D], x1: _Either[_D], x2: _Operand[_D], /) -> _Either[_D]: ...
 @overload
-def where(condition: _Dense, x1: Ragged, x2: _Operand, /) -> Ragged: ...
+def where(condition: _Dense[_D], x1: _Dense[_D], x2: _Either[_D], /) -> _Either[_D]: ...
 @overload
-def where(condition: _Dense, x1: _Dense, x2: Ragged, /) -> Ragged: ...
-def clip(x: _A, /, min: _Operand | None = None, max: _Operand | None = None) -> _A: ...
-def softmax(x: _A, axis: _Ints | None = -1, *, where: Tensor | Ragged | None = None) -> _A: ...
-def log_softmax(x: _A, axis: _Ints | None = -1, *, where: Tensor | Ragged | None = None) -> _A: ...
-def empty(
-    shape: _Ints, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
-) -> Tensor: ...
-def empty_like(
-    x: _A, /, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
+def where(condition: _Dense[_D], x1: _Dense[_D], x2: _Dense[_D], /) -> Tensor[_D]: ...
+@overload
+def where(condition: Ragged[_D], x1: _Operand[_D], x2: _Operand[_D], /) -> Ragged[_D]: ...
+@overload
+def where(condition: _Dense[_D], x1: Ragged[_D], x2: _Operand[_D], /) -> Ragged[_D]: ...
+@overload
+def where(condition: _Dense[_D], x1: _Dense[_D], x2: Ragged[_D], /) -> Ragged[_D]: ...
+@overload
+def where(condition: _CpuDense, x1: _CpuDense, x2: _CpuDense, /) -> Tensor[Cpu]: ...
+@overload
+def where(condition: Ragged[Cpu], x1: _CpuOperand, x2: _CpuOperand, /) -> Ragged[Cpu]: ...
+@overload
+def where(condition: _CpuDense, x1: Ragged[Cpu], x2: _CpuOperand, /) -> Ragged[Cpu]: ...
+@overload
+def where(condition: _CpuDense, x1: _CpuDense, x2: Ragged[Cpu], /) -> Ragged[Cpu]: ...
+@overload
+def clip(x: _On[_D, _A], /, min: _Dense[_D] | None = None, max: _Dense[_D] | None = None) -> _A: ...
+@overload
+def clip(x: _Array[_D], /, min: Ragged[_D], max: _Operand[_D] | None = None) -> Ragged[_D]: ...
+@overload
+def clip(x: _Array[_D], /, min: _Dense[_D] | None, max: Ragged[_D]) -> Ragged[_D]: ...
+@overload
+def clip(x: _Array[_D], /, *, max: Ragged[_D]) -> Ragged[_D]: ...
+@overload
+def clip(
+    x: _On[Cpu, _A] | _Host, /, min: _CpuOperand | None = None, max: _CpuOperand | None = None
 ) -> _A: ...
-def zeros(
-    shape: _Ints, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
-) -> Tensor: ...
-def zeros_like(
-    x: _A, /, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
-) -> _A: ...
-def ones(
-    shape: _Ints, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
-) -> Tensor: ...
-def ones_like(
-    x: _A, /, *, dtype: _DTypeLike | None = None, device: DeviceLike | None = None
-) -> _A: ...
+
+empty: Create
+zeros: Create
+ones: Create
+empty_like: CreateLike
+zeros_like: CreateLike
+ones_like: CreateLike
+
+@overload
 def full(
-    shape: _Ints,
-    fill_value: _Number,
-    *,
-    dtype: _DTypeLike | None = None,
-    device: DeviceLike | None = None,
+    shape: _Ints, fill_value: _Number, *, dtype: _DTypeLike = None, device: UnknownDevice
 ) -> Tensor: ...
+@overload
+def full(
+    shape: _Ints, fill_value: _Number, *, dtype: _DTypeLike = None, device: _To
+) -> Tensor[_To]: ...
+@overload
+def full(
+    shape: _Ints, fill_value: _Number, *, dtype: _DTypeLike = None, device: None = None
+) -> Tensor[Cpu]: ...
+@overload
 def full_like(
-    x: _A,
+    x: _Dense | _Host,
     /,
     fill_value: _Number,
     *,
-    dtype: _DTypeLike | None = None,
-    device: DeviceLike | None = None,
+    dtype: _DTypeLike = None,
+    device: UnknownDevice,
+) -> Tensor: ...
+@overload
+def full_like(
+    x: Ragged, /, fill_value: _Number, *, dtype: _DTypeLike = None, device: UnknownDevice
+) -> Ragged: ...
+@overload
+def full_like(
+    x: _Dense | _Host, /, fill_value: _Number, *, dtype: _DTypeLike = None, device: _To
+) -> Tensor[_To]: ...
+@overload
+def full_like(
+    x: Ragged, /, fill_value: _Number, *, dtype: _DTypeLike = None, device: _To
+) -> Ragged[_To]: ...
+@overload
+def full_like(
+    x: _A | _Host, /, fill_value: _Number, *, dtype: _DTypeLike = None, device: None = None
 ) -> _A: ...
+@overload
 def arange(
     start: _Number,
     /,
     stop: _Number | None = None,
     step: _Number = 1,
     *,
-    dtype: _DTypeLike | None = None,
-    device: DeviceLike | None = None,
+    dtype: _DTypeLike = None,
+    device: UnknownDevice,
 ) -> Tensor: ...
+@overload
+def arange(
+    start: _Number,
+    /,
+    stop: _Number | None = None,
+    step: _Number = 1,
+    *,
+    dtype: _DTypeLike = None,
+    device: _To,
+) -> Tensor[_To]: ...
+@overload
+def arange(
+    start: _Number,
+    /,
+    stop: _Number | None = None,
+    step: _Number = 1,
+    *,
+    dtype: _DTypeLike = None,
+    device: None = None,
+) -> Tensor[Cpu]: ...
+@overload
 def eye(
     n_rows: int,
     n_cols: int | None = None,
     /,
     *,
     k: int = 0,
-    dtype: _DTypeLike | None = None,
-    device: DeviceLike | None = None,
+    dtype: _DTypeLike = None,
+    device: UnknownDevice,
 ) -> Tensor: ...
+@overload
+def eye(
+    n_rows: int, n_cols: int | None = None, /, *, k: int = 0, dtype: _DTypeLike = None, device: _To
+) -> Tensor[_To]: ...
+@overload
+def eye(
+    n_rows: int,
+    n_cols: int | None = None,
+    /,
+    *,
+    k: int = 0,
+    dtype: _DTypeLike = None,
+    device: None = None,
+) -> Tensor[Cpu]: ...
+@overload
 def randn(
-    shape: _Ints,
-    *,
-    seed: int | None = None,
-    dtype: _DTypeLike | None = None,
-    device: DeviceLike | None = None,
+    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: UnknownDevice
 ) -> Tensor: ...
+@overload
+def randn(
+    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: _To
+) -> Tensor[_To]: ...
+@overload
+def randn(
+    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: None = None
+) -> Tensor[Cpu]: ...
+@overload
 def astype(
-    x: _A, dtype: _DTypeLike, /, *, copy: _Bool = True, device: DeviceLike | None = None
+    x: _Dense | _Host, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
+) -> Tensor: ...
+@overload
+def astype(
+    x: Ragged, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
+) -> Ragged: ...
+@overload
+def astype(
+    x: _Dense | _Host, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To
+) -> Tensor[_To]: ...
+@overload
+def astype(x: Ragged, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To) -> Ragged[_To]: ...
+@overload
+def astype(
+    x: _A | _Host, dtype: _DTypeLike, /, *, copy: _Bool = True, device: None = None
 ) -> _A: ...
-def reshape(x: Tensor, /, shape: _Ints, *, copy: _Bool | None = None) -> Tensor: ...
-def broadcast_to(x: Tensor, /, shape: _Ints) -> Tensor: ...
-def permute_dims(x: _A, /, axes: _Ints) -> _A: ...
-def expand_dims(x: _A, /, axis: _Ints = 0) -> _A: ...
-def squeeze(x: _A, /, axis: _Ints) -> _A: ...
-def flip(x: _A, /, axis: _Ints | None = None) -> _A: ...
-def triu(x: _A, /, k: int = 0) -> _A: ...
-def tril(x: _A, /, k: int = 0) -> _A: ...
+def reshape(x: _T | _Host, /, shape: _Ints, *, copy: _Bool | None = None) -> _T: ...
+def broadcast_to(x: _T | _Host, /, shape: _Ints) -> _T: ...
+def permute_dims(x: _A | _Host, /, axes: _Ints) -> _A: ...
+def expand_dims(x: _A | _Host, /, axis: _Ints = 0) -> _A: ...
+def squeeze(x: _A | _Host, /, axis: _Ints) -> _A: ...
+def flip(x: _A | _Host, /, axis: _Axes = None) -> _A: ...
+def triu(x: _A | _Host, /, k: int = 0) -> _A: ...
+def tril(x: _A | _Host, /, k: int = 0) -> _A: ...
+
+@type_check_only
+class _PackOptions(TypedDict, total=False):
+    max_length: int | None
+    fill: _Number
+    pad_minf: _Bool
+    side: _Side
+
 @overload
 def pack_segments(
-    data: _Dense,
+    data: _T | _Host,
     lengths: _Lengths,
     *,
-    max_length: int | None = None,
-    fill: _Number = 0,
-    pad_minf: _Bool = False,
-    side: _Side = "right",
     return_presence_mask: Literal[False] = False,
-) -> Tensor: ...
+    **options: Unpack[_PackOptions],
+) -> _T: ...
 @overload
 def pack_segments(
-    data: _Dense,
+    data: _T | _Host,
     lengths: _Lengths,
     *,
-    max_length: int | None = None,
-    fill: _Number = 0,
-    pad_minf: _Bool = False,
-    side: _Side = "right",
     return_presence_mask: Literal[True],
-) -> tuple[Tensor, Tensor]: ...
+    **options: Unpack[_PackOptions],
+) -> tuple[_T, _T]: ...
+@overload
+def pack_segments(
+    data: _T | _Host,
+    lengths: _Lengths,
+    *,
+    return_presence_mask: _Bool,
+    **options: Unpack[_PackOptions],
+) -> _T | tuple[_T, _T]: ...
 def unpack_segments(
-    packed: _Dense, lengths: _Lengths, *, max_length: int | None = None, side: _Side = "right"
-) -> Tensor: ...
-def positions(r: Ragged) -> Ragged: ...
-def segment_ids(r: Ragged) -> Ragged: ...
+    packed: _T | _Host, lengths: _Lengths, *, max_length: int | None = None, side: _Side = "right"
+) -> _T: ...
+def positions(r: Ragged[_D]) -> Ragged[_D]: ...
+def segment_ids(r: Ragged[_D]) -> Ragged[_D]: ...
 def synchronize(device: DeviceLike) -> None: ...
 def empty_cache(device: DeviceLike) -> None: ...
 def reset_peak(device: DeviceLike) -> None: ...

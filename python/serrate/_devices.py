@@ -6,11 +6,29 @@ import contextlib
 import functools
 import operator
 from collections.abc import Iterator
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeAlias, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    ClassVar,
+    Generic,
+    Literal,
+    NamedTuple,
+    Protocol,
+    SupportsIndex,
+    TypeAlias,
+    TypeVar,
+    overload,
+)
 
 from serrate import _core
 
-_Index_co = TypeVar("_Index_co", bound=int, covariant=True)
+if TYPE_CHECKING:  # A TypeVar takes a default only from Python 3.13.
+    import typing_extensions
+
+    _Index_co = typing_extensions.TypeVar("_Index_co", bound=int, covariant=True, default=Any)
+else:
+    _Index_co = TypeVar("_Index_co", bound=int, covariant=True)
+
 _MAX_INDEX = 2**31 - 1
 
 
@@ -21,7 +39,7 @@ class Device:
     __slots__ = ("_index",)
     _framework: ClassVar[str]
 
-    def __init__(self, index: int = 0) -> None:
+    def __init__(self, index: SupportsIndex = 0) -> None:
         self._index = operator.index(index)
         if not 0 <= self._index <= _MAX_INDEX:
             raise ValueError(f"{self._framework}: {index} is not a device index; they start at 0.")
@@ -52,7 +70,7 @@ class Cpu(Device):
 
     __module__ = "serrate"
     __slots__ = ()
-    _framework = "cpu"
+    _framework: ClassVar[Literal["cpu"]] = "cpu"
 
     def __str__(self) -> str:
         return self._framework
@@ -63,7 +81,7 @@ class Cuda(Device, Generic[_Index_co]):
 
     __module__ = "serrate"
     __slots__ = ()
-    _framework = "cuda"
+    _framework: ClassVar[Literal["cuda"]] = "cuda"
 
 
 class OpenCL(Device, Generic[_Index_co]):
@@ -71,7 +89,7 @@ class OpenCL(Device, Generic[_Index_co]):
 
     __module__ = "serrate"
     __slots__ = ()
-    _framework = "opencl"
+    _framework: ClassVar[Literal["opencl"]] = "opencl"
 
 
 class _TorchDevice(Protocol):
@@ -79,7 +97,15 @@ class _TorchDevice(Protocol):
     def type(self) -> str: ...
 
 
-DeviceLike: TypeAlias = "Device | str | _TorchDevice"
+class _PlainDevice(Protocol):
+    _framework: ClassVar[str]  # Device has this, but its subclasses have narrower types.
+
+
+# What a checker can tell apart, and what opts out. If the two overlapped, mypy would opt out
+# wherever that avoids an error.
+KnownDevice: TypeAlias = Cpu | Cuda[Any] | OpenCL[Any]
+UnknownDevice: TypeAlias = _PlainDevice | str | _TorchDevice
+DeviceLike: TypeAlias = Device | UnknownDevice
 
 
 @functools.cache
@@ -93,12 +119,49 @@ def cpu() -> Cpu:
     return Cpu()
 
 
-def cuda(i: int = 0) -> Cuda[Any]:
+# One overload per index: mypy would infer a TypeVar from the other operand, and miss the mismatch.
+@overload
+def cuda(i: Literal[0] = 0) -> Cuda[Literal[0]]: ...
+@overload
+def cuda(i: Literal[1]) -> Cuda[Literal[1]]: ...
+@overload
+def cuda(i: Literal[2]) -> Cuda[Literal[2]]: ...
+@overload
+def cuda(i: Literal[3]) -> Cuda[Literal[3]]: ...
+@overload
+def cuda(i: Literal[4]) -> Cuda[Literal[4]]: ...
+@overload
+def cuda(i: Literal[5]) -> Cuda[Literal[5]]: ...
+@overload
+def cuda(i: Literal[6]) -> Cuda[Literal[6]]: ...
+@overload
+def cuda(i: Literal[7]) -> Cuda[Literal[7]]: ...
+@overload
+def cuda(i: SupportsIndex) -> Cuda[Any]: ...
+def cuda(i: SupportsIndex = 0) -> Cuda[Any]:
     """The i-th CUDA device."""
     return Cuda(i)
 
 
-def opencl(i: int = 0) -> OpenCL[Any]:
+@overload
+def opencl(i: Literal[0] = 0) -> OpenCL[Literal[0]]: ...
+@overload
+def opencl(i: Literal[1]) -> OpenCL[Literal[1]]: ...
+@overload
+def opencl(i: Literal[2]) -> OpenCL[Literal[2]]: ...
+@overload
+def opencl(i: Literal[3]) -> OpenCL[Literal[3]]: ...
+@overload
+def opencl(i: Literal[4]) -> OpenCL[Literal[4]]: ...
+@overload
+def opencl(i: Literal[5]) -> OpenCL[Literal[5]]: ...
+@overload
+def opencl(i: Literal[6]) -> OpenCL[Literal[6]]: ...
+@overload
+def opencl(i: Literal[7]) -> OpenCL[Literal[7]]: ...
+@overload
+def opencl(i: SupportsIndex) -> OpenCL[Any]: ...
+def opencl(i: SupportsIndex = 0) -> OpenCL[Any]:
     """The i-th OpenCL device."""
     return OpenCL(i)
 

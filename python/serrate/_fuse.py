@@ -7,12 +7,13 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Hashable
-from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
 from serrate import _core
 from serrate._tree import Leaf, Structure, flatten, unflatten
 
 _P = ParamSpec("_P")
+_Bound = ParamSpec("_Bound")
 _R = TypeVar("_R")
 
 _MAX_TRACES = 128
@@ -80,6 +81,14 @@ class Fused(Generic[_P, _R]):
         """How many calls reused a trace (`hits`), and how many traced (`misses`)."""
         return CacheInfo(self._hits, self._misses)
 
+    @overload
+    def __get__(self, instance: None, owner: type | None = None) -> Self: ...
+    @overload
+    def __get__(
+        self: Fused[Concatenate[Any, _Bound], _R], instance: object, owner: type | None = None
+    ) -> Fused[_Bound, _R]: ...
+    @overload
+    def __get__(self, instance: object, owner: type | None = None) -> Any: ...
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
 

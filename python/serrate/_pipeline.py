@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeAlias, TypeVar, overload
 
 import numpy as np
 
@@ -14,8 +14,13 @@ from serrate._fuse import CacheInfo, Fused
 from serrate._pickle import check_version
 
 if TYPE_CHECKING:
-    from serrate._devices import DeviceLike
+    from serrate._core import _D, _Either, _To
+    from serrate._devices import Cpu, DeviceLike, UnknownDevice
+    from serrate._sources import Argument, Numbers, Place, Setting, TuplePipeline
+else:
+    Place = TypeVar("Place")
 
+_Named: TypeAlias = str | Sequence[str]
 _Names: TypeAlias = tuple[str, ...]
 _STATE_VERSION = 1
 _ROWS = (list, tuple, np.ndarray)
@@ -27,16 +32,19 @@ class _Step(NamedTuple):
     outputs: str | _Names | None  # One name for the whole result, or one for each of its parts.
 
 
-class Pipeline:
-    """Steps composed into one fused callable. `pipeline` makes one, and `p | q` joins two."""
+class Pipeline(Generic[Place]):
+    """Steps composed into one fused callable. `pipeline` makes one, and `p | q` joins two.
+
+    Its type parameter is the device on which it places NumPy arrays and lists.
+    """
 
     __module__ = "serrate"
 
     def __init__(
         self,
         *steps: Any,
-        inputs: str | Sequence[str] | None = None,
-        outputs: str | Sequence[str] | None = None,
+        inputs: _Named | None = None,
+        outputs: _Named | None = None,
         device: DeviceLike | None = None,
     ) -> None:
         if not steps:
@@ -65,7 +73,24 @@ class Pipeline:
             known += _names("a step's name", step.outputs or ())
         check(self._outputs, "outputs")
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    @overload
+    def __call__(
+        self, x: _core._Array[_D], /, *args: Argument[_D], **kwargs: Argument[_D]
+    ) -> _Either[_D]: ...
+    @overload
+    def __call__(
+        self, /, *args: _core._Array[_D] | Setting, **kwargs: _core._Array[_D] | Setting
+    ) -> _Either[_D]: ...
+    @overload
+    def __call__(
+        self,
+        /,
+        *args: _core._Array[Place] | Numbers | Setting,
+        **kwargs: _core._Array[Place] | Numbers | Setting,
+    ) -> _Either[Place]: ...
+    @overload
+    def __call__(self, /, *args: Argument[_D], **kwargs: Argument[_D]) -> _Either[_D]: ...
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         args, kwargs = self._arguments(args, kwargs)
         return self._fused(*args, **kwargs)
 
@@ -78,7 +103,7 @@ class Pipeline:
         """How many calls reused a trace (`hits`), and how many traced (`misses`)."""
         return self._fused.cache_info()
 
-    def __or__(self, other: Callable[..., Any]) -> Pipeline:
+    def __or__(self, other: Callable[..., Any]) -> Pipeline[Place]:
         if not callable(other):
             return NotImplemented
         return Pipeline(self, other, inputs=self._inputs, device=self._device)
@@ -148,10 +173,26 @@ class Pipeline:
         )
 
 
+@overload
+def pipeline(
+    *steps: Any, inputs: _Named | None = None, outputs: None = None, device: UnknownDevice
+) -> Pipeline: ...
+@overload
+def pipeline(
+    *steps: Any, inputs: _Named | None = None, outputs: None = None, device: _To
+) -> Pipeline[_To]: ...
+@overload
+def pipeline(
+    *steps: Any, inputs: _Named | None = None, outputs: None = None, device: None = None
+) -> Pipeline[Cpu]: ...
+@overload
+def pipeline(
+    *steps: Any, inputs: _Named | None = None, outputs: _Named, device: DeviceLike | None = None
+) -> TuplePipeline: ...
 def pipeline(
     *steps: Any,
-    inputs: str | Sequence[str] | None = None,
-    outputs: str | Sequence[str] | None = None,
+    inputs: _Named | None = None,
+    outputs: _Named | None = None,
     device: DeviceLike | None = None,
 ) -> Pipeline:
     """Compose steps into one fused callable.

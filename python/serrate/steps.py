@@ -8,11 +8,14 @@ like a 0-D value, counts as one element along it. So no step ever mixes segments
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, cast
 
 from serrate import _axis, _core
 from serrate._convert import asarray
 from serrate._core import Ragged, Tensor
+
+if TYPE_CHECKING:
+    from serrate._core import _A, _D, _On
 
 __all__ = [
     "argmax",
@@ -30,8 +33,6 @@ __all__ = [
     "var",
 ]
 
-_Array = TypeVar("_Array", Tensor, Ragged)
-
 
 def _reduce(reduction: Callable[..., Any], x: Tensor | Ragged) -> Tensor:
     x = x if isinstance(x, Ragged) else asarray(x)
@@ -41,72 +42,73 @@ def _reduce(reduction: Callable[..., Any], x: Tensor | Ragged) -> Tensor:
     return result
 
 
-def sum(x: Tensor | Ragged) -> Tensor:
+def sum(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The sum along the pipeline's axis."""
     return _reduce(_core.sum, x)
 
 
-def mean(x: Tensor | Ragged) -> Tensor:
+def mean(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The mean along the pipeline's axis."""
     return _reduce(_core.mean, x)
 
 
-def prod(x: Tensor | Ragged) -> Tensor:
+def prod(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The product along the pipeline's axis."""
     return _reduce(_core.prod, x)
 
 
-def max(x: Tensor | Ragged) -> Tensor:
+def max(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The largest element along the pipeline's axis."""
     return _reduce(_core.max, x)
 
 
-def min(x: Tensor | Ragged) -> Tensor:
+def min(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The smallest element along the pipeline's axis."""
     return _reduce(_core.min, x)
 
 
-def var(x: Tensor | Ragged) -> Tensor:
+def var(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The variance along the pipeline's axis."""
     return _reduce(_core.var, x)
 
 
-def std(x: Tensor | Ragged) -> Tensor:
+def std(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The standard deviation along the pipeline's axis."""
     return _reduce(_core.std, x)
 
 
-def logsumexp(x: Tensor | Ragged) -> Tensor:
+def logsumexp(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """log(sum(exp(x))) along the pipeline's axis."""
     return _reduce(_core.logsumexp, x)
 
 
-def argmax(x: Tensor | Ragged) -> Tensor:
+def argmax(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The place of the largest element along the pipeline's axis."""
     return _reduce(_core.argmax, x)
 
 
-def argmin(x: Tensor | Ragged) -> Tensor:
+def argmin(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
     """The place of the smallest element along the pipeline's axis."""
     return _reduce(_core.argmin, x)
 
 
-def softmax(x: _Array) -> _Array:
+def softmax(x: _A) -> _A:
     """The softmax along the pipeline's axis."""
-    if isinstance(x, Ragged):
-        return _core.softmax(x, axis=1)
-    return _core.softmax(x, axis=() if _axis.has_lost_axis(x) else -1)
+    dense_axis = () if _axis.has_lost_axis(x) else -1
+    axis = 1 if isinstance(x, Ragged) else dense_axis
+    result: _A = _core.softmax(cast("Any", x), axis=axis)
+    return result
 
 
-def residuals(x: _Array, m: Tensor) -> _Array:
+def residuals(x: _On[_D, _A], m: Tensor[_D]) -> _A:
     """`x` less `m`, a reduction of it along the pipeline's axis."""
-    if not isinstance(x, (Tensor, Ragged)):
-        x = asarray(x)
-    if m.ndim != x.ndim - 1:
-        return x - m
-    return x - (m[:, None] if isinstance(x, Ragged) else m[..., None])
+    array: Any = x if isinstance(x, Ragged) else asarray(cast("Tensor", x))
+    if m.ndim == array.ndim - 1:
+        m = m[:, None] if isinstance(x, Ragged) else m[..., None]
+    result: _A = array - m
+    return result
 
 
-def square(x: _Array) -> _Array:
+def square(x: _A) -> _A:
     """x * x."""
     return _core.square(x)
