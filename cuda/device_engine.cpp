@@ -19,7 +19,7 @@ ContextHandle primary_context(int device) {
 
 struct Functions final : gpu::Module {
   Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
-      : module(context, cubin) {
+      : Module(source.target), module(context, cubin) {
     for (const char* name : source.kernels) handles.push_back(module.find(name));
   }
 
@@ -159,14 +159,14 @@ gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   return std::make_shared<Functions>(context_, *cubin, source);
 }
 
-void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
+void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
                           const gpu::Arguments& arguments) {
-  if (grid.blocks > std::numeric_limits<std::int32_t>::max()) {
-    fail<ValueError>("the operands need ", grid.blocks,
-                     " CUDA blocks, more than a launch can have");
+  if (blocks > std::numeric_limits<std::int32_t>::max()) {
+    fail<ValueError>("the operands need ", blocks, " CUDA blocks, more than a launch can have");
   }
   launch_function(static_cast<const Functions&>(module).handles[kernel],
-                  {.groups = {grid.blocks, 1, 1}, .group_size = {grid.threads, 1, 1}}, arguments);
+                  {.groups = {blocks, 1, 1}, .group_size = {module.target.threads, 1, 1}},
+                  arguments);
 }
 
 void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& grid,

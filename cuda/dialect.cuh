@@ -12,12 +12,16 @@ typedef unsigned long long u64;
 typedef float f32;
 typedef double f64;
 
-#define KERNEL(threads) extern "C" __global__ __launch_bounds__(threads) void
+#define KERNEL extern "C" __global__ __launch_bounds__(kBlockThreads) void
 #define INLINE static __device__ __forceinline__
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED __shared__  // Declares a block's memory, at the top of a kernel.
 #define LOCAL              // Marks a pointer into it.
 #define GLOBAL             // Marks a pointer into a buffer.
+
+// A kernel takes a place in a buffer as BUFFER(type, name), and START(name) points to it.
+#define BUFFER(type, name) type* name
+#define START(name) name
 
 // Threads. A warp is 32 consecutive threads of a block, which all reach a warp_ call together.
 
@@ -26,12 +30,11 @@ typedef double f64;
 #define block_barrier() __syncthreads()
 #define warp_barrier() __syncwarp()
 #define warp_ballot(holds) __ballot_sync(~0u, holds)
-#define warp_shuffle(value, lane) __shfl_sync(~0u, value, lane)
-#define warp_shuffle_xor(value, distance) __shfl_xor_sync(~0u, value, distance)
+#define warp_shuffle(type, value, lane) __shfl_sync(~0u, value, lane)
+#define warp_shuffle_xor(type, value, distance) __shfl_xor_sync(~0u, value, distance)
 
-INLINE i64 atomic_add_i64(i64* counter, i64 amount) {
-  return (i64)atomicAdd((u64*)counter, (u64)amount);
-}
+// Adds to a counter atomically, and returns what it held.
+INLINE i64 claim(i64* counter, i64 amount) { return (i64)atomicAdd((u64*)counter, (u64)amount); }
 
 // Bits.
 

@@ -2,7 +2,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(serrate_opencl OBJECT ${sources})
 target_link_libraries(serrate_opencl PRIVATE serrate_internals)
 serrate_embed(serrate_opencl opencl/compiler.hpp serrate::detail::opencl_engine
-              ${CMAKE_CURRENT_SOURCE_DIR}/dialect.cl)
+              ${CMAKE_CURRENT_SOURCE_DIR}/dialect.cl ${CMAKE_CURRENT_SOURCE_DIR}/warps.cl)
 target_sources(serrate PRIVATE $<TARGET_OBJECTS:serrate_opencl>)
 target_link_libraries(serrate PRIVATE ${CMAKE_DL_LIBS})
 

@@ -11,8 +11,9 @@
 
 namespace serrate::detail::opencl_engine {
 
-// The text of dialect.cl, which the build embeds.
+// The text of dialect.cl and warps.cl, which the build embeds.
 extern const std::string_view kDialectText;
+extern const std::string_view kWarpsText;
 
 // One source with one set of options, for one device.
 class Build {

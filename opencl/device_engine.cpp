@@ -1,6 +1,8 @@
 #include "opencl/device_engine.hpp"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <deque>
 
 #include "core/message.hpp"
@@ -15,12 +17,32 @@ namespace {
 constexpr int kMaxArguments = kMaxOperands + kMaxScalars + 8;
 
 struct LoadedModule final : gpu::Module {
+  using Module::Module;
   std::deque<Kernel> kernels;
 };
 
+gpu::Target target_of(const FoundDevice& device) {
+  constexpr int kWarpCapability = 7;  // From here on, threads of a warp wait for each other.
+  const Limits& limits = device.limits;
+  gpu::Target target = {.parameter_bytes = limits.parameter_bytes};
+  const std::int64_t threads = std::min(limits.group_size, limits.group_axes[0]);
+  if (limits.nvidia >= kWarpCapability && threads >= target.threads &&
+      limits.local_bytes >= target.shared_bytes) {
+    return target;
+  }
+  target.warp = 1;
+  target.threads =
+      static_cast<int>(std::bit_floor<gpu::u64>(std::min<gpu::i64>(threads, target.threads)));
+  target.shared_bytes = limits.local_bytes;
+  // A CPU looks ahead by itself, and its drivers are slow to compile.
+  target.unroll = device.hardware.kind == "cpu" ? 1 : 4;
+  return target;
+}
+
 }  // namespace
 
-DeviceEngine::DeviceEngine(const FoundDevice& device) : queue_(device), memory_(queue_, counters) {
+DeviceEngine::DeviceEngine(const FoundDevice& device)
+    : GpuEngine(target_of(device)), queue_(device), memory_(queue_, counters) {
   has_float64 = device.limits.float64;
 }
 
@@ -54,17 +76,26 @@ std::unique_ptr<const UserModule> DeviceEngine::compile(const std::string& sourc
 }
 
 gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
-  const Build build(queue_, message(kDialectText, source.text), "");
+  const Limits& limits = queue_.device.limits;
+  const Build build(
+      queue_, message(kDialectText, source.target.has_warps() ? kWarpsText : "", source.text),
+      message("-D HAS_FLOAT64=", limits.float64 ? 1 : 0, " -D NVIDIA=", limits.nvidia));
   OwnedProgram program = build.from_disk();
   if (!program) program = build.from_source(counters);
-  auto module = std::make_shared<LoadedModule>();
-  for (const char* name : source.kernels) module->kernels.emplace_back(queue_, program, name);
+  auto module = std::make_shared<LoadedModule>(source.target);
+  for (const char* name : source.kernels) {
+    const Kernel& kernel = module->kernels.emplace_back(queue_, program, name);
+    if (std::min(kernel.max_group_size(), limits.kernel_group_size) < source.target.threads ||
+        kernel.local_bytes() > limits.local_bytes) {
+      return nullptr;
+    }
+  }
   return module;
 }
 
 // A place in a buffer is two arguments, the block and an offset in bytes, since a sub-buffer could
 // start only at a multiple of the device's alignment.
-void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
+void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
                           const gpu::Arguments& arguments) {
   std::array<Place, kMaxArguments> places;
   SmallVector<Kernel::Bytes, 20> parameters;
@@ -77,8 +108,8 @@ void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::Grid grid,
     parameters.push_back(bytes_of(places[i].block));
     parameters.push_back(bytes_of(places[i].offset));
   }
-  const std::array threads = {static_cast<Size>(grid.blocks * grid.threads)};
-  const std::array group_size = {static_cast<Size>(grid.threads)};
+  const std::array threads = {static_cast<Size>(blocks * module.target.threads)};
+  const std::array group_size = {static_cast<Size>(module.target.threads)};
   const Kernel& chosen = static_cast<const LoadedModule&>(module).kernels[kernel];
   check(chosen.launch(threads, group_size, parameters), "launch a kernel");
   ++counters.launches;

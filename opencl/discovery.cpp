@@ -1,8 +1,12 @@
 #include "opencl/discovery.hpp"
 
 #include <algorithm>
+#include <map>
+#include <sstream>
+#include <utility>
 
 #include "core/message.hpp"
+#include "core/settings.hpp"
 
 namespace serrate::detail::opencl_engine {
 namespace {
@@ -28,6 +32,39 @@ void check_usable(DeviceHandle device) {
           "lacks OpenCL C 1.2");
 }
 
+// SERRATE_OPENCL_LIMITS, such as "group_size=3 float64=0", makes a device stand for a smaller one.
+Limits lowered(Limits limits) {
+  std::int64_t float64 = limits.float64 ? 1 : 0;
+  const std::map<std::string, std::pair<std::int64_t*, std::int64_t>> with_least = {
+      {"group_size", {&limits.group_size, 1}},
+      {"kernel_group_size", {&limits.kernel_group_size, 1}},
+      {"local_bytes", {&limits.local_bytes, 64}},
+      {"allocation_bytes", {&limits.allocation_bytes, 1024}},
+      {"parameter_bytes", {&limits.parameter_bytes, 1024}},
+      {"float64", {&float64, 0}},
+      {"nvidia", {&limits.nvidia, 0}}};
+  std::istringstream words(environment("SERRATE_OPENCL_LIMITS"));
+  for (std::string word; words >> word;) {
+    std::istringstream parts(word);
+    std::string name;
+    std::int64_t value = 0;
+    if (!(std::getline(parts, name, '=') >> value) || !parts.eof() || !with_least.contains(name)) {
+      std::string names;
+      for (const auto& entry : with_least) names += " " + entry.first;
+      fail<DeviceUnavailableError>("SERRATE_OPENCL_LIMITS has '", word,
+                                   "', which is not name=integer with one of these names:", names);
+    }
+    const auto [limit, least] = with_least.at(name);
+    if (value < least) {
+      fail<DeviceUnavailableError>("SERRATE_OPENCL_LIMITS has '", word, "', but the least is ",
+                                   least);
+    }
+    *limit = std::min(*limit, value);
+  }
+  limits.float64 = float64 != 0;
+  return limits;
+}
+
 Limits limits_of(DeviceHandle device) {
   const std::string extensions = text(device, kExtensions);
   const auto has = [&extensions](const char* name) {
@@ -35,14 +72,17 @@ Limits limits_of(DeviceHandle device) {
   };
   Limits limits = {.local_bytes = number<Flags>(device, kLocalMemory),
                    .allocation_bytes = number<Flags>(device, kMaxAllocation),
+                   .parameter_bytes = number<Size>(device, kMaxParameters),
                    .float64 = has("cl_khr_fp64"),
-                   .exact_division = (number<Flags>(device, kSingleConfig) & kExactDivision) != 0,
-                   .nvidia = has("cl_nv_compiler_options")};
+                   .exact_division = (number<Flags>(device, kSingleConfig) & kExactDivision) != 0};
+  if (has("cl_nv_compiler_options") && has("cl_nv_device_attribute_query")) {
+    limits.nvidia = number<Count>(device, kCapability);
+  }
   // A device may have more than three axes.
   const auto axes = ask<std::array<Size, 16>>(loader().device_info, device, kMaxItemSizes);
   std::copy_n(axes.begin(), limits.group_axes.size(), limits.group_axes.begin());
   limits.group_size = number<Size>(device, kMaxGroupSize);
-  return limits;
+  return lowered(limits);
 }
 
 FoundDevice inspect(PlatformHandle platform, DeviceHandle device) {

@@ -12,13 +12,16 @@
 namespace serrate::detail::opencl_engine {
 
 struct Limits {
-  std::int64_t group_size = 1;  // A kernel's own limit may be lower.
+  std::int64_t group_size = 1;                 // A kernel's own limit may be lower.
+  std::int64_t kernel_group_size = INT64_MAX;  // Caps that, to stand for a smaller device.
   std::array<std::int64_t, 3> group_axes = {1, 1, 1};
   std::int64_t local_bytes = 0;
   std::int64_t allocation_bytes = 0;
+  std::int64_t parameter_bytes = 0;
   bool float64 = false;
   bool exact_division = false;  // Whether float32 division and sqrt can be correctly rounded.
-  bool nvidia = false;          // Whether its compiler is NVIDIA's, which takes inline PTX.
+  // The compute capability's major number if its compiler is NVIDIA's, which takes inline PTX.
+  std::int64_t nvidia = 0;
 };
 
 struct FoundDevice {

@@ -44,6 +44,7 @@ using EventHandle = struct OpaqueEvent*;
   X(kMaxGroupSize, CL_DEVICE_MAX_WORK_GROUP_SIZE, 0x1004)       \
   X(kMaxItemSizes, CL_DEVICE_MAX_WORK_ITEM_SIZES, 0x1005)       \
   X(kMaxAllocation, CL_DEVICE_MAX_MEM_ALLOC_SIZE, 0x1010)       \
+  X(kMaxParameters, CL_DEVICE_MAX_PARAMETER_SIZE, 0x1017)       \
   X(kSingleConfig, CL_DEVICE_SINGLE_FP_CONFIG, 0x101b)          \
   X(kExactDivision, CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT, 128)   \
   X(kGlobalMemory, CL_DEVICE_GLOBAL_MEM_SIZE, 0x101f)           \
@@ -55,6 +56,7 @@ using EventHandle = struct OpaqueEvent*;
   X(kDriverVersion, CL_DRIVER_VERSION, 0x102d)                  \
   X(kExtensions, CL_DEVICE_EXTENSIONS, 0x1030)                  \
   X(kLanguageVersion, CL_DEVICE_OPENCL_C_VERSION, 0x103d)       \
+  X(kCapability, CL_DEVICE_COMPUTE_CAPABILITY_MAJOR_NV, 0x4000) \
   X(kContextPlatform, CL_CONTEXT_PLATFORM, 0x1084)              \
   X(kProfilingQueue, CL_QUEUE_PROFILING_ENABLE, 2)              \
   X(kReadWrite, CL_MEM_READ_WRITE, 1)                           \

@@ -24,3 +24,11 @@ def gpu(device):
     if not isinstance(device, sr.Cuda):
         pytest.skip("needs a CUDA device")
     return device
+
+
+@pytest.fixture
+def accelerator(device):
+    """A device that runs the kernels which CUDA and OpenCL share."""
+    if device == sr.cpu():
+        pytest.skip("needs a CUDA or OpenCL device")
+    return device

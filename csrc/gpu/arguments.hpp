@@ -35,6 +35,9 @@ struct Argument {
   Access access = Access::read;
 };
 
+// The most 64-bit parameters that an engine makes of a place in a buffer.
+inline constexpr int kBufferWords = 2;
+
 using Arguments = SmallVector<Argument, 10>;
 
 // Refers to `value`, which is read at each launch.

@@ -54,19 +54,27 @@ std::string operand_declarations(const Program& program) {
   std::string members;
   std::string parameters;
   std::string names;
-  const auto add = [&](const std::string& type, const std::string& name) {
+  const auto add = [&](const std::string& member, const std::string& parameter,
+                       const std::string& value) {
     const char* comma = names.empty() ? "" : ", ";
-    members += message("  ", type, " ", name, ";\n");
-    parameters += message(comma, type, " ", name);
-    names += message(comma, name);
+    members += message("  ", member, ";\n");
+    parameters += message(comma, parameter);
+    names += message(comma, value);
+  };
+  const auto add_buffer = [&](std::string_view type, const std::string& name) {
+    add(message("GLOBAL ", type, "* ", name), message("BUFFER(", type, ", ", name, ")"),
+        message("START(", name, ")"));
   };
   for (std::size_t i = 0; i < program.inputs.size(); ++i) {
-    add(message("GLOBAL const ", type_name(program.inputs[i]), "*"), message("in", i));
+    add_buffer(message("const ", type_name(program.inputs[i])), message("in", i));
   }
   for (std::size_t i = 0; i < program.stores.size(); ++i) {
-    add(message("GLOBAL ", type_name(program.stores[i].storage), "*"), message("out", i));
+    add_buffer(type_name(program.stores[i].storage), message("out", i));
   }
-  for (std::size_t i = 0; i < program.scalars.size(); ++i) add("u64", message("scalar", i));
+  for (std::size_t i = 0; i < program.scalars.size(); ++i) {
+    const std::string name = message("scalar", i);
+    add("u64 " + name, "u64 " + name, name);
+  }
   return message("typedef struct {\n", members, "} Operands;\n#define OPERAND_PARAMETERS ",
                  parameters, "\n#define OPERAND_NAMES ", names, "\n");
 }
@@ -119,9 +127,12 @@ std::string define(std::string_view name, std::int64_t value) {
   return message("#define ", name, " ", value, "\n");
 }
 
-std::string common_text() { return message(kArgumentsText, kCommonText); }
+std::string common_text(const Target& target) {
+  return message(define("HAS_WARPS", target.has_warps() ? 1 : 0), "enum { kWarp = ", target.warp,
+                 ", kBlockThreads = ", target.threads, " };\n", kArgumentsText, kCommonText);
+}
 
-std::string declarations(const Program& program, int columns) {
+std::string declarations(const Program& program, int columns, const Target& target) {
   std::set<DType> computed;
   std::set<std::pair<std::string_view, int>> packed;
   const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
@@ -132,7 +143,7 @@ std::string declarations(const Program& program, int columns) {
   for (const DType input : program.inputs) pack(input);
   for (const Store& store : program.stores) pack(store.storage);
 
-  std::string text = common_text();
+  std::string text = common_text(target);
   for (const DType type : computed) text += functions_on(program, type);
   text += define("COLUMNS", columns);
   text += "#define EACH_COLUMN UNROLLED for (int c = 0; c < COLUMNS; ++c)\n";

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "gpu/target.hpp"
 #include "program/program.hpp"
 
 namespace serrate::detail::gpu {
@@ -16,12 +17,12 @@ std::string_view type_name(DType dtype);
 std::string define(std::string_view name, std::int64_t value);
 
 // What every source starts with.
-std::string common_text();
+std::string common_text(const Target& target);
 
 // What the steps of a Program rely on: a function for each op, the types Pack_<type> of `columns`
 // elements, and the struct Operands with members in<n>, out<n> and scalar<n>. A kernel takes those
 // as OPERAND_PARAMETERS, and gathers them with OPERAND_NAMES.
-std::string declarations(const Program& program, int columns);
+std::string declarations(const Program& program, int columns, const Target& target);
 
 // Gives the C expression that stands for an instruction's value.
 using Namer = std::function<std::string(int instruction)>;

@@ -3,7 +3,9 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
+#include <string_view>
 #include <vector>
 
 #include "gpu/arguments.hpp"
@@ -21,11 +23,6 @@ struct Schedule {
   BufferPtr groups;
 };
 
-struct Grid {
-  i64 blocks;
-  int threads = kBlockThreads;
-};
-
 class GpuEngine : public Engine {
  public:
   void run(const MapLaunch& map) final;
@@ -34,9 +31,12 @@ class GpuEngine : public Engine {
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final;
 
  protected:
-  // Compiles a source after the engine's dialect header, or finds it on disk.
+  explicit GpuEngine(const Target& target = {}) : target_(target) {}
+
+  // Compiles a source after the engine's dialect header, or finds it on disk. Null if one of its
+  // kernels turns out too large for the source's blocks.
   virtual ModulePtr load(const Source& source) = 0;
-  virtual void launch(const Module& module, int kernel, Grid grid, const Arguments& arguments) = 0;
+  virtual void launch(const Module& module, int kernel, i64 blocks, const Arguments& arguments) = 0;
   virtual void copy(Memory to, Memory from, std::size_t bytes) = 0;
   virtual void zero(Memory to, std::size_t bytes) = 0;
 
@@ -62,12 +62,20 @@ class GpuEngine : public Engine {
     std::vector<StandIn> stand_ins_;
   };
 
+  // From the cache, or else written for the device, with smaller blocks until they fit.
+  template <class Write>
+  ModulePtr module_for(const Program* program, std::string_view variant, const Write& source_for) {
+    return modules_.get(program, variant, [&] { return load_fitting(source_for); });
+  }
+  ModulePtr load_fitting(const std::function<Source(const Target&)>& source_for);
+
   ModulePtr length_module();
   Schedule schedule_for(const SegmentLaunch& segment);
   Schedule build_schedule(const SegmentTable& table);
-  void run_long_segments(const Module& module, const SegmentLaunch& segment,
+  void run_long_segments(const Module& module, const SegmentLaunch& segment, Geometry geometry,
                          const Schedule& schedule, SegmentShape shape, const Arguments& operands);
 
+  Target target_;
   ModuleCache modules_{kMaxModules};
 };
 

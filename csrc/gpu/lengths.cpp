@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "core/message.hpp"
 #include "gpu/engine.hpp"
 
 namespace serrate::detail::gpu {
@@ -12,6 +13,7 @@ static_assert(kChunkRows <= kMediumRows, "a long segment has at least two chunks
 static_assert(std::has_single_bit(static_cast<unsigned>(kMergeFan)));
 
 constexpr i64 kMaxStretches = 1024;
+constexpr i64 kMaxClaimed = 0xffffffff;  // Some devices have only 32-bit atomics.
 
 // Offering every segment to a team wastes little if segments are few, or mostly not short.
 bool needs_lists(const SegmentTable& table) {
@@ -29,20 +31,20 @@ Schedule equal_lengths(i64 count, i64 length) {
 }  // namespace
 
 ModulePtr GpuEngine::length_module() {
-  return modules_.get(nullptr, "lengths", [this] { return load(length_source()); });
+  return module_for(nullptr, "lengths", [](const Target& target) { return length_source(target); });
 }
 
 LengthSummary GpuEngine::make_offsets(Memory lengths, std::int64_t count, Memory offsets) {
   const ModulePtr module = length_module();
-  const i64 tile = i64{kBlockThreads} * kScanRounds;
+  const i64 tile = i64{module->target.threads} * kScanRounds;
   const i64 stretch = tile * std::max<i64>(1, divide_up(count, tile * kMaxStretches));
   const i64 stretches = divide_up(count, stretch);
   const BufferPtr ranges = allocate((stretches + 1) * sizeof(LengthRange));
 
   Arguments arguments = {by_value(count), by_value(stretch), reads(lengths), writes(ranges)};
-  if (stretches > 0) launch(*module, kMeasureLengths, {stretches}, arguments);
+  if (stretches > 0) launch(*module, kMeasureLengths, stretches, arguments);
   arguments.push_back(writes(offsets));
-  launch(*module, kWriteOffsets, {stretches + 1}, arguments);
+  launch(*module, kWriteOffsets, stretches + 1, arguments);
 
   LengthRange range = {};
   read(&range, {ranges.get(), stretches * i64{sizeof range}}, sizeof range);
@@ -55,13 +57,19 @@ Schedule GpuEngine::build_schedule(const SegmentTable& table) {
   const i64 longs =
       table.max_length > kMediumRows ? std::min(table.count, table.total / kMediumRows) : 0;
   const i64 chunks = longs > 0 ? table.total / kChunkRows + longs : 0;
+  if (std::max(mediums, chunks) > kMaxClaimed) {
+    fail<ValueError>("a batch of ", table.total, " rows in ", table.count,
+                     " segments is too large to schedule: a GPU lists at most ", kMaxClaimed,
+                     " pieces");
+  }
   Schedule schedule = {.mediums = allocate(mediums * sizeof(i64)),
                        .chunks = allocate(chunks * sizeof(Piece)),
                        .groups = allocate((chunks / kMergeFan + longs) * sizeof(Piece))};
   const BufferPtr counts = allocate(sizeof(ScheduleCounts));
   zero({counts.get()}, counts->bytes);
-  launch(*length_module(), kBuildSchedule,
-         {divide_up(table.count, i64{kBlockThreads} * kScheduleRounds)},
+  const ModulePtr module = length_module();
+  launch(*module, kBuildSchedule,
+         divide_up(table.count, i64{module->target.threads} * kScheduleRounds),
          {by_value(table.count), reads(table.offsets), writes(counts), writes(schedule.mediums),
           writes(schedule.chunks), writes(schedule.groups)});
   read(&schedule.counts, {counts.get()}, counts->bytes);

@@ -73,8 +73,8 @@ Memory start_of(const Operand& operand, std::span<const i64> outer_shape, i64 sl
 }  // namespace
 
 void GpuEngine::run(const MapLaunch& map) {
-  const ModulePtr module =
-      modules_.get(&map.program, "map", [&] { return load(map_source(map.program)); });
+  const ModulePtr module = module_for(
+      &map.program, "map", [&](const Target& target) { return map_source(map.program, target); });
   const Operands operands = operands_of(map);
   const int columns = vector_elements(map.program);
   Layout layout = {shape_of(map, operands, columns)};
@@ -84,19 +84,26 @@ void GpuEngine::run(const MapLaunch& map) {
     std::reverse_copy(all.end() - shape.rank, all.end(), layout.strides[i].begin());
   }
   const std::size_t layout_bytes = sizeof(shape) + operands.size() * sizeof(layout.strides[0]);
+  Argument layout_argument = {.value = by_value(layout).value.first(layout_bytes)};
+  BufferPtr stored_layout;
+  if (!layout_fits(map.program, module->target)) {
+    stored_layout = allocate(layout_bytes);
+    write({stored_layout.get()}, &layout, layout_bytes);
+    layout_argument = reads(stored_layout);
+  }
 
   const i64 threads = shape.elements - shape.packs * (columns - 1);
   const auto outer_shape = map.shape.first(map.shape.size() - shape.rank);
   i64 slices = 1;
   for (const i64 size : outer_shape) slices *= size;
   for (i64 slice = 0; slice < slices; ++slice) {
-    Arguments arguments = {{.value = by_value(layout).value.first(layout_bytes)}};
+    Arguments arguments = {layout_argument};
     for (const Operand& operand : operands) {
       arguments.push_back(
           {.memory = start_of(operand, outer_shape, slice), .access = operand.access});
     }
     for (const u64& scalar : map.scalars) arguments.push_back(by_value(scalar));
-    launch(*module, 0, {divide_up(threads, kBlockThreads)}, arguments);
+    launch(*module, 0, divide_up(threads, module->target.threads), arguments);
   }
 }
 

@@ -8,16 +8,19 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "gpu/target.hpp"
 #include "program/program.hpp"
 
 namespace serrate::detail::gpu {
 
 // The kernels of one Source, ready to launch. Each engine derives its own kind.
 struct Module {
-  Module() = default;
+  explicit Module(const Target& written_for) : target(written_for) {}
   Module(const Module&) = delete;
   Module& operator=(const Module&) = delete;
   virtual ~Module() = default;
+
+  Target target;  // That of its Source.
 };
 
 using ModulePtr = std::shared_ptr<const Module>;

@@ -17,13 +17,13 @@ u64 repeat_to_word(u64 element, int size) {
 }
 
 // Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
-void share_among_warps(const SegmentTable& segments, MoveShape& shape) {
-  constexpr i64 kWarpUnits = 4 * kWarp * kMoveRounds;
+void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape) {
+  const i64 warp_units = i64{4} * warp * kMoveRounds;
   const i64 mean = divide_up(segments.total * shape.row, segments.count);
   const i64 longest = segments.max_length * shape.row;
-  shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(kWarpUnits / mean, 1, kWarp)));
+  shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(warp_units / mean, 1, warp)));
   // The second term keeps one outlier from holding up the launch.
-  shape.parts = divisor(std::max(divide_up(mean, kWarpUnits), longest / (16 * kWarpUnits)));
+  shape.parts = divisor(std::max(divide_up(mean, warp_units), longest / (16 * warp_units)));
 }
 
 }  // namespace
@@ -32,8 +32,10 @@ void GpuEngine::run(const MoveLaunch& move) {
   const SegmentTable& segments = move.segments;
   const i64 row_bytes = move.width * move.element_size;
   const int unit = static_cast<int>(std::min<i64>(row_bytes & -row_bytes, kLineBytes));
-  const ModulePtr module =
-      modules_.get(nullptr, message("move", unit), [&] { return load(move_source(unit)); });
+  const ModulePtr module = module_for(nullptr, message("move", unit), [&](const Target& target) {
+    return move_source(unit, target);
+  });
+  const Target& target = module->target;
 
   const i64 flat_bytes = segments.total * row_bytes;
   const i64 padded_bytes = segments.count * move.padded_length * row_bytes;
@@ -44,16 +46,17 @@ void GpuEngine::run(const MoveLaunch& move) {
                      .fill = repeat_to_word(move.fill, move.element_size)};
   Realigner realigner(*this);
   if (move.direction == Direction::pack) {
-    const i64 in_tile = divide_up(kPackTileBytes / unit, shape.span.value) + 1;  // Segments.
-    shape.team_shift = std::bit_width<u64>(std::max<i64>(kBlockThreads / in_tile, 1)) - 1;
-    launch(*module, kPack, {divide_up(padded_bytes, kPackTileBytes)},
+    const i64 tile_bytes = i64{target.threads} * kPackThreadBytes;
+    const i64 in_tile = divide_up(tile_bytes / unit, shape.span.value) + 1;  // Segments.
+    shape.team_shift = std::bit_width<u64>(std::max<i64>(target.threads / in_tile, 1)) - 1;
+    launch(*module, kPack, divide_up(padded_bytes, tile_bytes),
            {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
             realigner.output(move.padded, padded_bytes, kLineBytes)});
   } else {
-    share_among_warps(segments, shape);
+    share_among_warps(segments, target.warp, shape);
     const i64 warps = divide_up(segments.count, shape.group) * shape.parts.value;
     launch(
-        *module, kUnpack, {divide_up(warps, kBlockThreads / kWarp)},
+        *module, kUnpack, divide_up(warps, target.threads / target.warp),
         {by_value(shape), reads(segments.offsets), realigner.input(move.padded, padded_bytes, unit),
          realigner.output(move.flat, flat_bytes, unit)});
   }

@@ -6,6 +6,11 @@
 namespace serrate::detail::gpu {
 namespace {
 
+static_assert(sizeof(SegmentShape) +
+                      sizeof(i64) * ((3 + kMaxOperands) * kBufferWords + kMaxScalars) <=
+                  1024,
+              "the parameters of a kernel fit on every device");
+
 // All that a Program's kernels depend on, besides the Program.
 std::string variant_of(std::span<const SegmentOperand> inputs, Geometry geometry) {
   std::string variant = {'s', static_cast<char>(geometry.columns),
@@ -34,21 +39,15 @@ Arguments join(Arguments first, const Arguments& rest) {
   return first;
 }
 
-// An upper bound on the size of the kernels' Totals, for each column.
-i64 totals_bytes(const Program& program) {
-  i64 reductions = 0;
-  for (const Pass& pass : program.passes) reductions += std::ssize(pass.reductions);
-  return reductions * size_of(DType::float64);
-}
-
 }  // namespace
 
 void GpuEngine::run(const SegmentLaunch& segment) {
   const Program& program = segment.program;
-  const Geometry geometry(segment.program, segment.width);
-  const ModulePtr module = modules_.get(&program, variant_of(segment.inputs, geometry), [&] {
-    return load(segment_source(program, segment.inputs, geometry));
-  });
+  const Geometry ideal(program, segment.width);
+  const ModulePtr module = module_for(
+      &program, variant_of(segment.inputs, ideal),
+      [&](const Target& target) { return segment_source(program, segment.inputs, ideal, target); });
+  const Geometry geometry = ideal.fitted(program, module->target);
 
   Realigner realigner(*this);
   Arguments operands;
@@ -83,23 +82,22 @@ void GpuEngine::run(const SegmentLaunch& segment) {
   const i64 blocks = divide_up(shape.teams, geometry.block_teams()) +
                      (has_short ? divide_up(segment.count * packs, geometry.threads) : 0);
   if (blocks > 0) {
-    launch(*module, kWholeSegments, {blocks, geometry.threads},
+    launch(*module, kWholeSegments, blocks,
            join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
   }
-  if (shape.slots > 0) run_long_segments(*module, segment, schedule, shape, operands);
+  if (shape.slots > 0) run_long_segments(*module, segment, geometry, schedule, shape, operands);
   realigner.write_back();
 }
 
 void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& segment,
-                                  const Schedule& schedule, SegmentShape shape,
+                                  Geometry geometry, const Schedule& schedule, SegmentShape shape,
                                   const Arguments& operands) {
-  const Geometry geometry(segment.program, segment.width);
   const int reducing = reducing_passes(segment.program);
   const BufferPtr partials =
       allocate(reducing * shape.slots * segment.width * totals_bytes(segment.program));
   const auto launch_on = [&](SegmentKernel kernel, const BufferPtr& pieces, i64 count) {
     shape.teams = count * shape.slabs.value;
-    launch(module, kernel, {divide_up(shape.teams, geometry.block_teams()), geometry.threads},
+    launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
            join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
   };
 

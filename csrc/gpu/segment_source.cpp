@@ -8,11 +8,10 @@
 // Every row-level store is put off until the last pass, so that the skeletons have one place where
 // rows are written. A `place` counts packs from the start of a matrix that has `packs` in a row.
 #include <algorithm>
-#include <bit>
+#include <array>
 #include <set>
 
 #include "core/message.hpp"
-#include "gpu/arguments.hpp"
 #include "gpu/emitter.hpp"
 #include "gpu/kernel_text.hpp"
 #include "gpu/source.hpp"
@@ -22,7 +21,6 @@ namespace {
 
 constexpr int kHeldBytes = 96;     // Of the rows that a thread keeps in registers.
 constexpr int kHeldElements = 32;  // Of each of its inputs.
-constexpr int kMaxUnroll = 8;      // Enough loads in flight to hide the memory's latency.
 constexpr int kMaxUnrolled = 600;  // Row-level steps in a sweep, which bounds the time to compile.
 constexpr int kMaxTileRows = 384;  // Nearly always holds 32 segments with a mean length of 8.
 constexpr int kTileBytes = 4608;   // For each warp.
@@ -59,7 +57,7 @@ class SegmentWriter {
     }
   }
 
-  std::string constants(Geometry geometry) const {
+  std::string constants(Geometry geometry, const Target& target) const {
     std::vector<DType> loaded;
     std::vector<DType> stored;
     loaded.reserve(row_loads_.size());
@@ -74,13 +72,15 @@ class SegmentWriter {
     const int cell_bytes = std::max(row_bytes, struct_bytes(stored, geometry.columns));
     const int fitting = std::min({kHeldBytes / row_bytes, kHeldElements / geometry.columns,
                                   kMaxUnrolled / (steps * geometry.columns)});
-    const int unroll = std::clamp(fitting, 1, kMaxUnroll);
-    const bool tiled = geometry.lanes == 1 && !program_.passes.empty();
-    const int tile_rows = std::min(kMaxTileRows, kTileBytes / cell_bytes / kWarp * kWarp);
+    const int unroll = std::clamp(fitting, 1, target.unroll);
+    const bool tiled = target.has_warps() && geometry.lanes == 1 && !program_.passes.empty();
+    const int tile_rows =
+        std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
     return message(define("LANES", geometry.lanes), define("DEPTH", geometry.depth),
-                   define("THREADS", geometry.threads), define("UNROLL", unroll),
+                   define("STRANDS", geometry.strands), define("UNROLL", unroll),
                    define("TILE_ROWS", tiled ? tile_rows : 0),
-                   "enum { TILE_UNROLL = ", std::min(unroll, 4), " };\n",
+                   "enum { TILE_UNROLL = ", std::min(unroll, 4),
+                   ", MERGE_UNROLL = ", std::min(target.unroll, 4), " };\n",
                    define("PASSES", std::ssize(program_.passes)),
                    define("REDUCING_PASSES", reducing_passes(program_)),
                    define("STORES_ROWS", stored.empty() ? 0 : 1));
@@ -103,9 +103,9 @@ class SegmentWriter {
            structure("Results", results);
   }
 
-  std::string functions() const {
-    return begin_segment() + load_row() + empty_totals() + step_row() + combines() + end_pass() +
-           store_row() + store_segment();
+  std::string functions(const Target& target) const {
+    return begin_segment() + load_row() + empty_totals() + step_row() + combines(target) +
+           end_pass() + store_row() + store_segment();
   }
 
  private:
@@ -243,7 +243,7 @@ class SegmentWriter {
         by_pass(body));
   }
 
-  std::string combines() const {
+  std::string combines(const Target& target) const {
     const auto with = [this](auto other) {
       return by_pass([&](const Pass& pass) {
         std::string steps;
@@ -251,11 +251,14 @@ class SegmentWriter {
         return steps;
       });
     };
-    return function("void combine(int pass, Totals* totals, Totals other)",
-                    with([](int i) { return message("other.v", i, ".at[c]"); })) +
-           function(
-               "void combine_across_warp(int pass, Totals* totals, int distance)",
-               with([](int i) { return message("warp_shuffle_xor(", total(i), ", distance)"); }));
+    const auto shuffled = [this](int i) {
+      return message("warp_shuffle_xor(", type_name(step(i).type), ", ", total(i), ", distance)");
+    };
+    std::string text = function("void combine(int pass, Totals* totals, Totals other)",
+                                with([](int i) { return message("other.v", i, ".at[c]"); }));
+    if (!target.has_warps()) return text;
+    return text + function("void combine_across_warp(int pass, Totals* totals, int distance)",
+                           with(shuffled));
   }
 
   std::string end_pass() const {
@@ -297,31 +300,22 @@ class SegmentWriter {
 
 }  // namespace
 
-Geometry::Geometry(const Program& program, std::int64_t width) {
-  constexpr int kMaxTeamThreads = 256;
-  constexpr int kMinBlockThreads = 128;
-  columns = static_cast<int>(std::min<std::int64_t>(width & -width, 4));
-  // A narrow slab keeps a medium segment's rows in cache between passes.
-  const std::int64_t max_lanes = columns == 4 ? 8 : 16;
-  lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
-  depth = std::min<int>(kWarp, kMaxTeamThreads / lanes);
-  threads = lanes == 1 ? kMinBlockThreads : lanes * depth;
-  // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
-  if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
-}
-
 int reducing_passes(const Program& program) {
   const auto reduces = [](const Pass& pass) { return !pass.reductions.empty(); };
   return static_cast<int>(std::ranges::count_if(program.passes, reduces));
 }
 
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
-                      Geometry geometry) {
+                      Geometry geometry, const Target& target) {
   const SegmentWriter writer(program, inputs);
-  return {message(declarations(program, geometry.columns), writer.constants(geometry),
-                  writer.structures(), writer.functions(), kTeamsText, kWholeSegmentsText,
-                  kLongSegmentsText),
-          {"whole_segments", "sweep_chunks", "merge_chunks"}};
+  geometry = geometry.fitted(program, target);
+  Target fitted = target;
+  fitted.threads = geometry.threads;
+  return {message(declarations(program, geometry.columns, fitted),
+                  writer.constants(geometry, fitted), writer.structures(), writer.functions(fitted),
+                  kTeamsText, kWholeSegmentsText, kLongSegmentsText),
+          {"whole_segments", "sweep_chunks", "merge_chunks"},
+          fitted};
 }
 
 }  // namespace serrate::detail::gpu

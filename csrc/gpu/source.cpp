@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "gpu/arguments.hpp"
 #include "gpu/emitter.hpp"
 #include "gpu/kernel_text.hpp"
 
@@ -60,6 +61,12 @@ std::string map_pack(const Program& program) {
       before, "  EACH_COLUMN {\n", map_steps(program, in_pack), "  }\n", after, "}\n");
 }
 
+// With no more threads than can each have this much shared memory.
+Target with_shared_bytes(Target target, i64 bytes) {
+  while (target.threads > 1 && target.threads * bytes > target.shared_bytes) target.threads /= 2;
+  return target;
+}
+
 }  // namespace
 
 int vector_elements(const Program& program) {
@@ -69,24 +76,38 @@ int vector_elements(const Program& program) {
   return 16 / widest;
 }
 
-Source map_source(const Program& program) {
-  return {message(declarations(program, vector_elements(program)),
-                  define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
-                  map_element(program), map_pack(program), kMapText),
-          {"map"}};
+bool layout_fits(const Program& program, const Target& target) {
+  const i64 operands = std::ssize(program.inputs) + std::ssize(program.stores);
+  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars);
+  return i64{sizeof(MapShape)} + 8 * words <= target.parameter_bytes;
 }
 
-Source move_source(int unit_bytes) {
+Source map_source(const Program& program, const Target& target) {
+  return {message(declarations(program, vector_elements(program), target),
+                  define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
+                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), map_element(program),
+                  map_pack(program), kMapText),
+          {"map"},
+          target};
+}
+
+Source move_source(int unit_bytes, const Target& target) {
+  const Target fitted = with_shared_bytes(target, kPackThreadBytes);
   const std::string unit =
       unit_bytes == 16 ? "struct ALIGNED(16) { u64 words[2]; }" : message("u", 8 * unit_bytes);
-  return {message(common_text(), define("UNIT_BYTES", unit_bytes), "typedef ", unit, " Unit;\n",
-                  kMoveText),
-          {"pack", "unpack"}};
+  return {message(common_text(fitted), define("UNIT_BYTES", unit_bytes), "typedef ", unit,
+                  " Unit;\n", kMoveText),
+          {"pack", "unpack"},
+          fitted};
 }
 
-Source length_source() {
-  return {message(common_text(), kOffsetsText, kScheduleText),
-          {"measure_lengths", "write_offsets", "build_schedule"}};
+Source length_source(const Target& target) {
+  constexpr int kMaxWarps = 64;  // Each thread of a scan adds up the sums of all its block's warps.
+  Target fitted = with_shared_bytes(target, sizeof(LengthRange) + sizeof(u64));
+  fitted.threads = std::min(fitted.threads, kMaxWarps * target.warp);
+  return {message(common_text(fitted), kOffsetsText, kScheduleText),
+          {"measure_lengths", "write_offsets", "build_schedule"},
+          fitted};
 }
 
 }  // namespace serrate::detail::gpu

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gpu/target.hpp"
 #include "program/launch.hpp"
 
 namespace serrate::detail::gpu {
@@ -13,25 +14,36 @@ namespace serrate::detail::gpu {
 struct Source {
   std::string text;
   std::vector<const char*> kernels;
+  Target target;  // As it was given, but with exactly the threads in these kernels' blocks.
 };
 
 // The elements in 16 bytes of the Program's widest operand, which make a map kernel's pack.
 int vector_elements(const Program& program);
 
-Source map_source(const Program& program);
+// Whether a map kernel has room for its MapLayout among its parameters.
+bool layout_fits(const Program& program, const Target& target);
+
+Source map_source(const Program& program, const Target& target = {});
 
 // How the segment family lays threads over rows (see kernels/teams.h). Widths with the same
 // geometry share their kernels.
 struct Geometry {
   Geometry(const Program& program, std::int64_t width);
 
-  int columns;  // In a pack.
-  int lanes;    // The packs in a slab.
-  int depth;    // The rows that a team takes at once.
-  int threads;  // In a block.
+  int columns;      // In a pack.
+  int lanes;        // The packs in a slab.
+  int depth;        // The rows that a team takes at once.
+  int strands = 1;  // That each thread takes in turn.
+  int threads;      // In a block.
+
+  // With teams that the target has room for. Sums keep one order on all targets without warps.
+  Geometry fitted(const Program& program, const Target& target) const;
 
   int block_teams() const { return threads / (lanes * depth); }
 };
+
+// An upper bound on the size of the kernels' Totals, for each column.
+std::int64_t totals_bytes(const Program& program);
 
 // Every pass but the last reduces, and the last may.
 int reducing_passes(const Program& program);
@@ -39,12 +51,12 @@ int reducing_passes(const Program& program);
 enum SegmentKernel : std::uint8_t { kWholeSegments, kSweepChunks, kMergeChunks };
 // Only the layout of `inputs` matters, not their memory.
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
-                      Geometry geometry);
+                      Geometry geometry, const Target& target = {});
 
 enum MoveKernel : std::uint8_t { kPack, kUnpack };
-Source move_source(int unit_bytes);
+Source move_source(int unit_bytes, const Target& target = {});
 
 enum LengthKernel : std::uint8_t { kMeasureLengths, kWriteOffsets, kBuildSchedule };
-Source length_source();
+Source length_source(const Target& target = {});
 
 }  // namespace serrate::detail::gpu

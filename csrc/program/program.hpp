@@ -27,7 +27,7 @@ namespace serrate::detail {
 
 // The fuser keeps a Program within these, so that any engine's kernel can take it.
 inline constexpr int kMaxOperands = 24;  // Inputs and outputs together.
-inline constexpr int kMaxScalars = 64;
+inline constexpr int kMaxScalars = 62;
 inline constexpr int kMaxReductions = 8;
 
 // The type in which values of a dtype are computed. A bool is an int32 that holds 0 or 1.

@@ -2,11 +2,6 @@
 // only 64-bit members, which every compiler lays out alike.
 // NOLINTBEGIN(modernize-use-using): this is C.
 
-enum {
-  kWarp = 32,
-  kBlockThreads = 256,  // For every kernel outside the segment family.
-};
-
 // Divides numbers below 2^63 by `value` with a multiplication (Granlund and Montgomery, 1994).
 typedef struct {
   i64 value;
@@ -64,8 +59,8 @@ typedef struct {
 // The move family. A unit is the largest power of two, up to 16 bytes, that divides a row.
 
 enum {
-  kPackTileBytes = 8192,
-  kMoveRounds = 4,  // The units that each thread keeps in flight.
+  kPackThreadBytes = 32,  // Each thread's share of a tile.
+  kMoveRounds = 4,        // The units that each thread keeps in flight.
 };
 
 typedef struct {

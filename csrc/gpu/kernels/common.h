@@ -1,10 +1,20 @@
 // Helpers for every kernel.
 //
 // The files in this folder keep to what CUDA C++ and OpenCL C 1.2 share. Each engine puts a dialect
-// header before them, which spells the rest (see cuda/dialect.cuh).
+// header before them, which spells the rest (see cuda/dialect.cuh and opencl/dialect.cl).
+//
+// The emitter provides kBlockThreads, a power of two from 1 to 256, and kWarp, which is 32 if
+// HAS_WARPS and otherwise 1. Every thread of a block reaches each block_barrier, or none does.
 
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
+
+// A thread that is a warp by itself has nobody to ask. So code that is written for any kWarp runs
+// on devices that promise nothing about warps.
+#if !HAS_WARPS
+#define warp_ballot(holds) ((u32)(holds))
+#define warp_shuffle(type, value, lane) (value)
+#endif
 
 INLINE i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i64 larger(i64 a, i64 b) { return a > b ? a : b; }
@@ -18,5 +28,5 @@ INLINE int warp_index(void) { return (int)((u32)thread_index() / kWarp); }
 INLINE int lane_index(void) { return thread_index() & (kWarp - 1); }
 
 // Of a ballot in which some lane voted.
-INLINE int last_lane(u32 lanes) { return kWarp - 1 - leading_zeros(lanes); }
+INLINE int last_lane(u32 lanes) { return 31 - leading_zeros(lanes); }
 INLINE int first_lane(u32 lanes) { return last_lane(lanes & (0u - lanes)); }

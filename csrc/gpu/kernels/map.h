@@ -7,7 +7,7 @@
 //
 // A thread loads all its inputs before it stores, so an output may be one of the inputs.
 //
-// The emitter provides OPERANDS, COLUMNS, Operands, map_pack and map_element.
+// The emitter provides OPERANDS, COLUMNS, LAYOUT_FITS, Operands, map_pack and map_element.
 
 // One parameter, not two: NVIDIA's compiler gives every thread its own copy in memory of a
 // parameter of up to 128 bytes that is indexed at run time, which costs more than the op.
@@ -16,7 +16,15 @@ typedef struct {
   i64 strides[OPERANDS][kMapAxes];  // In elements.
 } MapLayout;
 
-KERNEL(kBlockThreads) map(const MapLayout layout, OPERAND_PARAMETERS) {
+// With many operands it may exceed the device's room for parameters, and then comes in a buffer.
+#if LAYOUT_FITS
+#define LAYOUT_PARAMETER const MapLayout layout
+#else
+#define LAYOUT_PARAMETER BUFFER(const MapLayout, stored_layout)
+#define layout (*START(stored_layout))
+#endif
+
+KERNEL map(LAYOUT_PARAMETER, OPERAND_PARAMETERS) {
   const Operands operands = {OPERAND_NAMES};
   const i64 thread = block_index() * kBlockThreads + thread_index();
   const bool packed = thread < layout.shape.packs;

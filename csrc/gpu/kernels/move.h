@@ -8,7 +8,8 @@
 // time. In `unpack` a warp takes a group of segments, and finds each unit's by a short search.
 
 #define LINE_UNITS (16 / UNIT_BYTES)
-#define TILE_UNITS (kPackTileBytes / UNIT_BYTES)
+#define TILE_LINES (kBlockThreads * kPackThreadBytes / 16)
+#define TILE_UNITS (TILE_LINES * LINE_UNITS)
 
 typedef struct ALIGNED(16) {
   u64 words[2];
@@ -30,7 +31,7 @@ INLINE Run run_of(const MoveShape* shape, GLOBAL const i64* offsets, i64 segment
 }
 
 typedef union {
-  Line lines[kPackTileBytes / 16];
+  Line lines[TILE_LINES];
   Unit units[TILE_UNITS];
 } Tile;
 
@@ -54,15 +55,14 @@ INLINE void copy_run(GLOBAL const Unit* run, i64 size, i64 origin, int units, in
   }
 }
 
-KERNEL(kBlockThreads)
-pack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* flat,
-     GLOBAL Unit* padded) {
+KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit, flat),
+            BUFFER(Unit, padded)) {
   SHARED Tile tile;
   const i64 span = shape.span.value;
   const i64 first = block_index() * TILE_UNITS;
   const int units = (int)smaller(shape.count * span - first, TILE_UNITS);
   const Line padding = {{shape.fill, shape.fill}};
-  UNROLLED for (int line = 0; line < kPackTileBytes / 16; line += kBlockThreads) {
+  UNROLLED for (int line = 0; line < TILE_LINES; line += kBlockThreads) {
     tile.lines[line + thread_index()] = padding;
   }
   block_barrier();
@@ -70,19 +70,21 @@ pack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* flat,
   const int shift = (int)shape.team_shift;
   i64 segment = quotient(first, shape.span) + (thread_index() >> shift);
   ROLLED for (; segment * span < first + units; segment += kBlockThreads >> shift) {
-    const Run run = run_of(&shape, offsets, segment);
+    const Run run = run_of(&shape, START(offsets), segment);
     const i64 origin = segment * span + run.lead - first;
-    copy_run(flat + run.flat, smaller(run.size, span), origin, units, 1 << shift, &tile);
+    copy_run(START(flat) + run.flat, smaller(run.size, span), origin, units, 1 << shift, &tile);
   }
   block_barrier();
 
   const int lines = units / LINE_UNITS;
-  UNROLLED for (int line = 0; line < kPackTileBytes / 16; line += kBlockThreads) {
+  UNROLLED for (int line = 0; line < TILE_LINES; line += kBlockThreads) {
     const int mine = line + thread_index();
-    if (mine < lines) ((GLOBAL Line*)(padded + first))[mine] = tile.lines[mine];
+    if (mine < lines) ((GLOBAL Line*)(START(padded) + first))[mine] = tile.lines[mine];
   }
-  const int leftover = lines * LINE_UNITS + thread_index();
-  if (leftover < units) padded[first + leftover] = tile.units[leftover];
+  UNROLLED for (int unit = 0; unit < LINE_UNITS; unit += kBlockThreads) {
+    const int leftover = lines * LINE_UNITS + unit + thread_index();
+    if (leftover < units) START(padded)[first + leftover] = tile.units[leftover];
+  }
 }
 
 // For each round, the last lane of the group whose `start` is not beyond this lane's unit.
@@ -90,7 +92,7 @@ INLINE void find_owners(int start, int group, int* owners) {
   UNROLLED for (int round = 0; round < kMoveRounds; ++round) owners[round] = 0;
   ROLLED for (int step = group / 2; step > 0; step /= 2) {
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      if (warp_shuffle(start, owners[round] + step) <= round * kWarp + lane_index()) {
+      if (warp_shuffle(i32, start, owners[round] + step) <= round * kWarp + lane_index()) {
         owners[round] += step;
       }
     }
@@ -99,20 +101,19 @@ INLINE void find_owners(int start, int group, int* owners) {
 
 // Each lane holds one segment of its warp's group. The warps that share a group take turns along
 // its rows, a window at a time.
-KERNEL(kBlockThreads)
-unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padded,
-       GLOBAL Unit* flat) {
+KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit, padded),
+              BUFFER(Unit, flat)) {
   enum { kWindow = kWarp * kMoveRounds };
   const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
   if (first >= shape.count) return;
   const i64 segment = smaller(first + smaller(lane_index(), shape.group - 1), shape.count - 1);
-  const Run run = run_of(&shape, offsets, segment);
+  const Run run = run_of(&shape, START(offsets), segment);
   const i64 distance = segment * shape.span.value + run.lead - run.flat;  // From flat to padded.
-  const i64 end = warp_shuffle(run.flat + run.size, kWarp - 1);
+  const i64 end = warp_shuffle(i64, run.flat + run.size, kWarp - 1);
 
-  i64 window = warp_shuffle(run.flat, 0) + (warp - group * shape.parts.value) * kWindow;
+  i64 window = warp_shuffle(i64, run.flat, 0) + (warp - group * shape.parts.value) * kWindow;
   ROLLED for (; window < end; window += shape.parts.value * kWindow) {
     int owners[kMoveRounds];
     find_owners((int)smaller(larger(run.flat - window, 0), kWindow), (int)shape.group, owners);
@@ -120,11 +121,11 @@ unpack(const MoveShape shape, GLOBAL const i64* offsets, GLOBAL const Unit* padd
     const i64 unit = window + lane_index();
     Unit held[kMoveRounds];
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      const i64 source = unit + warp_shuffle(distance, owners[round]);
-      if (round * kWarp < left) held[round] = padded[source + round * kWarp];
+      const i64 source = unit + warp_shuffle(i64, distance, owners[round]);
+      if (round * kWarp < left) held[round] = START(padded)[source + round * kWarp];
     }
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
+      if (round * kWarp < left) START(flat)[unit + round * kWarp] = held[round];
     }
   }
 }

@@ -27,25 +27,25 @@ INLINE LengthRange join_block(LengthRange range, LOCAL LengthRange* ranges) {
   return ranges[0];
 }
 
-KERNEL(kBlockThreads)
-measure_lengths(const i64 count, const i64 stretch, GLOBAL const i64* lengths,
-                GLOBAL LengthRange* of_stretch) {
+KERNEL measure_lengths(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
+                       BUFFER(LengthRange, of_stretch)) {
   SHARED LengthRange ranges[kBlockThreads];
   const i64 end = smaller((block_index() + 1) * stretch, count);
   LengthRange range = {0, 0, 0};
 #pragma unroll 4
   for (i64 i = block_index() * stretch + thread_index(); i < end; i += kBlockThreads) {
-    const LengthRange one = {lengths[i], lengths[i], lengths[i]};
+    const i64 length = START(lengths)[i];
+    const LengthRange one = {length, length, length};
     range = join_ranges(range, one);
   }
   range = join_block(range, ranges);
-  if (thread_index() == 0) of_stretch[block_index()] = range;
+  if (thread_index() == 0) START(of_stretch)[block_index()] = range;
 }
 
 // The sum of `value` over this lane and those before it.
 INLINE u64 scan_warp(u64 value) {
   UNROLLED for (int distance = 1; distance < kWarp; distance *= 2) {
-    const u64 earlier = warp_shuffle(value, (lane_index() - distance) & (kWarp - 1));
+    const u64 earlier = warp_shuffle(u64, value, (lane_index() - distance) & (kWarp - 1));
     if (lane_index() >= distance) value += earlier;
   }
   return value;
@@ -63,14 +63,15 @@ INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, 
   u64 running = 0;
   UNROLLED for (int round = 0; round < kScanRounds; ++round) {
     sums[round] = running + scan_warp(sums[round]);
-    running = warp_shuffle(sums[round], kWarp - 1);
+    running = warp_shuffle(u64, sums[round], kWarp - 1);
   }
 
   block_barrier();  // The previous tile may still be reading.
   if (lane_index() == 0) warp_sums[warp] = running;
   block_barrier();
   u64 warp_start = start;
-  UNROLLED for (int other = 0; other < kBlockThreads / kWarp; ++other) {
+#pragma unroll 8
+  for (int other = 0; other < kBlockThreads / kWarp; ++other) {
     if (other == warp) warp_start = start;
     start += warp_sums[other];
   }
@@ -82,24 +83,23 @@ INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, 
 }
 
 // `stretch` is a whole number of tiles. The last block leaves the batch's range after the others.
-KERNEL(kBlockThreads)
-write_offsets(const i64 count, const i64 stretch, GLOBAL const i64* lengths,
-              GLOBAL LengthRange* of_stretch, GLOBAL i64* offsets) {
+KERNEL write_offsets(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
+                     BUFFER(LengthRange, of_stretch), BUFFER(i64, offsets)) {
   SHARED LengthRange ranges[kBlockThreads];
   SHARED u64 warp_sums[kBlockThreads / kWarp];
   LengthRange before = {0, 0, 0};
   ROLLED for (int i = thread_index(); i < block_index(); i += kBlockThreads) {
-    before = join_ranges(before, of_stretch[i]);
+    before = join_ranges(before, START(of_stretch)[i]);
   }
   before = join_block(before, ranges);
 
   const i64 begin = block_index() * stretch;
   if (begin >= count && thread_index() == 0) {
-    of_stretch[block_index()] = before;
-    offsets[0] = 0;
+    START(of_stretch)[block_index()] = before;
+    START(offsets)[0] = 0;
   }
   u64 start = (u64)before.total;
   ROLLED for (i64 tile = begin; tile < smaller(begin + stretch, count); tile += kScanTile) {
-    start = scan_tile(tile, count, start, lengths, offsets + 1, warp_sums);
+    start = scan_tile(tile, count, start, START(lengths), START(offsets) + 1, warp_sums);
   }
 }

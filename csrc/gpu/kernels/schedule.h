@@ -11,11 +11,11 @@ INLINE void list_pieces(i64 segment, i64 length, GLOBAL ScheduleCounts* counts,
   i64 first_slot = 0;
   i64 first_group = 0;
   if (lane_index() == 0) {
-    first_slot = atomic_add_i64(&counts->chunks, count);
-    first_group = atomic_add_i64(&counts->groups, divide_up(count, kMergeFan));
+    first_slot = claim(&counts->chunks, count);
+    first_group = claim(&counts->groups, divide_up(count, kMergeFan));
   }
-  first_slot = warp_shuffle(first_slot, 0);
-  first_group = warp_shuffle(first_group, 0);
+  first_slot = warp_shuffle(i64, first_slot, 0);
+  first_group = warp_shuffle(i64, first_group, 0);
   ROLLED for (i64 chunk = lane_index(); chunk < count; chunk += kWarp) {
     const Piece piece = {segment, first_slot, chunk};
     chunks[first_slot + chunk] = piece;
@@ -23,15 +23,15 @@ INLINE void list_pieces(i64 segment, i64 length, GLOBAL ScheduleCounts* counts,
   }
 }
 
-KERNEL(kBlockThreads)
-build_schedule(const i64 count, GLOBAL const i64* offsets, GLOBAL ScheduleCounts* counts,
-               GLOBAL i64* mediums, GLOBAL Piece* chunks, GLOBAL Piece* groups) {
+KERNEL build_schedule(const i64 count, BUFFER(const i64, offsets), BUFFER(ScheduleCounts, counts),
+                      BUFFER(i64, mediums), BUFFER(Piece, chunks), BUFFER(Piece, groups)) {
   const int lane = lane_index();
   const i64 first = (block_index() * kBlockThreads + thread_index() - lane) * kScheduleRounds;
   i64 lengths[kScheduleRounds];
   UNROLLED for (int round = 0; round < kScheduleRounds; ++round) {
     const i64 segment = first + round * kWarp + lane;
-    lengths[round] = offsets[smaller(segment + 1, count)] - offsets[smaller(segment, count)];
+    lengths[round] =
+        START(offsets)[smaller(segment + 1, count)] - START(offsets)[smaller(segment, count)];
   }
 
   u32 medium_lanes[kScheduleRounds];
@@ -43,17 +43,18 @@ build_schedule(const i64 count, GLOBAL const i64* offsets, GLOBAL ScheduleCounts
     for (u32 lanes = warp_ballot(length > kMediumRows); lanes != 0; lanes &= lanes - 1) {
       const int owner = first_lane(lanes);
       const i64 segment = first + round * kWarp + owner;
-      list_pieces(segment, warp_shuffle(length, owner), counts, chunks, groups);
+      list_pieces(segment, warp_shuffle(i64, length, owner), START(counts), START(chunks),
+                  START(groups));
     }
   }
   if (medium_count == 0) return;
 
-  i64 place = lane == 0 ? atomic_add_i64(&counts->mediums, medium_count) : 0;
-  place = warp_shuffle(place, 0);
+  i64 place = lane == 0 ? claim(&START(counts)->mediums, medium_count) : 0;
+  place = warp_shuffle(i64, place, 0);
   UNROLLED for (int round = 0; round < kScheduleRounds; ++round) {
     const u32 lanes = medium_lanes[round];
     if ((lanes >> lane & 1) != 0) {
-      mediums[place + count_ones(lanes & ((1u << lane) - 1))] = first + round * kWarp + lane;
+      START(mediums)[place + count_ones(lanes & ((1u << lane) - 1))] = first + round * kWarp + lane;
     }
     place += count_ones(lanes);
   }

@@ -1,20 +1,24 @@
 // The segment family, part 1: how threads walk rows.
 //
 // A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
-// of the row, and DEPTH rows deep: the thread at depth d takes rows d, d + DEPTH, and so on, in
-// order, and then the team folds its DEPTH results in a fixed tree. The host derives LANES and
-// DEPTH from the width alone, and rows are counted from the start of their segment. So the order of
-// a sum depends on nothing but the width, the length and the row's place. UNROLL, the number of
-// rows that a thread keeps in flight, changes the speed and never the order.
+// of the row. It deals the rows out to TEAM_STRANDS strands, like cards. Each strand takes its rows
+// in order, and then the team folds the strands' results in a fixed tree. The host derives
+// TEAM_STRANDS from the width alone, and rows are counted from the start of their segment. So the
+// order of a sum depends on nothing but the width, the length and the row's place.
 //
-// A team is either one warp, and shares its block with others, or a whole block.
+// The rest changes the speed and never the order. A team is DEPTH threads deep, and each takes
+// STRANDS strands in turn: one, unless the device's blocks are too small for that. UNROLL is the
+// number of rows that a thread keeps in flight.
+//
+// A team is a whole block, or else one warp of 32, which shares its block with others.
 //
 // Loops over passes are unrolled, so that `pass` is a constant wherever it reaches the functions
 // that the emitter provides (see gpu/segment_source.cpp), and only that pass's steps remain.
 
+#define TEAM_STRANDS (DEPTH * STRANDS)
 #define TEAM_THREADS (LANES * DEPTH)
 #define TEAM_WARPS (TEAM_THREADS / kWarp)
-#define BLOCK_TEAMS (THREADS / TEAM_THREADS)
+#define BLOCK_TEAMS (kBlockThreads / TEAM_THREADS)
 
 // What every thread of a launch knows.
 typedef struct {
@@ -26,7 +30,7 @@ typedef struct {
 
 // Where a row is one pack the compiler knows it, which simplifies every address.
 #define BATCH(shape, offsets) \
-  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? 1 : shape.packs.value}
+  {{OPERAND_NAMES}, START(offsets), shape.length, LANES == 1 ? 1 : shape.packs.value}
 
 typedef struct {
   i64 index;
@@ -88,7 +92,7 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
 typedef struct {
   i64 item;  // Which medium segment, chunk or group.
   i64 pack;
-  int depth;
+  int strand;   // The first of its own.
   bool active;  // False beyond the last column. Such a thread only keeps its team company.
 } Member;
 
@@ -98,7 +102,7 @@ INLINE i64 team_index(void) {
 
 INLINE Member member_of(const SegmentShape* shape, i64 team) {
   const int thread = thread_index() & (TEAM_THREADS - 1);
-  Member member = {team, 0, thread / LANES, true};
+  Member member = {team, 0, thread / LANES * STRANDS, true};
   if (LANES > 1) {
     member.item = quotient(team, shape->slabs);
     const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
@@ -108,14 +112,16 @@ INLINE Member member_of(const SegmentShape* shape, i64 team) {
   return member;
 }
 
-INLINE bool leads(Member member) { return member.depth == 0 && member.active; }
+INLINE bool leads(Member member) { return member.strand == 0 && member.active; }
 
-// A member's share of `rows` rows that start at `position`.
+// A member's first strand of `rows` rows that start at `position`.
 INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
-  const Walk walk = {segment.start, position + member.depth, member.pack,
-                     member.active ? rows - member.depth : 0, DEPTH};
+  const Walk walk = {segment.start, position + member.strand, member.pack,
+                     member.active ? rows - member.strand : 0, TEAM_STRANDS};
   return walk;
 }
+
+#if HAS_WARPS
 
 typedef struct {
   Totals of_warp[TEAM_WARPS][LANES];
@@ -136,4 +142,54 @@ INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
   UNROLLED for (int warp = 1; warp < TEAM_WARPS; ++warp) {
     combine(pass, totals, exchange->of_warp[warp][lane]);
   }
+}
+
+#else
+
+typedef struct {
+  Totals of_thread[TEAM_THREADS];
+} Exchange;
+
+// The same, from the totals of each of the thread's strands, into the first of them. Neighbouring
+// strands pair up first, within a thread and then between threads, so the tree is one and the same
+// however the strands are shared out.
+INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
+  ROLLED for (int distance = 1; distance < STRANDS; distance *= 2) {
+    ROLLED for (int strand = 0; strand < STRANDS; strand += 2 * distance) {
+      combine(pass, &totals[strand], totals[strand + distance]);
+    }
+  }
+#if DEPTH > 1
+  const int thread = thread_index();
+  exchange->of_thread[thread] = *totals;
+  block_barrier();
+  ROLLED for (int distance = LANES; distance < TEAM_THREADS; distance *= 2) {
+    if ((thread & (2 * distance - LANES)) == 0) {
+      Totals pair = exchange->of_thread[thread];
+      combine(pass, &pair, exchange->of_thread[thread + distance]);
+      exchange->of_thread[thread] = pair;
+    }
+    block_barrier();
+  }
+  *totals = exchange->of_thread[thread & (LANES - 1)];
+  block_barrier();  // The next pass writes here again.
+#endif
+}
+
+#endif
+
+// Runs one pass along a walk, which is either a whole segment or a member's first strand. Returns
+// the totals of the segment, or of the team.
+INLINE Totals run_pass(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
+                       const Known* known, LOCAL Exchange* exchange) {
+  const bool in_team = walk.step > 1;
+  Totals totals[STRANDS];
+  for (int strand = 0; strand < (in_team ? STRANDS : 1); ++strand) {
+    totals[strand] = empty_totals();
+    sweep(pass, batch, walk, STRANDS == 1 && loaded, held, known, &totals[strand]);
+    ++walk.position;
+    --walk.rows;
+  }
+  if (in_team && reduces(pass)) fold_team(pass, exchange, totals);
+  return totals[0];
 }

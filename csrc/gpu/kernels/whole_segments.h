@@ -7,6 +7,7 @@
 // Where a row is a single pack, threads that walk neighbouring segments would touch a different
 // sector with every access. So a warp first copies the rows of its 32 segments into a tile of
 // shared memory, walks them there, leaves the results in their place and copies those out.
+// Devices without warps leave that to their caches.
 
 // Runs every pass of a segment along a walk, which is either all of it or a team member's share.
 INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exchange* exchange,
@@ -15,11 +16,8 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
   Row held[UNROLL];
   begin_segment(&batch->operands, batch->packs, walk.pack, segment.index, segment.length, &known);
   UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
-    Totals totals = empty_totals();
     const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
-    sweep(pass, batch, walk, loaded, held, &known, &totals);
-    if (walk.step > 1 && reduces(pass)) fold_team(pass, exchange, &totals);
-    end_pass(pass, totals, &known);
+    end_pass(pass, run_pass(pass, batch, walk, loaded, held, &known, exchange), &known);
   }
   if (stores_segment) {
     store_segment(&batch->operands, segment.index * batch->packs + walk.pack, &known);
@@ -92,8 +90,8 @@ INLINE void drain_tile(const Batch* batch, i64 start, u32 lanes, int begin, int 
                        LOCAL const Cell* tile) {
   while (lanes != 0) {
     const u32 stretch = lanes & ~(lanes + (lanes & (0u - lanes)));
-    const int from = warp_shuffle(begin, first_lane(stretch));
-    const int to = warp_shuffle(end, last_lane(stretch));
+    const int from = warp_shuffle(i32, begin, first_lane(stretch));
+    const int to = warp_shuffle(i32, end, last_lane(stretch));
     ROLLED for (int cell = from + lane_index(); cell < to; cell += kWarp) {
       const Results results = tile[cell].results;
       store_row(&batch->operands, start + cell, &results);
@@ -107,13 +105,13 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
   const Segment segment = segment_at(batch, smaller(thread, shape->count - 1));
   bool waits = thread < shape->count && segment.length <= kShortRows;
   for (u32 waiting = warp_ballot(waits); waiting != 0;) {
-    const i64 start = warp_shuffle(segment.start, first_lane(waiting));
+    const i64 start = warp_shuffle(i64, segment.start, first_lane(waiting));
     const bool fits = waits && segment.start + segment.length - start <= TILE_ROWS;
     const u32 lanes = warp_ballot(fits);
     const int begin = fits ? (int)(segment.start - start) : 0;
     const int end = fits ? begin + (int)segment.length : 0;
 
-    fill_tile(batch, start, warp_shuffle(end, last_lane(lanes)), tile);
+    fill_tile(batch, start, warp_shuffle(i32, end, last_lane(lanes)), tile);
     warp_barrier();
     if (fits) walk_tile(batch, segment, tile + begin);
     warp_barrier();
@@ -129,22 +127,21 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
 #endif
 
 // `mediums` lists the medium segments. If it is null, teams are offered every segment.
-KERNEL(THREADS)
-whole_segments(const SegmentShape shape, GLOBAL const i64* offsets, GLOBAL const i64* mediums,
-               OPERAND_PARAMETERS) {
+KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
+                      BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
   SHARED Exchange exchange;
   const Batch batch = BATCH(shape, offsets);
   const i64 team_blocks = divide_up(shape.teams, BLOCK_TEAMS);
   if (block_index() < team_blocks) {
     if (team_index() >= shape.teams) return;
-    run_medium(&batch, mediums, member_of(&shape, team_index()), &exchange);
+    run_medium(&batch, START(mediums), member_of(&shape, team_index()), &exchange);
     return;
   }
-  const i64 thread = (block_index() - team_blocks) * THREADS + thread_index();
+  const i64 thread = (block_index() - team_blocks) * kBlockThreads + thread_index();
 #if TILE_ROWS == 0
   run_short(&batch, &shape, thread);
 #else
-  SHARED Cell tiles[THREADS / kWarp][TILE_ROWS];
+  SHARED Cell tiles[kBlockThreads / kWarp][TILE_ROWS];
   run_short(&batch, &shape, thread, tiles[warp_index()]);
 #endif
 }

@@ -15,11 +15,11 @@ def small_integers(shape):
 
 
 @pytest.mark.parametrize("width", [1, 2, 4, 6, 8, 20, 33, 72])
-def test_every_kind_of_segment_side_by_side(gpu, width):
+def test_every_kind_of_segment_side_by_side(accelerator, width):
     # Enough short segments for the medium ones to be listed, and runs that overflow a tile.
     lengths = [*rng_for(width).geometric(1 / 9, 1500) - 1, *[32] * 40, 33, 1, 400, 2, 2049, 0, 4097]
     values = small_integers((sum(lengths), width))
-    r = sr.Ragged.from_lengths(tensor(values, gpu), lengths)
+    r = sr.Ragged.from_lengths(tensor(values, accelerator), lengths)
 
     @sr.fuse
     def stores_in_every_pass(r):
@@ -34,68 +34,68 @@ def test_every_kind_of_segment_side_by_side(gpu, width):
 
 
 @pytest.mark.parametrize("width", [1, 3])
-def test_partial_sums_that_merge_in_two_levels(gpu, width):
+def test_partial_sums_that_merge_in_two_levels(accelerator, width):
     lengths = [2**20 + 1, 5, 2**21 + 2049, 3000]
     values = small_integers((sum(lengths), width))
-    r = sr.Ragged.from_lengths(tensor(values, gpu), lengths)
+    r = sr.Ragged.from_lengths(tensor(values, accelerator), lengths)
     assert_same(sr.sum(r, axis=1), [rows.sum(0) for rows in split(values, lengths)])
     equal = values[: 2 * lengths[0]].reshape(2, -1, width)
-    assert_same(sr.sum(tensor(equal, gpu), axis=1), equal.sum(1))
+    assert_same(sr.sum(tensor(equal, accelerator), axis=1), equal.sum(1))
 
 
-def test_new_lengths_and_alignments_compile_nothing_and_keep_the_bits(gpu):
+def test_new_lengths_and_alignments_compile_nothing_and_keep_the_bits(accelerator):
     def run(lengths, layout):
-        r, _ = batch(lengths, gpu, (8,), layout=layout)
+        r, _ = batch(lengths, accelerator, (8,), layout=layout)
         padded = sr.pack_segments(r.values, r.segments)
         return bits(sr.softmax(r, axis=1)), bits(r + r), bits(sr.unpack_segments(padded, lengths))
 
     run([3, 2], "contiguous")
-    compilations = sr.stats(gpu).compilations
+    compilations = sr.stats(accelerator).compilations
     for lengths in ([1], [40, 0, 700], [9000, 2], [1, 50, *[2] * 3000]):
         assert run(lengths, "offset") == run(lengths, "contiguous")
-    assert sr.stats(gpu).compilations == compilations
+    assert sr.stats(accelerator).compilations == compilations
 
 
-def test_a_small_batch_is_one_launch(gpu):
-    r, segments = batch([5, 0, 33, 2048, 300], gpu)
-    before = sr.stats(gpu).launches
+def test_a_small_batch_is_one_launch(accelerator):
+    r, segments = batch([5, 0, 33, 2048, 300], accelerator)
+    before = sr.stats(accelerator).launches
     result = sr.sum(r, axis=1)
-    assert sr.stats(gpu).launches == before + 1
+    assert sr.stats(accelerator).launches == before + 1
     assert_near(result, [rows.sum(dtype="float64") for rows in segments])
 
 
-def test_long_segments_need_little_extra_memory(gpu):
+def test_long_segments_need_little_extra_memory(accelerator):
     lengths = [300_000, *[2049] * 50, *[33] * 2000, *[0] * 5000]
-    r, _ = batch(lengths, gpu, (4,))
-    sr.reset_peak(gpu)
-    before = sr.stats(gpu).bytes_in_use
+    r, _ = batch(lengths, accelerator, (4,))
+    sr.reset_peak(accelerator)
+    before = sr.stats(accelerator).bytes_in_use
     sr.softmax(r, axis=1)
-    assert sr.stats(gpu).bytes_peak - before <= 1.1 * 16 * sum(lengths) + 16 * len(lengths)
+    assert sr.stats(accelerator).bytes_peak - before <= 1.1 * 16 * sum(lengths) + 16 * len(lengths)
 
 
-def test_more_axes_than_a_kernel_takes(gpu):
+def test_more_axes_than_a_kernel_takes(accelerator):
     values = draw((2, 3, 2, 2, 2, 2, 2, 2, 2, 3, 4))
-    x = sr.permute_dims(tensor(values.T.copy(), gpu), tuple(reversed(range(values.ndim))))
-    assert_same(x + tensor(values, gpu), 2 * values)
+    x = sr.permute_dims(tensor(values.T.copy(), accelerator), tuple(reversed(range(values.ndim))))
+    assert_same(x + tensor(values, accelerator), 2 * values)
 
 
-def test_offsets_of_more_lengths_than_one_tile_for_each_block(gpu):
+def test_offsets_of_more_lengths_than_one_tile_for_each_block(accelerator):
     lengths = rng_for("offsets").integers(0, 2**33, 2**21 + 77)
-    segments = sr.Segments.from_lengths(tensor(lengths, gpu))
+    segments = sr.Segments.from_lengths(tensor(lengths, accelerator))
     assert_same(segments.offsets, np.concatenate([[0], np.cumsum(lengths)]))
     assert (segments.total, segments.max_length) == (lengths.sum(), lengths.max())
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
-def test_unpacking_one_outlier_among_tiny_segments(gpu, side):
+def test_unpacking_one_outlier_among_tiny_segments(accelerator, side):
     lengths = [*[0, 1, 0, 2] * 100, 40_000, 0, 3]
     values = draw((sum(lengths),), "uint8")
-    padded = sr.pack_segments(tensor(values, gpu), lengths, side=side)
+    padded = sr.pack_segments(tensor(values, accelerator), lengths, side=side)
     assert_same(sr.unpack_segments(padded, lengths, side=side), values)
 
 
-def test_half_types_sum_in_the_order_of_float32(gpu):
-    r, _ = batch([5, 0, 33, 700, 2100], gpu, (72,), "bfloat16")
+def test_half_types_sum_in_the_order_of_float32(accelerator):
+    r, _ = batch([5, 0, 33, 700, 2100], accelerator, (72,), "bfloat16")
     wide = sr.astype(r, sr.float32)
     assert bits(sr.sum(r, axis=1)) == bits(sr.astype(sr.sum(wide, axis=1), sr.bfloat16))
     assert bits(sr.softmax(r, axis=1)) == bits(sr.astype(sr.softmax(wide, axis=1), sr.bfloat16))

@@ -1,0 +1,44 @@
+// How the segment family lays threads over rows (see kernels/teams.h).
+#include <algorithm>
+#include <bit>
+
+#include "gpu/arguments.hpp"
+#include "gpu/source.hpp"
+
+namespace serrate::detail::gpu {
+
+Geometry::Geometry(const Program& program, std::int64_t width) {
+  constexpr int kMaxTeamThreads = 256;
+  constexpr int kMinBlockThreads = 128;
+  columns = static_cast<int>(std::min<std::int64_t>(width & -width, 4));
+  // A narrow slab keeps a medium segment's rows in cache between passes.
+  const std::int64_t max_lanes = columns == 4 ? 8 : 16;
+  lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
+  depth = std::min(kWarpThreads, kMaxTeamThreads / lanes);
+  threads = lanes == 1 ? kMinBlockThreads : lanes * depth;
+  // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
+  if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
+}
+
+Geometry Geometry::fitted(const Program& program, const Target& target) const {
+  if (target.has_warps()) return *this;
+  // A team is then a whole block, and folds through a Totals for each thread in shared memory.
+  const i64 thread_bytes = std::max<i64>(totals_bytes(program) * columns, 1);
+  const i64 most = std::clamp<i64>(target.shared_bytes / thread_bytes, 1, target.threads);
+  const int room = static_cast<int>(std::bit_floor<u64>(most));
+  // Depth gives way first, because lanes make neighbouring threads read neighbouring memory.
+  Geometry result = *this;
+  result.lanes = std::min(lanes, room);
+  result.depth = std::min(depth, room / result.lanes);
+  result.strands = depth / result.depth;
+  result.threads = result.lanes * result.depth;
+  return result;
+}
+
+i64 totals_bytes(const Program& program) {
+  i64 reductions = 0;
+  for (const Pass& pass : program.passes) reductions += std::ssize(pass.reductions);
+  return reductions * size_of(DType::float64);
+}
+
+}  // namespace serrate::detail::gpu
