@@ -2,7 +2,8 @@
 
 A ragged cell is named by its lengths and its width. `speedup` is the fastest peer's time over
 serrate's. `floor` is the time to move the bytes that must be moved, at the speed of a large copy.
-A `~` marks a peer that strays from the float64 reference; it still counts.
+A `~` marks a peer that strays from the float64 reference; it still counts. No peer runs on OpenCL:
+there `x cuda` is serrate's time over its own through CUDA, if that drives the same GPU.
 """
 
 import argparse
@@ -10,15 +11,16 @@ import dataclasses
 import json
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import serrate as sr
 from bench import dense, overhead, ragged
 from bench.libraries import versions
-from bench.machine import open_machine
+from bench.machine import Cpu, Cuda, Machine
+from bench.opencl import OpenCL
 from bench.report import Row, footnotes, table_header, table_line
-from bench.timing import SERRATE, Bench, Result
+from bench.timing import SERRATE, Bench, Result, ratio
 
 ROWS = {row.name: row for row in (*ragged.ROWS, *dense.ROWS, *overhead.ROWS)}
 
@@ -26,7 +28,7 @@ ROWS = {row.name: row for row in (*ragged.ROWS, *dense.ROWS, *overhead.ROWS)}
 def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     parser.add_argument("rows", nargs="*", help=f"of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--device", default="cpu", help="cpu (the default) or cuda:N")
+    parser.add_argument("--device", default="cpu", help="cpu (the default), cuda:N or opencl:N")
     parser.add_argument("--cells", default="", help="only cells with these words, as 'short 128'")
     parser.add_argument("--no-peers", action="store_true", help="time serrate and the floor only")
     parser.add_argument(
@@ -42,14 +44,32 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     return options
 
 
-def run_row(row: Row, bench: Bench, show: Callable[[str], None]) -> list[Result]:
+def open_machine(name: str) -> Machine:
+    return {"cuda": Cuda, "opencl": OpenCL}.get(name.partition(":")[0], Cpu)(name)
+
+
+def beside_cuda(row: Row, bench: Bench, cuda: Bench) -> Iterator[Result]:
+    """The two take turns, a cell at a time."""
+    for result, yardstick in zip(row.run(bench), row.run(cuda), strict=True):
+        result.values["cuda"] = yardstick.values[SERRATE]
+        result.ratios["x cuda"] = ratio(result.values[SERRATE], result.values["cuda"])
+        if SERRATE in yardstick.notes:
+            result.notes["cuda"] = yardstick.notes[SERRATE]
+        yield result
+
+
+def run_row(
+    row: Row, bench: Bench, cuda: Bench | None, show: Callable[[str], None]
+) -> list[Result]:
     targets = row.cuda if bench.machine.is_gpu else row.cpu
+    if targets is not None and isinstance(bench.machine, OpenCL):
+        targets = row.opencl
     show(f"\n## {row.name}: {row.title}\n")
     if targets is None:
         show("Measured with --device cpu only.")
         return []
     results: list[Result] = []
-    for result in row.run(bench):
+    for result in beside_cuda(row, bench, cuda) if cuda else row.run(bench):
         if not results:
             show(table_header(result))
         show(table_line(result))
@@ -68,7 +88,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.exit(f"bench: {error}")
     if options.log2_elements:
         machine.elements = 2**options.log2_elements
-    bench = Bench(machine, not options.no_peers, options.cells.split())
+    bench = Bench(machine, machine.has_peers and not options.no_peers, options.cells.split())
+    cuda = None
+    if isinstance(machine, OpenCL) and (same_gpu := machine.under_cuda()):
+        same_gpu.elements = machine.elements
+        cuda = dataclasses.replace(bench, machine=same_gpu)
     lines: list[str] = []
     results: dict[str, list[Result]] = {}
 
@@ -82,7 +106,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     setup = f"{machine.name}: {machine.describe()}; {machine.elements:,} float32 elements"
     show(f"# serrate on {setup}")
     for name in options.rows or ROWS:
-        results[name] = run_row(ROWS[name], bench, show)
+        results[name] = run_row(ROWS[name], bench, cuda, show)
         if options.json:
             record = {"setup": setup, "versions": versions(), "rows": results}
             options.json.write_text(json.dumps(record, indent=1, default=dataclasses.asdict))

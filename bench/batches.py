@@ -22,6 +22,7 @@ def text_lengths(rng: np.random.Generator, count: int) -> Lengths:
     return np.clip(rng.lognormal(5.0, 0.8, count), 1, 2048).astype(np.int64)
 
 
+@functools.cache
 def draw_lengths(distribution: str, rows: int) -> Lengths:
     """Shuffled lengths that sum to `rows`."""
     rng = np.random.default_rng(0)

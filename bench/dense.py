@@ -10,7 +10,7 @@ import numpy as np
 from bench.batches import normal_values
 from bench.libraries import load, place
 from bench.machine import Machine
-from bench.report import Row, Target
+from bench.report import NEAR_CUDA, Row, Target
 from bench.timing import SERRATE, Bench, Call, Cell, Result, Sample, Way, ratio
 
 COLUMNS = 4096
@@ -131,6 +131,7 @@ ROWS = [
         _single_ops,
         [Target("mean", "speedup", ">=", 1.5), Target("every", "speedup", ">=", 0.9)],
         [Target("every", "speedup", ">=", 0.9)],
+        NEAR_CUDA,
     ),
     Row(
         "chain",
@@ -142,5 +143,6 @@ ROWS = [
             Target("every", "vs torch.compile", ">=", 0.7),
         ],
         [Target("every", "vs torch.compile", ">=", 0.95)],
+        NEAR_CUDA,
     ),
 ]

@@ -19,6 +19,7 @@ import serrate as sr
 
 class Machine(ABC):
     is_gpu: bool
+    has_peers = True
     elements: int  # In the input of one cell.
     line_bytes: int  # The least that memory delivers at a time.
     copy_bytes: int  # Read plus written by `copy`.
@@ -116,10 +117,6 @@ class Cuda(Machine):
     def _call(self, function: str, *arguments: object) -> None:
         if status := getattr(self._driver, function)(*arguments):
             raise RuntimeError(f"{function} failed with CUDA error {status}")
-
-
-def open_machine(name: str) -> Machine:
-    return Cuda(name) if name.startswith("cuda") else Cpu(name)
 
 
 def _system_field(path: str, key: str) -> str:

@@ -12,7 +12,7 @@ import serrate as sr
 from bench import ragged_peers as peers
 from bench.batches import DISTRIBUTIONS, Batch, batches
 from bench.machine import Cpu
-from bench.report import Row, Target
+from bench.report import NEAR_CUDA, Row, Target
 from bench.timing import FLOOR, SERRATE, Bench, Call, Cell, Result, Sample, Way, ratio
 from serrate import steps
 
@@ -205,8 +205,8 @@ def _at_most(column: str, bound: float, word: str = "") -> list[Target]:
     return [Target("every", column, "<=", bound, word)]
 
 
-_CHAIN_TARGETS = _speedups(7, 3), _speedups(5, 2) + _at_most("x floor", 3)
-_COPY_TARGETS = _at_most("x floor or fill", 1.5), _at_most("x floor", 1.25)
+_CHAIN_TARGETS = _speedups(7, 3), _speedups(5, 2) + _at_most("x floor", 3), NEAR_CUDA
+_COPY_TARGETS = _at_most("x floor or fill", 1.5), _at_most("x floor", 1.25), NEAR_CUDA
 
 ROWS = [
     Row(
@@ -215,6 +215,7 @@ ROWS = [
         functools.partial(_against_peers, _sum_cell),
         _speedups(1.5, 0.9),
         _speedups(2.5, 0.95),
+        NEAR_CUDA,
     ),
     Row(
         "softmax",
@@ -241,6 +242,7 @@ ROWS = [
         functools.partial(_against_softmax, _with_new_segments, "reused", 1e-4),
         _at_most("x reused", 1.5),
         _at_most("x reused", 1.5),
+        NEAR_CUDA,
     ),
     Row(
         "bfloat16",
@@ -248,11 +250,13 @@ ROWS = [
         functools.partial(_against_softmax, _in_bfloat16, "float32", 3e-2),
         _at_most("x float32", 1.15),
         _at_most("x float32", 0.75, word="128"),
+        NEAR_CUDA,
     ),
     Row(
         "memory",
         "extra memory of a fused chain, MB",
         _extra_memory,
+        _at_most("x allowed", 1),
         _at_most("x allowed", 1),
         _at_most("x allowed", 1),
     ),

@@ -42,6 +42,10 @@ class Row:
     run: Callable[[Bench], Iterator[Result]]
     cpu: Sequence[Target]
     cuda: Sequence[Target] | None  # None where the row does not involve the device.
+    opencl: Sequence[Target] = ()
+
+
+NEAR_CUDA = (Target("every", "x cuda", "<=", 1.5),)  # For OpenCL's memory-bound rows.
 
 
 def table_header(result: Result) -> str:

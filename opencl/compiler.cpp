@@ -14,15 +14,28 @@ std::string options_for(const Limits& limits, std::string_view extra) {
 
 }  // namespace
 
-Build::Build(const Queue& queue, std::string source, std::string_view extra_options)
+Build::Build(const Queue& queue, std::string source, std::string_view extra_options,
+             Product product)
     : queue_(queue),
+      product_(product),
       source_(std::move(source)),
       options_(options_for(queue.device.limits, extra_options)),
-      key_(message(queue.device.identity, "\n", options_, "\n", source_)) {}
+      key_(message(queue.device.identity, "\n", options_,
+                   product == Product::object ? " as an object\n" : "\n", source_)) {}
 
 Status Build::build(const OwnedProgram& program) const {
+  if (product_ == Product::object) {
+    return loader().compile(program.get(), 1, &queue_.device.handle, options_.c_str(), 0, nullptr,
+                            nullptr, nullptr, nullptr);
+  }
   return loader().build(program.get(), 1, &queue_.device.handle, options_.c_str(), nullptr,
                         nullptr);
+}
+
+OwnedProgram Build::link(const OwnedProgram& object, Status& status) const {
+  ProgramHandle input = object.get();
+  return OwnedProgram(loader().link(queue_.context, 1, &queue_.device.handle, nullptr, 1, &input,
+                                    nullptr, nullptr, &status));
 }
 
 OwnedProgram Build::from_disk() const {
@@ -33,8 +46,13 @@ OwnedProgram Build::from_disk() const {
   Status status = kSuccess;
   OwnedProgram program(loader().program_from_binary(queue_.context, 1, &queue_.device.handle, &size,
                                                     &bytes, nullptr, &status));
-  if (status != kSuccess || build(program) != kSuccess) return nullptr;
-  return program;
+  if (status != kSuccess) return nullptr;
+  if (product_ == Product::object) {
+    program = link(program, status);
+  } else {
+    status = build(program);
+  }
+  return status == kSuccess ? std::move(program) : nullptr;
 }
 
 OwnedProgram Build::from_source(Counters& counters) const {
@@ -48,7 +66,11 @@ OwnedProgram Build::from_source(Counters& counters) const {
   }
   ++counters.compilations;
   keep(program);
-  return program;
+  if (product_ == Product::executable) return program;
+  Status status = kSuccess;
+  OwnedProgram linked = link(program, status);
+  check(status, "link a program");
+  return linked;
 }
 
 // A driver need not give a binary, and then there is nothing to keep.

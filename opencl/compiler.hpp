@@ -1,6 +1,7 @@
 // Builds OpenCL programs, through the disk cache.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,7 +19,11 @@ extern const std::string_view kWarpsText;
 // One source with one set of options, for one device.
 class Build {
  public:
-  Build(const Queue& queue, std::string source, std::string_view extra_options);
+  // What the disk keeps. An object is linked each time that it is loaded.
+  enum class Product : std::uint8_t { executable, object };
+
+  Build(const Queue& queue, std::string source, std::string_view extra_options,
+        Product product = Product::executable);
 
   // Null on a miss, which a binary that the driver refuses is too.
   OwnedProgram from_disk() const;
@@ -31,9 +36,11 @@ class Build {
 
  private:
   Status build(const OwnedProgram& program) const;
+  OwnedProgram link(const OwnedProgram& object, Status& status) const;
   void keep(const OwnedProgram& program) const;
 
   const Queue& queue_;
+  Product product_;
   gpu::DiskCache cache_;
   std::string source_;
   std::string options_;

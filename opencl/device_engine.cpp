@@ -77,9 +77,15 @@ std::unique_ptr<const UserModule> DeviceEngine::compile(const std::string& sourc
 
 gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   const Limits& limits = queue_.device.limits;
+  // To hand over an executable, PoCL would generate code for every kernel, and for groups of any
+  // size. That takes several times as long as what it generates, and keeps, at a kernel's first
+  // launch.
+  const auto product = queue_.device.identity.find("PoCL") == std::string::npos
+                           ? Build::Product::executable
+                           : Build::Product::object;
   const Build build(
       queue_, message(kDialectText, source.target.has_warps() ? kWarpsText : "", source.text),
-      message("-D HAS_FLOAT64=", limits.float64 ? 1 : 0, " -D NVIDIA=", limits.nvidia));
+      message("-D HAS_FLOAT64=", limits.float64 ? 1 : 0, " -D NVIDIA=", limits.nvidia), product);
   OwnedProgram program = build.from_disk();
   if (!program) program = build.from_source(counters);
   auto module = std::make_shared<LoadedModule>(source.target);

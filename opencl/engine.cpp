@@ -4,6 +4,7 @@
 #include <atomic>
 #include <cstdlib>
 #include <mutex>
+#include <thread>
 
 #include "core/message.hpp"
 #include "opencl/device_engine.hpp"
@@ -29,12 +30,16 @@ const Discovery& some_devices() {
 
 // A driver's threads must not still run kernels when its statics are destroyed.
 void finish_all() {
-  for (Engine* engine : engines) {
-    try {
-      if (engine != nullptr) engine->synchronize();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
+  const auto finish = [] {
+    for (Engine* engine : engines) {
+      try {
+        if (engine != nullptr) engine->synchronize();
+      } catch (const Error&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell.
+      }
     }
-  }
+  };
+  // This thread's thread_local objects are gone by now, and Oclgrind uses one in every call.
+  if (!is_forked_child()) std::thread(finish).join();
 }
 
 }  // namespace

@@ -114,6 +114,10 @@ using BuildCallback = void (*)(ProgramHandle, void*);
     const DeviceHandle*, const Size*, const unsigned char**, Status*, Status*)                    \
   X(build, clBuildProgram, Status, ProgramHandle, Count, const DeviceHandle*, const char*,        \
     BuildCallback, void*)                                                                         \
+  X(compile, clCompileProgram, Status, ProgramHandle, Count, const DeviceHandle*, const char*,    \
+    Count, const ProgramHandle*, const char**, BuildCallback, void*)                              \
+  X(link, clLinkProgram, ProgramHandle, ContextHandle, Count, const DeviceHandle*, const char*,   \
+    Count, const ProgramHandle*, BuildCallback, void*, Status*)                                   \
   X(program_info, clGetProgramInfo, Status, ProgramHandle, SERRATE_ANSWER)                        \
   X(build_info, clGetProgramBuildInfo, Status, ProgramHandle, DeviceHandle, SERRATE_ANSWER)       \
   X(program_release, clReleaseProgram, Status, ProgramHandle)                                     \
