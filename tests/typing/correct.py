@@ -11,6 +11,7 @@ from serrate import Ragged, Tensor, steps
 Cpu: TypeAlias = sr.Cpu
 Gpu: TypeAlias = sr.Cuda[Literal[0]]
 D = TypeVar("D", bound=sr.Device)
+Known = TypeVar("Known", bound=sr.Cpu | sr.Cuda | sr.OpenCL)
 
 c = sr.ones(3)
 g = sr.ones(3, device=sr.cuda(0))
@@ -229,6 +230,10 @@ def centre(x: Ragged[D]) -> Ragged[D]:
     return x - sr.mean(x, axis=1, keepdims=True) + sr.zeros(3, device=x.device)
 
 
+def beside(x: Tensor[Known]) -> Tensor[Known]:
+    return assert_type(sr.zeros(3, device=x.device), Tensor[Known])
+
+
 @sr.fuse
 def scale(x: Ragged[D], by: Tensor[D]) -> Ragged[D]:
     return x * by
@@ -245,12 +250,13 @@ class Model:
 
 
 def fused() -> None:
+    beside(g)
     assert_type(centre(rg), Ragged[Gpu])
     assert_type(scale(rg, g), Ragged[Gpu])
     assert_type(scale(rc, by=c), Ragged[Cpu])
     assert_type(sr.fuse(centre)(rg), Ragged[Gpu])
     assert_type(Model().score(g), Tensor[Gpu])
-    _ = Model().double(g) + g
+    assert_type(Model().double(g), Tensor[Gpu])
     assert_type(scale.cache_info().hits, int)
 
 

@@ -160,6 +160,10 @@ class Model:
     def score(self, x: sr.Tensor[sr.Cpu]) -> sr.Tensor[sr.Cpu]:
         return x
 
+    @sr.fuse
+    def add(self, x: sr.Tensor[D], y: sr.Tensor[D]) -> sr.Tensor[D]:
+        return x + y
+
 
 def fused() -> None:
     scale(rg, c)  # error
@@ -169,6 +173,7 @@ def fused() -> None:
     _ = scale(rg, g) + rc  # error
     on_cpu(g)  # error
     Model().score(g)  # error
+    Model().add(g, c)  # error
 
 
 def pipelines() -> None:
