@@ -79,6 +79,26 @@ class StandIns {
   std::vector<Entry> entries_;
 };
 
+// Writing one argument's copy back would undo what the kernel wrote through another.
+void check_overlaps(std::span<const KernelParameter> parameters,
+                    std::span<const KernelArgument> arguments) {
+  const auto is_written = [&](std::size_t i) {
+    return parameters[i].kind == KernelParameter::Kind::pointer;
+  };
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    for (std::size_t j = 0; j < i; ++j) {
+      if (!is_written(i) || !is_written(j) || is_same_memory(arguments[i], arguments[j])) continue;
+      const Place a = place_of(arguments[i].memory);
+      const Place b = place_of(arguments[j].memory);
+      if (a.block == b.block && a.offset + b.offset > 0 &&
+          a.offset < b.offset + arguments[j].bytes && b.offset < a.offset + arguments[i].bytes) {
+        fail<ValueError>("arguments ", j, " and ", i, " are different views that overlap, and ",
+                         "both may be written. Declare one const, or pass the whole tensor once.");
+      }
+    }
+  }
+}
+
 class OpenClKernel final : public UserKernel {
  public:
   OpenClKernel(Owner owner, const OwnedProgram& program, const std::string& name)
@@ -93,6 +113,7 @@ class OpenClKernel final : public UserKernel {
       fail<ValueError>("it needs ", kernel_.local_bytes(), " bytes of local memory, and ",
                        device.hardware.device, " has ", device.limits.local_bytes, ".");
     }
+    check_overlaps(parameters, arguments);
     StandIns stand_ins(owner_.memory);
     std::vector<MemoryHandle> blocks(arguments.size());
     std::vector<Kernel::Bytes> values;

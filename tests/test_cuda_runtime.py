@@ -15,7 +15,7 @@ WHY_UNAVAILABLE = """
     try:
         sr.ones(3, device="cuda:0")
     except sr.DeviceUnavailableError as error:
-        print(sr.devices() == [sr.cpu()], sr.sum(sr.ones(3)).item(), error)
+        print(sr.cuda(0) not in sr.devices(), sr.sum(sr.ones(3)).item(), error)
 """
 
 COMPILATIONS = """

@@ -18,6 +18,11 @@ bool poison_enabled() {
   return enabled;
 }
 
+int& thread_override() {
+  thread_local int count = 0;
+  return count;
+}
+
 std::uintptr_t& current_stream() {
   thread_local std::uintptr_t stream = 0;
   return stream;

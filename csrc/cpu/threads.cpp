@@ -15,9 +15,6 @@
 namespace serrate::detail::cpu {
 namespace {
 
-// OpenMP ends the process if it cannot start a thread, so absurd counts must not reach it.
-constexpr int kMaxThreads = 1024;
-
 // The least work in a task, some microseconds' worth.
 constexpr std::int64_t kTaskWork = 1 << 17;
 
@@ -86,7 +83,7 @@ void on_every_thread(const std::function<void()>& body) {
 }  // namespace serrate::detail::cpu
 
 void serrate::set_num_threads(int count) {
-  using detail::cpu::kMaxThreads;
+  using detail::kMaxThreads;
   if (count < 1 || count > kMaxThreads) {
     detail::fail<ValueError>("set_num_threads: the count must be from 1 to ", kMaxThreads, ", not ",
                              count);
@@ -97,6 +94,7 @@ void serrate::set_num_threads(int count) {
 int serrate::get_num_threads() {
   using detail::cpu::thread_count;
   if (detail::cpu::forked) return 1;
+  if (const int chosen = detail::thread_override()) return chosen;
   if (int unset = 0; thread_count == unset) {
     thread_count.compare_exchange_strong(unset, detail::cpu::default_thread_count());
   }

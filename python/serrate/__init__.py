@@ -6,6 +6,16 @@ from math import nan as nan
 from math import pi as pi
 
 from serrate import steps as steps
+from serrate._backend.backend import Backend as Backend
+from serrate._backend.backend import register_plugin as register_plugin
+from serrate._backend.binary import Binary as Binary
+from serrate._backend.binary import Kernel as Kernel
+from serrate._backend.events import Event as Event
+from serrate._backend.events import OperationConfig as OperationConfig
+from serrate._backend.frameworks import FrameworkInfo as FrameworkInfo
+from serrate._backend.frameworks import Hardware as Hardware
+from serrate._backend.frameworks import frameworks as frameworks
+from serrate._backend.shared_tensor import SharedTensor as SharedTensor
 from serrate._convert import asarray as asarray
 from serrate._convert import from_dlpack as from_dlpack
 from serrate._convert import ragged as ragged

@@ -1,0 +1,42 @@
+"""How the shipped plugins read their inputs and write their results."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from serrate import _core
+from serrate._backend.shared_tensor import SharedTensor
+from serrate._convert import asarray
+from serrate._core import DType, Tensor
+
+if TYPE_CHECKING:
+    from serrate._backend.backend import Backend
+
+HALVES = (_core.float16, _core.bfloat16)
+FLOATS = (*HALVES, _core.float32, _core.float64)
+
+
+def read(backend: Backend, x: object) -> Tensor:
+    """A SharedTensor, or anything that `asarray` takes, on the backend's device."""
+    if isinstance(x, SharedTensor):
+        return x.read(backend.device)
+    return asarray(x, device=backend.device)
+
+
+def check_output(op: str, name: str, out: object, dtype: DType | None = None) -> None:
+    """`dtype` is that of the result."""
+    if not isinstance(out, SharedTensor):
+        raise TypeError(
+            f"{op}: {name} is written, so it must be a SharedTensor, not {type(out).__name__}."
+        )
+    if dtype in FLOATS and out.dtype not in FLOATS:
+        raise TypeError(f"{op}: the result is {dtype}, which {name}, of {out.dtype}, cannot hold.")
+
+
+def write(op: str, backend: Backend, name: str, out: SharedTensor, result: Tensor) -> None:
+    """Everything that can fail comes first, so that a failure leaves `out` as it was."""
+    check_output(op, name, out, result.dtype)
+    if out.shape != result.shape and (out.size, result.size) != (1, 1):
+        raise ValueError(f"{op}: {name} must have shape {result.shape}, got {out.shape}.")
+    values = result.astype(out.dtype, copy=False).reshape(out.shape)
+    out.write_only(backend.device)[...] = values
