@@ -84,12 +84,6 @@ class CudaModule final : public UserModule {
     if (function == nullptr) return nullptr;
     auto found = std::make_shared<CudaKernel>(engine_, module_, function);
     found->parameters = parse_parameters(signature.substr(space + 1));
-    // Typedefs are resolved here, so any other type is a struct, of a size that we do not know.
-    for (KernelParameter& parameter : found->parameters) {
-      if (parameter.kind == KernelParameter::Kind::value && !parameter.dtype) {
-        parameter.kind = KernelParameter::Kind::unsupported;
-      }
-    }
     return found;
   }
 

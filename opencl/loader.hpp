@@ -30,7 +30,6 @@ using EventHandle = struct OpaqueEvent*;
   X(kAllocationFailure, CL_MEM_OBJECT_ALLOCATION_FAILURE, -4)   \
   X(kOutOfResources, CL_OUT_OF_RESOURCES, -5)                   \
   X(kOutOfHostMemory, CL_OUT_OF_HOST_MEMORY, -6)                \
-  X(kInvalidArgumentSize, CL_INVALID_ARG_SIZE, -51)             \
   X(kInvalidGroupSize, CL_INVALID_WORK_GROUP_SIZE, -54)         \
   X(kInvalidItemSize, CL_INVALID_WORK_ITEM_SIZE, -55)           \
   X(kComplete, CL_COMPLETE, 0)                                  \

@@ -142,9 +142,6 @@ class OpenClKernel final : public UserKernel {
       group_size.push_back(grid.group_size[axis]);
     }
     const Status status = kernel_.launch(threads, group_size, values);
-    if (status == kInvalidArgumentSize) {
-      fail<TypeError>("a scalar does not have the size of its parameter's type.");
-    }
     if (status == kInvalidGroupSize || status == kInvalidItemSize) {
       fail<ValueError>("group_size is not the one that the kernel requires.");
     }

@@ -97,7 +97,8 @@ std::vector<KernelArgument> checked_arguments(const UserKernel& kernel, const Us
     const std::string lead =
         message(launch.name, ": parameter ", i, " is '", parameter.declaration, "', ");
     if (parameter.kind == Kind::unsupported) {
-      fail<TypeError>(lead, "but only numbers and pointers to a tensor's elements can be passed.");
+      fail<TypeError>(lead, "but only pointers into tensors, and numbers whose type is built in, ",
+                      "can be passed. OpenCL does not see through a typedef; use a #define.");
     }
     arguments.push_back(parameter.kind == Kind::value
                             ? checked_scalar(lead, parameter, launch.arguments[i])
@@ -120,8 +121,6 @@ void launch_user_kernel(const UserKernel& kernel, const UserLaunch& launch) {
     kernel.launch(grid, arguments);
   } catch (const ValueError& error) {
     fail<ValueError>(launch.name, ": ", error.what());
-  } catch (const TypeError& error) {
-    fail<TypeError>(launch.name, ": ", error.what());
   }
 }
 

@@ -49,12 +49,12 @@ KernelParameter parse_parameter(const std::string& declaration) {
     is_const = is_const || word == "const";
     if (word != "const" && word != "volatile") type += (type.empty() ? "" : " ") + word;
   }
-  const bool is_opaque = type.starts_with("local ") || type == "sampler_t" ||
-                         (type.starts_with("image") && type.ends_with("_t"));
+  const std::optional<DType> dtype = dtype_named(type);
   Kind kind = is_const ? Kind::const_pointer : Kind::pointer;
-  if (stars == 0) kind = Kind::value;
-  if (stars > 1 || is_opaque) kind = Kind::unsupported;
-  return {kind, dtype_named(type), declaration};
+  // A value of any other type has a size that we do not know, and not every driver checks it.
+  if (stars == 0) kind = dtype ? Kind::value : Kind::unsupported;
+  if (stars > 1 || type.starts_with("local ")) kind = Kind::unsupported;
+  return {kind, dtype, declaration};
 }
 
 }  // namespace
