@@ -98,7 +98,7 @@ def test_wrong_arguments_are_refused_before_anything_runs(binary, device):
     ):
         with pytest.raises(error, match=f"scale: .*{words}"):
             binary["scale"](*arguments, **ONE)
-    with pytest.raises(TypeError, match="paired: parameter 0 .* whose type is built in"):
+    with pytest.raises(TypeError, match=r"paired: parameter 0 .* whose type is built in"):
         binary["paired"](np.int8(1), whole, **ONE)
     binary["scale"](_read_only(x), x, factor, n, groups=2, group_size=1)
     assert x.tolist() == [2, 4]

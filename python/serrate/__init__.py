@@ -9,7 +9,7 @@ from serrate import steps as steps
 from serrate._backend.backend import Backend as Backend
 from serrate._backend.backend import register_plugin as register_plugin
 from serrate._backend.binary import Binary as Binary
-from serrate._backend.binary import Kernel as Kernel
+from serrate._backend.binary import BinaryKernel as BinaryKernel
 from serrate._backend.events import Event as Event
 from serrate._backend.events import OperationConfig as OperationConfig
 from serrate._backend.frameworks import FrameworkInfo as FrameworkInfo

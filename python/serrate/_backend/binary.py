@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from serrate._devices import DeviceLike
 
 
-class Kernel:
+class BinaryKernel:
     """One kernel of a Binary. `binary["name"]` makes these."""
 
     __module__ = "serrate"
@@ -43,7 +43,7 @@ class Kernel:
         )
 
     def __repr__(self) -> str:
-        return f"<serrate.Kernel {self._name} on {self._device}>"
+        return f"<serrate.BinaryKernel {self._name} on {self._device}>"
 
     def _argument(self, index: int, given: object) -> Tensor | tuple[DType, int]:
         if isinstance(given, Tensor):
@@ -71,13 +71,13 @@ class Binary:
             self._module = _runtime.Module(self._device, source.removeprefix("\ufeff"))
         except ValueError as error:
             raise ValueError(f"Binary: {error}") from None
-        self._kernels: dict[str, Kernel] = {}
+        self._kernels: dict[str, BinaryKernel] = {}
 
     @property
     def device(self) -> Device:
         return self._device
 
-    def __getitem__(self, name: str) -> Kernel:
+    def __getitem__(self, name: str) -> BinaryKernel:
         if not isinstance(name, str):
             raise TypeError(f"Binary: a kernel's name is a str, not {type(name).__name__}.")
         if name not in self._kernels:
@@ -87,5 +87,5 @@ class Binary:
                     f"Binary: the source has no kernel named '{name}'. A kernel is marked "
                     "__global__ or __kernel, and is not a template."
                 )
-            self._kernels[name] = Kernel(name, self._device, kernel)
+            self._kernels[name] = BinaryKernel(name, self._device, kernel)
         return self._kernels[name]

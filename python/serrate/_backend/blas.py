@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -78,9 +78,9 @@ def _pair(op: str, backend: Backend, x: object, y: object) -> tuple[Tensor, Tens
     return _shaped_like(op, read(backend, x), second), second
 
 
-def _factor(op: str, backend: Backend, alpha: object) -> Any:
+def _factor(op: str, backend: Backend, alpha: object) -> Tensor | float:
     if isinstance(alpha, np.generic):
-        return alpha.item()
+        alpha = alpha.item()
     if isinstance(alpha, int | float):
         return alpha
     factor = read(backend, alpha)
@@ -115,5 +115,5 @@ def _dot(x: Tensor, y: Tensor, dtype: _core.DType) -> Tensor:
 
 
 @fuse
-def _axpy(alpha: Any, x: Tensor, y: Tensor) -> Tensor:
+def _axpy(alpha: Tensor | float, x: Tensor, y: Tensor) -> Tensor:
     return _widened(x, y.dtype) * alpha + y
