@@ -91,7 +91,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     bench = Bench(machine, machine.has_peers and not options.no_peers, options.cells.split())
     cuda = None
     if isinstance(machine, OpenCL) and (same_gpu := machine.under_cuda()):
-        same_gpu.elements = machine.elements
+        same_gpu.elements, same_gpu.shares_gpu = machine.elements, True
         cuda = dataclasses.replace(bench, machine=same_gpu)
     lines: list[str] = []
     results: dict[str, list[Result]] = {}

@@ -15,7 +15,7 @@ _READ_WRITE = 1
 class OpenCL(Machine):
     """Copies in a context of its own. No peer runs on OpenCL."""
 
-    is_gpu, has_peers, line_bytes, rounds = True, False, 32, 15
+    is_gpu, has_peers, shares_gpu, line_bytes, rounds = True, False, True, 32, 15
 
     def __init__(self, name: str) -> None:
         super().__init__(name)

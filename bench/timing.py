@@ -132,6 +132,9 @@ class Bench:
         return {name: statistics.median(each) / repeat for name, each in times.items()}
 
     def _time(self, call: Call, repeat: int) -> tuple[float, Any]:
+        if self.machine.shares_gpu:
+            self.machine.synchronize()
+            call()
         self.machine.synchronize()
         start = time.perf_counter()
         for _ in range(repeat - 1):

@@ -19,9 +19,9 @@ typedef double f64;
 #define LOCAL              // Marks a pointer into it.
 #define GLOBAL             // Marks a pointer into a buffer.
 
-// A kernel takes a place in a buffer as BUFFER(type, name), and START(name) points to it.
-#define BUFFER(type, name) type* name
-#define START(name) name
+// A kernel takes a place in a buffer as BUFFER(type, name), and START(type, name) points to it.
+#define BUFFER(type, name) type* name##_buffer
+#define START(type, name) name##_buffer
 
 // Threads. A warp is 32 consecutive threads of a block, which all reach a warp_ call together.
 

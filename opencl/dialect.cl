@@ -23,10 +23,10 @@ typedef float f32;
 #define LOCAL __local    // Marks a pointer into it.
 #define GLOBAL __global  // Marks a pointer into a buffer.
 
-// A kernel takes a place in a buffer as BUFFER(type, name), and START(name) points to it. The
-// offset, in bytes, is a parameter of its own because a sub-buffer could not start just anywhere.
+// A kernel takes a place in a buffer as BUFFER(type, name), and START(type, name) points to it.
+// The offset, in bytes, is a parameter of its own because a sub-buffer must be aligned.
 #define BUFFER(type, name) GLOBAL type* name##_buffer, const u64 name##_offset
-#define START(name) (name##_buffer + name##_offset / sizeof(*name##_buffer))
+#define START(type, name) ((GLOBAL type*)((GLOBAL u8*)name##_buffer + name##_offset))
 
 // Threads. A block is a work-group. Warps are in warps.cl.
 

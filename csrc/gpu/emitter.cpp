@@ -63,7 +63,7 @@ std::string operand_declarations(const Program& program) {
   };
   const auto add_buffer = [&](std::string_view type, const std::string& name) {
     add(message("GLOBAL ", type, "* ", name), message("BUFFER(", type, ", ", name, ")"),
-        message("START(", name, ")"));
+        message("START(", type, ", ", name, ")"));
   };
   for (std::size_t i = 0; i < program.inputs.size(); ++i) {
     add_buffer(message("const ", type_name(program.inputs[i])), message("in", i));

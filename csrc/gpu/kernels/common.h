@@ -9,12 +9,21 @@
 #define UNROLLED _Pragma("unroll")
 #define ROLLED _Pragma("unroll 1")
 
+// Gives a kernel's BUFFER(type, name) its name, as a pointer.
+#define OPEN(type, name) GLOBAL type* const name = START(type, name)
+
 // A thread that is a warp by itself has nobody to ask. So code that is written for any kWarp runs
 // on devices that promise nothing about warps.
 #if !HAS_WARPS
 #define warp_ballot(holds) ((u32)(holds))
 #define warp_shuffle(type, value, lane) (value)
 #endif
+
+// Ends code that has barriers and that not every block runs. Without it, PoCL 3 sends all threads
+// the way of thread 0 at the branches after the last barrier.
+INLINE void rejoin_block(void) {
+  if (!HAS_WARPS) block_barrier();
+}
 
 INLINE i64 smaller(i64 a, i64 b) { return a < b ? a : b; }
 INLINE i64 larger(i64 a, i64 b) { return a > b ? a : b; }

@@ -34,40 +34,46 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
 
 KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
                     BUFFER(const Piece, chunks), BUFFER(Totals, partials), OPERAND_PARAMETERS) {
+  OPEN(const i64, offsets);
+  OPEN(const Piece, chunks);
+  OPEN(Totals, partials);
   SHARED Exchange exchange;
   const Batch batch = BATCH(shape, offsets);
-  if (team_index() >= shape.teams) return;
+  if (is_spare(&shape)) return;
   // Each pass starts where the one before it ended, on rows that are still in cache.
   const i64 team = (shape.pass & 1) == 0 ? team_index() : shape.teams - 1 - team_index();
   const Member member = member_of(&shape, team);
-  const Piece piece = piece_at(&batch, START(chunks), member.item, 1);
+  const Piece piece = piece_at(&batch, chunks, member.item, 1);
   const Segment segment = segment_at(&batch, piece.segment);
   const i64 position = piece.chunk * kChunkRows;
   const int rows = (int)smaller(segment.length - position, kChunkRows);
   const Walk walk = team_walk(member, segment, position, rows);
 
-  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
-    if (pass != shape.pass) continue;
+  ONE_PASS(shape.pass) {
     Known known;
     Row held[UNROLL];
-    resume_segment(&batch, &shape, START(partials), segment, piece, member, pass, &known);
+    resume_segment(&batch, &shape, partials, segment, piece, member, pass, &known);
     const Totals totals = run_pass(pass, &batch, walk, false, held, &known, &exchange);
     if (reduces(pass)) {
       const i64 slot = piece.first_slot + piece.chunk;
-      if (leads(member)) START(partials)[partial_index(&shape, pass, slot, member)] = totals;
+      if (leads(member)) partials[partial_index(&shape, pass, slot, member)] = totals;
     } else if (piece.chunk == 0 && leads(member)) {
       store_segment(&batch.operands, segment.index * batch.packs + member.pack, &known);
     }
   }
+  rejoin_block();
 }
 
 KERNEL merge_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
                     BUFFER(const Piece, groups), BUFFER(Totals, partials), OPERAND_PARAMETERS) {
+  OPEN(const i64, offsets);
+  OPEN(const Piece, groups);
+  OPEN(Totals, partials);
   SHARED Exchange exchange;
   const Batch batch = BATCH(shape, offsets);
-  if (team_index() >= shape.teams) return;
+  if (is_spare(&shape)) return;
   const Member member = member_of(&shape, team_index());
-  const Piece piece = piece_at(&batch, START(groups), member.item, kMergeFan);
+  const Piece piece = piece_at(&batch, groups, member.item, kMergeFan);
   const Segment segment = segment_at(&batch, piece.segment);
   const i64 chunks = divide_up(segment.length, kChunkRows);
   const i64 reach = shape.stride * kMergeFan;  // A power of two.
@@ -76,24 +82,25 @@ KERNEL merge_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
   const int covered = (int)smaller(left, kMergeFan);
   const i64 slot = piece.first_slot + piece.chunk;
 
-  UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
-    if (pass != shape.pass) continue;
+  ONE_PASS(shape.pass) {
+    if (HAS_WARPS && !reduces(pass)) break;  // Never launched, so it needs no copy.
     Totals totals[STRANDS];
     for (int strand = 0; strand < STRANDS; ++strand) {
       totals[strand] = empty_totals();
 #pragma unroll MERGE_UNROLL
       for (int i = member.strand + strand; i < covered; i += TEAM_STRANDS) {
         combine(pass, &totals[strand],
-                START(partials)[partial_index(&shape, pass, slot + i * shape.stride, member)]);
+                partials[partial_index(&shape, pass, slot + i * shape.stride, member)]);
       }
     }
     fold_team(pass, &exchange, totals);
     if (!leads(member)) continue;
-    START(partials)[partial_index(&shape, pass, slot, member)] = totals[0];
+    partials[partial_index(&shape, pass, slot, member)] = totals[0];
     if (is_last(pass) && reach >= chunks) {
       Known known;
-      resume_segment(&batch, &shape, START(partials), segment, piece, member, PASSES, &known);
+      resume_segment(&batch, &shape, partials, segment, piece, member, PASSES, &known);
       store_segment(&batch.operands, segment.index * batch.packs + member.pack, &known);
     }
   }
+  rejoin_block();
 }

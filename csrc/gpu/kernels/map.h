@@ -21,7 +21,7 @@ typedef struct {
 #define LAYOUT_PARAMETER const MapLayout layout
 #else
 #define LAYOUT_PARAMETER BUFFER(const MapLayout, stored_layout)
-#define layout (*START(stored_layout))
+#define layout (*START(const MapLayout, stored_layout))
 #endif
 
 KERNEL map(LAYOUT_PARAMETER, OPERAND_PARAMETERS) {

@@ -57,6 +57,9 @@ INLINE void copy_run(GLOBAL const Unit* run, i64 size, i64 origin, int units, in
 
 KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit, flat),
             BUFFER(Unit, padded)) {
+  OPEN(const i64, offsets);
+  OPEN(const Unit, flat);
+  OPEN(Unit, padded);
   SHARED Tile tile;
   const i64 span = shape.span.value;
   const i64 first = block_index() * TILE_UNITS;
@@ -70,20 +73,20 @@ KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit
   const int shift = (int)shape.team_shift;
   i64 segment = quotient(first, shape.span) + (thread_index() >> shift);
   ROLLED for (; segment * span < first + units; segment += kBlockThreads >> shift) {
-    const Run run = run_of(&shape, START(offsets), segment);
+    const Run run = run_of(&shape, offsets, segment);
     const i64 origin = segment * span + run.lead - first;
-    copy_run(START(flat) + run.flat, smaller(run.size, span), origin, units, 1 << shift, &tile);
+    copy_run(flat + run.flat, smaller(run.size, span), origin, units, 1 << shift, &tile);
   }
   block_barrier();
 
   const int lines = units / LINE_UNITS;
   UNROLLED for (int line = 0; line < TILE_LINES; line += kBlockThreads) {
     const int mine = line + thread_index();
-    if (mine < lines) ((GLOBAL Line*)(START(padded) + first))[mine] = tile.lines[mine];
+    if (mine < lines) ((GLOBAL Line*)(padded + first))[mine] = tile.lines[mine];
   }
   UNROLLED for (int unit = 0; unit < LINE_UNITS; unit += kBlockThreads) {
     const int leftover = lines * LINE_UNITS + unit + thread_index();
-    if (leftover < units) START(padded)[first + leftover] = tile.units[leftover];
+    if (leftover < units) padded[first + leftover] = tile.units[leftover];
   }
 }
 
@@ -103,13 +106,16 @@ INLINE void find_owners(int start, int group, int* owners) {
 // its rows, a window at a time.
 KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit, padded),
               BUFFER(Unit, flat)) {
+  OPEN(const i64, offsets);
+  OPEN(const Unit, padded);
+  OPEN(Unit, flat);
   enum { kWindow = kWarp * kMoveRounds };
   const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
   if (first >= shape.count) return;
   const i64 segment = smaller(first + smaller(lane_index(), shape.group - 1), shape.count - 1);
-  const Run run = run_of(&shape, START(offsets), segment);
+  const Run run = run_of(&shape, offsets, segment);
   const i64 distance = segment * shape.span.value + run.lead - run.flat;  // From flat to padded.
   const i64 end = warp_shuffle(i64, run.flat + run.size, kWarp - 1);
 
@@ -122,10 +128,10 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
     Unit held[kMoveRounds];
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
       const i64 source = unit + warp_shuffle(i64, distance, owners[round]);
-      if (round * kWarp < left) held[round] = START(padded)[source + round * kWarp];
+      if (round * kWarp < left) held[round] = padded[source + round * kWarp];
     }
     UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
-      if (round * kWarp < left) START(flat)[unit + round * kWarp] = held[round];
+      if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
     }
   }
 }

@@ -29,17 +29,19 @@ INLINE LengthRange join_block(LengthRange range, LOCAL LengthRange* ranges) {
 
 KERNEL measure_lengths(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
                        BUFFER(LengthRange, of_stretch)) {
+  OPEN(const i64, lengths);
+  OPEN(LengthRange, of_stretch);
   SHARED LengthRange ranges[kBlockThreads];
   const i64 end = smaller((block_index() + 1) * stretch, count);
   LengthRange range = {0, 0, 0};
 #pragma unroll 4
   for (i64 i = block_index() * stretch + thread_index(); i < end; i += kBlockThreads) {
-    const i64 length = START(lengths)[i];
+    const i64 length = lengths[i];
     const LengthRange one = {length, length, length};
     range = join_ranges(range, one);
   }
   range = join_block(range, ranges);
-  if (thread_index() == 0) START(of_stretch)[block_index()] = range;
+  if (thread_index() == 0) of_stretch[block_index()] = range;
 }
 
 // The sum of `value` over this lane and those before it.
@@ -85,21 +87,24 @@ INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, 
 // `stretch` is a whole number of tiles. The last block leaves the batch's range after the others.
 KERNEL write_offsets(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
                      BUFFER(LengthRange, of_stretch), BUFFER(i64, offsets)) {
+  OPEN(const i64, lengths);
+  OPEN(LengthRange, of_stretch);
+  OPEN(i64, offsets);
   SHARED LengthRange ranges[kBlockThreads];
   SHARED u64 warp_sums[kBlockThreads / kWarp];
   LengthRange before = {0, 0, 0};
   ROLLED for (int i = thread_index(); i < block_index(); i += kBlockThreads) {
-    before = join_ranges(before, START(of_stretch)[i]);
+    before = join_ranges(before, of_stretch[i]);
   }
   before = join_block(before, ranges);
 
   const i64 begin = block_index() * stretch;
   if (begin >= count && thread_index() == 0) {
-    START(of_stretch)[block_index()] = before;
-    START(offsets)[0] = 0;
+    of_stretch[block_index()] = before;
+    offsets[0] = 0;
   }
   u64 start = (u64)before.total;
   ROLLED for (i64 tile = begin; tile < smaller(begin + stretch, count); tile += kScanTile) {
-    start = scan_tile(tile, count, start, START(lengths), START(offsets) + 1, warp_sums);
+    start = scan_tile(tile, count, start, lengths, offsets + 1, warp_sums);
   }
 }

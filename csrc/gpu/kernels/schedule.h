@@ -25,13 +25,17 @@ INLINE void list_pieces(i64 segment, i64 length, GLOBAL ScheduleCounts* counts,
 
 KERNEL build_schedule(const i64 count, BUFFER(const i64, offsets), BUFFER(ScheduleCounts, counts),
                       BUFFER(i64, mediums), BUFFER(Piece, chunks), BUFFER(Piece, groups)) {
+  OPEN(const i64, offsets);
+  OPEN(ScheduleCounts, counts);
+  OPEN(i64, mediums);
+  OPEN(Piece, chunks);
+  OPEN(Piece, groups);
   const int lane = lane_index();
   const i64 first = (block_index() * kBlockThreads + thread_index() - lane) * kScheduleRounds;
   i64 lengths[kScheduleRounds];
   UNROLLED for (int round = 0; round < kScheduleRounds; ++round) {
     const i64 segment = first + round * kWarp + lane;
-    lengths[round] =
-        START(offsets)[smaller(segment + 1, count)] - START(offsets)[smaller(segment, count)];
+    lengths[round] = offsets[smaller(segment + 1, count)] - offsets[smaller(segment, count)];
   }
 
   u32 medium_lanes[kScheduleRounds];
@@ -43,18 +47,17 @@ KERNEL build_schedule(const i64 count, BUFFER(const i64, offsets), BUFFER(Schedu
     for (u32 lanes = warp_ballot(length > kMediumRows); lanes != 0; lanes &= lanes - 1) {
       const int owner = first_lane(lanes);
       const i64 segment = first + round * kWarp + owner;
-      list_pieces(segment, warp_shuffle(i64, length, owner), START(counts), START(chunks),
-                  START(groups));
+      list_pieces(segment, warp_shuffle(i64, length, owner), counts, chunks, groups);
     }
   }
   if (medium_count == 0) return;
 
-  i64 place = lane == 0 ? claim(&START(counts)->mediums, medium_count) : 0;
+  i64 place = lane == 0 ? claim(&counts->mediums, medium_count) : 0;
   place = warp_shuffle(i64, place, 0);
   UNROLLED for (int round = 0; round < kScheduleRounds; ++round) {
     const u32 lanes = medium_lanes[round];
     if ((lanes >> lane & 1) != 0) {
-      START(mediums)[place + count_ones(lanes & ((1u << lane) - 1))] = first + round * kWarp + lane;
+      mediums[place + count_ones(lanes & ((1u << lane) - 1))] = first + round * kWarp + lane;
     }
     place += count_ones(lanes);
   }

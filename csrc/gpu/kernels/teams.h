@@ -12,8 +12,18 @@
 //
 // A team is a whole block, or else one warp of 32, which shares its block with others.
 //
-// Loops over passes are unrolled, so that `pass` is a constant wherever it reaches the functions
-// that the emitter provides (see gpu/segment_source.cpp), and only that pass's steps remain.
+// With warps, loops over passes are unrolled, so that `pass` is a constant wherever it reaches the
+// functions that the emitter provides (see gpu/segment_source.cpp), and only that pass's steps
+// remain. Without, a kernel keeps one copy of its barriers: a compiler for the CPU splits the code
+// at each, which takes it long.
+
+#if HAS_WARPS
+#define EACH_PASS UNROLLED for (int pass = 0; pass < PASSES; ++pass)
+#define ONE_PASS(wanted) EACH_PASS if (pass == (wanted))
+#else
+#define EACH_PASS ROLLED for (int pass = 0; pass < PASSES; ++pass)
+#define ONE_PASS(wanted) for (int pass = (int)(wanted), once = 1; once; once = 0)
+#endif
 
 #define TEAM_STRANDS (DEPTH * STRANDS)
 #define TEAM_THREADS (LANES * DEPTH)
@@ -30,7 +40,7 @@ typedef struct {
 
 // Where a row is one pack the compiler knows it, which simplifies every address.
 #define BATCH(shape, offsets) \
-  {{OPERAND_NAMES}, START(offsets), shape.length, LANES == 1 ? 1 : shape.packs.value}
+  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? 1 : shape.packs.value}
 
 typedef struct {
   i64 index;
@@ -98,6 +108,11 @@ typedef struct {
 
 INLINE i64 team_index(void) {
   return block_index() * BLOCK_TEAMS + (int)((u32)thread_index() / TEAM_THREADS);
+}
+
+// Whether the team only fills up the last block.
+INLINE bool is_spare(const SegmentShape* shape) {
+  return HAS_WARPS && team_index() >= shape->teams;
 }
 
 INLINE Member member_of(const SegmentShape* shape, i64 team) {
@@ -190,6 +205,7 @@ INLINE Totals run_pass(int pass, const Batch* batch, Walk walk, bool loaded, Row
     ++walk.position;
     --walk.rows;
   }
-  if (in_team && reduces(pass)) fold_team(pass, exchange, totals);
+  if (in_team && (HAS_WARPS ? reduces(pass) : REDUCING_PASSES > 0))
+    fold_team(pass, exchange, totals);
   return totals[0];
 }

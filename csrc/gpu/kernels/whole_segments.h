@@ -15,7 +15,7 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
   Known known;
   Row held[UNROLL];
   begin_segment(&batch->operands, batch->packs, walk.pack, segment.index, segment.length, &known);
-  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
+  EACH_PASS {
     const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
     end_pass(pass, run_pass(pass, batch, walk, loaded, held, &known, exchange), &known);
   }
@@ -30,6 +30,7 @@ INLINE void run_medium(const Batch* batch, GLOBAL const i64* mediums, Member mem
   if (segment.length <= kShortRows || segment.length > kMediumRows) return;
   const Walk walk = team_walk(member, segment, 0, (int)segment.length);
   run_passes(batch, segment, walk, exchange, leads(member));
+  rejoin_block();
 }
 
 #if TILE_ROWS == 0
@@ -70,7 +71,7 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
 INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
   Known known;
   begin_segment(&batch->operands, 1, 0, segment.index, segment.length, &known);
-  UNROLLED for (int pass = 0; pass < PASSES; ++pass) {
+  EACH_PASS {
     Totals totals = empty_totals();
 #pragma unroll TILE_UNROLL
     for (int position = 0; position < (int)segment.length; ++position) {
@@ -129,12 +130,14 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
 // `mediums` lists the medium segments. If it is null, teams are offered every segment.
 KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
                       BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
+  OPEN(const i64, offsets);
+  OPEN(const i64, mediums);
   SHARED Exchange exchange;
   const Batch batch = BATCH(shape, offsets);
   const i64 team_blocks = divide_up(shape.teams, BLOCK_TEAMS);
   if (block_index() < team_blocks) {
-    if (team_index() >= shape.teams) return;
-    run_medium(&batch, START(mediums), member_of(&shape, team_index()), &exchange);
+    if (is_spare(&shape)) return;
+    run_medium(&batch, mediums, member_of(&shape, team_index()), &exchange);
     return;
   }
   const i64 thread = (block_index() - team_blocks) * kBlockThreads + thread_index();

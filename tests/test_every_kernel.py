@@ -1,0 +1,72 @@
+"""Every path of the GPU kernels, on little data and with few compilations.
+
+test_opencl_limits.py repeats this file on smaller devices and in a simulator.
+"""
+
+import numpy as np
+import pytest
+from support import assert_near, assert_same, batch, draw, rng_for, split, tensor, view
+
+import serrate as sr
+
+pytestmark = pytest.mark.kernels
+
+LENGTHS = [3, 0, 33, 32, 2049, 1, 70]
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_passes_over_short_medium_and_long_segments(accelerator, width):
+    @sr.fuse
+    def drops(r):
+        below = r - sr.max(r, axis=1, keepdims=True)
+        return below, sr.sum(below, axis=1)
+
+    # Sums of small integers are exact in any order.
+    values = rng_for(width).integers(-9, 9, (sum(LENGTHS), width)).astype("float32")
+    below, sums = drops(sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS))
+    expected = [rows - rows.max(0, initial=-np.inf) for rows in split(values, LENGTHS)]
+    assert_same(below, expected)
+    assert_same(sums, [rows.sum(0) for rows in expected])
+
+
+def test_a_last_pass_that_only_stores(accelerator):
+    r, segments = batch(LENGTHS, accelerator, dtype="float16", layout="offset")
+    weights = [np.exp(rows.astype("float64")) for rows in segments]
+    assert_near(sr.softmax(r, axis=1), [each / each.sum() for each in weights])
+
+
+def test_equal_lengths_in_more_than_one_slab(accelerator):
+    for rows in (5, 40, 2050):
+        values = draw((rows, 36), "int32")
+        assert_same(sr.max(tensor(values, accelerator), axis=0), values.max(0))
+
+
+def test_maps_over_views(accelerator):
+    values = draw((7, 44))
+    for layout in ("contiguous", "offset", "reversed", "transposed"):
+        assert_same(view(values, layout, accelerator) + view(values, "offset", accelerator)[2], values + values[2])
+    assert_same(*(x[:303] + x[:303] for x in (tensor(values.ravel(), accelerator), values.ravel())))
+
+
+def test_a_map_with_more_operands_than_a_kernel_may_have_room_for(accelerator):
+    terms = [draw((3, 5), "int32", seed) for seed in range(20)]
+    add_all = sr.fuse(lambda first, *rest: sum(rest, first))
+    total = add_all(*(view(term, "transposed", accelerator) for term in terms))
+    assert_same(total, np.sum(terms, axis=0, dtype="int32"))
+
+
+@pytest.mark.parametrize("width", [3, 16])
+def test_packing_and_unpacking(accelerator, width):
+    lengths = [3, 0, 201, 1, 17]
+    values = draw((sum(lengths), width), "uint8")
+    padded = sr.pack_segments(tensor(values, accelerator), lengths, fill=7, side="left")
+    pad = [np.full((201 - length, width), 7) for length in lengths]
+    assert_same(padded, [np.vstack(pair) for pair in zip(pad, split(values, lengths), strict=True)])
+    assert_same(sr.unpack_segments(padded, lengths, side="left"), values)
+
+
+def test_offsets_of_more_lengths_than_a_block_takes(accelerator):
+    lengths = rng_for("blocks").integers(0, 2**33, 2100)
+    segments = sr.Segments.from_lengths(tensor(lengths, accelerator))
+    assert_same(segments.offsets, np.concatenate([[0], np.cumsum(lengths)]))
+    assert (segments.total, segments.max_length) == (lengths.sum(), lengths.max())
