@@ -21,7 +21,13 @@ def opencl(device):
 
 
 def run_every_kernel(device, **settings):
-    arguments = ["-q", "-p", "no:cacheprovider", "--every-case", ROOT / "tests/test_every_kernel.py"]
+    arguments = [
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "--every-case",
+        ROOT / "tests/test_every_kernel.py",
+    ]
     done = run_python("-m", "pytest", *arguments, SERRATE_TEST_DEVICES=device, **settings)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout
@@ -81,15 +87,24 @@ def test_what_a_small_device_cannot_do_is_an_error(opencl):
 @pytest.mark.parametrize("word", ["size=3", "group_size=0", "group_size=2x", "float64"])
 def test_a_bad_limit_is_named(opencl, word):
     script = "sr.ones(1, device=sys.argv[1])"
-    done = run_python("-c", f"import sys, serrate as sr; {script}", opencl, SERRATE_OPENCL_LIMITS=word)
+    done = run_python(
+        "-c", f"import sys, serrate as sr; {script}", opencl, SERRATE_OPENCL_LIMITS=word
+    )
     assert f"SERRATE_OPENCL_LIMITS has '{word}'" in done.stderr
 
 
 def test_no_kernel_has_a_double_literal():
     """A device without float64 may refuse one, and the others would compute with it."""
     table = (ROOT / "csrc/include/serrate/elementwise.def").read_text()
-    texts = [text for row in re.findall(r'^SERRATE_OP\(.*?"(.*?)", "(.*?)"', table, re.M) for text in row]
+    texts = [
+        text for row in re.findall(r'^SERRATE_OP\(.*?"(.*?)", "(.*?)"', table, re.M) for text in row
+    ]
     for path in [*ROOT.glob("csrc/gpu/kernels/*.h"), *ROOT.glob("opencl/*.cl")]:
         texts.append(re.sub(r'//.*|".*?"', "", path.read_text()))
     assert len(texts) > 100
-    assert re.findall(r"(?<![\w.])(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?(?![\w.])", "\n".join(texts)) == []
+    assert (
+        re.findall(
+            r"(?<![\w.])(?:\d+\.\d*|\.\d+|\d+(?=e))(?:e[-+]?\d+)?(?![\w.])", "\n".join(texts)
+        )
+        == []
+    )
