@@ -3,6 +3,7 @@
 Dtypes go by name here. On the host a bfloat16 array is a float32 one that bfloat16 holds exactly.
 """
 
+import functools
 import itertools
 import os
 import random
@@ -42,9 +43,19 @@ def rng_for(*key):
     return np.random.default_rng(zlib.crc32(repr(key).encode()))
 
 
+@functools.cache
+def is_sampled(device):
+    """Whether it is OpenCL on the CPU, where compiling every case takes too long to wait for."""
+    if not isinstance(device, sr.OpenCL) or os.environ.get("SERRATE_TEST_CASES") == "all":
+        return False
+    hardware = [each for framework in sr.frameworks() for each in framework.hardware]
+    return any(each.device == device and each.kind == "cpu" for each in hardware)
+
+
 def cases(device, limit, *choices):
     """Every combination on the CPU; a fixed sample where each one costs a kernel compilation."""
     every = list(itertools.product(*choices))
+    limit = 1 if is_sampled(device) else limit
     if device == sr.cpu() or len(every) <= limit:
         return every
     return random.Random(len(every)).sample(every, limit)

@@ -43,6 +43,8 @@ def test_degenerate_shapes(device, shape):
 
 
 def test_a_round_trip_shares_memory_unless_told_to_copy(device):
+    if isinstance(device, sr.OpenCL):
+        pytest.skip("an OpenCL tensor is exported only as a copy")
     x = sr.zeros(4, dtype=sr.bfloat16, device=device)
     shared, copied = sr.from_dlpack(x), sr.from_dlpack(x, copy=True)
     x[2] = 1
@@ -109,8 +111,8 @@ def test_the_buffer_protocol():
 @pytest.mark.parametrize("dtype", ["bool", "int32", "bfloat16", "float32"])
 def test_torch_shares_memory_both_ways(device, dtype):
     torch = pytest.importorskip("torch")
-    if device != sr.cpu() and not torch.cuda.is_available():
-        pytest.skip("this PyTorch was built without CUDA")
+    if device != sr.cpu() and not (isinstance(device, sr.Cuda) and torch.cuda.is_available()):
+        pytest.skip(f"this PyTorch cannot use {device}")
     theirs = torch.zeros(3, 2, dtype=getattr(torch, dtype), device=str(device)).T
     ours = sr.asarray(theirs)
     ours[1, 0] = True

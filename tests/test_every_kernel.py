@@ -9,7 +9,7 @@ from support import assert_near, assert_same, batch, draw, rng_for, split, tenso
 
 import serrate as sr
 
-pytestmark = pytest.mark.kernels
+pytestmark = [pytest.mark.kernels, pytest.mark.every_case]
 
 LENGTHS = [3, 0, 33, 32, 2049, 1, 70]
 
