@@ -21,13 +21,7 @@ def opencl(device):
 
 
 def run_every_kernel(device, **settings):
-    arguments = [
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        "--every-case",
-        ROOT / "tests/test_every_kernel.py",
-    ]
+    arguments = ["-q", "-p", "no:cacheprovider", ROOT / "tests/test_every_kernel.py"]
     done = run_python("-m", "pytest", *arguments, SERRATE_TEST_DEVICES=device, **settings)
     assert done.returncode == 0, done.stdout + done.stderr
     assert "skipped" not in done.stdout
