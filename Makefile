@@ -6,14 +6,15 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # Folders count too, so that removing a file is a change.
 SOURCES := pyproject.toml CMakeLists.txt \
-	$(shell find csrc cuda python -name __pycache__ -prune -o -print) $(wildcard tests/cpp/*)
+	$(shell find csrc cuda opencl python -name __pycache__ -prune -o -print) $(wildcard tests/cpp/*)
 
 # NVRTC for the installed driver, if there is one. CUDA 13 needs driver 580 and a GPU of sm_75.
 CUDA_EXTRA = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader \
 	2>/dev/null | awk -F, '/^[0-9]/ { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? "cuda13" : "cuda12"); exit }')
 
 TOOLS := .venv-test/bin
-NATIVE = $(shell find csrc cuda tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' -o -name '*.cuh')
+NATIVE = $(shell find csrc cuda opencl tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' \
+	-o -name '*.cuh' -o -name '*.cl')
 
 comma := ,
 space := $() $()

@@ -25,7 +25,7 @@ typedef float f32;
 
 // A kernel takes a place in a buffer as BUFFER(type, name), and START(type, name) points to it.
 // The offset, in bytes, is a parameter of its own because a sub-buffer must be aligned.
-#define BUFFER(type, name) GLOBAL type* name##_buffer, const u64 name##_offset
+#define BUFFER(type, name) GLOBAL type *name##_buffer, const u64 name##_offset
 #define START(type, name) ((GLOBAL type*)((GLOBAL u8*)name##_buffer + name##_offset))
 
 // Threads. A block is a work-group. Warps are in warps.cl.

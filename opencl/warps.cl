@@ -20,9 +20,13 @@ INLINE u32 warp_ballot(bool holds) {
 INLINE u32 shuffle_u32(u32 value, int lane, bool relative) {
   u32 result;
   if (relative) {
-    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(result) : "r"(value), "r"(lane));
+    __asm__ volatile("shfl.sync.bfly.b32 %0, %1, %2, 31, 0xffffffff;"
+                     : "=r"(result)
+                     : "r"(value), "r"(lane));
   } else {
-    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;" : "=r"(result) : "r"(value), "r"(lane));
+    __asm__ volatile("shfl.sync.idx.b32 %0, %1, %2, 31, 0xffffffff;"
+                     : "=r"(result)
+                     : "r"(value), "r"(lane));
   }
   return result;
 }

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds, tests, sanitizes and benchmarks serrate on a machine with an NVIDIA GPU.
+# Builds, tests, sanitizes and benchmarks serrate on an NVIDIA GPU, through CUDA and OpenCL.
 #
 #   tools/gpu.sh [build] [test] [sanitize] [bench]      (all four if none is named)
 #
@@ -7,7 +7,7 @@
 # mpmath and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a failed
 # build goes on to the next, and the exit status says whether all passed.
 #
-#   DEVICE        cuda:0
+#   DEVICES       "cuda:0 opencl:0". The sanitize stage takes only CUDA's
 #   WORK          where the build, the package and the kernel cache go: build/gpu
 #   JOBS          test processes, each of which opens the GPU: 8
 #   PYTEST_ARGS   for the test and sanitize stages
@@ -17,7 +17,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 python=${PYTHON:-python3}
-device=${DEVICE:-cuda:0}
+read -ra devices <<<"${DEVICES:-cuda:0 opencl:0}"
 work=$(realpath -m "${WORK:-build/gpu}")
 read -ra pytest_args <<<"${PYTEST_ARGS:-}"
 read -ra bench_args <<<"${BENCH_ARGS:-}"
@@ -26,7 +26,7 @@ pytest=("$python" -m pytest -q --numprocesses "${JOBS:-8}" "${pytest_args[@]}")
 export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
 export PYTHONUNBUFFERED=1
 export SERRATE_CACHE_DIR=${SERRATE_CACHE_DIR:-$work/kernels}
-export SERRATE_TEST_DEVICES=$device
+export SERRATE_TEST_DEVICES=${devices[*]}
 nvrtc=${SERRATE_NVRTC:-$("$python" -c \
   'import runpy; print(runpy.run_path("python/serrate/_nvrtc.py")["locate"]())')}
 
@@ -40,22 +40,30 @@ stage_test() {
   local status=0
   SERRATE_NVRTC=$nvrtc ctest --test-dir "$work/cmake" --output-on-failure || status=1
   SERRATE_POISON=1 "${pytest[@]}" || status=1
+  # The kernels that other vendors' GPUs get.
+  SERRATE_POISON=1 SERRATE_OPENCL_LIMITS=nvidia=0 "${pytest[@]}" -m kernels -k opencl ||
+    [ $? = 5 ] || status=1 # 5 says that no test was selected.
   return $status
 }
 
 # Without poison, whose guard bytes and garbage would hide overruns and unwritten memory.
 stage_sanitize() {
-  local tool status=0
+  local tool status=0 cuda
+  cuda=$(printf '%s\n' "${devices[@]}" | grep '^cuda') || return 0
   for tool in ${TOOLS:-memcheck racecheck synccheck initcheck}; do
     echo "-- $tool"
-    compute-sanitizer --tool "$tool" --target-processes all --error-exitcode 1 \
-      "${pytest[@]}" -m kernels || status=1
+    SERRATE_TEST_DEVICES=$cuda compute-sanitizer --tool "$tool" --target-processes all \
+      --error-exitcode 1 "${pytest[@]}" -m kernels || status=1
   done
   return $status
 }
 
 stage_bench() {
-  "$python" -m bench --device "$device" "${bench_args[@]}"
+  local device status=0
+  for device in "${devices[@]}"; do
+    "$python" -m bench --device "$device" "${bench_args[@]}" || status=1
+  done
+  return $status
 }
 
 [ $# -gt 0 ] || set -- build test sanitize bench
