@@ -92,15 +92,15 @@ FoundDevice inspect(PlatformHandle platform, DeviceHandle device) {
   // A simulator claims every type, and must not pass for a GPU.
   if ((type & (kCpuType | kGpuType)) == kGpuType) kind = "gpu";
   const std::string name = text(device, kDeviceName);
-  return {.platform = platform,
-          .handle = device,
-          .hardware = {.name = name,
-                       .kind = kind,
-                       .memory = number<Flags>(device, kGlobalMemory),
-                       .compute_units = static_cast<int>(number<Count>(device, kComputeUnits))},
-          .limits = limits_of(device),
-          .identity = message(ask_text(loader().platform_info, platform, kPlatformVersion), ", ",
-                              name, ", driver ", text(device, kDriverVersion))};
+  // Step by step: GCC 12 destroys a nested aggregate twice if a later member throws.
+  FoundDevice found = {.platform = platform, .handle = device, .limits = limits_of(device)};
+  found.hardware = {.name = name,
+                    .kind = kind,
+                    .memory = number<Flags>(device, kGlobalMemory),
+                    .compute_units = static_cast<int>(number<Count>(device, kComputeUnits))};
+  found.identity = message(ask_text(loader().platform_info, platform, kPlatformVersion), ", ", name,
+                           ", driver ", text(device, kDriverVersion));
+  return found;
 }
 
 std::vector<DeviceHandle> devices_of(PlatformHandle platform) {

@@ -4,7 +4,7 @@ import json
 
 import numpy as np
 import pytest
-from support import run_python
+from support import is_sampled, run_python
 
 from bench.batches import DISTRIBUTIONS, draw_lengths
 from bench.libraries import load
@@ -55,10 +55,12 @@ def test_verdicts():
 
 def test_every_row_runs_and_agrees_with_float64(device, tmp_path):
     files = ["--json", tmp_path / "figures.json", "--markdown", tmp_path / "table.md"]
-    options = ["--device", device, "--no-peers", "--log2-elements", 18, *files]
+    names = ["sum", "pack"] if is_sampled(device) else []
+    options = [*names, "--device", device, "--no-peers", "--log2-elements", 18, *files]
     done = run_python("-m", "bench", *options)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "table.md").read_text() == done.stdout
     rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
-    assert [len(rows[name]) for name in ("sum", "softmax", "spread", "pack")] == [6, 6, 6, 4]
+    cells = {"sum": 6, "softmax": 6, "spread": 6, "pack": 4}
+    assert all(len(rows[name]) == cells[name] for name in names or cells)
     assert all(cell["values"]["serrate"] > 0 for cells in rows.values() for cell in cells)

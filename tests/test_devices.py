@@ -144,7 +144,9 @@ def test_operands_on_two_devices_are_refused(accelerator):
         for host in (here, np.ones(3, np.float32)):
             with pytest.raises(sr.DeviceMismatchError) as caught:
                 add(host, there)
-            assert all(word in str(caught.value) for word in ("add", "cpu", "cuda", ".to("))
+            assert all(
+                word in str(caught.value) for word in ("add", "cpu", str(accelerator), ".to(")
+            )
     with pytest.raises(sr.DeviceMismatchError):
         sr.sum(there, where=here > 0)
     with pytest.raises(sr.DeviceMismatchError):

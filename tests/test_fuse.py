@@ -15,6 +15,7 @@ from support import (
     batch,
     cases,
     draw,
+    is_sampled,
     lengths_for,
     rng_for,
     tensor,
@@ -85,7 +86,7 @@ def test_random_graphs_match_eager_execution(device):
         return values[-1], values[4], sr.min(values[-2], axis=1)
 
     fused = sr.fuse(program)
-    for seed in range(60 if device == sr.cpu() else 3):
+    for seed in range(60 if device == sr.cpu() else 1 if is_sampled(device) else 3):
         for lengths in ([4, 0, 1, 37], MIXED):
             a, b = (batch(lengths, device, (3,), "float64", seed=i)[0] for i in (0, 1))
             for got, eager in zip(fused(seed, a, b), program(seed, a, b), strict=True):

@@ -14,8 +14,9 @@ Geometry::Geometry(const Program& program, std::int64_t width) {
   // A narrow slab keeps a medium segment's rows in cache between passes.
   const std::int64_t max_lanes = columns == 4 ? 8 : 16;
   lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
+  one_pack = lanes == 1;
   depth = std::min(kWarpThreads, kMaxTeamThreads / lanes);
-  threads = lanes == 1 ? kMinBlockThreads : lanes * depth;
+  threads = one_pack ? kMinBlockThreads : lanes * depth;
   // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
   if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
 }

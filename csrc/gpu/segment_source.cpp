@@ -73,12 +73,12 @@ class SegmentWriter {
     const int fitting = std::min({kHeldBytes / row_bytes, kHeldElements / geometry.columns,
                                   kMaxUnrolled / (steps * geometry.columns)});
     const int unroll = std::clamp(fitting, 1, target.unroll);
-    const bool tiled = target.has_warps() && geometry.lanes == 1 && !program_.passes.empty();
+    const bool tiled = target.has_warps() && geometry.one_pack && !program_.passes.empty();
     const int tile_rows =
         std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
-    return message(define("LANES", geometry.lanes), define("DEPTH", geometry.depth),
-                   define("STRANDS", geometry.strands), define("UNROLL", unroll),
-                   define("TILE_ROWS", tiled ? tile_rows : 0),
+    return message(define("LANES", geometry.lanes), define("ONE_PACK", geometry.one_pack ? 1 : 0),
+                   define("DEPTH", geometry.depth), define("STRANDS", geometry.strands),
+                   define("UNROLL", unroll), define("TILE_ROWS", tiled ? tile_rows : 0),
                    "enum { TILE_UNROLL = ", std::min(unroll, 4),
                    ", MERGE_UNROLL = ", std::min(target.unroll, 4), " };\n",
                    define("PASSES", std::ssize(program_.passes)),

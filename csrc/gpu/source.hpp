@@ -31,6 +31,7 @@ struct Geometry {
   Geometry(const Program& program, std::int64_t width);
 
   int columns;      // In a pack.
+  bool one_pack;    // Whether that is a whole row.
   int lanes;        // The packs in a slab.
   int depth;        // The rows that a team takes at once.
   int strands = 1;  // That each thread takes in turn.

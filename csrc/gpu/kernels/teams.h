@@ -40,7 +40,7 @@ typedef struct {
 
 // Where a row is one pack the compiler knows it, which simplifies every address.
 #define BATCH(shape, offsets) \
-  {{OPERAND_NAMES}, offsets, shape.length, LANES == 1 ? 1 : shape.packs.value}
+  {{OPERAND_NAMES}, offsets, shape.length, ONE_PACK ? 1 : shape.packs.value}
 
 typedef struct {
   i64 index;
@@ -118,7 +118,7 @@ INLINE bool is_spare(const SegmentShape* shape) {
 INLINE Member member_of(const SegmentShape* shape, i64 team) {
   const int thread = thread_index() & (TEAM_THREADS - 1);
   Member member = {team, 0, thread / LANES * STRANDS, true};
-  if (LANES > 1) {
+  if (!ONE_PACK) {
     member.item = quotient(team, shape->slabs);
     const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
     member.active = pack < shape->packs.value;
