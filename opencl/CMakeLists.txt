@@ -7,6 +7,10 @@ target_sources(serrate PRIVATE $<TARGET_OBJECTS:serrate_opencl>)
 target_link_libraries(serrate PRIVATE ${CMAKE_DL_LIBS})
 
 if(SERRATE_TESTS)
+  # A Python test builds this itself. The target tells the linter how.
+  add_library(broken_platform OBJECT EXCLUDE_FROM_ALL
+    ${PROJECT_SOURCE_DIR}/tests/cpp/broken_platform.cpp)
+
   add_executable(opencl_declarations ${PROJECT_SOURCE_DIR}/tests/cpp/opencl_declarations.cpp)
   target_link_libraries(opencl_declarations PRIVATE serrate_internals)
   add_test(NAME opencl_declarations COMMAND opencl_declarations)

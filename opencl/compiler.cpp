@@ -76,7 +76,8 @@ OwnedProgram Build::from_source(Counters& counters) const {
 // A driver need not give a binary, and then there is nothing to keep.
 void Build::keep(const OwnedProgram& program) const {
   const auto fetch = [&program](Query query, auto& answer) {
-    return loader().program_info(program.get(), query, sizeof answer, &answer, nullptr) == kSuccess;
+    return loader().program_info(program.get(), query, sizeof answer, static_cast<void*>(&answer),
+                                 nullptr) == kSuccess;
   };
   Size size = 0;
   if (!fetch(kBinarySizes, size) || size == 0) return;

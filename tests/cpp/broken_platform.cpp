@@ -24,7 +24,7 @@ int out_of_resources() { return -5; }
 // The loader calls through the table that a platform starts with.
 const std::array<void*, 3> kTable = {nullptr, reinterpret_cast<void*>(platform_info),
                                      reinterpret_cast<void*>(out_of_resources)};
-const void* const kPlatform = kTable.data();
+const void* const kPlatform = static_cast<const void*>(kTable.data());
 
 int list_platforms(unsigned room, const void** platforms, unsigned* count) {
   if (count != nullptr) *count = 1;
