@@ -95,3 +95,7 @@ INLINE f32 minimum_f32(f32 a, f32 b) {
 
 INLINE f64 maximum_f64(f64 a, f64 b) { return a != a || b != b ? a + b : fmax(a, b); }
 INLINE f64 minimum_f64(f64 a, f64 b) { return a != a || b != b ? a + b : fmin(a, b); }
+
+// Exactly -1 or 1 far from 0.
+INLINE f32 tanh_f32(f32 a) { return tanh(a); }
+INLINE f64 tanh_f64(f64 a) { return tanh(a); }

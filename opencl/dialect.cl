@@ -106,6 +106,9 @@ INLINE f32 minimum_f32(f32 a, f32 b) {
 #endif
 }
 
+// Exactly -1 or 1 wherever that is the nearest float. PoCL's built-in stops an ULP short.
+INLINE f32 tanh_f32(f32 a) { return fabs(a) > 9.02f ? copysign(1.0f, a) : tanh(a); }
+
 #if HAS_FLOAT64
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 
@@ -114,4 +117,5 @@ typedef double f64;
 INLINE f64 f64_of_bits(u64 bits) { return as_double(bits); }
 INLINE f64 maximum_f64(f64 a, f64 b) { return a != a || b != b ? a + b : fmax(a, b); }
 INLINE f64 minimum_f64(f64 a, f64 b) { return a != a || b != b ? a + b : fmin(a, b); }
+INLINE f64 tanh_f64(f64 a) { return fabs(a) > 19.07f ? copysign((f64)1, a) : tanh(a); }
 #endif

@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <atomic>
+#include <cstdlib>
 
 #include "core/library.hpp"
 #include "core/message.hpp"
@@ -17,12 +18,24 @@ struct Attempt {
   std::string failure;
 };
 
+// Khronos's loader splits OCL_ICD_FILENAMES in place as it starts. A child process would then find
+// only the first of those drivers, and number the devices differently.
+void start_drivers(const Loader& api) {
+  char* names = std::getenv("OCL_ICD_FILENAMES");  // NOLINT(concurrency-mt-unsafe)
+  if (names == nullptr) return;
+  const std::string whole = names;
+  Count count = 0;
+  api.platforms(0, nullptr, &count);  // Discovery asks again, and reports a failure.
+  whole.copy(names, whole.size());
+}
+
 Attempt open_loader() {
   Attempt attempt;
   try {
     const Library library("libOpenCL.so.1", "OpenCL 1.2");
 #define SERRATE_REQUIRE(name, symbol, ...) library.require(#symbol, attempt.api.name);
     SERRATE_OPENCL_FUNCTIONS(SERRATE_REQUIRE)
+    start_drivers(attempt.api);
     ::pthread_atfork(nullptr, nullptr, [] { forked = true; });
   } catch (const DeviceUnavailableError& error) {
     attempt.failure =

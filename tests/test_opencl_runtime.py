@@ -49,7 +49,7 @@ def test_a_broken_platform_hides_no_other(opencl, tmp_path):
     shutil.copytree(vendors, tmp_path, dirs_exist_ok=True)
     (tmp_path / "0-broken.icd").write_text(f"{library}\n")
     (tmp_path / "0-absent.icd").write_text(f"{tmp_path}/absent.so\n")
-    printed = output_of(WHY_UNAVAILABLE, OCL_ICD_VENDORS=tmp_path)
+    printed = output_of(WHY_UNAVAILABLE, OCL_ICD_VENDORS=f"{tmp_path}/")
     count = len(sr.frameworks()[2].hardware)
     assert printed.startswith(f"{count} 3.0")
     assert f"the number of OpenCL devices is {count}" in printed
@@ -114,3 +114,12 @@ def test_exit_is_clean_with_work_queued(opencl):
     )
     done = run_python("-c", script, opencl)
     assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_a_child_process_inherits_the_whole_list_of_drivers():
+    script = """
+        import subprocess
+        sr.devices()
+        subprocess.run(["printenv", "OCL_ICD_FILENAMES"], check=True)
+    """
+    assert output_of(script, OCL_ICD_FILENAMES="absent.so:gone.so") == "absent.so:gone.so"
