@@ -17,6 +17,12 @@ ContextHandle primary_context(int device) {
   return context;
 }
 
+int multiprocessors(int device) {
+  int count = 0;
+  check(driver().device_attribute(&count, kMultiprocessors, device), "query the device");
+  return count;
+}
+
 struct Functions final : gpu::Module {
   Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
       : Module(source.target), module(context, cubin) {
@@ -64,7 +70,8 @@ Result then_wait(Result result, StreamHandle stream) {
 }  // namespace
 
 DeviceEngine::DeviceEngine(int index, int device, const Compiler& compiler, int architecture)
-    : compiler_(compiler),
+    : GpuEngine(multiprocessors(device)),
+      compiler_(compiler),
       architecture_(architecture),
       context_(primary_context(device)),
       memory_(index, device, context_, counters) {}

@@ -13,6 +13,8 @@ typedef float f32;
 typedef double f64;
 
 #define KERNEL extern "C" __global__ __launch_bounds__(kBlockThreads) void
+// Leaves registers for that many blocks on each multiprocessor.
+#define RESIDENT_KERNEL(blocks) extern "C" __global__ __launch_bounds__(kBlockThreads, blocks) void
 #define INLINE static __device__ __forceinline__
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED __shared__  // Declares a block's memory, at the top of a kernel.

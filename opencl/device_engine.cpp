@@ -42,7 +42,9 @@ gpu::Target target_of(const FoundDevice& device) {
 }  // namespace
 
 DeviceEngine::DeviceEngine(const FoundDevice& device)
-    : GpuEngine(target_of(device)), queue_(device), memory_(queue_, counters) {
+    : GpuEngine(device.hardware.compute_units, target_of(device)),
+      queue_(device),
+      memory_(queue_, counters) {
   has_float64 = device.limits.float64;
 }
 

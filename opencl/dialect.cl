@@ -17,6 +17,7 @@ typedef ulong u64;
 typedef float f32;
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(kBlockThreads, 1, 1))) void
+#define RESIDENT_KERNEL(blocks) KERNEL
 #define INLINE static inline __attribute__((always_inline))
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED __local   // Declares a block's memory, at the top of a kernel.

@@ -116,6 +116,7 @@ void bind_batches(py::module_& module, Classes& classes);
 void bind_elementwise(py::module_& module, Classes& classes);
 void bind_exchange(py::module_& module, Classes& classes);
 void bind_functions(py::module_& module, Classes& classes);
+void bind_linalg(py::module_& module, Classes& classes);
 void bind_tracing(py::module_& module);
 
 // Gives the Tensor type the buffer protocol.

@@ -94,6 +94,11 @@ class CpuEngine final : public Engine {
     run_move(launch);
   }
 
+  void run(const MatmulLaunch& launch) override {
+    ++counters.launches;
+    run_matmul(launch, pool_);
+  }
+
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) override {
     ++counters.launches;
     return sum_lengths(reinterpret_cast<const std::int64_t*>(lengths.address()), count,

@@ -11,6 +11,7 @@
 #include "gpu/arguments.hpp"
 #include "gpu/module_cache.hpp"
 #include "gpu/source.hpp"
+#include "gpu/tiling.hpp"
 #include "program/engine.hpp"
 
 namespace serrate::detail::gpu {
@@ -28,10 +29,14 @@ class GpuEngine : public Engine {
   void run(const MapLaunch& map) final;
   void run(const SegmentLaunch& segment) final;
   void run(const MoveLaunch& move) final;
+  void run(const MatmulLaunch& matmul) override;
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final;
 
  protected:
-  explicit GpuEngine(const Target& target = {}) : target_(target) {}
+  explicit GpuEngine(int units, const Target& target = {}) : units_(units), target_(target) {}
+
+  // The device's multiprocessors.
+  int units() const { return units_; }
 
   // Compiles a source after the engine's dialect header, or finds it on disk. Null if one of its
   // kernels turns out too large for the source's blocks.
@@ -39,6 +44,17 @@ class GpuEngine : public Engine {
   virtual void launch(const Module& module, int kernel, i64 blocks, const Arguments& arguments) = 0;
   virtual void copy(Memory to, Memory from, std::size_t bytes) = 0;
   virtual void zero(Memory to, std::size_t bytes) = 0;
+
+  // From the cache, or else written for the device, with smaller blocks until they fit.
+  template <class Write>
+  ModulePtr module_for(const Program* program, std::string_view variant, const Write& source_for) {
+    return modules_.get(program, variant, [&] { return load_fitting(source_for); });
+  }
+
+  // Cuts the strips before, and merges the parts after, with the first two kernels of `module`.
+  // `launch_tiles` is given the arguments (shape, strips, a, b, out, partials).
+  void run_tiles(const Module& module, const MatmulLaunch& matmul, const Tiling& tiling,
+                 const std::function<void(const Arguments&)>& launch_tiles);
 
  private:
   static constexpr std::size_t kMaxModules = 1024;
@@ -62,11 +78,6 @@ class GpuEngine : public Engine {
     std::vector<StandIn> stand_ins_;
   };
 
-  // From the cache, or else written for the device, with smaller blocks until they fit.
-  template <class Write>
-  ModulePtr module_for(const Program* program, std::string_view variant, const Write& source_for) {
-    return modules_.get(program, variant, [&] { return load_fitting(source_for); });
-  }
   ModulePtr load_fitting(const std::function<Source(const Target&)>& source_for);
 
   ModulePtr length_module();
@@ -75,6 +86,7 @@ class GpuEngine : public Engine {
   void run_long_segments(const Module& module, const SegmentLaunch& segment, Geometry geometry,
                          const Schedule& schedule, SegmentShape shape, const Arguments& operands);
 
+  int units_;
   Target target_;
   ModuleCache modules_{kMaxModules};
 };

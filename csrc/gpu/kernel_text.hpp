@@ -13,8 +13,11 @@ extern const std::string_view kLongSegmentsText;
 extern const std::string_view kMapText;
 extern const std::string_view kMoveText;
 extern const std::string_view kOffsetsText;
+extern const std::string_view kPanelsText;
 extern const std::string_view kScheduleText;
 extern const std::string_view kTeamsText;
+extern const std::string_view kTiledMatmulText;
+extern const std::string_view kTilesText;
 extern const std::string_view kWholeSegmentsText;
 
 }  // namespace serrate::detail::gpu

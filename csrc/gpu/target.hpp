@@ -16,6 +16,7 @@ struct Target {
   std::int64_t parameter_bytes = 4096;  // For a kernel: at least 1,024.
 
   bool has_warps() const { return warp > 1; }
+  bool hides_latency() const { return unroll > 1; }
 };
 
 }  // namespace serrate::detail::gpu

@@ -69,6 +69,7 @@ class Engine {
   virtual void run(const MapLaunch& launch) = 0;
   virtual void run(const SegmentLaunch& launch) = 0;
   virtual void run(const MoveLaunch& launch) = 0;
+  virtual void run(const MatmulLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;

@@ -2,6 +2,7 @@
 // sees an operand that is too small, or on another device.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 
@@ -85,6 +86,43 @@ struct MoveLaunch {
   int element_size;    // 1, 2, 4 or 8 bytes.
   bool pad_left;       // Whether the padding comes before a segment's rows.
   std::uint64_t fill;  // One element, in the low bytes.
+};
+
+// The matmul family: out = a b, for a batch of matrices or for each segment.
+
+// Strides are in elements, and any may be 0 or negative.
+struct MatmulOperand {
+  Memory memory;  // The first element of the first matrix.
+  std::int64_t row_stride = 0;
+  std::int64_t column_stride = 0;
+  std::array<std::int64_t, 2> batch_strides = {};
+};
+
+// What the segments divide. With a cut, the batch is {1, segments->count}.
+enum class Cut : std::uint8_t {
+  nothing,  // `out` is (batch[0], batch[1], rows, columns).
+  rows,     // Each segment's rows of the one `a` meet its own `b`. `out` is (rows, columns).
+  depth,    // Each segment takes its own columns of the one `a`, and rows of the one `b`. `out` is
+            // (count, rows, columns), with zeros for an empty segment.
+};
+
+// `a` is rows by depth, `b` is depth by columns, and all three sizes are at least 1. `out` is
+// contiguous and overlaps nothing. Half types accumulate in float32, and integers wrap. No element
+// outside a product's own operands may reach its result, nor may the number of threads.
+struct MatmulLaunch {
+  DType dtype = DType::float32;  // Of all three: a float type, or an integer of 32 or 64 bits.
+  std::int64_t rows = 1;
+  std::int64_t columns = 1;
+  std::int64_t depth = 1;
+  std::array<std::int64_t, 2> batch = {1, 1};
+  Cut cut = Cut::nothing;
+  const SegmentTable* segments = nullptr;
+  MatmulOperand a;
+  MatmulOperand b;
+  Memory out;
+  bool tf32 = false;  // Whether float32 inputs may be rounded to TF32.
+
+  std::int64_t count() const { return batch[0] * batch[1]; }
 };
 
 // What building offsets learns of the lengths.

@@ -109,6 +109,11 @@ SERRATE_ON_2(expand_dims, ragged, Shape)
 SERRATE_ON_2(squeeze, ragged, Shape)
 SERRATE_ON_2(flip, ragged, Axes)
 
+SERRATE_ON(matmul, ragged)
+SERRATE_ON(segment_outer, either)
+SERRATE_ON(vecdot, either)
+SERRATE_ON(tensordot, ragged)
+
 SERRATE_ON_3(pack_segments, either, PackOptions)
 SERRATE_ON_3(unpack_segments, either, PackOptions)
 SERRATE_ON(from_padded, either)

@@ -9,6 +9,7 @@
 #include "serrate/error.hpp"
 #include "serrate/frameworks.hpp"
 #include "serrate/fuse.hpp"
+#include "serrate/linalg.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"
 #include "serrate/reductions.hpp"

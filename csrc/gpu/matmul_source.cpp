@@ -1,0 +1,94 @@
+#include "gpu/matmul_source.hpp"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/message.hpp"
+#include "gpu/emitter.hpp"
+#include "gpu/kernel_text.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+struct Preset {
+  const char* name = nullptr;
+  int row_packs = 1;
+  int column_packs = 1;
+  int depth = 4;
+  int resident = 1;
+  double rate = 1;  // Measured on an H100, whose peak is 128.
+  int across = 16;
+
+  TileShape tile(const Target& target) const {
+    return {4 * row_packs * target.threads / across, 4 * column_packs * across, depth, resident,
+            rate};
+  }
+};
+
+// With 256 threads, their tiles are 128 by 256, 128 by 128 and 64 by 64.
+constexpr Preset kLarge = {"matmul_large", 2, 4, 8, 1, 104};
+constexpr Preset kMedium = {"matmul_medium", 2, 2, 8, 2, 96};
+constexpr Preset kSmall = {"matmul_small", 1, 1, 16, 3, 64};
+
+std::int64_t shared_bytes(const Preset& preset, const MatmulLayout& layout, const Target& target) {
+  const TileShape tile = preset.tile(target);
+  return i64{2} * tile.depth * (tile.rows + tile.columns + 8) * size_of(compute_type(layout.dtype));
+}
+
+// The smallest comes last, and may not fit.
+SmallVector<Preset, 4> presets_for(const MatmulLayout& layout, const Target& target) {
+  SmallVector<Preset, 4> presets;
+  const auto offer = [&](Preset preset) {
+    // The grid of threads stays near to square.
+    preset.across = 1 << (std::bit_width(static_cast<unsigned>(target.threads)) / 2);
+    if (preset.name == kSmall.name) {
+      if (!target.hides_latency()) preset.depth = 4;
+      while (preset.depth > 4 && shared_bytes(preset, layout, target) > target.shared_bytes) {
+        preset.depth /= 2;
+      }
+    } else if (shared_bytes(preset, layout, target) > target.shared_bytes) {
+      return;
+    }
+    presets.push_back(preset);
+  };
+  // Larger tiles need more registers than 64-bit sums leave, and only NVIDIA's GPUs are known to
+  // have enough for the largest. On a CPU they would only lengthen the compilation.
+  if (compute_type(layout.dtype) == DType::float32 && target.hides_latency()) {
+    if (target.has_warps()) offer(kLarge);
+    offer(kMedium);
+  }
+  offer(kSmall);
+  return presets;
+}
+
+}  // namespace
+
+Source matmul_source(const MatmulLayout& layout, const Target& target) {
+  Target fitted = target;
+  while (fitted.threads > 1 &&
+         shared_bytes(presets_for(layout, fitted).back(), layout, fitted) > fitted.shared_bytes) {
+    fitted.threads /= 2;
+  }
+  Source source = {
+      message(tiles_text(layout, fitted), "#define multiply_add(a, b, c) ",
+              is_float(layout.dtype) ? "fma(a, b, c)\n" : "((a) * (b) + (c))\n", kPanelsText),
+      {"cut_strips", "merge_parts"},
+      fitted};
+  for (const Preset& preset : presets_for(layout, fitted)) {
+    source.text += message(
+        "#define NAME ", preset.name, "\n", define("ACROSS", preset.across),
+        define("ROW_PACKS", preset.row_packs), define("COLUMN_PACKS", preset.column_packs),
+        define("DEPTH", preset.depth), define("RESIDENT", preset.resident), kTiledMatmulText);
+    source.kernels.push_back(preset.name);
+  }
+  return source;
+}
+
+SmallVector<TileShape, 4> matmul_tiles(const MatmulLayout& layout, const Target& target) {
+  SmallVector<TileShape, 4> tiles;
+  for (const Preset& preset : presets_for(layout, target)) tiles.push_back(preset.tile(target));
+  return tiles;
+}
+
+}  // namespace serrate::detail::gpu

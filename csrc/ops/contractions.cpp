@@ -1,0 +1,151 @@
+// vecdot and tensordot, which are written in other ops.
+#include <algorithm>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "ops/internal.hpp"
+#include "program/program.hpp"
+#include "serrate/linalg.hpp"
+#include "serrate/math.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+void check_sizes_match(const Call& call, std::int64_t axis_of_a, std::int64_t axis_of_b) {
+  const Dims& a = call.input(0).shape;
+  const Dims& b = call.input(1).shape;
+  if (differ(a[axis_of_a], b[axis_of_b])) {
+    fail<ValueError>(call.op.name, ": axis ", axis_of_a, " of shape ", format_shape(a),
+                     " and axis ", axis_of_b, " of shape ", format_shape(b),
+                     " must have the same size.");
+  }
+}
+
+// (a, b), attrs {the axis, from the end}.
+constexpr Primitive kVecdot{
+    .name = "vecdot",
+    .role = Role::composite,
+    .infer =
+        [](const Call& call) {
+          const Value& a = call.input(0);
+          const Value& b = call.input(1);
+          check_sizes_match(call, a.rank() + call.attrs[0], b.rank() + call.attrs[0]);
+          const Value both =
+              broadcast_spec(call.op.name, call.inputs, result_type(a.dtype, b.dtype));
+          const std::int64_t axis = both.rank() + call.attrs[0];
+          if (both.is_ragged() && axis == 0) {
+            fail<ValueError>("vecdot: segments have different lengths, so shape ",
+                             format_shape(both.shape), " cannot be summed along axis 0.");
+          }
+          return spec(squeezed(both.shape, only(axis)), both.dtype, both.device,
+                      axis == 1 ? nullptr : both.segments);
+        },
+    .expand =
+        [](const Call& call) {
+          const DType dtype = result_type(call.input(0).dtype, call.input(1).dtype);
+          const auto widened = [&](int index) {
+            return converted(converted(Array(call.inputs[index]), dtype), compute_type(dtype));
+          };
+          return converted(sum(widened(0) * widened(1), {.axis = call.attrs[0]}), dtype);
+        },
+};
+
+// The attributes of tensordot are the summed axes of a, then as many of b.
+std::span<const std::int64_t> summed_axes(const Call& call, int operand) {
+  const std::size_t count = call.attrs.size() / 2;
+  return std::span(call.attrs).subspan(operand * count, count);
+}
+
+Shape free_axes(const Call& call, int operand) {
+  Shape axes;
+  for (std::int64_t axis = 0; axis < call.input(operand).rank(); ++axis) {
+    if (std::ranges::count(summed_axes(call, operand), axis) == 0) axes.push_back(axis);
+  }
+  return axes;
+}
+
+// An operand with its free axes as the rows and its summed ones as the columns: a view if it can
+// be.
+Array as_matrix(const Call& call, int operand) {
+  const Dims& shape = call.input(operand).shape;
+  Shape order = free_axes(call, operand);
+  Shape sizes = {1, 1};
+  for (const std::int64_t axis : order) sizes[0] *= shape[axis];
+  for (const std::int64_t axis : summed_axes(call, operand)) {
+    order.push_back(axis);
+    sizes[1] *= shape[axis];
+  }
+  return reshape(permute_dims(Array(call.inputs[operand]), order), sizes);
+}
+
+// (a, b). It is opaque because reshaping needs sizes, which a trace must not hold.
+constexpr Primitive kTensordot{
+    .name = "tensordot",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Device device = common_device(call.op.name, call.inputs);
+          for (std::size_t i = 0; i < call.attrs.size() / 2; ++i) {
+            check_sizes_match(call, summed_axes(call, 0)[i], summed_axes(call, 1)[i]);
+          }
+          Dims shape;
+          for (const int operand : {0, 1}) {
+            for (const std::int64_t axis : free_axes(call, operand)) {
+              shape.push_back(call.input(operand).shape[axis]);
+            }
+          }
+          check_rank(call.op.name, std::ssize(shape));
+          return spec(std::move(shape), result_type(call.input(0).dtype, call.input(1).dtype),
+                      device);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          const Array matrix = matmul(as_matrix(call, 0), permute_dims(as_matrix(call, 1), {1, 0}));
+          result.buffer = value_of(matrix)->buffer;
+          result.offset = value_of(matrix)->offset;
+        },
+};
+
+}  // namespace
+
+Array vecdot(const Array& a, const Array& b, std::int64_t axis) {
+  const int rank = std::min(a.ndim(), b.ndim());
+  if (axis >= 0 && a.ndim() != b.ndim()) {
+    fail<AxisError>("vecdot: the ranks ", a.ndim(), " and ", b.ndim(),
+                    " differ, so the axis must count from the end, got ", axis, ".");
+  }
+  return call(kVecdot, {value_of(a), value_of(b)}, {checked_axis("vecdot", axis, rank) - rank});
+}
+
+Tensor tensordot(const Tensor& a, const Tensor& b, std::int64_t count) {
+  if (count < 0 || count > std::min(a.ndim(), b.ndim())) {
+    fail<ValueError>("tensordot: operands of ranks ", a.ndim(), " and ", b.ndim(),
+                     " cannot be summed over ", count, " axes.");
+  }
+  Shape last(count);
+  Shape first(count);
+  std::iota(last.begin(), last.end(), a.ndim() - count);
+  std::iota(first.begin(), first.end(), 0);
+  return tensordot(a, b, last, first);
+}
+
+Tensor tensordot(const Tensor& a, const Tensor& b, const Shape& axes_of_a, const Shape& axes_of_b) {
+  if (axes_of_a.size() != axes_of_b.size()) {
+    fail<ValueError>("tensordot: the axes go in pairs, got ", axes_of_a.size(), " and ",
+                     axes_of_b.size(), " of them.");
+  }
+  Attrs attrs;
+  const auto add = [&attrs](const Shape& axes, int rank) {
+    checked_axes("tensordot", axes, rank);  // Refuses repeats.
+    for (const std::int64_t axis : axes) attrs.push_back(checked_axis("tensordot", axis, rank));
+  };
+  add(axes_of_a, a.ndim());
+  add(axes_of_b, b.ndim());
+  return call(kTensordot, {value_of(a), value_of(b)}, attrs);
+}
+
+}  // namespace serrate

@@ -1,0 +1,160 @@
+// matmul and segment_outer: their shapes, their dtypes, and which product computes them.
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "graph/tables.hpp"
+#include "ops/internal.hpp"
+#include "ops/multiply.hpp"
+#include "serrate/linalg.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+template <class... Reason>
+[[noreturn]] void refuse(const Call& call, const Reason&... reason) {
+  fail<ValueError>(call.op.name, ": cannot multiply shape ", format_shape(call.input(0).shape),
+                   " by shape ", format_shape(call.input(1).shape), ": ", reason...);
+}
+
+// Of the axes before the last two.
+Dims broadcast_batches(const Call& call, const Dims& a, const Dims& b) {
+  Dims shape;
+  for (auto back = std::max(a.size(), b.size()); back > 2; --back) {
+    const std::int64_t left = back > a.size() ? 1 : a[a.size() - back];
+    const std::int64_t right = back > b.size() ? 1 : b[b.size() - back];
+    if (left != 1 && right != 1 && differ(left, right)) {
+      refuse(call, "the batch sizes ", left, " and ", right, " do not broadcast.");
+    }
+    shape.push_back(right == 1 || (left != 1 && left != kUnknown) ? left : right);
+  }
+  return shape;
+}
+
+bool has_matrix_per_segment(const Value& a, const Value& b) {
+  return a.is_ragged() && a.rank() == 3 && b.rank() == 3;
+}
+
+void check_ragged_forms(const Call& call) {
+  const Value& a = call.input(0);
+  const Value& b = call.input(1);
+  if (b.is_ragged() || a.rank() == 2) {
+    refuse(call,
+           "only the left operand may be ragged, and it needs an axis after the ragged one.\n",
+           "To sum products along the ragged axis, call segment_outer or vecdot.");
+  }
+  if (has_matrix_per_segment(a, b)) {
+    if (b.shape[0] != 1 && differ(b.shape[0], a.shape[0])) {
+      refuse(call, b.shape[0], " matrices are neither 1 nor one for each of ", a.shape[0],
+             " segments.");
+    }
+  } else if (b.rank() > std::max(2, a.rank() - 2)) {
+    refuse(call, "a batch axis of the right operand meets the ragged axis.");
+  }
+}
+
+Value infer_matmul(const Call& call) {
+  const Value& a = call.input(0);
+  const Value& b = call.input(1);
+  const Device device = common_device(call.op.name, call.inputs);
+  if (a.rank() == 0 || b.rank() == 0) refuse(call, "a scalar has no axis. Use * instead.");
+  if (a.is_ragged() || b.is_ragged()) check_ragged_forms(call);
+  const std::int64_t depth = b.shape[std::max(b.rank() - 2, 0)];
+  if (differ(a.shape.back(), depth)) {
+    refuse(call, "the inner sizes ", a.shape.back(), " and ", depth, " differ.");
+  }
+  Dims shape =
+      has_matrix_per_segment(a, b) ? Dims{a.shape[0]} : broadcast_batches(call, a.shape, b.shape);
+  if (a.rank() > 1) shape.push_back(a.shape[a.rank() - 2]);
+  if (b.rank() > 1) shape.push_back(b.shape.back());
+  return spec(std::move(shape), a.dtype, device, a.segments);
+}
+
+// Products with a vector, as a multiplication fused with a sum. A GPU's segment kernels run that at
+// the speed of memory, where a tile would be nearly all padding. Nothing if they would need a copy.
+std::optional<Array> by_reduction(const Array& a, const Array& b) {
+  const Value& left = *value_of(a);
+  const Value& right = *value_of(b);
+  const auto is_line = [](const Value& x, int back) {
+    return x.rank() == 1 || (x.rank() == 2 && x.shape[2 - back] == 1);
+  };
+  const bool by_column = is_line(right, 1);
+  if (left.device == cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2))) return {};
+  const Array vector = reshape(by_column ? b : a, {-1});
+  const Array rows = by_column ? a : permute_dims(b, {1, 0});
+  if (is_row_major(*value_of(rows))) return vecdot(rows, vector);
+  if (rows.is_ragged() || rows.ndim() != 2) return {};
+  const Array columns = permute_dims(rows, {1, 0});
+  if (!is_row_major(*value_of(columns))) return {};
+  return vecdot(columns, expand_dims(vector, {1}), -2);
+}
+
+void run_matmul(const Call& call, Value& result) {
+  const auto precision = call.attr<Precision>(0);
+  Array a(call.inputs[0]);
+  Array b(call.inputs[1]);
+  if (has_matrix_per_segment(call.input(0), call.input(1))) {
+    if (call.input(1).shape[0] != 1) {
+      return multiply_by_segment(call.input(0), call.input(1), result, precision);
+    }
+    b = remove_axes(b, only(0));
+  }
+  if (call.input(0).shape.back() > 0) {
+    if (const std::optional<Array> sums = by_reduction(a, b)) {
+      result.buffer = value_of(*sums)->buffer;
+      result.offset = value_of(*sums)->offset;
+      return;
+    }
+  }
+  if (a.ndim() == 1) a = insert_axes(a, only(0));
+  if (b.ndim() == 1) b = insert_axes(b, only(1));
+  multiply_matrices(flat(*value_of(a)), *value_of(b), result, precision);
+}
+
+// Both take (a, b) of one dtype that the matmul family has, attrs {Precision}.
+constexpr Primitive kMatmul{
+    .name = "matmul", .role = Role::opaque, .infer = infer_matmul, .run = run_matmul};
+
+constexpr Primitive kSegmentOuter{
+    .name = "segment_outer",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Value& a = call.input(0);
+          const Value& b = call.input(1);
+          const Device device = common_device(call.op.name, call.inputs);
+          if (a.rank() != 3 || b.rank() != 3) {
+            refuse(call, "they must be (B, None, K) and (B, None, N). For rows that are numbers, ",
+                   "pass x[..., None].");
+          }
+          check_same_lengths(call.op.name, a.segments, b.segments);
+          return spec({a.shape[0], a.shape[2], b.shape[2]}, a.dtype, device);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          multiply_along_segments(call.input(0), call.input(1), result, call.attr<Precision>(0));
+        },
+};
+
+// Narrow integers wrap to the same result after a wider product, and bools count their matches.
+Array product(const Primitive& op, const Array& a, const Array& b, Precision precision) {
+  const DType dtype = result_type(a.dtype(), b.dtype());
+  const DType computed = is_float(dtype) || size_of(dtype) >= 4 ? dtype : DType::int32;
+  const Inputs inputs = {value_of(converted(a, computed)), value_of(converted(b, computed))};
+  return converted(call(op, inputs, {attr(precision)}), dtype);
+}
+
+}  // namespace
+
+Array matmul(const Array& a, const Array& b, Precision precision) {
+  return product(kMatmul, a, b, precision);
+}
+
+Tensor segment_outer(const Ragged& a, const Ragged& b, Precision precision) {
+  return product(kSegmentOuter, a, b, precision);
+}
+
+}  // namespace serrate
