@@ -59,7 +59,7 @@ def to_host(array: Any) -> NDArray[Any]:
     if isinstance(array, sr.Tensor):
         array = array.numpy()
     elif library == "torch":
-        array = array.cpu()
+        array = array.cpu().double() if array.is_floating_point() else array.cpu()
     elif library == "cupy":
         array = array.get()
     return np.asarray(array)

@@ -69,7 +69,7 @@ def footnotes(results: Sequence[Result]) -> Iterator[str]:
         yield f"{way} ({'all cells' if len(cells) == len(results) else ', '.join(cells)}) {note}"
 
 
-_NAME_WIDTH = 14
+_NAME_WIDTH = 22
 
 
 def _width(column: str) -> int:

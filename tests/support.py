@@ -129,6 +129,21 @@ def view(values, layout, device, dtype=None):
     return LAYOUTS[layout](values, lambda array: tensor(array, device, dtype))
 
 
+def small_integers(*shape, seed=0):
+    """float32 values from -3 to 3, whose products and sums are exact."""
+    return rng_for(shape, seed).integers(-3, 4, shape).astype("float32")
+
+
+def surrounded(values, device, dtype, margin, transposed=False):
+    """A view of matrices with `margin` NaNs, or 99s, on every side."""
+    stored = values.swapaxes(-1, -2) if transposed else values
+    margins = [(0, 0)] * (values.ndim - 2) + [(margin, margin)] * 2
+    padded = np.pad(stored, margins, constant_values=NAN if dtype in FLOATS else 99)
+    rows, columns = (slice(margin, margin + size) for size in stored.shape[-2:])
+    inner = tensor(np.ascontiguousarray(padded), device, dtype)[..., rows, columns]
+    return inner.mT if transposed else inner
+
+
 def split(values, lengths):
     """The segments of a flat host array."""
     ends = itertools.accumulate(lengths)

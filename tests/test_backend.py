@@ -5,7 +5,17 @@ import time
 
 import numpy as np
 import pytest
-from support import INF, NAN, assert_near, assert_same, draw, output_of, run_python, tensor
+from support import (
+    INF,
+    NAN,
+    assert_near,
+    assert_same,
+    draw,
+    output_of,
+    run_python,
+    small_integers,
+    tensor,
+)
 
 import serrate as sr
 
@@ -155,6 +165,20 @@ def test_blas_updates(backend):
     backend.scal(np.float32(-1), x)
     backend.swap(y, y)
     assert (x.read(CPU).tolist()[0], y.read(CPU).tolist()) == ([-6, -12], [6, 12, 18, 24])
+
+
+def test_gemm(backend):
+    a, b, c = small_integers(3, 4), small_integers(4, 5), small_integers(3, 5)
+    out = shared(c)
+    backend.gemm(shared(a.T), shared(b), out, 2, -1.5, trans_a=True)
+    assert_same(out.read(CPU), 2 * a @ b - 1.5 * c)
+    for unread in (sr.SharedTensor((3, 5)), shared(c * NAN)):
+        backend.gemm(shared(a), shared(b.T), unread, alpha=3, trans_b=True)
+        assert_same(unread.read(CPU), 3 * a @ b)
+    with pytest.raises(ValueError, match=r"gemm: .*\(3, 4\) by shape \(3, 4\)"):
+        backend.gemm(shared(a), shared(a), out)
+    with pytest.raises(ValueError, match=r"gemm: c must have shape \(3, 3\), got \(3, 5\)"):
+        backend.gemm(shared(a), shared(a), out, trans_b=True)
 
 
 def _log_softmax(x):

@@ -5,7 +5,17 @@ test_opencl_limits.py repeats this file on smaller devices and in a simulator.
 
 import numpy as np
 import pytest
-from support import assert_near, assert_same, batch, draw, rng_for, split, tensor, view
+from support import (
+    assert_near,
+    assert_same,
+    batch,
+    draw,
+    rng_for,
+    small_integers,
+    split,
+    tensor,
+    view,
+)
 
 import serrate as sr
 
@@ -73,3 +83,17 @@ def test_offsets_of_more_lengths_than_a_block_takes(accelerator):
     segments = sr.Segments.from_lengths(tensor(lengths, accelerator))
     assert_same(segments.offsets, np.concatenate([[0], np.cumsum(lengths)]))
     assert (segments.total, segments.max_length) == (lengths.sum(), lengths.max())
+
+
+def test_products_of_matrices_and_of_segments(accelerator):
+    for rows, depth, columns in ((68, 20, 64), (5, 301, 7)):
+        a, b = small_integers(rows, depth), small_integers(depth, columns)
+        assert_same(tensor(a, accelerator) @ tensor(b, accelerator), a @ b)
+    lengths = [3, 0, 290, 1]
+    values, weights = small_integers(294, 5), small_integers(4, 5, 4)
+    r, segments = (
+        sr.Ragged.from_lengths(tensor(values, accelerator), lengths),
+        split(values, lengths),
+    )
+    assert_same(r @ tensor(weights, accelerator), list(map(np.matmul, segments, weights)))
+    assert_same(sr.segment_outer(r, r), [rows.T @ rows for rows in segments])

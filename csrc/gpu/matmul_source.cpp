@@ -66,6 +66,8 @@ SmallVector<Preset, 4> presets_for(const MatmulLayout& layout, const Target& tar
 
 Source matmul_source(const MatmulLayout& layout, const Target& target) {
   Target fitted = target;
+  // A CPU runs a block's threads in turn, the idle ones too.
+  if (!target.hides_latency()) fitted.threads = std::min(target.threads, 64);
   while (fitted.threads > 1 &&
          shared_bytes(presets_for(layout, fitted).back(), layout, fitted) > fitted.shared_bytes) {
     fitted.threads /= 2;

@@ -10,6 +10,7 @@
 #include "core/message.hpp"
 #include "core/settings.hpp"
 #include "cuda/compiler.hpp"
+#include "gpu/matmul_source.hpp"
 #include "gpu/source.hpp"
 #include "program/builder.hpp"
 
@@ -124,6 +125,10 @@ std::vector<Case> all_cases() {
   for (int i = 0; i < kDTypes; ++i) {
     const auto dtype = static_cast<DType>(i);
     cases.push_back({message("casts of ", dtype), every_cast(dtype)});
+  }
+  for (const gpu::MatmulLayout& layout : {gpu::MatmulLayout(DType::float32, true, false),
+                                          gpu::MatmulLayout(DType::uint64, false, true)}) {
+    cases.push_back({"matmul of " + layout.key(), gpu::matmul_source(layout)});
   }
   // One width for each size of pack, and for teams of one, two, four and eight warps.
   constexpr std::array kWidths = {1, 2, 8, 3, 128, 129};

@@ -65,6 +65,40 @@ def swap(backend: Backend, x: SharedTensor, y: SharedTensor) -> None:
     write("swap", backend, "y", y, saved)
 
 
+def gemm(
+    backend: Backend,
+    a: object,
+    b: object,
+    c: SharedTensor,
+    alpha: object = 1,
+    beta: object = 0,
+    trans_a: bool = False,
+    trans_b: bool = False,
+) -> None:
+    """c = alpha * a @ b + beta * c, with a or b transposed if asked. Beta 0 does not read c."""
+    check_output("gemm", "c", c)
+    left, right = read(backend, a), read(backend, b)
+    if min(left.ndim, right.ndim) < 2:
+        raise ValueError(
+            f"gemm: a and b must be matrices, got shapes {left.shape} and {right.shape}."
+        )
+    scale, kept = _factor("gemm", backend, alpha), _factor("gemm", backend, beta)
+    left, right = left.mT if trans_a else left, right.mT if trans_b else right
+    if c.dtype != left.dtype or c.dtype != right.dtype:
+        left, right = _widened(left, c.dtype), _widened(right, c.dtype)
+    try:
+        result = left @ right
+    except ValueError as error:
+        raise ValueError(f"gemm: {error}") from None
+    if result.shape != c.shape:
+        raise ValueError(f"gemm: c must have shape {result.shape}, got {c.shape}.")
+    if kept != 0:
+        result = _combine(scale, result, kept, read(backend, c))
+    elif isinstance(scale, Tensor) or scale != 1:
+        result = result * scale
+    write("gemm", backend, "c", c, result)
+
+
 def _shaped_like(op: str, x: Tensor, y: Tensor | SharedTensor) -> Tensor:
     if x.size != y.size:
         raise ValueError(
@@ -117,3 +151,8 @@ def _dot(x: Tensor, y: Tensor, dtype: _core.DType) -> Tensor:
 @fuse
 def _axpy(alpha: Tensor | float, x: Tensor, y: Tensor) -> Tensor:
     return _widened(x, y.dtype) * alpha + y
+
+
+@fuse
+def _combine(alpha: Tensor | float, x: Tensor, beta: Tensor | float, y: Tensor) -> Tensor:
+    return x * alpha + y * beta
