@@ -18,9 +18,9 @@
 #define A_PITCH PANEL_PITCH(TILE_ROWS)
 #define B_PITCH PANEL_PITCH(TILE_COLUMNS)
 
-#define FETCH(left)                                                                  \
-  fetch_panel(next_a, &from_a, (int)smaller(left, DEPTH), TILE_ROWS, DEPTH, A_DEEP); \
-  fetch_panel(next_b, &from_b, (int)smaller(left, DEPTH), TILE_COLUMNS, DEPTH, B_DEEP)
+#define FETCH(left)                                             \
+  fetch_panel(next_a, &from_a, left, TILE_ROWS, DEPTH, A_DEEP); \
+  fetch_panel(next_b, &from_b, left, TILE_COLUMNS, DEPTH, B_DEEP)
 #define STASH()                                                  \
   stash_panel(panels_a[side], next_a, TILE_ROWS, DEPTH, A_DEEP); \
   stash_panel(panels_b[side], next_b, TILE_COLUMNS, DEPTH, B_DEEP)
@@ -29,6 +29,23 @@
   read_packs(of_b[(step) % 2], panels_b[side] + (step) * B_PITCH + x, COLUMN_PACKS, ACROSS)
 #define MULTIPLY(step) \
   add_products(sums, of_a[(step) % 2], of_b[(step) % 2], ROW_PACKS, COLUMN_PACKS)
+#define FETCH_PACKS()                                     \
+  fetch_packs(next_a, &from_a, TILE_ROWS, DEPTH, A_DEEP); \
+  fetch_packs(next_b, &from_b, TILE_COLUMNS, DEPTH, B_DEEP)
+// The loads come just before the barrier. Anywhere else, a compiler moves them down to their use.
+#define MULTIPLY_PANELS(fetch)                              \
+  if (busy) {                                               \
+    UNROLLED for (int step = 0; step < DEPTH - 1; ++step) { \
+      READ(step + 1);                                       \
+      MULTIPLY(step);                                       \
+    }                                                       \
+  }                                                         \
+  side ^= 1;                                                \
+  STASH();                                                  \
+  fetch;                                                    \
+  block_barrier();                                          \
+  READ(0);                                                  \
+  MULTIPLY(DEPTH - 1)
 
 RESIDENT_KERNEL(RESIDENT)
 NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, a),
@@ -53,12 +70,12 @@ NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, 
   // Most of a short segment's tile is padding, and those threads only help to load.
   const bool busy = ROW_PACKS > 1 || 4 * y < tile.rows;
 
-  Reader from_a = {a + place_in_a(&shape, &tile), shape.a.line, shape.a.depth, tile.rows,
-                   shape.a.packed != 0};
-  Reader from_b = {b + place_in_b(&shape, &tile), shape.b.line, shape.b.depth, tile.columns,
-                   shape.b.packed != 0};
-  StoredPack next_a[PANEL_PACKS(TILE_ROWS, DEPTH)];
-  StoredPack next_b[PANEL_PACKS(TILE_COLUMNS, DEPTH)];
+  Reader from_a =
+      start_reading(a + place_in_a(&shape, &tile), shape.a, tile.rows, TILE_ROWS, DEPTH, A_DEEP);
+  Reader from_b = start_reading(b + place_in_b(&shape, &tile), shape.b, tile.columns, TILE_COLUMNS,
+                                DEPTH, B_DEEP);
+  StoredPack next_a[PANEL_PACKS(TILE_ROWS, DEPTH)] = {{{0}}};
+  StoredPack next_b[PANEL_PACKS(TILE_COLUMNS, DEPTH)] = {{{0}}};
   NumberPack of_a[2][ROW_PACKS];
   NumberPack of_b[2][COLUMN_PACKS];
   NumberPack sums[4 * ROW_PACKS * COLUMN_PACKS];
@@ -67,32 +84,28 @@ NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, 
   int side = 0;
   FETCH(depth);
   STASH();
+  FETCH(depth - DEPTH);
   block_barrier();
   READ(0);
-  ROLLED for (i64 left = depth - DEPTH; left > -DEPTH; left -= DEPTH) {
-    FETCH(left);
-    if (busy) {
-      UNROLLED for (int step = 0; step < DEPTH - 1; ++step) {
-        READ(step + 1);
-        MULTIPLY(step);
-      }
-    }
-    side ^= 1;
-    STASH();
-    block_barrier();
-    READ(0);
-    MULTIPLY(DEPTH - 1);
+  i64 left = depth - 2 * DEPTH;  // After the panels in shared memory and in registers.
+#if ROW_PACKS > 1
+  // The same loop with no branch in it, for as long as it applies.
+  const int quick = from_a.packed && from_b.packed ? (int)smaller(left / DEPTH, 1 << 30) : 0;
+  ROLLED for (int i = 0; i < quick; ++i) { MULTIPLY_PANELS(FETCH_PACKS()); }
+  left -= larger(quick, 0) * DEPTH;
+#endif
+  ROLLED for (; left > -2 * DEPTH; left -= DEPTH) {
+    MULTIPLY_PANELS(if (left > 0) { FETCH(left); });
   }
   rejoin_block();
 
-  UNROLLED for (int i = 0; i < 4 * ROW_PACKS; ++i) {
-    const int row = 4 * (y + i / 4 * DOWN) + i % 4;
-    UNROLLED for (int j = 0; j < COLUMN_PACKS; ++j) {
-      const int column = 4 * (x + j * ACROSS);
-      write_sums(&shape, out, partials, tile.out + row * shape.columns + column,
-                 sums[i * COLUMN_PACKS + j], row < tile.rows ? tile.columns - column : 0);
-    }
-  }
+  const Writer at = {tile.out + 4 * (y * shape.columns + x),
+                     shape.columns,
+                     tile.rows - 4 * y,
+                     tile.columns - 4 * x,
+                     4 * DOWN,
+                     4 * ACROSS};
+  write_sums(&shape, out, partials, sums, at, ROW_PACKS, COLUMN_PACKS);
 }
 
 #undef NAME
