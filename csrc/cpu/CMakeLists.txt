@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp matmul/*.cpp)
 target_sources(serrate PRIVATE ${sources})
 target_link_libraries(serrate PRIVATE OpenMP::OpenMP_CXX)
 

@@ -96,7 +96,7 @@ class CpuEngine final : public Engine {
 
   void run(const MatmulLaunch& launch) override {
     ++counters.launches;
-    run_matmul(launch, pool_);
+    run_matmul(launch);
   }
 
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) override {

@@ -82,6 +82,13 @@ int usable_cores() {
   return static_cast<int>(std::max<std::int64_t>(cores, 1));
 }
 
+std::int64_t second_level_cache_bytes() {
+#if defined(_SC_LEVEL2_CACHE_SIZE)
+  if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
+#endif
+  return 512 << 10;
+}
+
 std::int64_t total_memory() {
 #if defined(__linux__)
   struct sysinfo machine{};

@@ -70,6 +70,8 @@ struct CopyKernels {
   void (*stretch)(std::byte* to, const std::byte* from, std::int64_t rows, std::int64_t width);
 };
 
+struct MatmulKernels;  // In matmul/kernels.hpp.
+
 // An entry is null where no Program can ask for it.
 struct Kernels {
   ApplyKernel apply[kOpCount][kDTypeCount];         // By the type of the last argument.
@@ -77,6 +79,7 @@ struct Kernels {
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   ReduceKernels reduce[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];
+  const MatmulKernels* matmul[kDTypeCount];
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, Run run, std::int64_t first);

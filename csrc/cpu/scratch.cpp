@@ -10,8 +10,8 @@
 namespace serrate::detail::cpu {
 namespace {
 
-// Only Programs with dozens of live values need more.
-constexpr std::int64_t kMaxKeptBytes = 1 << 20;
+// Enough for any matmul. Only Programs with over a hundred live values need more.
+constexpr std::int64_t kMaxKeptBytes = 2 << 20;
 
 }  // namespace
 

@@ -4,6 +4,7 @@
 // segment overwrites the excess, and the last one's lands in the slack behind the tile. So a short
 // segment costs three stores, with no mask and no branch on its length.
 #include "cpu/kernels/table.hpp"
+#include "cpu/simd/transpose.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
@@ -164,28 +165,15 @@ void copy_elements(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns
   }
 }
 
-// Copies a square of one vector a side from contiguous columns to contiguous rows. Separating even
-// lanes from odd ones rotates the bits of an element's index by one, so doing it once per bit of a
-// lane's index exchanges row and column.
+// Copies a square of one vector a side from contiguous columns to contiguous rows.
 template <class T>
 SERRATE_INLINE void transpose_square(Grid<T> to, Grid<const T> from) {
-  constexpr int kSide = kLanes<T>;
-  Vec<T> vectors[kSide];
+  Vec<T> square[kLanes<T>];
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) vectors[i] = load(from.at(0, i));
-#pragma GCC unroll 4
-  for (int bit = 1; bit < kSide; bit *= 2) {
-    Vec<T> separated[kSide];
+  for (int i = 0; i < kLanes<T>; ++i) square[i] = load(from.at(0, i));
+  transpose_lanes(square);
 #pragma GCC unroll 16
-    for (int i = 0; i < kSide / 2; ++i) {
-      separated[i] = evens(vectors[2 * i], vectors[2 * i + 1]);
-      separated[i + kSide / 2] = odds(vectors[2 * i], vectors[2 * i + 1]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kSide; ++i) vectors[i] = separated[i];
-  }
-#pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i) store(to.at(i, 0), vectors[i]);
+  for (int i = 0; i < kLanes<T>; ++i) store(to.at(i, 0), square[i]);
 }
 
 template <class T>

@@ -7,6 +7,7 @@ void install(Kernels& kernels) {
   install_elementwise(kernels);
   install_reductions(kernels);
   install_copies(kernels);
+  install_matmul(kernels);
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

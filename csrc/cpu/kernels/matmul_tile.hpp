@@ -1,0 +1,158 @@
+// The microkernel, and the loops that cover a block with it.
+//
+// A tile of the result, a few rows by a few vectors, stays in registers through the block's depth.
+// Each step loads one row of a panel of `b`, broadcasts one element of each row of `a`, and adds
+// their outer product to the tile. That is more multiplications than loads, so the multipliers set
+// the pace. The tiles go from left to right: the rows of `a` stay in the first-level cache while
+// the panels of `b` stream past from the second.
+//
+// Every element of the result is one running sum in order of depth, whatever tile it falls in.
+#pragma once
+
+#include "cpu/kernels/table.hpp"
+#include "cpu/matmul/kernels.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+
+// A tile leaves registers for a row of `b` and an element of `a`: 12 of 16, or 24 of 32.
+inline constexpr int kTileRows = 6;
+#if defined(__AVX512F__) || defined(__aarch64__)
+inline constexpr int kTileVectors = 4;
+#else
+inline constexpr int kTileVectors = 2;
+#endif
+
+template <class T>
+inline constexpr int kTileColumns = kTileVectors * kLanes<T>;
+
+// Integers are unsigned here, so they wrap.
+template <Vector V>
+SERRATE_INLINE V add_product(V sum, V a, V b) {
+  if constexpr (FloatVector<V>) {
+    return mul_add(a, b, sum);
+  } else {
+    return sum + a * b;
+  }
+}
+
+template <class T>
+SERRATE_INLINE Vec<T> broadcast(const T* from) {
+  T value;
+  __builtin_memcpy(&value, from, sizeof value);
+  return splat(value);
+}
+
+// Stores the first `count` lanes, or adds them to what is there.
+template <class T>
+SERRATE_INLINE void deposit(T* to, Vec<T> sums, int64_t count, bool add) {
+  if (count >= kLanes<T>) return store(to, add ? load(to) + sums : sums);
+  store_partial(to, add ? load_partial(to, count) + sums : sums, count);
+}
+
+template <class T, int kRows, int kVectors>
+SERRATE_INLINE void add_outer_product(Vec<T> (&tile)[kRows][kVectors], const T* a, int64_t a_stride,
+                                      const T* b) {
+  Vec<T> b_row[kVectors];
+#pragma GCC unroll 4
+  for (int v = 0; v < kVectors; ++v) b_row[v] = load(b + v * kLanes<T>);
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+    const Vec<T> factor = broadcast(a + row * a_stride);
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) tile[row][v] = add_product(tile[row][v], factor, b_row[v]);
+  }
+}
+
+// `columns` ends in the last vector. With kPacked, the strides are those of packed operands: as
+// constants, they leave the unrolled loop almost no addresses to compute.
+template <class T, int kRows, int kVectors, bool kPacked = false>
+void multiply_tile(const Block& block, const T* a, const T* b, T* sums, int64_t columns) {
+  const int64_t sums_stride = block.sums.stride;
+  Vec<T> tile[kRows][kVectors];
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      tile[row][v] = Vec<T>{};
+      __builtin_prefetch(sums + row * sums_stride + (v + 1) * kLanes<T> - 1);
+    }
+  }
+  int64_t left = block.depth;
+  if constexpr (kPacked) {
+    constexpr int kSteps = 4;
+    for (; left >= kSteps; left -= kSteps, a += kSteps, b += kSteps * kTileColumns<T>) {
+#pragma GCC unroll 4
+      for (int step = 0; step < kSteps; ++step) {
+        add_outer_product(tile, a + step, kPackedStride, b + step * kTileColumns<T>);
+      }
+    }
+  }
+  const Strides a_strides = kPacked ? Strides{kPackedStride, 1} : block.a.strides;
+  for (; left > 0; --left, a += a_strides.column, b += block.b_strides.row) {
+    add_outer_product(tile, a, a_strides.row, b);
+  }
+
+  const bool add = block.add;
+  const int64_t in_last = kPacked ? kLanes<T> : columns - (kVectors - 1) * kLanes<T>;
+#pragma GCC unroll 8
+  for (int row = 0; row < kRows; ++row, sums += sums_stride) {
+#pragma GCC unroll 4
+    for (int v = 0; v < kVectors; ++v) {
+      deposit(sums + v * kLanes<T>, tile[row][v], v + 1 < kVectors ? kLanes<T> : in_last, add);
+    }
+  }
+}
+
+// The microkernel for a tile of any size up to the full one.
+template <class T, int... kIndex>
+SERRATE_INLINE auto tile_kernel(int64_t rows, int64_t columns,
+                                std::integer_sequence<int, kIndex...> /*sizes*/) {
+  static constexpr decltype(&multiply_tile<T, 1, 1>) kBySize[] = {
+      multiply_tile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  return kBySize[(rows - 1) * kTileVectors + (columns - 1) / kLanes<T>];
+}
+
+SERRATE_INLINE void fetch_some(Upcoming& upcoming) {
+  constexpr int kIntoSecondLevel = 2;
+  for (int64_t lines = upcoming.lines_per_tile; lines > 0 && upcoming.runs > 0;) {
+    const uintptr_t end = upcoming.run + upcoming.run_bytes;
+    uintptr_t line = (upcoming.run + upcoming.fetched_bytes) & -kLineBytes;
+    for (; lines > 0 && line < end; --lines, line += kLineBytes) {
+      __builtin_prefetch(reinterpret_cast<const void*>(line), 0, kIntoSecondLevel);
+    }
+    upcoming.fetched_bytes = static_cast<int64_t>(line - upcoming.run);
+    if (line < end) return;
+    upcoming.run += upcoming.step_bytes;
+    upcoming.fetched_bytes = 0;
+    --upcoming.runs;
+  }
+}
+
+template <class T>
+void multiply_block(const Block& block, Upcoming& next_a, Upcoming& next_b) {
+  constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kSizes;
+  const bool packed = block.a.strides.row == kPackedStride && block.a.strides.column == 1 &&
+                      block.b_strides.row == kTileColumns<T>;
+  for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
+    // A tile of one or two rows has too few sums to hide an addition's latency, so the last two
+    // tiles share their rows.
+    const int64_t left = block.rows - row;
+    rows = left <= kTileRows ? left : smaller(kTileRows, (left + 1) / 2);
+    const T* a = as<T>(block.a.data) + row * block.a.strides.row;
+    const T* b = as<T>(block.b);
+    T* sums = as<T>(block.sums.data) + row * block.sums.stride;
+    for (int64_t column = 0; column < block.columns; column += kTileColumns<T>) {
+      fetch_some(next_a);
+      fetch_some(next_b);
+      const int64_t columns = smaller(kTileColumns<T>, block.columns - column);
+      if (packed && rows == kTileRows && columns == kTileColumns<T>) {
+        multiply_tile<T, kTileRows, kTileVectors, true>(block, a, b, sums + column, columns);
+      } else {
+        tile_kernel<T>(rows, columns, kSizes)(block, a, b, sums + column, columns);
+      }
+      b += block.b_strides.panel;
+    }
+  }
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA
