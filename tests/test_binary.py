@@ -16,7 +16,7 @@ KERNEL number(GLOBAL long* out, unsigned int columns) {
 }
 KERNEL bump(GLOBAL int* a, GLOBAL int* b) { a[0] += 1; b[1] += 1; }
 KERNEL paired(Pair pair, GLOBAL int* out) { out[0] = pair.b; }
-KERNEL nothing() {}
+KERNEL nothing(int unused) {}
 """
 CUDA = """
 #define KERNEL extern "C" __global__ void
@@ -51,7 +51,7 @@ def test_a_kernel_runs_on_tensors_and_scalars(binary, device):
     before = sr.stats(device).launches
     event = binary["scale"](x, y, np.float32(2), np.int32(3), groups=2, group_size=2)
     assert event.elapsed() >= 0 and event.done()
-    binary["nothing"](**ONE)
+    binary["nothing"](np.int32(0), **ONE)
     binary["scale"](x, y, np.float32(5), np.int32(3), groups=0, group_size=2)
     assert (y.tolist(), sr.stats(device).launches - before) == ([2, 4, 6, 0], 2)
 
@@ -121,7 +121,7 @@ def _read_only(x):
 )
 def test_a_bad_grid_is_refused(binary, groups, group_size, words):
     with pytest.raises(ValueError, match=f"nothing: .*{words}"):
-        binary["nothing"](groups=groups, group_size=group_size)
+        binary["nothing"](np.int32(0), groups=groups, group_size=group_size)
 
 
 def test_a_compile_error_has_the_log_and_a_missing_kernel_its_name(binary, device):
@@ -131,7 +131,7 @@ def test_a_compile_error_has_the_log_and_a_missing_kernel_its_name(binary, devic
         with pytest.raises(KeyError, match="no kernel named"):
             binary[name]
     with pytest.raises(sr.TraceError, match="outside the fused function"):
-        sr.fuse(lambda x: binary["nothing"](**ONE))(sr.ones(1))
+        sr.fuse(lambda x: binary["nothing"](np.int32(0), **ONE))(sr.ones(1))
 
 
 def test_the_next_process_compiles_nothing_and_still_checks_arguments(binary, device, tmp_path):

@@ -26,10 +26,13 @@ struct Preset {
   }
 };
 
-// With 256 threads, their tiles are 128 by 256, 128 by 128 and 64 by 64.
-constexpr Preset kLarge = {"matmul_large", 2, 4, 8, 1, 104};
-constexpr Preset kMedium = {"matmul_medium", 2, 2, 8, 2, 96};
-constexpr Preset kSmall = {"matmul_small", 1, 1, 16, 3, 64};
+// Several blocks of 128 threads hide one another's barriers, and beat fewer of 256.
+constexpr int kThreads = 128;
+
+// Their tiles are then 128 by 128, 64 by 128 and 32 by 64.
+constexpr Preset kLarge = {"matmul_large", 4, 2, 8, 2, 105};
+constexpr Preset kMedium = {"matmul_medium", 2, 2, 16, 3, 96};
+constexpr Preset kSmall = {"matmul_small", 1, 1, 16, 6, 66};
 
 std::int64_t shared_bytes(const Preset& preset, const MatmulLayout& layout, const Target& target) {
   const TileShape tile = preset.tile(target);
@@ -43,6 +46,7 @@ SmallVector<Preset, 4> presets_for(const MatmulLayout& layout, const Target& tar
     // The grid of threads stays near to square.
     preset.across = 1 << (std::bit_width(static_cast<unsigned>(target.threads)) / 2);
     if (preset.name == kSmall.name) {
+      if (size_of(layout.dtype) == 8) preset.resident /= 2;
       if (!target.hides_latency()) preset.depth = 4;
       while (preset.depth > 4 && shared_bytes(preset, layout, target) > target.shared_bytes) {
         preset.depth /= 2;
@@ -67,7 +71,7 @@ SmallVector<Preset, 4> presets_for(const MatmulLayout& layout, const Target& tar
 Source matmul_source(const MatmulLayout& layout, const Target& target) {
   Target fitted = target;
   // A CPU runs a block's threads in turn, the idle ones too.
-  if (!target.hides_latency()) fitted.threads = std::min(target.threads, 64);
+  fitted.threads = std::min(target.threads, target.hides_latency() ? kThreads : kThreads / 2);
   while (fitted.threads > 1 &&
          shared_bytes(presets_for(layout, fitted).back(), layout, fitted) > fitted.shared_bytes) {
     fitted.threads /= 2;

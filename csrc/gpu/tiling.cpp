@@ -56,7 +56,7 @@ double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 strip, i
   const double tiles = jobs * static_cast<double>(row_tiles * column_tiles);
   const double step = tile.rows * tile.columns / tile.rate;
   // A block with a multiprocessor to itself runs faster, but not as fast as it has more room.
-  const double fewest = std::sqrt(tile.resident);
+  const double fewest = std::pow(tile.resident, 0.2);
   const double mean = (depth + tile.depth) * step + kTileOverhead / tile.resident;
   double cycles = std::max(std::max(std::ceil(tiles / units), fewest) * mean,
                            fewest * static_cast<double>(longest) * step);
