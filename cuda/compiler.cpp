@@ -10,6 +10,7 @@
 
 #include "core/library.hpp"
 #include "core/message.hpp"
+#include "cuda/kernel_text.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {
@@ -45,8 +46,10 @@ int Compiler::architecture_for(int capability) const {
 }
 
 std::vector<std::string> Compiler::options(int architecture) const {
+  // `wgmma` needs sm_90a, which every Hopper runs.
+  const char* suffix = architecture == kHopper ? "a" : "";
   // Contraction would make fused and unfused results differ.
-  std::vector<std::string> options = {message("--gpu-architecture=sm_", architecture),
+  std::vector<std::string> options = {message("--gpu-architecture=sm_", architecture, suffix),
                                       "--fmad=false", "--std=c++17", "--disable-warnings"};
   // Leaves out declarations that no kernel needs, which shortens every compilation.
   if (std::pair(major_, minor_) >= std::pair(12, 4)) options.emplace_back("--minimal");

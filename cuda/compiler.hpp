@@ -28,10 +28,10 @@ using ProgramHandle = struct OpaqueProgram*;
   X(cubin_size, nvrtcGetCUBINSize, ProgramHandle, std::size_t*)                                    \
   X(cubin, nvrtcGetCUBIN, ProgramHandle, char*)
 
-// The text of dialect.cuh, which the build embeds.
-extern const std::string_view kDialectText;
+// An architecture is a compute capability as one number.
+inline constexpr int kAmpere = 80;
+inline constexpr int kHopper = 90;
 
-// An architecture is a compute capability as one number: 90 for sm_90.
 class Compiler {
  public:
   // `library` is a path or a soname. Throws DeviceUnavailableError.

@@ -1,5 +1,6 @@
 #include "cuda/device_engine.hpp"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -17,21 +18,11 @@ ContextHandle primary_context(int device) {
   return context;
 }
 
-int multiprocessors(int device) {
-  int count = 0;
-  check(driver().device_attribute(&count, kMultiprocessors, device), "query the device");
-  return count;
+int attribute(int device, int which) {
+  int value = 0;
+  check(driver().device_attribute(&value, which, device), "query the device");
+  return value;
 }
-
-struct Functions final : gpu::Module {
-  Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
-      : Module(source.target), module(context, cubin) {
-    for (const char* name : source.kernels) handles.push_back(module.find(name));
-  }
-
-  LoadedModule module;
-  std::vector<FunctionHandle> handles;
-};
 
 struct StreamMark final : Mark {
   explicit StreamMark(ContextHandle owner) : context(owner) {
@@ -70,9 +61,9 @@ Result then_wait(Result result, StreamHandle stream) {
 }  // namespace
 
 DeviceEngine::DeviceEngine(int index, int device, const Compiler& compiler, int architecture)
-    : GpuEngine(multiprocessors(device)),
+    : GpuEngine(attribute(device, kMultiprocessors)),
       compiler_(compiler),
-      architecture_(architecture),
+      chip_{architecture, attribute(device, kMaxBlockShared)},
       context_(primary_context(device)),
       memory_(index, device, context_, counters) {}
 
@@ -156,28 +147,32 @@ std::int64_t DeviceEngine::bytes_cached() { return memory_.bytes_cached(); }
 
 gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   const gpu::DiskCache cache;
-  const std::string key = compiler_.cache_key(source.text, architecture_);
+  const std::string key = compiler_.cache_key(source.text, architecture());
   std::optional<std::string> cubin = cache.find(key);
   if (!cubin) {
-    cubin = compiler_.compile(source.text, architecture_);
+    cubin = compiler_.compile(source.text, architecture());
     ++counters.compilations;
     cache.keep(key, *cubin);
   }
   return std::make_shared<Functions>(context_, *cubin, source);
 }
 
-void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
-                          const gpu::Arguments& arguments) {
+KernelGrid DeviceEngine::linear_grid(gpu::i64 blocks, int threads) {
   if (blocks > std::numeric_limits<std::int32_t>::max()) {
     fail<ValueError>("the operands need ", blocks, " CUDA blocks, more than a launch can have");
   }
+  return {.groups = {blocks, 1, 1}, .group_size = {threads, 1, 1}};
+}
+
+void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
+                          const gpu::Arguments& arguments) {
   launch_function(static_cast<const Functions&>(module).handles[kernel],
-                  {.groups = {blocks, 1, 1}, .group_size = {module.target.threads, 1, 1}},
-                  arguments);
+                  linear_grid(blocks, module.target.threads), arguments);
 }
 
 void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& grid,
-                                   const gpu::Arguments& arguments) {
+                                   const gpu::Arguments& arguments, unsigned shared_bytes,
+                                   unsigned cluster_blocks) {
   SmallVector<Address, 16> addresses;
   for (const auto& [value, memory, access] : arguments) {
     addresses.push_back(memory.buffer != nullptr ? address_of(memory) : 0);
@@ -187,11 +182,16 @@ void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& gr
     const auto value = arguments[i].value;
     parameters.push_back(value.empty() ? static_cast<const void*>(&addresses[i]) : value.data());
   }
-  const auto& blocks = grid.groups;
-  const auto& threads = grid.group_size;
+  ClusterAttribute cluster = {.blocks = {cluster_blocks, 1, 1}};
+  LaunchConfiguration configuration = {.shared_bytes = shared_bytes,
+                                       .attributes = &cluster,
+                                       .attribute_count = cluster_blocks > 1 ? 1U : 0U};
+  std::ranges::copy(grid.groups, configuration.blocks.begin());
+  std::ranges::copy(grid.group_size, configuration.threads.begin());
   submit(arguments, "launch a kernel", [&](StreamHandle stream) {
-    return driver().launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
-                           threads[2], 0, stream, const_cast<void**>(parameters.data()), nullptr);
+    configuration.stream = stream;
+    return driver().launch(&configuration, function, const_cast<void**>(parameters.data()),
+                           nullptr);
   });
   ++counters.launches;
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "cuda/compiler.hpp"
+#include "cuda/matmul_source.hpp"
 #include "cuda/memory.hpp"
 #include "gpu/engine.hpp"
 
@@ -13,6 +14,8 @@ class DeviceEngine final : public gpu::GpuEngine {
   // `device` is the driver's handle for the `index`th GPU, which runs code for `architecture`.
   DeviceEngine(int index, int device, const Compiler& compiler, int architecture);
 
+  using GpuEngine::run;
+  void run(const MatmulLaunch& matmul) override;
   BufferPtr allocate(std::size_t bytes) override;
   BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) override;
   void share(Buffer& buffer, std::uintptr_t stream) override;
@@ -27,12 +30,17 @@ class DeviceEngine final : public gpu::GpuEngine {
 
   // For users' kernels.
   const Compiler& compiler() const { return compiler_; }
-  int architecture() const { return architecture_; }
+  int architecture() const { return chip_.architecture; }
   ContextHandle context() const { return context_; }
   void launch_function(FunctionHandle function, const KernelGrid& grid,
-                       const gpu::Arguments& arguments);
+                       const gpu::Arguments& arguments, unsigned shared_bytes = 0,
+                       unsigned cluster_blocks = 1);
 
  private:
+  static constexpr std::size_t kMatmulLayouts = 16;  // Four for each float type.
+
+  static KernelGrid linear_grid(gpu::i64 blocks, int threads);
+
   gpu::ModulePtr load(const gpu::Source& source) override;
   void launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
               const gpu::Arguments& arguments) override;
@@ -44,9 +52,10 @@ class DeviceEngine final : public gpu::GpuEngine {
   void submit(const gpu::Arguments& arguments, const char* action, Work work);
 
   const Compiler& compiler_;
-  int architecture_;
+  Chip chip_;
   ContextHandle context_;
   DeviceMemory memory_;
+  gpu::ModuleCache matmul_modules_{kMatmulLayouts};  // Those on tensor cores.
 };
 
 }  // namespace serrate::detail::cuda_engine

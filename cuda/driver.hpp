@@ -26,13 +26,39 @@ inline constexpr int kComputeCapabilityMajor = 75;  // Device attributes.
 inline constexpr int kComputeCapabilityMinor = 76;
 inline constexpr int kMemoryPoolsSupported = 115;
 inline constexpr int kMultiprocessors = 16;
-inline constexpr int kMaxBlockThreads = 0;   // A function attribute.
+inline constexpr int kMaxBlockShared = 97;
+inline constexpr int kMaxBlockThreads = 0;  // Function attributes.
+inline constexpr int kMaxDynamicShared = 8;
 inline constexpr int kReleaseThreshold = 4;  // A pool attribute.
 inline constexpr int kPinnedAllocation = 1;
 inline constexpr int kDeviceLocation = 1;
 inline constexpr unsigned kEventWithoutTiming = 2;
 inline constexpr unsigned kNonBlockingStream = 1;
 inline constexpr std::uintptr_t kLegacyStreamAlias = 1;  // The same stream as 0.
+
+inline constexpr int kMapOfUint16 = 1;  // Options of a tensor map.
+inline constexpr int kMapNotInterleaved = 0;
+inline constexpr int kMapSwizzle128 = 3;
+inline constexpr int kMapFetches256 = 3;
+inline constexpr int kMapFillsZeros = 0;
+
+struct TensorMap;
+
+// The launch attribute that groups blocks into clusters.
+struct ClusterAttribute {
+  int id = 4;
+  alignas(8) std::array<unsigned, 3> blocks = {1, 1, 1};
+  std::array<unsigned, 13> unused = {};
+};
+
+struct LaunchConfiguration {
+  std::array<unsigned, 3> blocks = {};
+  std::array<unsigned, 3> threads = {};
+  unsigned shared_bytes = 0;
+  StreamHandle stream = nullptr;
+  ClusterAttribute* attributes = nullptr;
+  unsigned attribute_count = 0;
+};
 
 struct PoolProperties {
   int allocation_type = kPinnedAllocation;
@@ -43,46 +69,48 @@ struct PoolProperties {
 };
 
 // Each row has the member's name, the library's symbol, then the parameters. All return a Result.
-#define SERRATE_DRIVER_FUNCTIONS(X)                                                           \
-  X(init, cuInit, unsigned)                                                                   \
-  X(get_version, cuDriverGetVersion, int*)                                                    \
-  X(error_string, cuGetErrorString, Result, const char**)                                     \
-  X(device_count, cuDeviceGetCount, int*)                                                     \
-  X(device_get, cuDeviceGet, int*, int)                                                       \
-  X(device_name, cuDeviceGetName, char*, int, int)                                            \
-  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                   \
-  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                    \
-  X(context_retain, cuDevicePrimaryCtxRetain, ContextHandle*, int)                            \
-  X(context_current, cuCtxGetCurrent, ContextHandle*)                                         \
-  X(context_push, cuCtxPushCurrent_v2, ContextHandle)                                         \
-  X(context_pop, cuCtxPopCurrent_v2, ContextHandle*)                                          \
-  X(context_synchronize, cuCtxSynchronize)                                                    \
-  X(stream_create, cuStreamCreate, StreamHandle*, unsigned)                                   \
-  X(stream_id, cuStreamGetId, StreamHandle, std::uint64_t*)                                   \
-  X(stream_query, cuStreamQuery, StreamHandle)                                                \
-  X(stream_wait, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)                      \
-  X(stream_synchronize, cuStreamSynchronize, StreamHandle)                                    \
-  X(event_create, cuEventCreate, EventHandle*, unsigned)                                      \
-  X(event_record, cuEventRecord, EventHandle, StreamHandle)                                   \
-  X(event_query, cuEventQuery, EventHandle)                                                   \
-  X(event_synchronize, cuEventSynchronize, EventHandle)                                       \
-  X(event_elapsed, cuEventElapsedTime, float*, EventHandle, EventHandle)                      \
-  X(event_destroy, cuEventDestroy_v2, EventHandle)                                            \
-  X(pool_create, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                         \
-  X(pool_set, cuMemPoolSetAttribute, PoolHandle, int, void*)                                  \
-  X(pool_trim, cuMemPoolTrimTo, PoolHandle, std::size_t)                                      \
-  X(allocate, cuMemAllocFromPoolAsync, Address*, std::size_t, PoolHandle, StreamHandle)       \
-  X(free, cuMemFreeAsync, Address, StreamHandle)                                              \
-  X(fill, cuMemsetD8Async, Address, unsigned char, std::size_t, StreamHandle)                 \
-  X(copy, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, StreamHandle)                  \
-  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, StreamHandle)            \
-  X(download, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, StreamHandle)                \
-  X(module_load, cuModuleLoadData, ModuleHandle*, const void*)                                \
-  X(module_unload, cuModuleUnload, ModuleHandle)                                              \
-  X(module_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)         \
-  X(function_attribute, cuFuncGetAttribute, int*, int, FunctionHandle)                        \
-  X(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned, \
-    unsigned, unsigned, StreamHandle, void**, void**)
+#define SERRATE_DRIVER_FUNCTIONS(X)                                                             \
+  X(init, cuInit, unsigned)                                                                     \
+  X(get_version, cuDriverGetVersion, int*)                                                      \
+  X(error_string, cuGetErrorString, Result, const char**)                                       \
+  X(device_count, cuDeviceGetCount, int*)                                                       \
+  X(device_get, cuDeviceGet, int*, int)                                                         \
+  X(device_name, cuDeviceGetName, char*, int, int)                                              \
+  X(device_attribute, cuDeviceGetAttribute, int*, int, int)                                     \
+  X(device_memory, cuDeviceTotalMem_v2, std::size_t*, int)                                      \
+  X(context_retain, cuDevicePrimaryCtxRetain, ContextHandle*, int)                              \
+  X(context_current, cuCtxGetCurrent, ContextHandle*)                                           \
+  X(context_push, cuCtxPushCurrent_v2, ContextHandle)                                           \
+  X(context_pop, cuCtxPopCurrent_v2, ContextHandle*)                                            \
+  X(context_synchronize, cuCtxSynchronize)                                                      \
+  X(stream_create, cuStreamCreate, StreamHandle*, unsigned)                                     \
+  X(stream_id, cuStreamGetId, StreamHandle, std::uint64_t*)                                     \
+  X(stream_query, cuStreamQuery, StreamHandle)                                                  \
+  X(stream_wait, cuStreamWaitEvent, StreamHandle, EventHandle, unsigned)                        \
+  X(stream_synchronize, cuStreamSynchronize, StreamHandle)                                      \
+  X(event_create, cuEventCreate, EventHandle*, unsigned)                                        \
+  X(event_record, cuEventRecord, EventHandle, StreamHandle)                                     \
+  X(event_query, cuEventQuery, EventHandle)                                                     \
+  X(event_synchronize, cuEventSynchronize, EventHandle)                                         \
+  X(event_elapsed, cuEventElapsedTime, float*, EventHandle, EventHandle)                        \
+  X(event_destroy, cuEventDestroy_v2, EventHandle)                                              \
+  X(pool_create, cuMemPoolCreate, PoolHandle*, const PoolProperties*)                           \
+  X(pool_set, cuMemPoolSetAttribute, PoolHandle, int, void*)                                    \
+  X(pool_trim, cuMemPoolTrimTo, PoolHandle, std::size_t)                                        \
+  X(allocate, cuMemAllocFromPoolAsync, Address*, std::size_t, PoolHandle, StreamHandle)         \
+  X(free, cuMemFreeAsync, Address, StreamHandle)                                                \
+  X(fill, cuMemsetD8Async, Address, unsigned char, std::size_t, StreamHandle)                   \
+  X(copy, cuMemcpyDtoDAsync_v2, Address, Address, std::size_t, StreamHandle)                    \
+  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, std::size_t, StreamHandle)              \
+  X(download, cuMemcpyDtoHAsync_v2, void*, Address, std::size_t, StreamHandle)                  \
+  X(module_load, cuModuleLoadData, ModuleHandle*, const void*)                                  \
+  X(module_unload, cuModuleUnload, ModuleHandle)                                                \
+  X(module_function, cuModuleGetFunction, FunctionHandle*, ModuleHandle, const char*)           \
+  X(function_attribute, cuFuncGetAttribute, int*, int, FunctionHandle)                          \
+  X(function_set, cuFuncSetAttribute, FunctionHandle, int, int)                                 \
+  X(encode_map, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, void*, const std::uint64_t*, \
+    const std::uint64_t*, const unsigned*, const unsigned*, int, int, int, int)                 \
+  X(launch, cuLaunchKernelEx, const LaunchConfiguration*, FunctionHandle, void**, void**)
 
 // Null in a driver that is too old to have them.
 #define SERRATE_OPTIONAL_DRIVER_FUNCTIONS(X) \

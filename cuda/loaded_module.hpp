@@ -1,8 +1,11 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "cuda/streams.hpp"
+#include "gpu/module_cache.hpp"
+#include "gpu/source.hpp"
 
 namespace serrate::detail::cuda_engine {
 
@@ -36,6 +39,17 @@ class LoadedModule {
  private:
   ContextHandle context_;
   ModuleHandle module_ = nullptr;
+};
+
+// The kernels of a Source.
+struct Functions final : gpu::Module {
+  Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
+      : Module(source.target), module(context, cubin) {
+    for (const char* name : source.kernels) handles.push_back(module.find(name));
+  }
+
+  LoadedModule module;
+  std::vector<FunctionHandle> handles;
 };
 
 }  // namespace serrate::detail::cuda_engine

@@ -5,6 +5,7 @@
 
 #include "cuda/compiler.hpp"
 #include "cuda/driver.hpp"
+#include "cuda/tensor_map.hpp"
 #include "tests/cpp/signatures.hpp"
 
 #if __has_include(<cuda.h>)
@@ -35,12 +36,32 @@ static_assert(kComputeCapabilityMajor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_
 static_assert(kComputeCapabilityMinor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(kMultiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
 static_assert(kMaxBlockThreads == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK);
+static_assert(kMaxBlockShared == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN);
+static_assert(kMaxDynamicShared == CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES);
 static_assert(kMemoryPoolsSupported == CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED);
 static_assert(kReleaseThreshold == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD);
 static_assert(kPinnedAllocation == CU_MEM_ALLOCATION_TYPE_PINNED);
 static_assert(kDeviceLocation == CU_MEM_LOCATION_TYPE_DEVICE);
 static_assert(kEventWithoutTiming == CU_EVENT_DISABLE_TIMING);
 static_assert(kNonBlockingStream == CU_STREAM_NON_BLOCKING);
+
+static_assert(kMapOfUint16 == CU_TENSOR_MAP_DATA_TYPE_UINT16);
+static_assert(kMapNotInterleaved == CU_TENSOR_MAP_INTERLEAVE_NONE);
+static_assert(kMapSwizzle128 == CU_TENSOR_MAP_SWIZZLE_128B);
+static_assert(kMapFetches256 == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
+static_assert(kMapFillsZeros == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
+static_assert(sizeof(TensorMap) == sizeof(CUtensorMap));
+
+static_assert(ClusterAttribute().id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
+static_assert(sizeof(ClusterAttribute) == sizeof(CUlaunchAttribute));
+static_assert(offsetof(ClusterAttribute, blocks) == offsetof(CUlaunchAttribute, value.clusterDim));
+static_assert(sizeof(LaunchConfiguration) == sizeof(CUlaunchConfig));
+static_assert(offsetof(LaunchConfiguration, threads) == offsetof(CUlaunchConfig, blockDimX));
+static_assert(offsetof(LaunchConfiguration, shared_bytes) ==
+              offsetof(CUlaunchConfig, sharedMemBytes));
+static_assert(offsetof(LaunchConfiguration, stream) == offsetof(CUlaunchConfig, hStream));
+static_assert(offsetof(LaunchConfiguration, attributes) == offsetof(CUlaunchConfig, attrs));
+static_assert(offsetof(LaunchConfiguration, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 
 static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
 static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));

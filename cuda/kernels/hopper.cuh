@@ -1,0 +1,137 @@
+// Hopper's instructions: barriers in shared memory, clusters, the copy engine (TMA) and `wgmma`.
+
+// A phase ends once `count` threads have arrived, and all the bytes that they announced.
+struct Barrier {
+  u64 state;
+
+  __device__ __forceinline__ void prepare(int count) {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(count)
+                 : "memory");
+  }
+
+  __device__ __forceinline__ void arrive() {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
+  }
+
+  __device__ __forceinline__ void arrive_and_expect(int bytes) {
+    asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
+        "r"(bytes)
+        : "memory");
+  }
+
+  // At the barrier in the same place in another block of the cluster.
+  __device__ __forceinline__ void arrive_in(int rank) {
+    u32 address;
+    asm("mapa.shared::cluster.u32 %0, %1, %2;"
+        : "=r"(address)
+        : "r"(shared_address(this)), "r"(rank));
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  // For the end of the phase with that parity. A new barrier is in phase 0, as if 1 had just ended.
+  __device__ __forceinline__ void wait(u32 parity) {
+    u32 ended;
+    do {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+          " selp.u32 %0, 1, 0, p; }"
+          : "=r"(ended)
+          : "r"(shared_address(this)), "r"(parity)
+          : "memory");
+    } while (!ended);
+  }
+};
+
+// Lets the copy engine see what this thread wrote to shared memory.
+INLINE void publish_to_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+INLINE void cluster_barrier() {
+  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+}
+
+// True in one lane of the warp.
+INLINE bool elect() {
+  u32 chosen;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(chosen));
+  return chosen;
+}
+
+// Starts to copy the box at these coordinates, with zeros for what lies outside the tensor. With
+// `to_both`, it goes to the same place, and is counted by the same barrier, in both blocks.
+INLINE void load_box(void* to, const TensorMap& map, int x, int y, int z, int w, Barrier& barrier,
+                     bool to_both) {
+#define LOAD_BOX(modifier, mask)                                                             \
+  asm volatile(                                                                              \
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
+      " [%0], [%1, {%2, %3, %4, %5}], [%6]" mask ";" ::"r"(shared_address(to)),              \
+      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(shared_address(&barrier)), "h"((u16)3)  \
+      : "memory")
+  if (to_both) {
+    LOAD_BOX(".multicast::cluster", ", %7");
+  } else {
+    LOAD_BOX("", "");
+  }
+#undef LOAD_BOX
+}
+
+// Starts to copy a box out, but for what lies outside the tensor.
+INLINE void store_box(const TensorMap& map, int x, int y, const void* from) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
+      "r"(x), "r"(y), "r"(shared_address(from))
+      : "memory");
+}
+
+INLINE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+
+// Until only this thread's latest kPending groups of stores may still read shared memory.
+template <int kPending>
+INLINE void wait_for_stores() {
+  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
+}
+
+// Rounds 16 by 16 of a warp's sums. Lane l names the place for row l % 16, from column l / 16 * 8.
+INLINE void store_sums(void* to, const f32* sums) {
+  u32 words[4];
+  UNROLLED for (int i = 0; i < 4; ++i) {
+    asm("cvt.rn." MMA_TYPE "x2.f32 %0, %1, %2;"
+        : "=r"(words[i])
+        : "f"(sums[2 * i + 1]), "f"(sums[2 * i]));
+  }
+  asm volatile(
+      "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to)),
+      "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
+      : "memory");
+}
+
+// Runs of 128 bytes as the copy engine swizzles them: the 16-byte pack p of run r is at p ^ r % 8.
+struct alignas(1024) Box {
+  Stored at[kBoxSide][kBoxSide];
+};
+
+// Tells `wgmma` where 16 steps of the depth lie, for the lines of consecutive boxes.
+template <bool kDeep>
+INLINE u64 describe(const Box* boxes, int depth) {
+  constexpr u64 kSwizzle128 = 1;
+  constexpr u64 kToNextRuns = 8 * sizeof(boxes->at[0]);   // They come in eights.
+  constexpr u64 kToNextLines = kDeep ? 16 : sizeof(Box);  // Unused where lines are runs.
+  const u32 start = shared_address(boxes) % (1 << 18) / 16;
+  const u32 offset = depth * (kDeep ? sizeof(Stored) : sizeof(boxes->at[0])) / 16;
+  return kSwizzle128 << 62 | kToNextRuns / 16 << 32 | kToNextLines / 16 << 16 | start + offset;
+}
+
+INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+
+template <int kPending>
+INLINE void wait_for_products() {
+  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
+}
+
+// Keeps the compiler from reading sums before the wait that completes them.
+template <int kSums>
+INLINE void pin(f32 (&sums)[kSums]) {
+  UNROLLED for (int i = 0; i < kSums; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+}

@@ -1,0 +1,36 @@
+// The matmul kernels on tensor cores that a device gets, and their source.
+#pragma once
+
+#include "core/small_vector.hpp"
+#include "gpu/source.hpp"
+#include "gpu/tiling.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+// What decides a device's kernels.
+struct Chip {
+  int architecture = 0;
+  int shared_bytes = 0;  // The most that a block can ask for.
+};
+
+struct MatmulPreset {
+  const char* name = nullptr;
+  gpu::TileShape tile;
+  int stages = 0;
+  int out_boxes = 0;  // For each warp. Only kernels on `wgmma` have any.
+  int threads = 0;
+  int shared_bytes = 0;
+
+  bool uses_warpgroups() const { return out_boxes > 0; }
+};
+
+using MatmulPresets = SmallVector<MatmulPreset, 6>;
+
+bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip);
+
+// In the order of their kernels, from gpu::kFirstProduct on. float32 stands for TF32.
+MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip);
+
+gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip);
+
+}  // namespace serrate::detail::cuda_engine

@@ -1,0 +1,17 @@
+// Describes a matmul's tensors to Hopper's copy engine.
+#pragma once
+
+#include "gpu/tiling.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+#include "cuda/kernels/hopper_arguments.h"
+
+// Whether kernels/warpgroup_matmul.cuh can read both operands.
+bool can_map(const MatmulLaunch& matmul, const gpu::MatmulShape& shape);
+
+// For a matmul that passed `can_map`. The device's context must be current.
+HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& tiling,
+                                 Sharing sharing);
+
+}  // namespace serrate::detail::cuda_engine

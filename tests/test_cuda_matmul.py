@@ -1,0 +1,120 @@
+"""Products on tensor cores: shapes that reach each kernel, and each way of loading and storing.
+
+The sizes suit an H100, where the comments hold. Operands are small integers, so results are exact.
+"""
+
+import numpy as np
+import pytest
+from support import (
+    INF,
+    NAN,
+    assert_same,
+    bits,
+    draw,
+    round_to,
+    small_integers,
+    split,
+    surrounded,
+    tensor,
+)
+
+import serrate as sr
+
+pytestmark = pytest.mark.kernels
+
+TRANSPOSED = ["", "a", "b", "ab"]
+
+# Rows, depth and columns.
+SHAPES = [
+    (2040, 328, 4088),  # Large tiles, in clusters that share b. The ring of stages wraps.
+    (2168, 72, 3576),  # An odd number of rows of tiles, so no clusters, and a short last band.
+    (120, 136, 33272),  # One row of tiles, in clusters that share a.
+    (1400, 200, 1400),  # Medium tiles.
+    (200, 584, 328),  # Small tiles.
+    (8, 8200, 520),  # Parts.
+]
+
+
+def multiply(x, y):
+    return sr.matmul(x, y, precision="tf32")
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32", "float64"])
+@pytest.mark.parametrize("transposed", TRANSPOSED)
+def test_every_tile_aligned_or_not(gpu, dtype, transposed):
+    """All of them compile together."""
+    compilations = set()
+    for rows, depth, columns in SHAPES:
+        a, b = small_integers(rows, depth), small_integers(depth, columns, seed=1)
+        expected = round_to(a @ b, dtype)
+        for margins in ((8, 8), (8, 1), (3, 8)):
+            x = surrounded(a, gpu, dtype, margins[0], "a" in transposed)
+            y = surrounded(b, gpu, dtype, margins[1], "b" in transposed)
+            assert_same(multiply(x, y), expected, (rows, depth, columns, margins))
+            compilations.add(sr.stats(gpu).compilations)
+    assert len(compilations) == 1
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+@pytest.mark.parametrize("transposed", TRANSPOSED)
+def test_aligned_operands_that_end_inside_a_pack(gpu, dtype, transposed):
+    """The result's rows are then unaligned, and the rest of each last pack is NaN."""
+
+    def padded(values, is_transposed):
+        stored = values.T if is_transposed else values
+        whole = np.pad(stored, [(0, 1), (0, -stored.shape[1] % 8)], constant_values=NAN)
+        inner = tensor(np.ascontiguousarray(whole), gpu, dtype)[: len(stored), : stored.shape[1]]
+        return inner.T if is_transposed else inner
+
+    for rows, depth, columns in [(131, 77, 261), (2047, 65, 2045), (3, 4099, 5)]:
+        a, b = small_integers(rows, depth), small_integers(depth, columns, seed=1)
+        result = multiply(padded(a, "a" in transposed), padded(b, "b" in transposed))
+        assert_same(result, round_to(a @ b, dtype), (rows, depth, columns))
+
+
+@pytest.mark.parametrize("transposed", TRANSPOSED)
+def test_batches_keep_their_rows(gpu, transposed):
+    """A matrix's last tile reaches into the next one's rows of the result."""
+    for left, right in [
+        ((150, 72, 64), (150, 64, 264)),
+        ((3, 1, 200, 72), (5, 72, 136)),
+        ((24, 136), (2, 3, 136, 40)),
+        ((2, 8, 2056), (2, 2056, 8)),
+    ]:
+        a, b = small_integers(*left), small_integers(*right, seed=1)
+        x = surrounded(a, gpu, "float16", 8, "a" in transposed)
+        y = surrounded(b, gpu, "float16", 8, "b" in transposed)
+        assert_same(x @ y, round_to(a @ b, "float16"), (left, right))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("columns", [136, 504, 760])
+def test_segments_between_nans(gpu, dtype, transposed, columns):
+    """Many tiles for each block, with unused slots among them, and every remainder of 16 rows."""
+    lengths = [*(length for i in range(17) for length in (640 + 9 * i, i % 3)), 0, 4000]
+    values = small_integers(sum(lengths), 136)
+    weights = small_integers(len(lengths), 136, columns, seed=1)
+    segments = split(values, lengths)
+    for rows, weight in zip(segments[1:-1:2], weights[1:-1:2], strict=True):
+        rows[:], weight[:] = NAN, NAN
+    expected = np.concatenate([rows @ each for rows, each in zip(segments, weights, strict=True)])
+    r = sr.Ragged.from_lengths(tensor(values, gpu, dtype), lengths)
+    result = multiply(r, surrounded(weights, gpu, dtype, 8, transposed))
+    assert_same(result.values, round_to(expected, dtype))
+
+
+def test_tf32_rounds_to_nearest(gpu):
+    a = draw((72, 40))
+    a[0, 0] = INF
+    result = multiply(tensor(a[:, :1], gpu), sr.ones((1, 8), device=gpu)).numpy()[:, 0]
+    # Ten bits of fraction. Truncation would be off by up to twice as much.
+    np.testing.assert_allclose(result, a[:, 0], rtol=2.0**-11)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+def test_the_same_bits_every_time(gpu, dtype):
+    for rows, depth, columns in [(2048, 520, 2304), (8, 8200, 520), (301, 1001, 299)]:
+        x = tensor(draw((rows, depth), dtype), gpu, dtype)
+        y = tensor(draw((depth, columns), dtype, seed=1), gpu, dtype)
+        assert len({bits(x @ y) for _ in range(4)}) == 1
