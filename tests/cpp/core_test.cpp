@@ -42,6 +42,14 @@ void ragged_math(sr::Device device) {
         "unpacking");
 }
 
+void products(sr::Device device) {
+  const sr::Tensor x = sr::reshape(sr::arange(0, 4, 1, sr::DType::float32, device), {2, 2});
+  check(sr::matmul(x, x).to_vector<float>() == Floats{2, 3, 6, 11}, "matmul");
+  const sr::Ragged rows(x, sr::Segments::from_lengths(Ints{0, 2}));
+  check(sr::segment_outer(rows, rows).to_vector<float>() == Floats{0, 0, 0, 0, 4, 6, 6, 10},
+        "segment_outer");
+}
+
 void fusion(sr::Device device) {
   const sr::Fused spread = sr::fuse([](const std::vector<sr::Array>& in) {
     const sr::Array residuals = in[0] - sr::mean(in[0], {.axis = 1, .keepdims = true});
@@ -93,6 +101,7 @@ int main() try {
     std::printf("%s\n", sr::to_string(device).c_str());
     dense_math(device);
     ragged_math(device);
+    products(device);
     fusion(device);
     errors(device);
   }

@@ -115,6 +115,9 @@ def numpy_is_on_the_cpu() -> None:
 def functions() -> None:
     assert_type(sr.exp(g), Tensor[Gpu])
     assert_type(sr.exp(rg), Ragged[Gpu])
+    assert_type(rg[..., None] @ g[None], Ragged[Gpu])
+    assert_type(sr.matmul(g, g), Tensor[Gpu])
+    assert_type(sr.vecdot(g, g), Tensor[Gpu])
     assert_type(sr.add(1, 2), Tensor[Cpu])
     assert_type(sr.add(1, g), Tensor[Gpu])
     assert_type(sr.add(g, rg), Ragged[Gpu])

@@ -63,6 +63,10 @@ def numpy_is_on_the_cpu(x: sr.Tensor[sr.Cuda[Literal[0]]]) -> None:
     _ = (n + c) + g  # error
     _ = g + [1.0]  # error  # noqa: RUF005
     sr.add(n, g)  # error
+    sr.matmul(c, g)  # error
+    sr.vecdot(g, n)  # error
+    sr.tensordot(g, c)  # error
+    _ = rg @ c  # error
     sr.add(rg, n)  # error
     sr.add(sr.exp(n), g)  # error
     sr.where(n > 0, g, 0)  # error
