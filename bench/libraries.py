@@ -1,9 +1,11 @@
 """The peer libraries: imported on first use, set up for a fair race, and given their inputs."""
 
+import ctypes
 import functools
 import importlib
 import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,18 @@ def load(name: str) -> Any:
         raise SkippedError(f"{error.name} is not installed") from error
     if name in ("torch", "numexpr"):
         library.set_num_threads(sr.get_num_threads())
+    if name == "numpy":
+        _set_openblas_threads(sr.get_num_threads())
     return library
+
+
+def _set_openblas_threads(count: int) -> None:
+    """NumPy has no call for this, so ask the OpenBLAS that its wheel brings."""
+    for path in (Path(np.__file__).parents[1] / "numpy.libs").glob("*openblas*"):
+        openblas = ctypes.CDLL(str(path))
+        for name in ("scipy_openblas_set_num_threads64_", "openblas_set_num_threads64_"):
+            if hasattr(openblas, name):
+                getattr(openblas, name)(count)
 
 
 def versions() -> dict[str, str]:

@@ -33,6 +33,9 @@ def _draw(*shape: int) -> NDArray[np.float32]:
 
 
 def _typed(library: str, array: NDArray[Any], dtype: str, machine: Machine) -> Any:
+    if library != SERRATE and not machine.is_gpu:
+        # Aligned and in huge pages. Neither peer's own memory is both.
+        return load(library).from_dlpack(_typed(SERRATE, array, dtype, machine))
     placed = place(library, array, machine)
     if library == "torch":
         return placed.to(getattr(load("torch"), dtype))
@@ -84,8 +87,9 @@ def _dense(bench: Bench, name: str, dtype: str, shape: Sequence[int]) -> Result:
     products = rows * depth * columns
     calls = _repeats(machine, products)
     serrate = functools.partial(product, SERRATE)
+    tolerance, settles = TOLERANCES[dtype], not machine.is_gpu
     result = bench.measure(
-        Cell(name, serrate, samples, peers, baselines, 0, TOLERANCES[dtype], calls)
+        Cell(name, serrate, samples, peers, baselines, 0, tolerance, calls, settles)
     )
     for way in baselines:
         result.ratios["speedup"] = ratio(result.values[way.name], result.values[SERRATE])
@@ -166,6 +170,7 @@ class _Grouped:
             peers,
             tolerance=TOLERANCES[self.dtype],
             calls=min(5, _repeats(self.machine, products)),
+            settles=not self.machine.is_gpu,
         )
         result = bench.measure(cell)
         for way in peers if bench.with_peers else ():

@@ -20,6 +20,8 @@ Sample = tuple[Any, NDArray[Any]]  # An index into a result, and what float64 sa
 SERRATE, FLOOR = "serrate", "floor"
 SECONDS_PER_WAY = 0.3  # After which a way has no more turns than it needs.
 SECONDS_TO_GIVE_UP = 2.0  # A peer that takes this long is timed on its checked call alone.
+SECONDS_TO_SETTLE = 0.5  # The longest wait for spinning threads.
+SECONDS_PER_LOOK = 0.01  # A scheduler tick or more, so that a spinning thread's time shows.
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,9 @@ class Cell:
     floor_bytes: int = 0
     tolerance: float = 1e-4
     calls: int = 1  # In one timing, for calls too short to time alone.
+    settles: bool = (
+        False  # Whether each timing waits for other libraries' threads to stop spinning.
+    )
 
 
 @dataclass
@@ -77,7 +82,7 @@ class Bench:
         }
         self._loaded.update(way.name for way in peers if way.name in calls and not way.compiles)
         calls = {name: call for name, call in calls.items() if name not in seconds}
-        seconds |= self._race(calls, cell.calls, peers)
+        seconds |= self._race(calls, cell, peers)
         calls.clear()
         release_memory(self.machine)
 
@@ -119,8 +124,14 @@ class Bench:
                 calls[way.name], seconds[way.name] = call, elapsed
         return calls, seconds
 
-    def _race(self, calls: dict[str, Call], repeat: int, peers: Sequence[Way]) -> dict[str, float]:
-        times = {name: [self._time(call, repeat)[0]] for name, call in calls.items()}
+    def _race(self, calls: dict[str, Call], cell: Cell, peers: Sequence[Way]) -> dict[str, float]:
+        def take_turn(call: Call) -> float:
+            if cell.settles:
+                wait_until_idle()
+                warm_up(call)
+            return self._time(call, cell.calls)[0]
+
+        times = {name: [take_turn(call)] for name, call in calls.items()}
         rivals = {way.name: times[way.name][0] for way in peers if way.name in times}
         outclassed = {name for name, first in rivals.items() if first > 3 * min(rivals.values())}
         for turn in range(1, self.machine.rounds):
@@ -128,8 +139,8 @@ class Bench:
             for name, call in random.Random(turn).sample(list(calls.items()), len(calls)):
                 needed = name == SERRATE or (turn < 3 and name not in outclassed)
                 if needed or sum(times[name]) < SECONDS_PER_WAY:
-                    times[name].append(self._time(call, repeat)[0])
-        return {name: statistics.median(each) / repeat for name, each in times.items()}
+                    times[name].append(take_turn(call))
+        return {name: statistics.median(each) / cell.calls for name, each in times.items()}
 
     def _time(self, call: Call, repeat: int) -> tuple[float, Any]:
         if self.machine.shares_gpu:
@@ -142,6 +153,25 @@ class Bench:
         output = call()
         self.machine.synchronize()
         return time.perf_counter() - start, output
+
+
+def wait_until_idle() -> None:
+    """OpenBLAS's threads spin for a tenth of a second after a call, on the next library's cores.
+
+    It gives up on threads that were told to spin for ever.
+    """
+    for _ in range(round(SECONDS_TO_SETTLE / SECONDS_PER_LOOK)):
+        used = time.process_time()
+        time.sleep(SECONDS_PER_LOOK)
+        if time.process_time() - used < SECONDS_PER_LOOK / 10:
+            return
+
+
+def warm_up(call: Call) -> None:
+    """Wakes a library's own threads, and the cores under them."""
+    end = time.perf_counter() + SECONDS_PER_LOOK
+    while time.perf_counter() < end:
+        call()
 
 
 def ratio(numerator: float | None, denominator: float | None) -> float | None:

@@ -1,6 +1,7 @@
 // The table of matmul loops for each dtype. The headers teach the loops themselves.
 #include "cpu/kernels/matmul_pack.hpp"
 #include "cpu/kernels/matmul_tile.hpp"
+#include "cpu/kernels/matmul_tiny.hpp"
 #include "cpu/kernels/matmul_vector.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -28,6 +29,7 @@ constexpr MatmulKernels kernels_for(ConvertKernel narrow = nullptr) {
           .dot_depth = kBlockDepth * kDotVectors * kLanes<T>,
           .pack = pack<S>,
           .multiply = multiply_block<T>,
+          .multiply_tiny = multiply_tiny<S>,
           .dot_rows = dot_rows<S>,
           .add_columns = add_columns<S>,
           .add = add_sums<T>,

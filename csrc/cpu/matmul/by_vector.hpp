@@ -20,7 +20,7 @@ class ByVector {
         scratch_(vector_bytes_ +
                  std::min(largest.rows, kMaxVectorRows) * sums_.bytes_per_element(largest.depth)) {}
 
-  void multiply(const Product& whole, const Product* /*next*/) const {
+  void multiply(const Product& whole) const {
     for (std::int64_t row = 0; row < whole.rows; row += kMaxVectorRows) {
       const Product product =
           whole.piece({row, std::min(row + kMaxVectorRows, whole.rows)}, {0, 1});

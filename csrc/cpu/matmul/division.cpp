@@ -14,9 +14,12 @@ namespace {
 // writing its result.
 constexpr std::int64_t kOverhead = 12;
 
+// Reading an element of `a` takes as long as this many multiplications, at best.
+constexpr std::int64_t kReadCost = 4;
+
 // Multiplications that take as long as one step of `task_count`, and the steps that any product
 // takes.
-constexpr double kMultiplicationsPerStep = 4;
+constexpr double kMultiplicationsPerStep = 3;
 constexpr double kStepsPerProduct = 256;
 
 // A thread gets several tasks, to even out a slow one, only if each keeps this much of a result.
@@ -30,17 +33,23 @@ Division::Division(const Products& products, const Grain& grain)
       largest_(products.largest()),
       panels_(divide_up(largest_.columns, grain.columns)),
       strips_(divide_up(largest_.columns, grain.max_columns)) {
-  // Floats, since broadcast operands may be large enough to overflow an integer.
-  const auto across =
-      static_cast<double>(products.cut() == Cut::depth ? largest_.rows : largest_.depth);
-  const auto count = static_cast<double>(products.count());
-  double length = static_cast<double>(position(products.count()));
-  if (largest_.columns == 1 && products.cut() != Cut::depth) length -= count * (kOverhead - 1);
-  const double multiplications = length * across * static_cast<double>(largest_.columns + 4);
-  const double work = multiplications / kMultiplicationsPerStep + count * kStepsPerProduct;
-  const std::int64_t most_tasks = task_count(static_cast<std::int64_t>(std::min(work, 1e18)));
+  const std::int64_t most_tasks = task_count(work());
   if (most_tasks > 1) choose_cuts(most_tasks);
   shared_ = most_tasks > 1 && this->count() > 1;
+}
+
+// In the steps of `task_count`. It is a float at first, since broadcast operands may be vast.
+std::int64_t Division::work() const {
+  const std::int64_t count = products_.count();
+  const bool cuts_depth = products_.cut() == Cut::depth;
+  // A matrix that meets a vector is all that there is to read.
+  const std::int64_t length = position(count) - (largest_.columns == 1 ? count * kOverhead : 0);
+  const double multiplications = static_cast<double>(length) *
+                                 static_cast<double>(cuts_depth ? largest_.rows : largest_.depth) *
+                                 static_cast<double>(largest_.columns + kReadCost);
+  const double steps =
+      multiplications / kMultiplicationsPerStep + static_cast<double>(count) * kStepsPerProduct;
+  return static_cast<std::int64_t>(std::min(steps, 1e18));
 }
 
 // Tries some numbers of strips, and keeps the one with which the last thread should finish first.

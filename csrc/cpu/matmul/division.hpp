@@ -46,6 +46,7 @@ class Division {
  private:
   std::int64_t position(std::int64_t product) const;
   Place start_of(std::int64_t part) const;
+  std::int64_t work() const;
   void choose_cuts(std::int64_t most_tasks);
 
   const Products& products_;

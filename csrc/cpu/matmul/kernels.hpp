@@ -18,6 +18,9 @@ inline constexpr std::int64_t kPackedStride = kBlockDepth + 16;
 // The most rows that a matrix-vector kernel is given.
 inline constexpr std::int64_t kMaxVectorRows = 2048;
 
+// The greatest depth of a tiny product, which is also at most one vector wide.
+inline constexpr std::int64_t kTinyDepth = 8;
+
 struct Matrix {
   const std::byte* data;
   Strides strides;
@@ -75,6 +78,9 @@ struct MatmulKernels {
   void (*pack)(std::byte* to, PanelStrides to_strides, const Matrix& from, std::int64_t rows,
                std::int64_t columns);
   void (*multiply)(const Block& block, Upcoming& next_a, Upcoming& next_b);
+  // The whole product, from the dtype to the dtype.
+  void (*multiply_tiny)(const Matrix& a, const Matrix& b, const Target& out, std::int64_t rows,
+                        std::int64_t columns, std::int64_t depth);
   VectorKernel dot_rows;     // For a matrix with contiguous rows.
   VectorKernel add_columns;  // For one with contiguous columns.
   void (*add)(std::byte* totals, const std::byte* sums, std::int64_t count);

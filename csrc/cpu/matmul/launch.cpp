@@ -11,8 +11,8 @@
 namespace serrate::detail::cpu {
 namespace {
 
-// Threads write whole cache lines of a result that is a vector.
-constexpr std::int64_t kVectorGrain = kLineBytes / 2;
+// The rows that keep threads on separate cache lines of even the narrowest result.
+constexpr std::int64_t kNarrowGrain = kLineBytes / 2;
 
 bool has_contiguous_axis(const MatmulOperand& x, std::int64_t across) {
   return x.column_stride == 1 || (x.row_stride == 1 && across > 1);
@@ -36,6 +36,27 @@ std::optional<MatmulLaunch> as_matrix_by_vector(const MatmulLaunch& launch) {
   return {};
 }
 
+// The path for a `b` of a few vectors. It needs no scratch.
+class Tiny {
+ public:
+  static bool suits(const MatmulKernels& kernels, const MatmulLaunch& launch) {
+    // ByVector would fill its vectors with these rows.
+    const bool long_columns =
+        launch.columns == 1 && launch.a.row_stride == 1 && launch.rows > kernels.lanes;
+    return launch.cut != Cut::depth && launch.depth <= kTinyDepth &&
+           launch.columns <= kernels.lanes && !long_columns;
+  }
+
+  Tiny(const MatmulKernels& kernels, const Product& /*largest*/) : kernels_(kernels) {}
+
+  void multiply(const Product& x) const {
+    kernels_.multiply_tiny(x.a, x.b, x.out, x.rows, x.columns, x.depth);
+  }
+
+ private:
+  const MatmulKernels& kernels_;
+};
+
 void clear(const Product& product) {
   for (std::int64_t row = 0; row < product.rows; ++row) {
     std::memset(product.out.data + row * product.out.stride * product.size, 0,
@@ -43,10 +64,9 @@ void clear(const Product& product) {
   }
 }
 
-// Each piece waits until the next is known, so that the path can fetch ahead.
-template <class Path>
-void run_task(Path& path, const Products& products, const Task& task) {
-  std::optional<Product> waiting;
+// Calls `multiply` with each piece of a task that has any terms to sum.
+template <class Multiply>
+void for_each_piece(const Products& products, const Task& task, Multiply multiply) {
   const std::int64_t end = task.end.product + (task.end.row > 0 ? 1 : 0);
   for (std::int64_t index = task.begin.product; index < end; ++index) {
     const Product whole = products[index];
@@ -54,13 +74,22 @@ void run_task(Path& path, const Products& products, const Task& task) {
                         index == task.end.product ? task.end.row : whole.rows};
     if (rows.size() == 0) continue;
     const Product piece = whole.piece(rows, task.columns);
-    if (piece.depth == 0) {
-      clear(piece);
-      continue;
-    }
+    piece.depth == 0 ? clear(piece) : multiply(piece);
+  }
+}
+
+template <class Path>
+void run_task(Path& path, const Products& products, const Task& task) {
+  for_each_piece(products, task, [&](const Product& piece) { path.multiply(piece); });
+}
+
+// Each piece waits until the next is known, so that its `b` can be fetched meanwhile.
+void run_task(ByMatrix& path, const Products& products, const Task& task) {
+  std::optional<Product> waiting;
+  for_each_piece(products, task, [&](const Product& piece) {
     if (waiting) path.multiply(*waiting, &piece);
     waiting = piece;
-  }
+  });
   if (waiting) path.multiply(*waiting, nullptr);
 }
 
@@ -81,8 +110,11 @@ void run_products(const MatmulKernels& loops, const Products& products, const Gr
 
 void run_matmul(const MatmulLaunch& launch) {
   const MatmulKernels& loops = *kernels().matmul[static_cast<int>(launch.dtype)];
+  if (Tiny::suits(loops, launch)) {
+    return run_products<Tiny>(loops, Products(launch), {kNarrowGrain, loops.lanes, loops.lanes});
+  }
   if (const std::optional<MatmulLaunch> by_vector = as_matrix_by_vector(launch)) {
-    return run_products<ByVector>(loops, Products(*by_vector), {kVectorGrain, 1, 1});
+    return run_products<ByVector>(loops, Products(*by_vector), {kNarrowGrain, 1, 1});
   }
   const Products products(launch);
   const std::int64_t max_columns = ByMatrix::max_columns(loops, products.largest().depth);

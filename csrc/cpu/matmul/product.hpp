@@ -63,7 +63,7 @@ class Products {
   }
 
   // A segment's product may have no rows, or no depth.
-  Product operator[](std::int64_t index) const {
+  [[gnu::always_inline]] Product operator[](std::int64_t index) const {
     Product product = {matrix(launch_.a, index),
                        matrix(launch_.b, index),
                        {launch_.out.address(), launch_.columns},
