@@ -42,11 +42,26 @@ SERRATE_INLINE Vec<T> broadcast(const T* from) {
   return splat(value);
 }
 
+// The first `count` lanes, in pieces whose sizes are its bits. On AMD, that is faster than the
+// masked store of AVX2.
+template <class S>
+SERRATE_INLINE void store_first(S* to, Stored<S> lanes, int64_t count) {
+  if constexpr (kVectorBytes == 64 && !Half<S>) return store_partial(to, lanes, count);
+  const auto* from = reinterpret_cast<const S*>(&lanes);
+#pragma GCC unroll 8
+  for (int piece = kLanes<Compute<S>>; piece > 0; piece /= 2) {
+    if ((count & piece) == 0) continue;
+    __builtin_memcpy(to, from, piece * sizeof(S));
+    to += piece;
+    from += piece;
+  }
+}
+
 // Stores the first `count` lanes, or adds them to what is there.
 template <class T>
 SERRATE_INLINE void deposit(T* to, Vec<T> sums, int64_t count, bool add) {
   if (count >= kLanes<T>) return store(to, add ? load(to) + sums : sums);
-  store_partial(to, add ? load_partial(to, count) + sums : sums, count);
+  store_first(to, add ? load_partial(to, count) + sums : sums, count);
 }
 
 template <class T, int kRows, int kVectors>

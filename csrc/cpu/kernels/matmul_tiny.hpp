@@ -9,19 +9,6 @@
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 
-// The first `count` lanes, in pieces whose sizes are its bits. AMD's masked stores are slower.
-template <class S>
-SERRATE_INLINE void store_first(S* to, Stored<S> lanes, int64_t count) {
-  const auto* from = reinterpret_cast<const S*>(&lanes);
-#pragma GCC unroll 8
-  for (int piece = kLanes<Compute<S>>; piece > 0; piece /= 2) {
-    if ((count & piece) == 0) continue;
-    __builtin_memcpy(to, from, piece * sizeof(S));
-    to += piece;
-    from += piece;
-  }
-}
-
 template <class S>
 void multiply_tiny(const Matrix& a, const Matrix& b, const Target& out, int64_t rows,
                    int64_t columns, int64_t depth) {

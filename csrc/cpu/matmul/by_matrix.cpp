@@ -22,6 +22,12 @@ namespace {
 // An operand that spans no more than this stays in the first-level cache where it lies.
 constexpr std::int64_t kSmallBytes = 32 << 10;
 
+// Rows of `a` that meet no more panels than this are not worth packing.
+constexpr std::int64_t kFewPanels = 4;
+
+// Smaller blocks of `b` lie close together, so the hardware fetches them ahead by itself.
+constexpr std::int64_t kFetchedBytes = 1024;
+
 // The most scratch for sums that `out` cannot hold.
 constexpr std::int64_t kSumsBytes = 1 << 20;
 
@@ -102,17 +108,17 @@ void ByMatrix::place_b(Block& block, const Matrix& b) {
   kernels_.pack(scratch_.data(), block.b_strides, b, block.depth, block.columns);
 }
 
-// `block.a` is as it lies in memory.
-void ByMatrix::multiply_block(Block block, const Matrix& b, Upcoming next_b) {
-  place_b(block, b);
+// `block.a` is as it lies in memory. The block is used up.
+void ByMatrix::multiply_bands(Block& block, Upcoming& next_b) {
+  Upcoming next_a;
+  if (reads_in_place(block.a, block.rows, block.depth))
+    return kernels_.multiply(block, next_a, next_b);
+
   const Matrix a = block.a;
   const std::int64_t rows = block.rows;
   const bool by_rows = a.strides.column == 1;
-  Upcoming next_a;
-  if (reads_in_place(a, rows, block.depth)) return kernels_.multiply(block, next_a, next_b);
-
   const std::int64_t panels = divide_up(block.columns, kernels_.tile_columns);
-  const bool packs = !by_rows || kernels_.narrow != nullptr || panels > 4;
+  const bool packs = !by_rows || kernels_.narrow != nullptr || panels > kFewPanels;
   const std::int64_t band = by_rows ? kernels_.tile_rows : kTallBand;
   const std::int64_t tiles = band / kernels_.tile_rows * panels;
   std::byte* packed_a = scratch_.data() + layout_.a;
@@ -133,35 +139,39 @@ void ByMatrix::multiply_block(Block block, const Matrix& b, Upcoming next_b) {
   }
 }
 
-void ByMatrix::multiply(const Product& whole, const Product* next) {
-  const std::int64_t step = rows_at_once(whole);
-  for (std::int64_t row = 0; row < whole.rows; row += step) {
-    const Product product =
-        whole.piece({row, std::min(row + step, whole.rows)}, {0, whole.columns});
-    const Product* after = row + step < whole.rows ? &whole : next;
+// The block of `next->b` that starts at this depth, to be fetched during a block of `now`.
+Upcoming ByMatrix::upcoming_b(const Product& now, const Product* next, std::int64_t begin) const {
+  if (next == nullptr) return {};
+  const std::int64_t depth = std::min(next->depth - begin, kBlockDepth);
+  const bool same = now.depth <= kBlockDepth && next->b.data == now.b.data;
+  if (same || depth * next->columns * next->size < kFetchedBytes) return {};
+  const std::int64_t tiles =
+      divide_up(now.rows, kernels_.tile_rows) * divide_up(now.columns, kernels_.tile_columns);
+  return upcoming(from(next->b, begin, 0, next->size), depth, next->columns, next->size, tiles);
+}
 
-    // The block of `b` after one that ends at `end`, unless it is the same or the hardware will do.
-    const auto next_b = [&](std::int64_t end) {
-      const Product* owner = end < product.depth ? &product : after;
-      if (owner == nullptr) return Upcoming{};
-      const std::int64_t begin = end < product.depth ? end : 0;
-      const std::int64_t depth = std::min(owner->depth - begin, kBlockDepth);
-      const bool same = product.depth <= kBlockDepth && owner->b.data == product.b.data;
-      if (same || depth * owner->columns * product.size < 1024) return Upcoming{};
-      const std::int64_t tiles = divide_up(product.rows, kernels_.tile_rows) *
-                                 divide_up(product.columns, kernels_.tile_columns);
-      return upcoming(from(owner->b, begin, 0, product.size), depth, owner->columns, product.size,
-                      tiles);
-    };
-    sums_.compute(product, scratch_.data() + layout_.sums, [&](Range depth, Target sums, bool add) {
-      const Block block = {.a = from(product.a, 0, depth.begin, product.size),
-                           .sums = sums,
-                           .rows = product.rows,
-                           .columns = product.columns,
-                           .depth = depth.size(),
-                           .add = add};
-      multiply_block(block, from(product.b, depth.begin, 0, product.size), next_b(depth.end));
-    });
+void ByMatrix::multiply_rows(const Product& product, const Product* next) {
+  sums_.compute(product, scratch_.data() + layout_.sums, [&](Range depth, Target sums, bool add) {
+    Block block = {.a = from(product.a, 0, depth.begin, product.size),
+                   .sums = sums,
+                   .rows = product.rows,
+                   .columns = product.columns,
+                   .depth = depth.size(),
+                   .add = add};
+    place_b(block, from(product.b, depth.begin, 0, product.size));
+    Upcoming next_b = depth.end < product.depth ? upcoming_b(product, &product, depth.end)
+                                                : upcoming_b(product, next, 0);
+    multiply_bands(block, next_b);
+  });
+}
+
+void ByMatrix::multiply(const Product& product, const Product* next) {
+  const std::int64_t step = rows_at_once(product);
+  if (step == product.rows) return multiply_rows(product, next);
+  for (std::int64_t row = 0; row < product.rows; row += step) {
+    const std::int64_t end = std::min(row + step, product.rows);
+    multiply_rows(product.piece({row, end}, {0, product.columns}),
+                  end < product.rows ? &product : next);
   }
 }
 

@@ -28,7 +28,9 @@ class ByMatrix {
   Layout layout_for(const Product& largest) const;
   bool reads_in_place(const Matrix& x, std::int64_t rows, std::int64_t columns) const;
   void place_b(Block& block, const Matrix& b);
-  void multiply_block(Block block, const Matrix& b, Upcoming next_b);
+  void multiply_bands(Block& block, Upcoming& next_b);
+  Upcoming upcoming_b(const Product& now, const Product* next, std::int64_t begin) const;
+  void multiply_rows(const Product& product, const Product* next);
 
   const MatmulKernels& kernels_;
   Sums sums_;
