@@ -51,12 +51,16 @@ struct Panels {
 
 template <class S, class T = Compute<S>>
 void pack_rows(Panels<T> to, const S* from, int64_t stride, int64_t rows, int64_t columns) {
+  // Each row is a new stream, too short for the hardware to get ahead of.
+  constexpr int64_t kRowsAhead = 4;
   const int64_t whole = columns & -kTileColumns<T>;
   for (int64_t row = 0; row < rows; ++row, from += stride) {
+    const S* ahead = row + kRowsAhead < rows ? from + kRowsAhead * stride : from;
     T* panel = to.at(row, 0);
     for (int64_t column = 0; column < whole; column += kTileColumns<T>, panel += to.strides.panel) {
 #pragma GCC unroll 4
       for (int at = 0; at < kTileColumns<T>; at += kLanes<T>) {
+        if (at * sizeof(S) % kLineBytes == 0) __builtin_prefetch(ahead + column + at);
         store(panel + at, load_widened(from + column + at));
       }
     }
