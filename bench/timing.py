@@ -21,6 +21,7 @@ SERRATE, FLOOR = "serrate", "floor"
 SECONDS_PER_WAY = 0.3  # After which a way has no more turns than it needs.
 SECONDS_TO_GIVE_UP = 2.0  # A peer that takes this long is timed on its checked call alone.
 SECONDS_TO_SETTLE = 0.5  # The longest wait for spinning threads.
+SECONDS_TO_WARM_UP = 0.06  # Threads that have just woken may share a core for a while.
 SECONDS_PER_LOOK = 0.01  # A scheduler tick or more, so that a spinning thread's time shows.
 
 
@@ -134,10 +135,12 @@ class Bench:
         times = {name: [take_turn(call)] for name, call in calls.items()}
         rivals = {way.name: times[way.name][0] for way in peers if way.name in times}
         outclassed = {name for name, first in rivals.items() if first > 3 * min(rivals.values())}
+        # Ways that settle are close rivals, and a drift in speed would decide between them.
+        least_turns = self.machine.rounds if cell.settles else 3
         for turn in range(1, self.machine.rounds):
             # In a new order each turn, since a call inherits the caches of the one before it.
             for name, call in random.Random(turn).sample(list(calls.items()), len(calls)):
-                needed = name == SERRATE or (turn < 3 and name not in outclassed)
+                needed = name == SERRATE or (turn < least_turns and name not in outclassed)
                 if needed or sum(times[name]) < SECONDS_PER_WAY:
                     times[name].append(take_turn(call))
         return {name: statistics.median(each) / cell.calls for name, each in times.items()}
@@ -169,7 +172,7 @@ def wait_until_idle() -> None:
 
 def warm_up(call: Call) -> None:
     """Wakes a library's own threads, and the cores under them."""
-    end = time.perf_counter() + SECONDS_PER_LOOK
+    end = time.perf_counter() + SECONDS_TO_WARM_UP
     while time.perf_counter() < end:
         call()
 

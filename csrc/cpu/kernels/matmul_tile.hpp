@@ -94,7 +94,7 @@ void multiply_tile(const Block& block, const T* a, const T* b, T* sums, int64_t 
   }
   int64_t left = block.depth;
   if constexpr (kPacked) {
-    constexpr int kSteps = 4;
+    constexpr int kSteps = 8 / kTileVectors;  // With more, GCC spills a sum.
     for (; left >= kSteps; left -= kSteps, a += kSteps, b += kSteps * kTileColumns<T>) {
 #pragma GCC unroll 4
       for (int step = 0; step < kSteps; ++step) {

@@ -25,6 +25,9 @@ constexpr double kStepsPerProduct = 256;
 // A thread gets several tasks, to even out a slow one, only if each keeps this much of a result.
 constexpr double kAmpleElements = 1 << 17;
 
+// A product is not cut if a thread has time for this many like it.
+constexpr std::int64_t kWholePerThread = 8;
+
 }  // namespace
 
 Division::Division(const Products& products, const Grain& grain)
@@ -79,6 +82,7 @@ void Division::choose_cuts(std::int64_t most_tasks) {
     parts_ = parts;
     strips_ = strips;
   }
+  longest_whole_ = position(count) * strips_ / (threads * kWholePerThread);
 }
 
 // Where a product starts on the line.
@@ -98,9 +102,10 @@ Place Division::start_of(std::int64_t part) const {
   if (product == count) return {count, 0};
 
   const std::int64_t start = position(product);
+  const std::int64_t length = position(product + 1) - start;
+  if (length <= longest_whole_) return {product + (at - start > length / 2 ? 1 : 0), 0};
   const std::int64_t rows = products_[product].rows;
-  const double fraction =
-      static_cast<double>(at - start) / static_cast<double>(position(product + 1) - start);
+  const double fraction = static_cast<double>(at - start) / static_cast<double>(length);
   const auto exact = static_cast<std::int64_t>(fraction * static_cast<double>(rows));
   const std::int64_t row = (exact + grain_.rows / 2) / grain_.rows * grain_.rows;
   return row < rows ? Place{product, row} : Place{product + 1, 0};

@@ -55,6 +55,7 @@ class Division {
   std::int64_t panels_;  // The columns, in grains.
   std::int64_t parts_ = 1;
   std::int64_t strips_;
+  std::int64_t longest_whole_ = 0;  // No cut falls in a product up to this long on the line.
   bool shared_ = false;
 };
 
