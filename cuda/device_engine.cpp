@@ -1,6 +1,5 @@
 #include "cuda/device_engine.hpp"
 
-#include <algorithm>
 #include <limits>
 #include <utility>
 
@@ -171,8 +170,7 @@ void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks
 }
 
 void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& grid,
-                                   const gpu::Arguments& arguments, unsigned shared_bytes,
-                                   unsigned cluster_blocks) {
+                                   const gpu::Arguments& arguments, unsigned shared_bytes) {
   SmallVector<Address, 16> addresses;
   for (const auto& [value, memory, access] : arguments) {
     addresses.push_back(memory.buffer != nullptr ? address_of(memory) : 0);
@@ -182,15 +180,11 @@ void DeviceEngine::launch_function(FunctionHandle function, const KernelGrid& gr
     const auto value = arguments[i].value;
     parameters.push_back(value.empty() ? static_cast<const void*>(&addresses[i]) : value.data());
   }
-  ClusterAttribute cluster = {.blocks = {cluster_blocks, 1, 1}};
-  LaunchConfiguration configuration = {.shared_bytes = shared_bytes,
-                                       .attributes = &cluster,
-                                       .attribute_count = cluster_blocks > 1 ? 1U : 0U};
-  std::ranges::copy(grid.groups, configuration.blocks.begin());
-  std::ranges::copy(grid.group_size, configuration.threads.begin());
+  const auto& blocks = grid.groups;
+  const auto& threads = grid.group_size;
   submit(arguments, "launch a kernel", [&](StreamHandle stream) {
-    configuration.stream = stream;
-    return driver().launch(&configuration, function, const_cast<void**>(parameters.data()),
+    return driver().launch(function, blocks[0], blocks[1], blocks[2], threads[0], threads[1],
+                           threads[2], shared_bytes, stream, const_cast<void**>(parameters.data()),
                            nullptr);
   });
   ++counters.launches;

@@ -33,8 +33,7 @@ class DeviceEngine final : public gpu::GpuEngine {
   int architecture() const { return chip_.architecture; }
   ContextHandle context() const { return context_; }
   void launch_function(FunctionHandle function, const KernelGrid& grid,
-                       const gpu::Arguments& arguments, unsigned shared_bytes = 0,
-                       unsigned cluster_blocks = 1);
+                       const gpu::Arguments& arguments, unsigned shared_bytes = 0);
 
  private:
   static constexpr std::size_t kMatmulLayouts = 16;  // Four for each float type.

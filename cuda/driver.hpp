@@ -44,22 +44,6 @@ inline constexpr int kMapFillsZeros = 0;
 
 struct TensorMap;
 
-// The launch attribute that groups blocks into clusters.
-struct ClusterAttribute {
-  int id = 4;
-  alignas(8) std::array<unsigned, 3> blocks = {1, 1, 1};
-  std::array<unsigned, 13> unused = {};
-};
-
-struct LaunchConfiguration {
-  std::array<unsigned, 3> blocks = {};
-  std::array<unsigned, 3> threads = {};
-  unsigned shared_bytes = 0;
-  StreamHandle stream = nullptr;
-  ClusterAttribute* attributes = nullptr;
-  unsigned attribute_count = 0;
-};
-
 struct PoolProperties {
   int allocation_type = kPinnedAllocation;
   int handle_types = 0;
@@ -110,7 +94,8 @@ struct PoolProperties {
   X(function_set, cuFuncSetAttribute, FunctionHandle, int, int)                                 \
   X(encode_map, cuTensorMapEncodeTiled, TensorMap*, int, unsigned, void*, const std::uint64_t*, \
     const std::uint64_t*, const unsigned*, const unsigned*, int, int, int, int)                 \
-  X(launch, cuLaunchKernelEx, const LaunchConfiguration*, FunctionHandle, void**, void**)
+  X(launch, cuLaunchKernel, FunctionHandle, unsigned, unsigned, unsigned, unsigned, unsigned,   \
+    unsigned, unsigned, StreamHandle, void**, void**)
 
 // Null in a driver that is too old to have them.
 #define SERRATE_OPTIONAL_DRIVER_FUNCTIONS(X) \

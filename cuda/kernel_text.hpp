@@ -5,6 +5,7 @@
 
 namespace serrate::detail::cuda_engine {
 
+extern const std::string_view kAmpereText;
 extern const std::string_view kDialectText;
 extern const std::string_view kHopperArgumentsText;
 extern const std::string_view kHopperText;

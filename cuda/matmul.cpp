@@ -2,6 +2,7 @@
 #include "cuda/device_engine.hpp"
 #include "cuda/loaded_module.hpp"
 #include "cuda/matmul_plan.hpp"
+#include "cuda/tensor_map.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {
@@ -33,12 +34,12 @@ void DeviceEngine::run(const MatmulLaunch& matmul) {
   const MatmulPreset& preset = presets[plan.tiling.choice];
   run_tiles(*module, matmul, plan.tiling, [&](gpu::Arguments arguments) {
     HopperArguments hopper = {};
-    if (preset.uses_warpgroups()) {
-      hopper = hopper_arguments(matmul, plan.tiling, plan.sharing);
+    if (preset.uses_warpgroups) {
+      hopper = hopper_arguments(matmul, plan.tiling);
       arguments.push_back(gpu::by_value(hopper));
     }
     launch_function(product(*module, plan.tiling.choice), linear_grid(plan.blocks, preset.threads),
-                    arguments, preset.shared_bytes, plan.sharing == Sharing::nothing ? 1 : 2);
+                    arguments, preset.shared_bytes);
   });
 }
 

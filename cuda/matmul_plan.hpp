@@ -2,14 +2,12 @@
 #pragma once
 
 #include "cuda/matmul_source.hpp"
-#include "cuda/tensor_map.hpp"
 
 namespace serrate::detail::cuda_engine {
 
 struct MatmulPlan {
   gpu::Tiling tiling;  // Its choice is among all the presets.
   gpu::i64 blocks = 0;
-  Sharing sharing = Sharing::nothing;
 };
 
 MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets, int units);

@@ -17,6 +17,7 @@ int padding(DType dtype, bool deep) {
   return size == 2 || (size == 4 && !deep) ? 8 : 4;
 }
 
+// A chip with less shared memory keeps fewer stages, and then fewer blocks at once.
 MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLayout& layout,
                       const Chip& chip) {
   const auto elements = [&](int lines, bool deep) {
@@ -24,22 +25,23 @@ MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLa
   };
   const int stage = size_of(layout.dtype) *
                     (elements(tile.rows, layout.a_deep) + elements(tile.columns, layout.b_deep));
-  const int stages = std::clamp(chip.shared_bytes / tile.resident / stage, 2, 4);
-  return {name, tile, stages, 0, gpu::Target().threads, stages * stage};
+  tile.resident = std::min(tile.resident, chip.shared_bytes / (2 * stage));
+  const int stages = std::min(chip.shared_bytes / tile.resident / stage, 4);
+  return {name, tile, stages, false, gpu::Target().threads, stages * stage};
 }
 
-// As many stages as fit. Threads go by warpgroups: one for each box of rows, and the producer's.
+// As many stages as fit beside a tile of results, which gains more than a further stage would.
+// Threads go by warpgroups: one for each box of rows, and the producer's.
 MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate, const Chip& chip) {
-  constexpr int kOutBoxes = 2;
   constexpr int kRunBytes = 2 * kBoxSide;
   constexpr int kOrdersAndBarriers = 1024;
   const int stage = (rows + columns) * kRunBytes;
-  const int rest = rows * kOutBoxes * kRunBytes + kOrdersAndBarriers;
+  const int rest = rows * columns * 2 + kOrdersAndBarriers;
   const int stages = (chip.shared_bytes - rest) / stage;
   return {.name = name,
           .tile = {rows, columns, kBoxSide, 1, rate},
           .stages = stages,
-          .out_boxes = kOutBoxes,
+          .uses_warpgroups = true,
           .threads = (rows / kBoxSide + 1) * 4 * gpu::kWarpThreads,
           .shared_bytes = stages * stage + rest};
 }
@@ -73,7 +75,7 @@ std::string warpgroup_text(const MatmulPresets& presets, const gpu::MatmulLayout
   std::string text = message(kHopperArgumentsText, kHopperText);
   for (int columns = kBoxSide; columns <= 4 * kBoxSide; columns += kBoxSide) {
     const auto needs = [columns](const MatmulPreset& preset) {
-      return preset.uses_warpgroups() && preset.tile.columns == columns;
+      return preset.uses_warpgroups && preset.tile.columns == columns;
     };
     if (std::ranges::any_of(presets, needs)) text += multiply_async(columns, layout);
   }
@@ -82,10 +84,9 @@ std::string warpgroup_text(const MatmulPresets& presets, const gpu::MatmulLayout
 
 std::string kernel_line(const MatmulPreset& preset) {
   const gpu::TileShape& tile = preset.tile;
-  if (preset.uses_warpgroups()) {
+  if (preset.uses_warpgroups) {
     return message("WARPGROUP_MATMUL(", preset.name, ", ", preset.threads, ", ", tile.rows, ", ",
-                   tile.columns, ", ", preset.stages, ", ", preset.out_boxes, ", ",
-                   preset.shared_bytes, ")\n");
+                   tile.columns, ", ", preset.stages, ", ", preset.shared_bytes, ")\n");
   }
   return message("WARP_MATMUL(", preset.name, ", ", tile.resident, ", ", tile.rows, ", ",
                  tile.columns, ", ", tile.depth, ", ", preset.stages, ", ", preset.shared_bytes,
@@ -105,13 +106,13 @@ MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip) 
     return MatmulPresets{on_warps("warp_matmul_large", large, layout, chip),
                          on_warps("warp_matmul_small", small, layout, chip)};
   };
-  if (layout.dtype == DType::float64) return both({128, 128, 16, 1, 110}, {64, 64, 16, 2, 90});
-  if (layout.dtype == DType::float32) return both({128, 128, 16, 2, 320}, {64, 64, 32, 2, 200});
-  MatmulPresets presets = both({128, 128, 32, 2, 800}, {64, 64, 64, 2, 500});
+  if (layout.dtype == DType::float64) return both({64, 128, 16, 2, 105}, {64, 64, 16, 2, 97});
+  if (layout.dtype == DType::float32) return both({128, 128, 32, 2, 330}, {64, 64, 32, 3, 190});
+  MatmulPresets presets = both({128, 128, 64, 2, 640}, {64, 64, 64, 3, 400});
   if (chip.architecture == kHopper) {
     presets.push_back(on_warpgroups("warpgroup_matmul_large", 128, 256, 1900, chip));
-    presets.push_back(on_warpgroups("warpgroup_matmul_medium", 128, 128, 1600, chip));
-    presets.push_back(on_warpgroups("warpgroup_matmul_small", 64, 128, 1000, chip));
+    presets.push_back(on_warpgroups("warpgroup_matmul_medium", 128, 128, 1700, chip));
+    presets.push_back(on_warpgroups("warpgroup_matmul_small", 64, 64, 900, chip));
   }
   return presets;
 }
@@ -123,10 +124,10 @@ gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip) {
               gpu::define("STORED_BYTES", size_of(layout.dtype)),
               gpu::define("kDeepPadding", padding(layout.dtype, true)),
               gpu::define("kWidePadding", padding(layout.dtype, false)), kTensorTilesText,
-              kWarpMatmulText),
+              kAmpereText, kWarpMatmulText),
       {"cut_strips", "merge_parts"},
       {}};
-  if (presets.back().uses_warpgroups()) source.text += warpgroup_text(presets, layout);
+  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets, layout);
   for (const MatmulPreset& preset : presets) {
     source.text += kernel_line(preset);
     source.kernels.push_back(preset.name);

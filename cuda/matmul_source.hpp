@@ -17,11 +17,9 @@ struct MatmulPreset {
   const char* name = nullptr;
   gpu::TileShape tile;
   int stages = 0;
-  int out_boxes = 0;  // For each warp. Only kernels on `wgmma` have any.
+  bool uses_warpgroups = false;  // `wgmma`, rather than `mma.sync`.
   int threads = 0;
   int shared_bytes = 0;
-
-  bool uses_warpgroups() const { return out_boxes > 0; }
 };
 
 using MatmulPresets = SmallVector<MatmulPreset, 6>;

@@ -57,14 +57,12 @@ bool can_map(const gpu::MatrixStrides& strides) {
 
 }  // namespace
 
-// With a cut along the depth, a segment's last panel would take in the next one's rows.
 bool can_map(const MatmulLaunch& matmul, const gpu::MatmulShape& shape) {
-  return matmul.cut != Cut::depth && can_map(shape.a) && can_map(shape.b) &&
+  return can_map(shape.a) && can_map(shape.b) &&
          std::max({matmul.rows, matmul.columns, matmul.depth, matmul.count()}) <= kMaxSize;
 }
 
-HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& tiling,
-                                 Sharing sharing) {
+HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& tiling) {
   const gpu::MatmulLayout layout(matmul);
   const gpu::MatmulShape& shape = tiling.shape;
   const i64 rows = matmul.cut == Cut::rows ? matmul.rows : matmul.count() * matmul.rows;
@@ -75,7 +73,6 @@ HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& 
                                    kOutBoxRows)
                           : TensorMap{},
           .tiles = tiling.tiles(),
-          .sharing = sharing,
           .maps_out = maps_out};
 }
 

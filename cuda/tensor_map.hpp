@@ -11,7 +11,6 @@ namespace serrate::detail::cuda_engine {
 bool can_map(const MatmulLaunch& matmul, const gpu::MatmulShape& shape);
 
 // For a matmul that passed `can_map`. The device's context must be current.
-HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& tiling,
-                                 Sharing sharing);
+HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& tiling);
 
 }  // namespace serrate::detail::cuda_engine

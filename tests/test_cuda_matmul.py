@@ -26,9 +26,8 @@ TRANSPOSED = ["", "a", "b", "ab"]
 
 # Rows, depth and columns.
 SHAPES = [
-    (2040, 328, 4088),  # Large tiles, in clusters that share b. The ring of stages wraps.
-    (2168, 72, 3576),  # An odd number of rows of tiles, so no clusters, and a short last band.
-    (120, 136, 33272),  # One row of tiles, in clusters that share a.
+    (2040, 328, 4088),  # Large tiles, several for a block. The ring of stages wraps.
+    (2168, 72, 3576),  # A last band of one row of tiles.
     (1400, 200, 1400),  # Medium tiles.
     (200, 584, 328),  # Small tiles.
     (8, 8200, 520),  # Parts.
@@ -89,7 +88,7 @@ def test_batches_keep_their_rows(gpu, transposed):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
 @pytest.mark.parametrize("transposed", [False, True])
-@pytest.mark.parametrize("columns", [136, 504, 760])
+@pytest.mark.parametrize("columns", [56, 504])
 def test_segments_between_nans(gpu, dtype, transposed, columns):
     """Many tiles for each block, with unused slots among them, and every remainder of 16 rows."""
     lengths = [*(length for i in range(17) for length in (640 + 9 * i, i % 3)), 0, 4000]
@@ -102,6 +101,26 @@ def test_segments_between_nans(gpu, dtype, transposed, columns):
     r = sr.Ragged.from_lengths(tensor(values, gpu, dtype), lengths)
     result = multiply(r, surrounded(weights, gpu, dtype, 8, transposed))
     assert_same(result.values, round_to(expected, dtype))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float64"])
+@pytest.mark.parametrize(
+    ("lengths", "rows", "columns"),
+    [
+        ([length for i in range(70) for length in (i * 3, i % 3)], 248, 264),
+        ([length for i in range(9) for length in (2100 + 71 * i, i % 2)], 512, 760),
+        ([9000, 5, 64, 0, 70], 72, 136),  # Parts.
+    ],
+    ids=["shallow", "deep", "skewed"],
+)
+def test_outer_products_between_nans(gpu, dtype, lengths, rows, columns):
+    a, b = small_integers(sum(lengths), rows), small_integers(sum(lengths), columns, seed=1)
+    pairs = list(zip(split(a, lengths), split(b, lengths), strict=True))
+    for x, y in pairs[1::2]:
+        x[:], y[:] = NAN, NAN
+    expected = round_to(np.stack([x.T @ y for x, y in pairs]), dtype)
+    left, right = (sr.Ragged.from_lengths(tensor(each, gpu, dtype), lengths) for each in (a, b))
+    assert_same(sr.segment_outer(left, right), expected)
 
 
 def test_tf32_rounds_to_nearest(gpu):

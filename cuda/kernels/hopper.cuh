@@ -1,4 +1,4 @@
-// Hopper's instructions: barriers in shared memory, clusters, the copy engine (TMA) and `wgmma`.
+// Hopper's instructions: barriers in shared memory, the copy engine (TMA) and `wgmma`.
 
 // A phase ends once `count` threads have arrived, and all the bytes that they announced.
 struct Barrier {
@@ -20,15 +20,6 @@ struct Barrier {
         : "memory");
   }
 
-  // At the barrier in the same place in another block of the cluster.
-  __device__ __forceinline__ void arrive_in(int rank) {
-    u32 address;
-    asm("mapa.shared::cluster.u32 %0, %1, %2;"
-        : "=r"(address)
-        : "r"(shared_address(this)), "r"(rank));
-    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
-  }
-
   // For the end of the phase with that parity. A new barrier is in phase 0, as if 1 had just ended.
   __device__ __forceinline__ void wait(u32 parity) {
     u32 ended;
@@ -43,11 +34,13 @@ struct Barrier {
   }
 };
 
-// Lets the copy engine see what this thread wrote to shared memory.
-INLINE void publish_to_copies() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Lets the copy engine and `wgmma` see what this thread wrote to shared memory.
+INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-INLINE void cluster_barrier() {
-  asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+// For some of the block's warps.
+template <int kThreads>
+INLINE void partial_barrier() {
+  asm volatile("bar.sync 1, %0;" ::"n"(kThreads) : "memory");
 }
 
 // True in one lane of the warp.
@@ -58,22 +51,15 @@ INLINE bool elect() {
   return chosen;
 }
 
-// Starts to copy the box at these coordinates, with zeros for what lies outside the tensor. With
-// `to_both`, it goes to the same place, and is counted by the same barrier, in both blocks.
-INLINE void load_box(void* to, const TensorMap& map, int x, int y, int z, int w, Barrier& barrier,
-                     bool to_both) {
-#define LOAD_BOX(modifier, mask)                                                             \
-  asm volatile(                                                                              \
-      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes" modifier \
-      " [%0], [%1, {%2, %3, %4, %5}], [%6]" mask ";" ::"r"(shared_address(to)),              \
-      "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w), "r"(shared_address(&barrier)), "h"((u16)3)  \
-      : "memory")
-  if (to_both) {
-    LOAD_BOX(".multicast::cluster", ", %7");
-  } else {
-    LOAD_BOX("", "");
-  }
-#undef LOAD_BOX
+// Starts to copy the box at these coordinates, with zeros for what lies outside the tensor.
+INLINE void load_box(void* to, const TensorMap& map, int x, int y, int z, int w, Barrier& barrier) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%2, %3, %4, %5}], [%6];"
+      :
+      : "r"(shared_address(to)), "l"(&map), "r"(x), "r"(y), "r"(z), "r"(w),
+        "r"(shared_address(&barrier))
+      : "memory");
 }
 
 // Starts to copy a box out, but for what lies outside the tensor.
@@ -86,11 +72,8 @@ INLINE void store_box(const TensorMap& map, int x, int y, const void* from) {
 
 INLINE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
-// Until only this thread's latest kPending groups of stores may still read shared memory.
-template <int kPending>
-INLINE void wait_for_stores() {
-  asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(kPending) : "memory");
-}
+// Until the stores that this thread committed have read their boxes.
+INLINE void wait_for_stores() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
 // Rounds 16 by 16 of a warp's sums. Lane l names the place for row l % 16, from column l / 16 * 8.
 INLINE void store_sums(void* to, const f32* sums) {

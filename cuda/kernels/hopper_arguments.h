@@ -10,14 +10,10 @@ struct alignas(64) TensorMap {
   unsigned long long opaque[16];
 };
 
-// The operand whose panels two blocks have in common, if they run as a cluster.
-enum class Sharing : int { nothing, a, b };
-
 struct HopperArguments {
   TensorMap a;    // Its axes are a run, the runs, and the inner and outer batch axes.
   TensorMap b;    // The same.
   TensorMap out;  // All the result's rows as one matrix. Used only if `maps_out`.
   long long tiles;
-  Sharing sharing;
   bool maps_out;
 };

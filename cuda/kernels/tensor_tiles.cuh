@@ -6,6 +6,8 @@
 //
 // The emitter provides MMA_TYPE, which is PTX's name for the operands' type.
 
+constexpr int kPack = 16 / sizeof(Stored);
+
 extern __shared__ ALIGNED(1024) u8 shared_memory[];
 
 INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
@@ -14,7 +16,7 @@ INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_s
 INLINE int uniform(int value) { return warp_shuffle(int, value, 0); }
 
 // A job's tiles are numbered down the columns of a band of rows, and then band by band. So those
-// that run at once form a square, whose panels stay in L2. A band's height is even if the job's is.
+// that run at once form a square, whose panels stay in L2.
 INLINE Tile banded_tile(const MatmulShape& shape, const Strip* strips, i64 index, int tile_rows,
                         int tile_columns) {
   constexpr i64 kBand = 16;

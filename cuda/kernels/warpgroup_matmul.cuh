@@ -1,6 +1,6 @@
 // A matrix product of half types on Hopper's `wgmma`, for operands that the copy engine can read.
 //
-// Each multiprocessor keeps one block, which takes every gridDim.x-th tile. Its warpgroups have
+// A block fills a multiprocessor, and takes every gridDim.x-th tile. Its warpgroups have
 // different work, and meet only at a ring of stages in shared memory:
 //
 // - The producer, a single thread, walks the tiles. It waits until a stage is `empty`, and has the
@@ -9,11 +9,9 @@
 // - Each consumer takes 64 rows of the tile. It waits until a stage is `full`, starts its products,
 //   and gives back the stage before, whose products have then finished.
 //
-// Two blocks whose tiles have one operand's panels in common may run as a cluster. Each loads half
-// of those boxes for both, so a stage is empty only once the consumers of both have given it back.
-//
-// The copy engine gives zeros beyond an operand's edges. A segment's last tile does load the next
-// segment's rows, but those reach only rows of sums that are never written.
+// The copy engine gives zeros beyond an operand's edges, but knows nothing of segments. Where they
+// cut the rows, the next segment's reach only sums that are never written. Where they cut the
+// depth, the consumers clear the next segment's part of the last panels.
 //
 // The emitter provides multiply_async for each width of tile, as it must spell out every register.
 
@@ -24,10 +22,13 @@ struct Order {
   i64 out;
   int row;  // Among all the rows of the result.
   int column;
-  int rows;
+  int rows;  // Or 0, after the last tile.
   int columns;
-  int panels;  // Or 0, after the last tile.
+  int depth;
 };
+
+// A depth of 0 still takes a panel, which carries the Order and is cleared to give sums of zero.
+INLINE int panels_in(int depth) { return max((depth + kBoxSide - 1) / kBoxSide, 1); }
 
 // A place in the ring, and the parity of the laps so far.
 template <int kStages>
@@ -43,52 +44,45 @@ struct Cursor {
   }
 };
 
-// Clusters are pairs of consecutive blocks.
-INLINE int rank_in_cluster() { return blockIdx.x % 2; }
-
 template <bool kDeep, int kBoxes>
 INLINE void load_panel(Box (&boxes)[kBoxes], const TensorMap& map, const MatrixStrides& strides,
-                       const Tile& tile, int line, int depth, bool is_shared, Barrier& full) {
+                       const Tile& tile, int line, int depth, Barrier& full) {
   // A broadcast axis has size 1 in the map.
   const int inner = strides.inner != 0 ? (int)tile.inner : 0;
   const int outer = strides.outer != 0 ? (int)tile.outer : 0;
   UNROLLED for (int i = 0; i < kBoxes; ++i, line += kBoxSide) {
-    if (is_shared && i % 2 != rank_in_cluster()) continue;
-    load_box(&boxes[i], map, kDeep ? depth : line, kDeep ? line : depth, inner, outer, full,
-             is_shared);
+    load_box(&boxes[i], map, kDeep ? depth : line, kDeep ? line : depth, inner, outer, full);
   }
 }
 
-// A block's shared memory. Each consumer warp has kOutBoxes in which results wait for the copy
-// engine.
-template <int kRows, int kColumns, int kStages, int kOutBoxes>
+// A block's shared memory.
+template <int kRows, int kColumns, int kStages>
 struct Pipeline {
   static constexpr int kConsumers = kRows / kBoxSide;
   static constexpr int kWarps = kConsumers * kWarpgroupThreads / kWarp;
   static constexpr int kSums = kBoxSide * kColumns / kWarpgroupThreads;
-  static_assert(kColumns / kBoxSide % kOutBoxes == 0);
+  static constexpr int kColumnBoxes = kColumns / kBoxSide;
 
   struct Stage {
     Box a[kConsumers];
-    Box b[kColumns / kBoxSide];
+    Box b[kColumnBoxes];
   };
 
   Stage stages[kStages];
-  Stored out_boxes[kWarps][kOutBoxes][kOutBoxRows][kBoxSide];
+  Stored out_boxes[kWarps][kColumnBoxes][kOutBoxRows][kBoxSide];
   Order orders[kStages];
   Barrier full[kStages];
   Barrier empty[kStages];
 
-  __device__ __forceinline__ void prepare(bool in_cluster) {
+  __device__ __forceinline__ void prepare() {
     if (thread_index() == 0) {
       UNROLLED for (int i = 0; i < kStages; ++i) {
         full[i].prepare(1);
-        empty[i].prepare(in_cluster ? 2 * kWarps : kWarps);
+        empty[i].prepare(kWarps);
       }
-      publish_to_copies();
+      publish_shared();
     }
     block_barrier();
-    if (in_cluster) cluster_barrier();
   }
 
   __device__ __forceinline__ void produce(const MatmulShape& shape, const Strip* strips,
@@ -98,73 +92,80 @@ struct Pipeline {
       const Tile tile = banded_tile(shape, strips, index, kRows, kColumns);
       if (tile.rows == 0) continue;
       const i64 matrix = shape.cut == kCutRows ? 0 : tile.outer * shape.inner.value + tile.inner;
-      const Order order = {tile.out,         (int)(matrix * shape.rows + tile.row),
-                           (int)tile.column, tile.rows,
-                           tile.columns,     (int)divide_up(tile.depth, kBoxSide)};
-      ROLLED for (int panel = 0; panel < order.panels; ++panel, at.advance()) {
+      const int row = (int)(matrix * shape.rows + tile.row);
+      const Order order = {tile.out,  row,          (int)tile.column,
+                           tile.rows, tile.columns, (int)tile.depth};
+      ROLLED for (int panel = 0; panel < panels_in(order.depth); ++panel, at.advance()) {
         const int depth = (int)tile.start + panel * kBoxSide;
         empty[at.stage].wait(at.lap ^ 1);
         if (panel == 0) orders[at.stage] = order;
         full[at.stage].arrive_and_expect(sizeof(Stage));
         load_panel<A_DEEP>(stages[at.stage].a, hopper.a, shape.a, tile, (int)tile.row, depth,
-                           hopper.sharing == Sharing::a, full[at.stage]);
+                           full[at.stage]);
         load_panel<B_DEEP>(stages[at.stage].b, hopper.b, shape.b, tile, order.column, depth,
-                           hopper.sharing == Sharing::b, full[at.stage]);
+                           full[at.stage]);
       }
     }
-    // A whole lap, since the block must outlive the other's arrivals at its barriers.
-    ROLLED for (int i = 0; i < kStages; ++i, at.advance()) {
-      empty[at.stage].wait(at.lap ^ 1);
-      if (i > 0) continue;
-      orders[at.stage].panels = 0;
-      full[at.stage].arrive();
-    }
+    empty[at.stage].wait(at.lap ^ 1);
+    orders[at.stage].rows = 0;
+    full[at.stage].arrive();
   }
 
-  __device__ __forceinline__ void give_back(int stage, bool in_cluster) {
+  __device__ __forceinline__ void give_back(int stage) {
     warp_barrier();
     if (lane_index() == 0) empty[stage].arrive();
-    if (lane_index() == 1 && in_cluster) empty[stage].arrive_in(rank_in_cluster() ^ 1);
   }
 
   // Hands a warp's 16 rows to the copy engine, which writes them during the next tile's products.
   __device__ __forceinline__ void send(const f32 (&sums)[kSums], int warp, const Order& order,
                                        const TensorMap& map) {
     const int lane = lane_index();
-    UNROLLED for (int i = 0; i < kColumns / kBoxSide; ++i) {
-      auto& box = out_boxes[warp][i % kOutBoxes];
-      if (lane == 0) wait_for_stores<kOutBoxes - 1>();
-      warp_barrier();
+    if (lane == 0) wait_for_stores();
+    warp_barrier();
+    UNROLLED for (int i = 0; i < kColumnBoxes; ++i) {
+      auto& box = out_boxes[warp][i];
       UNROLLED for (int j = 0; j < kBoxSide / 16; ++j) {
         const int pack = (2 * j + lane / 16) ^ lane % 8;
         store_sums(&box[lane % 16][8 * pack], sums + (i * kBoxSide + 16 * j) / 2);
       }
-      publish_to_copies();
+      publish_shared();
       warp_barrier();
-      if (lane == 0) {
-        if (i * kBoxSide < order.columns) {
-          store_box(map, order.column + i * kBoxSide, order.row + warp * kOutBoxRows, box);
-        }
-        commit_stores();
+      if (lane == 0 && i * kBoxSide < order.columns) {
+        store_box(map, order.column + i * kBoxSide, order.row + warp * kOutBoxRows, box);
       }
     }
+    if (lane == 0) commit_stores();
+  }
+
+  // Each step of the depth is a whole run here, so the swizzle does not matter.
+  __device__ __forceinline__ void clear_beyond(int depth, Stage& stage) {
+    constexpr int kRunPacks = kBoxSide / kPack;
+    uint4* const packs = (uint4*)&stage;
+    ROLLED for (int i = thread_index(); i < sizeof(Stage) / sizeof(uint4); i += kWarps * kWarp) {
+      if (i / kRunPacks % kBoxSide >= depth) packs[i] = {};
+    }
+    publish_shared();
+    partial_barrier<kWarps * kWarp>();
   }
 
   __device__ __forceinline__ void consume(int warp, const MatmulShape& shape, Stored* out,
                                           Number* partials, const HopperArguments& hopper) {
-    const bool in_cluster = hopper.sharing != Sharing::nothing;
     const int row = warp * kOutBoxRows;
     f32 sums[kSums] = {};
     for (Cursor<kStages> at;;) {
       full[at.stage].wait(at.lap);
-      const int panels = uniform(orders[at.stage].panels);
-      if (panels == 0) break;
       const Order order = orders[at.stage];
+      if (uniform(order.rows) == 0) break;
 
+      const int panels = uniform(panels_in(order.depth));
       int previous = 0;
       ROLLED for (int panel = 0; panel < panels; ++panel, at.advance()) {
-        const Stage& stage = stages[at.stage];
+        Stage& stage = stages[at.stage];
         full[at.stage].wait(at.lap);
+        if constexpr (!A_DEEP && !B_DEEP) {
+          const int left = uniform(order.depth) - panel * kBoxSide;
+          if (left < kBoxSide && shape.cut == kCutDepth) clear_beyond(left, stage);
+        }
         begin_products();
         UNROLLED for (int depth = 0; depth < kBoxSide; depth += 16) {
           multiply_async(sums, describe<A_DEEP>(stage.a + row / kBoxSide, depth),
@@ -172,12 +173,12 @@ struct Pipeline {
         }
         commit_products();
         wait_for_products<1>();
-        if (panel > 0) give_back(previous, in_cluster);
+        if (panel > 0) give_back(previous);
         previous = at.stage;
       }
       wait_for_products<0>();
       pin(sums);
-      give_back(previous, in_cluster);
+      give_back(previous);
 
       // A box that crossed the tile's last row would overwrite another's.
       if (hopper.maps_out && row + kOutBoxRows <= order.rows) {
@@ -188,17 +189,17 @@ struct Pipeline {
       }
       warp_barrier();
     }
-    if (lane_index() == 0) wait_for_stores<0>();
+    if (lane_index() == 0) wait_for_stores();
   }
 };
 
-template <int kRows, int kColumns, int kStages, int kOutBoxes, int kSharedBytes>
+template <int kRows, int kColumns, int kStages, int kSharedBytes>
 INLINE void warpgroup_matmul(const MatmulShape& shape, const Strip* strips, Stored* out,
                              Number* partials, const HopperArguments& hopper) {
-  using Own = Pipeline<kRows, kColumns, kStages, kOutBoxes>;
+  using Own = Pipeline<kRows, kColumns, kStages>;
   static_assert(sizeof(Own) == kSharedBytes);
   Own& pipeline = *(Own*)shared_memory;
-  pipeline.prepare(hopper.sharing != Sharing::nothing);
+  pipeline.prepare();
 
   // An even split of the registers leaves too few for the widest tile's sums.
   constexpr bool kMovesRegisters = Own::kConsumers == 2 && Own::kSums == 128;

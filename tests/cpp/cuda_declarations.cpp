@@ -52,17 +52,6 @@ static_assert(kMapFetches256 == CU_TENSOR_MAP_L2_PROMOTION_L2_256B);
 static_assert(kMapFillsZeros == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 static_assert(sizeof(TensorMap) == sizeof(CUtensorMap));
 
-static_assert(ClusterAttribute().id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION);
-static_assert(sizeof(ClusterAttribute) == sizeof(CUlaunchAttribute));
-static_assert(offsetof(ClusterAttribute, blocks) == offsetof(CUlaunchAttribute, value.clusterDim));
-static_assert(sizeof(LaunchConfiguration) == sizeof(CUlaunchConfig));
-static_assert(offsetof(LaunchConfiguration, threads) == offsetof(CUlaunchConfig, blockDimX));
-static_assert(offsetof(LaunchConfiguration, shared_bytes) ==
-              offsetof(CUlaunchConfig, sharedMemBytes));
-static_assert(offsetof(LaunchConfiguration, stream) == offsetof(CUlaunchConfig, hStream));
-static_assert(offsetof(LaunchConfiguration, attributes) == offsetof(CUlaunchConfig, attrs));
-static_assert(offsetof(LaunchConfiguration, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
-
 static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
 static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));
 static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdint>
 #include <cstdio>
 #include <thread>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "core/message.hpp"
 #include "core/settings.hpp"
 #include "cuda/compiler.hpp"
+#include "cuda/matmul_source.hpp"
 #include "gpu/matmul_source.hpp"
 #include "gpu/source.hpp"
 #include "program/builder.hpp"
@@ -26,7 +28,8 @@ constexpr int kDTypes = static_cast<int>(DType::float64) + 1;
 struct Case {
   std::string name;
   gpu::Source source;
-  bool may_use_stack = true;
+  std::uint32_t stack_bytes = UINT32_MAX;  // The most that one of its kernels may use.
+  int architecture = 0;
 };
 
 template <class... Terms>
@@ -117,8 +120,8 @@ gpu::Source no_pass(std::int64_t width) {
   return on_segments(builder, width);
 }
 
-std::vector<Case> all_cases() {
-  std::vector<Case> cases = {{"lengths", gpu::length_source()}, {"exp", unary(), false}};
+std::vector<Case> portable_cases() {
+  std::vector<Case> cases = {{"lengths", gpu::length_source()}, {"exp", unary(), 0}};
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
   }
@@ -145,22 +148,62 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
-// A cubin states a kernel's stack frame as this tag, the kernel's symbol, and the size in bytes.
-bool uses_stack(std::string_view cubin) {
-  const std::size_t tag = cubin.find(std::string_view("\x04\x11\x08\x00", 4));
-  return tag == std::string_view::npos || cubin.substr(tag + 8, 4) != std::string(4, '\0');
+// Every chip has every dtype, and between them each dtype has every layout.
+void add_tensor_core_cases(std::vector<Case>& cases) {
+  constexpr std::array<cuda_engine::Chip, 4> kChips = {
+      {{90, 227 << 10}, {80, 163 << 10}, {86, 99 << 10}, {90, 227 << 10}}};
+  constexpr std::uint32_t kFewWords = 32;  // Far less than sums in local memory would take.
+  int turn = 0;
+  for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32, DType::float64}) {
+    for (int i = 0; i < std::ssize(kChips); ++i) {
+      const gpu::MatmulLayout layout(dtype, (turn + i) % 2 == 1, (turn + i) % 4 >= 2);
+      const cuda_engine::Chip& chip = kChips[i];
+      for (const auto& preset : cuda_engine::matmul_presets(layout, chip)) {
+        if (preset.shared_bytes > chip.shared_bytes) fail<Error>(preset.name, " does not fit");
+      }
+      cases.push_back({"tensor cores for " + layout.key(), cuda_engine::matmul_source(layout, chip),
+                       kFewWords, chip.architecture});
+    }
+    turn += 2;
+  }
 }
 
-bool compiles(const cuda_engine::Compiler& compiler, const Case& each, int architecture) {
+std::vector<Case> all_cases() {
+  std::vector<Case> cases;
+  add_tensor_core_cases(cases);
+  for (Case& each : portable_cases()) {
+    for (const int architecture : kArchitectures) {
+      each.architecture = architecture;
+      cases.push_back(each);
+    }
+  }
+  return cases;
+}
+
+// A cubin states a kernel's stack frame as this tag, the kernel's symbol, and the size in bytes.
+std::uint32_t largest_stack(std::string_view cubin) {
+  constexpr std::string_view kTag("\x04\x11\x08\x00", 4);
+  std::size_t at = cubin.find(kTag);
+  if (at == std::string_view::npos) return UINT32_MAX;
+  std::uint32_t largest = 0;
+  for (; at != std::string_view::npos; at = cubin.find(kTag, at + 1)) {
+    std::uint32_t bytes = 0;
+    cubin.copy(reinterpret_cast<char*>(&bytes), sizeof(bytes), at + 8);
+    largest = std::max(largest, bytes);
+  }
+  return largest;
+}
+
+bool compiles(const cuda_engine::Compiler& compiler, const Case& each) {
   try {
-    const std::string cubin = compiler.compile(each.source.text, architecture);
+    const std::string cubin = compiler.compile(each.source.text, each.architecture);
     for (const char* kernel : each.source.kernels) {
       if (cubin.find(message(".text.", kernel)) == std::string::npos) fail<Error>("no ", kernel);
     }
-    if (!each.may_use_stack && uses_stack(cubin)) fail<Error>("it uses the stack");
+    if (largest_stack(cubin) > each.stack_bytes) fail<Error>("it uses too much stack");
     return true;
   } catch (const Error& error) {
-    std::printf("%s, sm_%d: %s\n", each.name.c_str(), architecture, error.what());
+    std::printf("%s, sm_%d: %s\n", each.name.c_str(), each.architecture, error.what());
     return false;
   }
 }
@@ -191,16 +234,14 @@ int compile_all() {
     return 1;
   }
   const std::vector<Case> cases = all_cases();
-  const std::size_t jobs = cases.size() * kArchitectures.size();
+  const std::size_t jobs = cases.size();
   std::atomic<std::size_t> next = 0;
   std::atomic<std::size_t> passed = 0;
   std::vector<std::thread> workers(std::clamp(std::thread::hardware_concurrency(), 1U, 8U));
   for (std::thread& worker : workers) {
     worker = std::thread([&] {
       for (std::size_t job = next++; job < jobs; job = next++) {
-        if (compiles(compiler, cases[job % cases.size()], kArchitectures[job / cases.size()])) {
-          ++passed;
-        }
+        if (compiles(compiler, cases[job])) ++passed;
       }
     });
   }

@@ -1,0 +1,95 @@
+// The instructions that came with sm_80: `mma.sync` on each type, `ldmatrix` and `cp.async`.
+//
+// The emitter provides STORED_BYTES.
+
+// The depth of one instruction.
+constexpr int kStep = STORED_BYTES == 2 ? 16 : 8;
+
+#if STORED_BYTES == 8
+typedef f64 Word;
+#else
+typedef u32 Word;
+#endif
+
+// A lane's share of 16 lines by kStep. It has a word in each quarter: a's go down the lines first,
+// and b's along the depth first, so that each half of b's serves one instruction.
+struct Fragment {
+  Word at[4];
+};
+
+// To nearest. `mma.sync` itself would truncate, and so shrink every product.
+INLINE u32 round_tf32(u32 word) {
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(word) : "f"(f32_of_bits(word)));
+#else
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(word) : "f"(f32_of_bits(word)));
+#endif
+  return word;
+}
+
+// Adds 16 rows by 8 columns of products to `sums`.
+#if STORED_BYTES == 8
+INLINE void multiply_add(f64* sums, const f64* a, const f64* b) {
+#if __CUDA_ARCH__ >= 900  // Where the older shape runs at half speed.
+  asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
+      " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+d"(sums[0]), "+d"(sums[1]), "+d"(sums[2]), "+d"(sums[3])
+      : "d"(a[0]), "d"(a[1]), "d"(a[2]), "d"(a[3]), "d"(b[0]), "d"(b[1]));
+#else
+  UNROLLED for (int i = 0; i < 4; ++i) {
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%2}, {%3}, {%0, %1};"
+        : "+d"(sums[i % 2 * 2]), "+d"(sums[i % 2 * 2 + 1])
+        : "d"(a[i]), "d"(b[i / 2]));
+  }
+#endif
+}
+#else
+INLINE void multiply_add(f32* sums, const u32* a, const u32* b) {
+  asm("mma.sync.aligned.m16n8k%10.row.col.f32." MMA_TYPE "." MMA_TYPE
+      ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]), "n"(kStep));
+}
+#endif
+
+// Reads four quarters of 8 runs by 16 bytes. Lane l names run l % 8 of quarter l / 8, and gets word
+// l % 4 of run l / 4 of each. kTransposed first swaps runs and 16-bit elements.
+template <bool kTransposed>
+INLINE void read_quarters(Fragment& fragment, const Stored* run) {
+  u32* const words = (u32*)fragment.at;
+#define READ_QUARTERS(modifier)                                                               \
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])               \
+               : "r"(shared_address(run))                                                     \
+               : "memory")
+  if constexpr (kTransposed) {
+    READ_QUARTERS(".trans");
+  } else {
+    READ_QUARTERS("");
+  }
+#undef READ_QUARTERS
+}
+
+// Starts to copy kCount elements, of which only the first `valid` are read. The rest become zeros.
+template <int kCount>
+INLINE void copy_async(Stored* to, const Stored* from, int valid) {
+  constexpr int kBytes = kCount * sizeof(Stored);
+  const u32 bytes = valid * sizeof(Stored);
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %3, %2;" ::"r"(shared_address(to)),
+                 "l"(from), "r"(bytes), "n"(kBytes)
+                 : "memory");
+  }
+}
+
+INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Until only this thread's latest kPending groups of copies are unfinished.
+template <int kPending>
+INLINE void wait_for_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
