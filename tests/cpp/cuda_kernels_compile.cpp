@@ -1,11 +1,14 @@
 // Compiles every skeleton, every op on every compute type, and every conversion with NVRTC. It
 // needs no GPU. SERRATE_NVRTC names the library; without it the test is skipped.
+#include <elf.h>
+
 #include <algorithm>
 #include <array>
 #include <atomic>
 #include <cstdint>
 #include <cstdio>
 #include <thread>
+#include <utility>
 #include <vector>
 
 #include "core/message.hpp"
@@ -148,19 +151,31 @@ std::vector<Case> portable_cases() {
   return cases;
 }
 
+constexpr std::array<cuda_engine::Chip, 4> kChips = {
+    {{90, 227 << 10}, {80, 163 << 10}, {86, 99 << 10}, {90, 227 << 10}}};
+constexpr std::array kFloats = {DType::bfloat16, DType::float16, DType::float32, DType::float64};
+
+bool presets_fit() {
+  for (const cuda_engine::Chip& chip : kChips) {
+    for (const DType dtype : kFloats) {
+      for (int i = 0; i < 4; ++i) {
+        for (const auto& preset : cuda_engine::matmul_presets({dtype, i % 2 == 1, i >= 2}, chip)) {
+          if (preset.stages < 2 || preset.shared_bytes > chip.shared_bytes) return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
 // Every chip has every dtype, and between them each dtype has every layout.
 void add_tensor_core_cases(std::vector<Case>& cases) {
-  constexpr std::array<cuda_engine::Chip, 4> kChips = {
-      {{90, 227 << 10}, {80, 163 << 10}, {86, 99 << 10}, {90, 227 << 10}}};
   constexpr std::uint32_t kFewWords = 32;  // Far less than sums in local memory would take.
   int turn = 0;
-  for (const DType dtype : {DType::bfloat16, DType::float16, DType::float32, DType::float64}) {
+  for (const DType dtype : kFloats) {
     for (int i = 0; i < std::ssize(kChips); ++i) {
       const gpu::MatmulLayout layout(dtype, (turn + i) % 2 == 1, (turn + i) % 4 >= 2);
       const cuda_engine::Chip& chip = kChips[i];
-      for (const auto& preset : cuda_engine::matmul_presets(layout, chip)) {
-        if (preset.shared_bytes > chip.shared_bytes) fail<Error>(preset.name, " does not fit");
-      }
       cases.push_back({"tensor cores for " + layout.key(), cuda_engine::matmul_source(layout, chip),
                        kFewWords, chip.architecture});
     }
@@ -180,16 +195,36 @@ std::vector<Case> all_cases() {
   return cases;
 }
 
-// A cubin states a kernel's stack frame as this tag, the kernel's symbol, and the size in bytes.
+template <class T>
+T read_at(std::string_view bytes, std::size_t offset) {
+  T value = {};
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof(value), offset);
+  return value;
+}
+
+std::string_view section_of(std::string_view cubin, std::string_view name) {
+  const auto file = read_at<Elf64_Ehdr>(cubin, 0);
+  const auto section = [&](int index) {
+    const auto header = read_at<Elf64_Shdr>(cubin, file.e_shoff + index * sizeof(Elf64_Shdr));
+    return std::pair(header.sh_name, cubin.substr(header.sh_offset, header.sh_size));
+  };
+  const std::string_view names = section(file.e_shstrndx).second;
+  for (int i = 0; i < file.e_shnum; ++i) {
+    const auto [start, bytes] = section(i);
+    if (names.substr(start, names.find('\0', start) - start) == name) return bytes;
+  }
+  return {};
+}
+
+// This section states each kernel's stack frame as a tag, the kernel's symbol, and the bytes.
 std::uint32_t largest_stack(std::string_view cubin) {
   constexpr std::string_view kTag("\x04\x11\x08\x00", 4);
-  std::size_t at = cubin.find(kTag);
+  const std::string_view info = section_of(cubin, ".nv.info");
+  std::size_t at = info.find(kTag);
   if (at == std::string_view::npos) return UINT32_MAX;
   std::uint32_t largest = 0;
-  for (; at != std::string_view::npos; at = cubin.find(kTag, at + 1)) {
-    std::uint32_t bytes = 0;
-    cubin.copy(reinterpret_cast<char*>(&bytes), sizeof(bytes), at + 8);
-    largest = std::max(largest, bytes);
+  for (; at != std::string_view::npos; at = info.find(kTag, at + 1)) {
+    largest = std::max(largest, read_at<std::uint32_t>(info, at + 8));
   }
   return largest;
 }
@@ -231,6 +266,10 @@ int compile_all() {
   const cuda_engine::Compiler compiler(library);
   if (!reads_signatures(compiler)) {
     std::puts("the signatures of a user's kernels are wrong");
+    return 1;
+  }
+  if (!presets_fit()) {
+    std::puts("a matmul needs more shared memory than its chip has");
     return 1;
   }
   const std::vector<Case> cases = all_cases();
