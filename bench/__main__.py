@@ -15,14 +15,17 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import serrate as sr
-from bench import dense, matmul, overhead, ragged
+from bench import dense, gradients, matmul, overhead, ragged
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
 from bench.report import Row, footnotes, table_header, table_line
 from bench.timing import SERRATE, Bench, Result, ratio
 
-ROWS = {row.name: row for row in (*ragged.ROWS, *dense.ROWS, *matmul.ROWS, *overhead.ROWS)}
+ROWS = {
+    row.name: row
+    for row in (*ragged.ROWS, *gradients.ROWS, *dense.ROWS, *matmul.ROWS, *overhead.ROWS)
+}
 
 
 def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:

@@ -12,6 +12,7 @@ from bench.timing import Call, Way
 
 Reduce = Callable[[Any, str], Any]  # Rows and "sum" or "max" to a row per segment.
 Gather = Callable[[Any], Any]  # A row per segment, to each of its rows.
+Forward = Callable[[Any], Any]  # A workload, as a function of the values alone.
 Formula = Callable[[Any, Any, Any, Reduce, Gather], Any]
 
 
@@ -67,13 +68,17 @@ def _counts(batch: Batch, library: str) -> Any:
 
 
 def _segment_reduce(batch: Batch, formula: Formula) -> Call:
-    torch, x, counts = load("torch"), batch.values("torch"), _counts(batch, "torch")
+    return functools.partial(segment_reduce_form(batch, formula), batch.values("torch"))
+
+
+def segment_reduce_form(batch: Batch, formula: Formula) -> Forward:
+    torch, counts = load("torch"), _counts(batch, "torch")
     offsets, ids = batch.placed("torch", "offsets"), batch.placed("torch", "ids")
 
     def reduce(rows: Any, how: str) -> Any:
         return torch.segment_reduce(rows, how, offsets=offsets, unsafe=True)
 
-    return lambda: formula(torch, x, counts, reduce, lambda each: each.index_select(0, ids))
+    return lambda x: formula(torch, x, counts, reduce, lambda each: each.index_select(0, ids))
 
 
 def _index_add(batch: Batch) -> Call:
@@ -120,14 +125,19 @@ def _compile_scatter(formula: Formula) -> Any:
 
 
 def _compiled_scatter(batch: Batch, formula: Formula) -> Call:
-    x, counts = batch.values("torch"), _counts(batch, "torch").float()
+    return functools.partial(compiled_form(batch, formula), batch.values("torch"))
+
+
+def compiled_form(batch: Batch, formula: Formula) -> Forward:
+    counts = _counts(batch, "torch").float()
     ids, compiled = batch.placed("torch", "ids").long(), _compile_scatter(formula)
     # Only the number of segments is left open, so that one compilation serves each width.
     load("torch._dynamo").maybe_mark_dynamic(counts, 0)
-    return lambda: compiled(x, counts, ids)
+    return lambda x: compiled(x, counts, ids)
 
 
-def _jitted(batch: Batch, formula: Formula) -> Call:
+def jax_form(batch: Batch, formula: Formula) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A function to jit, and its arguments, of which the values come first."""
     jax = load("jax")
 
     def segment_form(x: Any, counts: Any, ids: Any) -> Any:
@@ -137,8 +147,12 @@ def _jitted(batch: Batch, formula: Formula) -> Call:
 
         return formula(jax.numpy, x, counts, reduce, lambda each: each[ids])
 
-    jitted = jax.jit(segment_form)
-    inputs = batch.values("jax"), _counts(batch, "jax"), batch.placed("jax", "ids")
+    return segment_form, (batch.values("jax"), _counts(batch, "jax"), batch.placed("jax", "ids"))
+
+
+def _jitted(batch: Batch, formula: Formula) -> Call:
+    form, inputs = jax_form(batch, formula)
+    jitted = load("jax").jit(form)
     return lambda: jitted(*inputs).block_until_ready()
 
 

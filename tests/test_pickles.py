@@ -18,6 +18,11 @@ def test_arrays_saved_in_format_1_still_load():
     assert saved["fused"](sr.ones(2)).item() == 2
 
 
+def test_a_module_saved_in_format_1_still_loads():
+    saved = pickle.loads((Path(__file__).parent / "data" / "module_format_1.pickle").read_bytes())
+    assert (saved.width, saved(sr.ones(1)).tolist()) == (3, [1, 2, 3])
+
+
 def test_a_damaged_or_newer_pickle_is_refused():
     restore, (version, *fields, data) = sr.ones(3).__reduce_ex__(4)
     with pytest.raises(ValueError, match="11 pickled bytes"):

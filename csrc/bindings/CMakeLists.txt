@@ -2,7 +2,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3.0 CONFIG REQUIRED)
 
 pybind11_add_module(_core NO_EXTRAS arrays.cpp backend.cpp batches.cpp convert.cpp elementwise.cpp
-  exchange.cpp functions.cpp linalg.cpp module.cpp tracing.cpp)
+  exchange.cpp functions.cpp linalg.cpp module.cpp recording.cpp tracing.cpp)
 target_link_libraries(_core PRIVATE serrate serrate_internals)
 if(APPLE)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "@loader_path/lib")

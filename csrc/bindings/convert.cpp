@@ -44,6 +44,16 @@ std::optional<Operand> own_operand(py::handle object) {
 
 }  // namespace
 
+// Any thread may drop the last use of a buffer, even after Python has shut down.
+std::function<void()> keeping_alive(py::handle owner) {
+  return [object = owner.inc_ref()] {
+    if (Py_IsInitialized() == 0) return;
+    const PyGILState_STATE state = PyGILState_Ensure();
+    object.dec_ref();
+    PyGILState_Release(state);
+  };
+}
+
 py::object helper(const char* module, const char* name) {
   return py::module_::import(module).attr(name);
 }

@@ -50,6 +50,9 @@ py::object run(const Function& function, const Arguments&... arguments) {
   return wrap(without_gil([&] { return std::invoke(function, arguments...); }));
 }
 
+// Holds a reference until the result is called.
+std::function<void()> keeping_alive(py::handle owner);
+
 // A function of the Python layer.
 py::object helper(const char* module, const char* name);
 
@@ -117,6 +120,7 @@ void bind_elementwise(py::module_& module, Classes& classes);
 void bind_exchange(py::module_& module, Classes& classes);
 void bind_functions(py::module_& module, Classes& classes);
 void bind_linalg(py::module_& module, Classes& classes);
+void bind_recording(py::module_& parent);
 void bind_tracing(py::module_& module);
 
 // Gives the Tensor type the buffer protocol.

@@ -63,7 +63,8 @@ py::object clamp(py::handle values, py::handle min, py::handle max) {
   return high ? run_op(Op::minimum, x, *high) : run(copy, x);
 }
 
-// `x op= other`. Under a trace nothing is written, and the name is bound to the result instead.
+// `x op= other`. Under a trace or a tape nothing is written, and the name is bound to the result
+// instead.
 py::object update(Op op, py::handle self, const Operand& other) {
   const Array x = to_array(info(op).name, self);
   const Array result = without_gil([&] {
@@ -73,11 +74,12 @@ py::object update(Op op, py::handle self, const Operand& other) {
       detail::fail<TypeError>(info(op).name, ": cannot write the ", dtype,
                               " result into an array of ", x.dtype(), ".");
     }
-    if (detail::is_tracing()) return detail::converted(computed, x.dtype());
+    if (detail::is_recorded(*value_of(computed))) return detail::converted(computed, x.dtype());
     assign(x, computed);
     return computed;
   });
-  return detail::is_tracing() ? wrap(result) : py::reinterpret_borrow<py::object>(self);
+  return detail::is_recorded(*value_of(result)) ? wrap(result)
+                                                : py::reinterpret_borrow<py::object>(self);
 }
 
 enum class Form : std::uint8_t { plain, reflected, in_place };

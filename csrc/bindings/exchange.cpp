@@ -14,16 +14,6 @@ namespace dlpack = detail::dlpack;
 using detail::Access;
 using detail::fail;
 
-// Any thread may drop the last use of a buffer, even after Python has shut down.
-std::function<void()> keeping_alive(py::handle owner) {
-  return [object = owner.inc_ref()] {
-    if (Py_IsInitialized() == 0) return;
-    const PyGILState_STATE state = PyGILState_Ensure();
-    object.dec_ref();
-    PyGILState_Release(state);
-  };
-}
-
 // The array is aligned and in native byte order, and `dtype` is its own.
 Tensor borrow_array(const py::array& array, DType dtype) {
   BorrowOptions options{.strides = Shape(), .read_only = !array.writeable()};

@@ -19,7 +19,7 @@ py::object multiply(py::handle x1, py::handle x2, py::handle precision) {
              to_precision("matmul", precision));
 }
 
-// Under a trace nothing is written, and the name is bound to the result instead.
+// Under a trace or a tape nothing is written, and the name is bound to the result instead.
 py::object multiply_in_place(py::handle self, py::handle other) {
   const Array x = to_array("matmul", self);
   const py::object product = multiply(self, other, py::none());
@@ -34,7 +34,7 @@ py::object multiply_in_place(py::handle self, py::handle other) {
                              shape(product), " into a ", x.dtype(), " array of shape ", shape(self),
                              ".");
   }
-  if (detail::is_tracing()) return wrap(result);
+  if (detail::is_recorded(*value_of(result))) return wrap(result);
   without_gil([&] { return assign(x, result), true; });
   return py::reinterpret_borrow<py::object>(self);
 }

@@ -109,6 +109,7 @@ PYBIND11_MODULE(_core, module) {
   bind_exchange(module, classes);
   bind_functions(module, classes);
   bind_linalg(module, classes);
+  bind_recording(module);
   bind_tracing(module);
   bind_backend(module);
 }

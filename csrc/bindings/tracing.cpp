@@ -1,8 +1,7 @@
 // What serrate.fuse is built on. It passes flat lists of Tensors, Raggeds and Segments.
 #include <pybind11/stl.h>
 
-#include "bindings/convert.hpp"
-#include "graph/recipe.hpp"
+#include "bindings/leaves.hpp"
 #include "graph/trace.hpp"
 
 namespace serrate::python {
@@ -10,36 +9,16 @@ namespace {
 
 using detail::Values;
 
-Values values_of(const py::list& leaves) {
-  Values values;
-  values.reserve(leaves.size());
-  for (const py::handle leaf : leaves) {
-    values.push_back(py::isinstance<Segments>(leaf) ? value_of(leaf.cast<const Segments&>())
-                                                    : value_of(to_array("fuse", leaf)));
-  }
-  return values;
-}
-
-py::list leaves_of(const Values& values) {
-  py::list leaves;
-  for (const detail::ValuePtr& value : values) {
-    leaves.append(value->form == detail::Form::segments ? wrap(Segments(value))
-                                                        : wrap(Array(value)));
-  }
-  return leaves;
-}
-
-detail::Traceable traceable(const py::function& function) {
-  return [&function](const Values& arguments) { return values_of(function(leaves_of(arguments))); };
-}
-
 struct RecipeObject {
   detail::RecipePtr recipe;
 };
 
 py::object replay_recipe(const RecipeObject& self, const py::list& leaves) {
   const Values arguments = values_of(leaves);
-  const auto results = without_gil([&] { return detail::replay(*self.recipe, arguments); });
+  const auto results = without_gil([&] {
+    const detail::Untraced untraced;
+    return detail::replay(*self.recipe, arguments);
+  });
   return results ? py::object(leaves_of(*results)) : py::none();
 }
 
@@ -67,8 +46,10 @@ void bind_tracing(py::module_& module) {
       .def_readonly("kernels", &Plan::kernels, "One entry per fused step.");
 
   py::class_<RecipeObject>(module, "_Recipe")
-      .def(py::init([](const py::function& function, const py::list& leaves) {
-        return RecipeObject{detail::make_recipe(traceable(function), values_of(leaves))};
+      .def(py::init([](detail::Graph& recorded) {
+        RecipeObject made{detail::make_recipe(recorded)};
+        recorded.examples.clear();  // They would keep the example's segments alive.
+        return made;
       }))
       .def("replay", replay_recipe);
   module.def("_explain", [](const py::function& function, const py::list& leaves) {
@@ -76,9 +57,7 @@ void bind_tracing(py::module_& module) {
   });
   module.def("_signature", signature_of);
   module.def("_is_tracing", detail::is_tracing);
-  module.def("_is_stand_in", [](py::handle leaf) {
-    return values_of(py::list(py::make_tuple(leaf)))[0]->trace != 0;
-  });
+  module.def("_is_stand_in", [](py::handle leaf) { return value_of_leaf(leaf)->trace != 0; });
   module.def("_exchange_scope", detail::exchange_scope);
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,6 +16,7 @@ struct Buffer {
 
   void* data = nullptr;  // Meaningful only on the buffer's device.
   std::size_t bytes = 0;
+  std::atomic<std::uint64_t> version = 0;  // Counts the writes that users ask for.
 };
 
 using BufferPtr = std::shared_ptr<Buffer>;

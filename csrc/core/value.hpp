@@ -11,6 +11,8 @@
 
 namespace serrate::detail {
 
+struct Graph;
+
 enum class Form : std::uint8_t { tensor, ragged, segments, scalar };
 
 enum class Access : std::uint8_t {
@@ -38,6 +40,7 @@ struct Value {
 
   std::uint64_t trace = 0;  // If it is not 0, this is a stand-in for `node` of that trace.
   int node = 0;
+  std::weak_ptr<Graph> graph;
 
   int rank() const { return static_cast<int>(shape.size()); }
   bool is_ragged() const { return form == Form::ragged; }

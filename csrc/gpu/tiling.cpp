@@ -14,7 +14,7 @@ namespace {
 
 // Costs in cycles, as on an H100. Only their ratios to a tile's matter.
 constexpr double kTileOverhead = 1500;
-constexpr double kMergeOverhead = 4000;
+constexpr double kMergeOverhead = 8000;
 constexpr double kUnitBytesPerCycle = 12;
 
 // One sum in order loses digits in proportion to its length.

@@ -1,6 +1,7 @@
 #include <map>
 
 #include "graph/recipe.hpp"
+#include "graph/tape.hpp"
 #include "graph/trace.hpp"
 
 namespace serrate::detail {
@@ -30,11 +31,8 @@ RecipePtr eager_recipe(const Call& call) {
   return recipes[key] = std::move(recipe);
 }
 
-}  // namespace
-
-ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
-  const Call call{op, inputs, attrs};
-  if (Tracer* tracer = Tracer::active()) return tracer->record(call);
+ValuePtr run(const Call& call) {
+  const auto& [op, inputs, attrs] = call;
   for (const ValuePtr& input : inputs) check_real(label_of(op, attrs), *input);
 
   if (is_fusible(op.role) || op.role == Role::composite) {
@@ -44,6 +42,23 @@ ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
   Value result = op.infer(call);
   if (op.run != nullptr) op.run(call, result);
   return share(std::move(result));
+}
+
+// A tape notes the op, and not the ops that it is made of.
+ValuePtr run_untaped(const Call& call) {
+  const Untraced untraced;
+  return run(call);
+}
+
+}  // namespace
+
+ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
+  const Call call{op, inputs, attrs};
+  Tracer* tracer = Tracer::active();
+  if (Tape::innermost() == nullptr) return tracer != nullptr ? tracer->record(call) : run(call);
+  ValuePtr result = tracer != nullptr ? tracer->record(call) : run_untaped(call);
+  Tape::note_on_all(call, result);
+  return result;
 }
 
 }  // namespace serrate::detail

@@ -18,7 +18,7 @@ Graph expand_once(const Graph& graph, std::vector<bool>& expanded) {
       const Call call{*node.op, inputs, node.attrs};
       tracer.scope = node.scope;
       value = tracer.record(call);
-      if (node.op->role == Role::composite) {
+      if (node.op->expand != nullptr) {
         checks.push_back(value->node);
         if (!expanded[i]) value = value_of(node.op->expand(call));
       }
@@ -29,7 +29,7 @@ Graph expand_once(const Graph& graph, std::vector<bool>& expanded) {
   std::vector<ValuePtr> outputs;
   outputs.reserve(graph.outputs.size());
   for (const int output : graph.outputs) outputs.push_back(values[output]);
-  Graph result = tracer.finish(outputs);
+  Graph result = std::move(*tracer.finish(outputs));
 
   expanded.assign(result.nodes.size(), false);
   for (const int check : checks) expanded[check] = true;
@@ -39,7 +39,7 @@ Graph expand_once(const Graph& graph, std::vector<bool>& expanded) {
 bool all_expanded(const Graph& graph, const std::vector<bool>& expanded) {
   for (std::size_t i = 0; i < graph.nodes.size(); ++i) {
     const Primitive* op = graph.nodes[i].op;
-    if (op != nullptr && op->role == Role::composite && !expanded[i]) return false;
+    if (op != nullptr && op->expand != nullptr && !expanded[i]) return false;
   }
   return true;
 }

@@ -48,12 +48,13 @@ struct Primitive {
 
   // Completes what `infer` gave, from real inputs.
   void (*run)(const Call& call, Value& result) = nullptr;
-  Array (*expand)(const Call& call) = nullptr;
+  Array (*expand)(const Call& call) = nullptr;  // A view may have one too, for lowering.
   // `terms` has an entry per input; those of `shape_only` inputs are not set.
   Term (*emit)(const Call& call, ProgramBuilder& builder, std::span<const Term> terms) = nullptr;
 
   int shape_only = -1;          // An input whose elements are never read.
   bool data_dependent = false;  // Whether `run` finds sizes that `infer` leaves unknown.
+  bool stops_gradient = false;
   // The name that users know, where it depends on the attributes.
   std::string_view (*label)(const Attrs& attrs) = nullptr;
 };
@@ -66,6 +67,6 @@ inline std::string_view label_of(const Primitive& op, const Attrs& attrs) {
 }
 
 // The gate that every op passes: it records the call if this thread is tracing, and else runs it.
-ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
+SERRATE_API ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
 
 }  // namespace serrate::detail

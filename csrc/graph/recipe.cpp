@@ -66,20 +66,8 @@ void note_last_uses(Recipe& recipe) {
   }
 }
 
-Graph traced_graph(const Traceable& function, std::span<const ValuePtr> arguments) {
-  Graph graph;
-  {
-    Tracer tracer;
-    Values stand_ins;
-    for (const ValuePtr& argument : arguments) stand_ins.push_back(tracer.argument(*argument));
-    Values results = function(stand_ins);
-    for (ValuePtr& result : results) {
-      if (result->access != Access::constant) continue;
-      result = apply(kCast, {result}, {static_cast<int>(result->dtype), 0});
-    }
-    graph = tracer.finish(results);
-  }
-  graph = lower(graph);
+Graph simplified(const Graph& recorded) {
+  Graph graph = lower(recorded);
   share_common_nodes(graph);
   return graph;
 }
@@ -114,8 +102,25 @@ void append_signature(Signature& signature, std::span<const ValuePtr> arguments)
   }
 }
 
+std::shared_ptr<Graph> record(const Traceable& function, std::span<const ValuePtr> arguments) {
+  Tracer tracer;
+  Values stand_ins;
+  for (const ValuePtr& argument : arguments) stand_ins.push_back(tracer.argument(*argument));
+  Values results = function(stand_ins);
+  for (ValuePtr& result : results) {
+    if (result->access != Access::constant) continue;
+    result = apply(kCast, {result}, {static_cast<int>(result->dtype), 0});
+  }
+  return tracer.finish(results);
+}
+
 RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments) {
-  Recipe recipe{.graph = traced_graph(function, arguments)};
+  return make_recipe(*record(function, arguments));
+}
+
+RecipePtr make_recipe(const Graph& recorded) {
+  const Untraced untraced;
+  Recipe recipe{.graph = simplified(recorded)};
   for (Group& group : group_nodes(without_chance_ones(recipe.graph))) {
     Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
     if (step.group.domain >= 0) emit_program(recipe.graph, step);
@@ -126,7 +131,7 @@ RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> argum
 }
 
 Plan explain(const Traceable& function, std::span<const ValuePtr> arguments) {
-  const Graph graph = traced_graph(function, arguments);
+  const Graph graph = simplified(*record(function, arguments));
   Plan plan;
   for (const Group& group : group_nodes(without_chance_ones(graph))) {
     Kernel kernel = describe(graph, group);

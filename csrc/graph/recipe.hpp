@@ -41,7 +41,11 @@ using Traceable = std::function<Values(const Values&)>;
 using Signature = SmallVector<std::int64_t, 16>;
 SERRATE_API void append_signature(Signature& signature, std::span<const ValuePtr> arguments);
 
-// Traces, lowers, simplifies and fuses.
+// The function's ops as it called them.
+SERRATE_API std::shared_ptr<Graph> record(const Traceable& function,
+                                          std::span<const ValuePtr> arguments);
+// Lowers, simplifies and fuses.
+SERRATE_API RecipePtr make_recipe(const Graph& recorded);
 SERRATE_API RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
 SERRATE_API Plan explain(const Traceable& function, std::span<const ValuePtr> arguments);
 

@@ -37,11 +37,15 @@ class Replay {
       const Node& node = nodes_[current_];
       if (node.constant) values_[current_] = node.constant;
       if (node.op != nullptr) infer_current();
-      for (const Guard guard : node.guards) {
-        if (size_at(*values_[current_], guard.which) != guard.size) return false;
-      }
+      if (!guards_hold()) return false;
     }
     return true;
+  }
+
+  bool guards_hold() const {
+    return std::ranges::all_of(nodes_[current_].guards, [this](Guard guard) {
+      return size_at(*values_[current_], guard.which) == guard.size;
+    });
   }
 
   void infer_current() {
@@ -57,7 +61,13 @@ class Replay {
     for (current_ = revealed + 1; current_ < std::ssize(nodes_); ++current_) {
       const auto is_stale = [&stale](int input) { return stale[input]; };
       stale[current_] = std::ranges::any_of(nodes_[current_].inputs, is_stale);
-      if (stale[current_]) infer_current();
+      if (!stale[current_]) continue;
+      infer_current();
+      if (!guards_hold()) {
+        throw ValueError(
+            "fuse: a size that depends on data differs from one that a module's where= says it "
+            "equals.");
+      }
     }
   }
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "graph/tape.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -30,21 +31,30 @@ Inputs inputs_of(const Node& node, const std::vector<ValuePtr>& values) {
   return inputs;
 }
 
-Tracer::Tracer() : id_(++trace_count), outer_(std::exchange(active_tracer, this)) {}
-Tracer::~Tracer() { active_tracer = outer_; }
+Tracer::Tracer()
+    : id_(++trace_count),
+      outer_(std::exchange(active_tracer, this)),
+      hidden_tape_(std::exchange(Tape::innermost(), nullptr)) {}
+
+Tracer::~Tracer() {
+  active_tracer = outer_;
+  Tape::innermost() = hidden_tape_;
+}
+
 Tracer* Tracer::active() { return active_tracer; }
 
 ValuePtr Tracer::add(Node node, Value example) {
   example.buffer = nullptr;
   example.trace = id_;
-  example.node = static_cast<int>(graph_.nodes.size());
-  graph_.nodes.push_back(std::move(node));
-  graph_.examples.push_back(share(std::move(example)));
-  return graph_.examples.back();
+  example.graph = graph_;
+  example.node = static_cast<int>(graph_->nodes.size());
+  graph_->nodes.push_back(std::move(node));
+  graph_->examples.push_back(share(std::move(example)));
+  return graph_->examples.back();
 }
 
 ValuePtr Tracer::argument(const Value& example) {
-  ++graph_.argument_count;
+  ++graph_->argument_count;
   return add({}, example);
 }
 
@@ -64,21 +74,32 @@ ValuePtr Tracer::record(const Call& call) {
 }
 
 void Tracer::guard(const ValuePtr& value, Guard guard) {
-  std::vector<Guard>& guards = graph_.nodes[node_of(value)].guards;
+  std::vector<Guard>& guards = graph_->nodes[node_of(value)].guards;
   if (std::ranges::find(guards, guard.which, &Guard::which) == guards.end()) {
     guards.push_back(guard);
   }
 }
 
-Graph Tracer::finish(const std::vector<ValuePtr>& outputs) {
-  for (const ValuePtr& output : outputs) graph_.outputs.push_back(node_of(output));
-  return std::move(graph_);
+const std::shared_ptr<Graph>& Tracer::finish(const std::vector<ValuePtr>& outputs) {
+  for (const ValuePtr& output : outputs) graph_->outputs.push_back(node_of(output));
+  return graph_;
 }
 
-Untraced::Untraced() : paused_(std::exchange(active_tracer, nullptr)) {}
-Untraced::~Untraced() { active_tracer = paused_; }
+Untraced::Untraced()
+    : paused_(std::exchange(active_tracer, nullptr)),
+      hidden_tape_(std::exchange(Tape::innermost(), nullptr)) {}
+
+Untraced::~Untraced() {
+  active_tracer = paused_;
+  Tape::innermost() = hidden_tape_;
+}
 
 bool is_tracing() { return active_tracer != nullptr; }
+bool is_recorded(const Value& value) { return is_tracing() || Tape::any_follows(value); }
+
+std::shared_ptr<Graph> graph_of(const Value& value) {
+  return value.trace != 0 ? value.graph.lock() : nullptr;
+}
 
 std::string exchange_scope(const std::string& name) {
   if (active_tracer == nullptr) return "";

@@ -11,6 +11,8 @@
 
 namespace serrate::detail {
 
+class Tape;
+
 // Records this thread's ops while it lives. They compute nothing, and give stand-ins: specs that
 // know their node.
 class Tracer {
@@ -27,7 +29,8 @@ class Tracer {
   ValuePtr argument(const Value& example);
   ValuePtr record(const Call& call);
   void guard(const ValuePtr& value, Guard guard);
-  Graph finish(const std::vector<ValuePtr>& outputs);
+  // Ends the recording.
+  const std::shared_ptr<Graph>& finish(const std::vector<ValuePtr>& outputs);
 
   std::shared_ptr<const std::string> scope;  // Given to the nodes recorded from now on.
 
@@ -38,11 +41,12 @@ class Tracer {
 
   std::uint64_t id_;
   Tracer* outer_;
-  Graph graph_;
+  Tape* hidden_tape_;
+  std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();
   std::unordered_map<const Value*, int> constants_;
 };
 
-// Makes this thread's ops run at once while it lives, even under a trace.
+// Makes this thread's ops run at once while it lives, even under a trace, and no tape see them.
 class SERRATE_API Untraced {
  public:
   Untraced();
@@ -52,9 +56,15 @@ class SERRATE_API Untraced {
 
  private:
   Tracer* paused_;
+  Tape* hidden_tape_;
 };
 
 SERRATE_API bool is_tracing();
+// Whether ops on a value are being recorded, by a trace or on a tape, so that it must not be
+// written.
+SERRATE_API bool is_recorded(const Value& value);
+// The graph that a stand-in is a node of, for as long as something holds that. Null otherwise.
+SERRATE_API std::shared_ptr<Graph> graph_of(const Value& value);
 // Sets what errors call the code being traced, such as a pipeline's step. Returns the old name.
 SERRATE_API std::string exchange_scope(const std::string& name);
 

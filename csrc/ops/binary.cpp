@@ -80,6 +80,11 @@ KernelArgument checked_tensor(const std::string& lead, const KernelParameter& pa
   if (parameter.kind == Kind::pointer && value.access != Access::writable) {
     fail<ValueError>(lead, "but the tensor is read-only. Declare the parameter const.");
   }
+  if (is_recorded(value)) {
+    fail<TraceError>(lead, "but a gradient cannot flow through a Binary's kernel. Launch it in a ",
+                     "Module that has a backward method.");
+  }
+  if (parameter.kind == Kind::pointer) ++value.buffer->version;
   return {.memory = value.memory(), .bytes = element_count(value) * size_of(value.dtype)};
 }
 

@@ -170,10 +170,11 @@ Array index(const Array& x, const std::vector<Index>& indices) {
 
 void assign(const Array& target, const Operand& source) {
   const ValuePtr& value = value_of(target);
-  if (is_tracing()) {
+  if (is_recorded(*value) ||
+      (source.array() != nullptr && is_recorded(*value_of(*source.array())))) {
     fail<TraceError>(
-        "assign: a fused function cannot write into an array. Build a new one, as "
-        "with where(condition, new, old).");
+        "assign: under fuse, or with values that a gradient is taken through, nothing can be "
+        "written into an array. Build a new one, as with where(condition, new, old).");
   }
   check_real("assign", *value);
   if (value->access != Access::writable) {
@@ -184,6 +185,7 @@ void assign(const Array& target, const Operand& source) {
   const Value to = flat(*value);
   const Value from = prepared_source(value, source);
   if (element_count(to) == 0) return;
+  ++to.buffer->version;
   if (!may_overlap(to, from)) return copy_into(to, from);
   const bool is_itself = to.memory().address() == from.memory().address() &&
                          to.shape == from.shape && to.strides == from.strides;

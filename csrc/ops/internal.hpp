@@ -45,6 +45,11 @@ Ragged slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop);
 
 // Throws ValueError unless `values` has one row for each row of `segments`.
 void check_rows(std::string_view op, const Value& values, const SegmentTable& segments);
+// For a primitive that only tests its inputs' sizes: the result of its `infer`, and a call that
+// makes a trace hold only for as long as the answer stays the same.
+Value verdict(bool holds);
+void guard_verdict(const Primitive& op, const Inputs& inputs, const Attrs& attrs);
+
 // The start of a view of `x`: the same value, less any mark of a trace.
 Value view_of(const Value& x);
 

@@ -68,7 +68,7 @@ constexpr Primitive kBlankRows{
 
 // (batch), attrs {index}.
 constexpr Primitive kSelectSegment{
-    .name = "index",
+    .name = "index_segment",
     .role = Role::view,
     .infer =
         [](const Call& call) {
@@ -91,7 +91,7 @@ constexpr Primitive kSelectSegment{
 
 // (batch), attrs {start, stop}.
 constexpr Primitive kSliceBatch{
-    .name = "slice",
+    .name = "slice_batch",
     .role = Role::view,
     .infer =
         [](const Call& call) {

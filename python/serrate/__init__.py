@@ -6,6 +6,10 @@ from math import nan as nan
 from math import pi as pi
 
 from serrate import steps as steps
+from serrate._autograd.transforms import grad as grad
+from serrate._autograd.transforms import stop_gradient as stop_gradient
+from serrate._autograd.transforms import value_and_grad as value_and_grad
+from serrate._autograd.transforms import vjp as vjp
 from serrate._backend.backend import Backend as Backend
 from serrate._backend.backend import register_plugin as register_plugin
 from serrate._backend.binary import Binary as Binary
@@ -40,6 +44,12 @@ from serrate._errors import TraceError as TraceError
 from serrate._fuse import CacheInfo as CacheInfo
 from serrate._fuse import Fused as Fused
 from serrate._fuse import fuse as fuse
+from serrate._modules.graph import Graph as Graph
+from serrate._modules.graph import Node as Node
+from serrate._modules.graph import producer as producer
+from serrate._modules.graph import trace as trace
+from serrate._modules.module import Module as Module
+from serrate._modules.notation import Spec as Spec
 from serrate._pipeline import Pipeline as Pipeline
 from serrate._pipeline import pipeline as pipeline
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Never, overload
 
 import numpy as np
 
-from serrate import _core, _lists
+from serrate import _core, _lists, _recording
 from serrate._core import DType, Ragged, Tensor
 from serrate._errors import TraceError
 
@@ -143,10 +143,11 @@ def ragged(
         if len(kinds) == 1:
             values = asarray(np.concatenate(segments), dtype=wanted, device=device)
             return Ragged(values, [len(each) for each in segments])
-    if _core._is_tracing():
+    is_followed = any(isinstance(x, Tensor) and _recording.is_followed(x) for x in segments)
+    if _core._is_tracing() or is_followed:
         raise TraceError(
-            "ragged: a fused function cannot join arrays into a batch. Call ragged outside it, or "
-            "use Ragged.from_lengths."
+            "ragged: a fused or differentiated function cannot join arrays into a batch. Call "
+            "ragged outside it, or use Ragged.from_lengths."
         )
     for index, each in enumerate(segments):
         if isinstance(each, (str, Ragged)):

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import functools
+import operator
 import sys
 import threading
 import types
 from collections.abc import Callable, Hashable
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
 
-from serrate import _core
-from serrate._tree import Leaf, Structure, flatten, unflatten
+from serrate import _core, _recording
+from serrate._convert import asarray
+from serrate._fused_gradient import TracedCall
+from serrate._modules.module import Module
+from serrate._regions import enclose
+from serrate._tree import FlatFunction, Leaf, Structure, flatten, unflatten
 
 _P = ParamSpec("_P")
 _Bound = ParamSpec("_Bound")
 _R = TypeVar("_R")
+
+_Arguments = tuple[Structure, Structure]  # By position, and by name.
 
 _MAX_TRACES = 128
 
@@ -26,9 +33,17 @@ class CacheInfo(NamedTuple):
     misses: int
 
 
-class _Trace(NamedTuple):
-    recipe: _core._Recipe
-    results: Structure
+class _Trace:
+    def __init__(
+        self, function: Callable[..., Any], arguments: _Arguments, leaves: list[Leaf]
+    ) -> None:
+        flat = FlatFunction(function, *arguments)
+        self._graph = _recording.record(flat, leaves)
+        self.recipe, self.results = _core._Recipe(self._graph), flat.results
+
+    @functools.cached_property
+    def region(self) -> TracedCall:
+        return TracedCall("a fused function", self._graph, Fused)
 
 
 class Fused(Generic[_P, _R]):
@@ -39,6 +54,9 @@ class Fused(Generic[_P, _R]):
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
         self._function = function
+        # A module goes in as an argument, so that new parameters in its fields are seen.
+        self._has_fields = isinstance(function, Module)
+        self._traced: Callable[..., Any] = operator.call if self._has_fields else function
         # Traces under one key differ in the sizes that they read. Readers take no lock.
         self._traces: dict[Hashable, tuple[_Trace, ...]] = {}
         self._lock = threading.RLock()
@@ -48,21 +66,37 @@ class Fused(Generic[_P, _R]):
         if _core._is_tracing():
             return self._function(*args, **kwargs)
         leaves: list[Leaf] = []
-        arguments = flatten(args, leaves), flatten(kwargs, leaves) if kwargs else None
+        trace, results = self._replay(self._flatten(args, kwargs, leaves), leaves)
+        if _recording.is_taping():
+            inputs = leaves + trace.region.constants
+            if any(map(_recording.is_followed, inputs)):
+                results = enclose(trace.region, inputs, results)
+        result: _R = unflatten(trace.results, iter(results))
+        return result
+
+    def _flatten(
+        self,
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        leaves: list[Leaf],
+        adopt: Callable[[Any], Leaf] = asarray,
+    ) -> _Arguments:
+        if self._has_fields:
+            args = (self._function, *args)
+        return flatten(args, leaves, adopt), flatten(kwargs, leaves, adopt) if kwargs else None
+
+    def _replay(self, arguments: _Arguments, leaves: list[Leaf]) -> tuple[_Trace, list[Leaf]]:
         key = arguments, _core._signature(leaves)
         for trace in self._traces.get(key, ()):
             results = trace.recipe.replay(leaves)
             if results is not None:
                 self._hits += 1
-                break
-        else:
-            flat = _FlatFunction(self._function, *arguments)
-            trace = _Trace(_core._Recipe(flat, leaves), flat.results)
-            self._remember(key, trace)
-            results = trace.recipe.replay(leaves)
-            assert results is not None, "the sizes were read from these very arguments"
-        result: _R = unflatten(trace.results, iter(results))
-        return result
+                return trace, results
+        trace = _Trace(self._traced, arguments, leaves)
+        self._remember(key, trace)
+        results = trace.recipe.replay(leaves)
+        assert results is not None, "the sizes were read from these very arguments"
+        return trace, results
 
     def _remember(self, key: Hashable, trace: _Trace) -> None:
         with self._lock:
@@ -74,8 +108,8 @@ class Fused(Generic[_P, _R]):
     def explain(self, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
         """The fused steps that a call with these arguments takes. Nothing is computed."""
         leaves: list[Leaf] = []
-        arguments = flatten(args, leaves), flatten(kwargs, leaves)
-        return _core._explain(_FlatFunction(self._function, *arguments), leaves)
+        arguments = self._flatten(args, kwargs, leaves)
+        return _core._explain(FlatFunction(self._traced, *arguments), leaves)
 
     def cache_info(self) -> CacheInfo:
         """How many calls reused a trace (`hits`), and how many traced (`misses`)."""
@@ -104,22 +138,6 @@ def _found_by_name(function: Callable[..., Any]) -> object:
     for name in getattr(function, "__qualname__", "").split("."):
         found = getattr(found, name, None)
     return found
-
-
-class _FlatFunction:
-    """A function of nested arguments, as one from leaves to leaves."""
-
-    def __init__(self, function: Callable[..., Any], args: Structure, kwargs: Structure) -> None:
-        self.function, self.args, self.kwargs = function, args, kwargs
-        self.results: Structure = None
-
-    def __call__(self, leaves: list[Leaf]) -> list[Leaf]:
-        supply = iter(leaves)
-        args = unflatten(self.args, supply)
-        kwargs = unflatten(self.kwargs, supply) if self.kwargs else {}
-        results: list[Leaf] = []
-        self.results = flatten(self.function(*args, **kwargs), results)
-        return results
 
 
 def fuse(function: Callable[_P, _R]) -> Fused[_P, _R]:

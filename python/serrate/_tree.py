@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -42,25 +42,29 @@ class _Frozen:
             ) from None
 
 
-def flatten(tree: Any, leaves: list[Leaf]) -> Structure:
-    """Append the arrays in `tree` to `leaves`, and return the rest."""
+def flatten(tree: Any, leaves: list[Leaf], adopt: Callable[[Any], Leaf] = asarray) -> Structure:
+    """Append the arrays in `tree` to `leaves`, and return the rest. `adopt` takes foreign ones."""
     kind = type(tree)
     if kind in _LEAVES:
         leaves.append(tree)
         return None
     if kind is tuple or kind is list or (isinstance(tree, tuple) and hasattr(tree, "_fields")):
-        return kind, None, tuple([flatten(each, leaves) for each in tree])
+        return kind, None, tuple([flatten(each, leaves, adopt) for each in tree])
     if kind is TracedShape:
         return flatten(tuple(tree), leaves)
     if isinstance(tree, dict):
         blank = None if kind is dict else _Frozen(getattr(tree, "default_factory", None))
-        return kind, (tuple(tree), blank), tuple([flatten(each, leaves) for each in tree.values()])
+        return (
+            kind,
+            (tuple(tree), blank),
+            tuple([flatten(each, leaves, adopt) for each in tree.values()]),
+        )
     if hasattr(kind, "__dlpack__") and not np.isscalar(tree):
-        leaves.append(asarray(tree))
+        leaves.append(adopt(tree))
         return None
     if dataclasses.is_dataclass(kind):
         names = tuple(field.name for field in dataclasses.fields(kind))
-        return kind, names, tuple([flatten(getattr(tree, name), leaves) for name in names])
+        return kind, names, tuple([flatten(getattr(tree, name), leaves, adopt) for name in names])
     return kind, _Frozen(tree), None
 
 
@@ -85,3 +89,19 @@ def unflatten(structure: Structure, leaves: Iterator[Leaf]) -> Any:
     for name, item in zip(detail, items, strict=True):
         object.__setattr__(record, name, item)
     return record
+
+
+class FlatFunction:
+    """A function of nested arguments, as one from leaves to leaves."""
+
+    def __init__(self, function: Callable[..., Any], args: Structure, kwargs: Structure) -> None:
+        self.function, self.args, self.kwargs = function, args, kwargs
+        self.results: Structure = None
+
+    def __call__(self, leaves: list[Leaf]) -> list[Leaf]:
+        supply = iter(leaves)
+        args = unflatten(self.args, supply)
+        kwargs = unflatten(self.kwargs, supply) if self.kwargs else {}
+        results: list[Leaf] = []
+        self.results = flatten(self.function(*args, **kwargs), results)
+        return results

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from serrate import _core
-from serrate._backend.operands import FLOATS, HALVES, check_output, read, write
+from serrate._backend.operands import check_output, read, write
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._core import Tensor
 from serrate._fuse import fuse
+from serrate._regions import FLOATS, HALVES
 
 if TYPE_CHECKING:
     from serrate._backend.backend import Backend

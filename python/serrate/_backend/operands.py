@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from serrate import _core
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._convert import asarray
 from serrate._core import DType, Tensor
+from serrate._regions import FLOATS
 
 if TYPE_CHECKING:
     from serrate._backend.backend import Backend
-
-HALVES = (_core.float16, _core.bfloat16)
-FLOATS = (*HALVES, _core.float32, _core.float64)
 
 
 def read(backend: Backend, x: object) -> Tensor:

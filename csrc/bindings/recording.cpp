@@ -1,0 +1,250 @@
+// What gradients, modules and serrate.trace are built on: graphs, tapes, markers and adjoints.
+#include <pybind11/stl.h>
+
+#include <bit>
+
+#include "bindings/leaves.hpp"
+#include "graph/tables.hpp"
+#include "graph/tape.hpp"
+#include "graph/trace.hpp"
+#include "ops/adjoints.hpp"
+#include "ops/internal.hpp"
+#include "ops/markers.hpp"
+
+namespace serrate::python {
+namespace {
+
+using detail::Form;
+using detail::Graph;
+using detail::Tape;
+using detail::Value;
+using detail::ValuePtr;
+
+// Lets a graph hold a Python object.
+struct Owner final : detail::Buffer {
+  explicit Owner(py::handle held) : object(held), release(keeping_alive(held)) {}
+  ~Owner() override { release(); }
+
+  py::handle object;
+  std::function<void()> release;
+};
+
+py::object number_of(const Value& scalar) {
+  if (scalar.buffer)
+    return py::reinterpret_borrow<py::object>(static_cast<Owner&>(*scalar.buffer).object);
+  if (!is_float(scalar.dtype)) {
+    const bool is_wide = size_of(scalar.dtype) == 8;
+    if (!is_signed_integer(scalar.dtype))
+      return py::int_(is_wide ? scalar.bits : scalar.bits & ~0U);
+    return py::int_(is_wide ? static_cast<std::int64_t>(scalar.bits)
+                            : static_cast<std::int32_t>(scalar.bits));
+  }
+  const double real = scalar.dtype == DType::float64
+                          ? std::bit_cast<double>(scalar.bits)
+                          : std::bit_cast<float>(static_cast<std::uint32_t>(scalar.bits));
+  const bool is_whole = scalar.integral && std::abs(real) < 0x1p62;
+  return is_whole ? py::object(py::int_(static_cast<std::int64_t>(real))) : py::float_(real);
+}
+
+const detail::Node& call_at(const Graph& graph, int index) {
+  const detail::Node& node = graph.nodes.at(index);
+  if (node.op == nullptr) throw IndexError("this node is an argument or a constant");
+  return node;
+}
+
+py::tuple describe(const Graph& graph, int index) {
+  const detail::Node& node = graph.nodes.at(index);
+  const auto listed = [](const auto& numbers) {
+    py::tuple all(numbers.size());
+    for (std::size_t i = 0; i < numbers.size(); ++i) all[i] = numbers[i];
+    return all;
+  };
+  const std::string_view other = node.constant ? "constant" : "argument";
+  return py::make_tuple(node.op != nullptr ? label_of(*node.op, node.attrs) : other,
+                        listed(node.attrs), listed(node.inputs));
+}
+
+py::object value_at(const Graph& graph, int index) {
+  const ValuePtr& constant = graph.nodes.at(index).constant;
+  const ValuePtr& value = constant ? constant : graph.examples.at(index);
+  return value->form == Form::scalar ? number_of(*value) : leaf_of(value);
+}
+
+// None stands for the input that the graph has: a constant, or on a tape the saved value.
+py::object call_again(const Graph& graph, int index, const py::list& given) {
+  const detail::Node& node = call_at(graph, index);
+  detail::Inputs inputs;
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const ValuePtr& constant = graph.nodes[node.inputs[i]].constant;
+    if (i < given.size() && !given[i].is_none()) {
+      inputs.push_back(value_of_leaf(given[i]));
+    } else {
+      inputs.push_back(constant ? constant : graph.examples.at(node.inputs[i]));
+    }
+  }
+  return leaf_of(without_gil([&] { return detail::apply(*node.op, inputs, node.attrs); }));
+}
+
+// The closed-over arrays that a gradient could reach.
+std::vector<int> float_constants(const Graph& graph) {
+  std::vector<int> found;
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    const ValuePtr& value = graph.nodes[i].constant;
+    if (value && value->buffer && value->form != Form::scalar && is_float(value->dtype) &&
+        value->access != detail::Access::constant) {
+      found.push_back(i);
+    }
+  }
+  return found;
+}
+
+void bind_graph(py::module_& module) {
+  py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::is_final())
+      .def("__len__", [](const Graph& self) { return self.nodes.size(); })
+      .def("describe", describe, "index"_a)
+      .def("value", value_at, "index"_a)
+      .def("call_again", call_again, "index"_a, "inputs"_a)
+      .def("float_constants", float_constants)
+      .def("outputs", [](const Graph& self) { return self.outputs; })
+      .def(
+          "embed",
+          [](const Graph& self, int index, const Array& x, const Array& like) {
+            const detail::Node& node = call_at(self, index);
+            return run([&] { return detail::embed(x, like, *node.op, node.attrs); });
+          },
+          "index"_a, "x"_a, "like"_a)
+      .def(
+          "extract",
+          [](const Graph& self, int index, const Array& x) {
+            return run(detail::extract, x, call_at(self, index).attrs);
+          },
+          "index"_a, "x"_a);
+
+  module.def(
+      "record",
+      [](const py::function& function, const py::list& leaves) {
+        return detail::record(traceable(function), values_of(leaves));
+      },
+      "function"_a, "leaves"_a);
+  module.def(
+      "origin",
+      [](py::handle leaf) -> py::object {
+        const ValuePtr value = value_of_leaf(leaf);
+        const std::shared_ptr<Graph> graph = detail::graph_of(*value);
+        return graph ? py::object(py::make_tuple(graph, value->node)) : py::none();
+      },
+      "leaf"_a);
+}
+
+void bind_tape(py::module_& module) {
+  py::class_<Tape>(module, "Tape", py::is_final())
+      .def(py::init<>())
+      .def("graph", [](const Tape& self) { return self.graph; })
+      .def("start", &Tape::start)
+      .def("stop", &Tape::stop)
+      .def("has_changed", &Tape::has_changed, "index"_a)
+      .def(
+          "watch", [](Tape& self, const Array& x) { return self.watch(value_of(x)); }, "x"_a)
+      .def("find", [](const Tape& self, const Array& x) { return self.find(*value_of(x)); }, "x"_a);
+  module.def("is_taping", [] { return Tape::innermost() != nullptr; });
+  module.def(
+      "is_followed", [](py::handle leaf) { return Tape::any_follows(*value_of_leaf(leaf)); },
+      "leaf"_a);
+}
+
+ValuePtr owner_value(py::handle object) {
+  return detail::share({.form = Form::scalar, .buffer = std::make_shared<Owner>(object)});
+}
+
+// Sizes are as `sizes` gives them.
+py::object placeholder(const Shape& shape, py::handle dtype, py::handle given_device) {
+  const Device device = to_device("Module", given_device);
+  const bool is_ragged = shape.size() > 1 && shape[1] == kRagged;
+  return leaf_of(
+      share(detail::spec({shape.begin(), shape.end()}, to_dtype("Module", dtype), device,
+                         is_ragged ? detail::unknown_table(device, shape[0]) : nullptr)));
+}
+
+void bind_markers(py::module_& module) {
+  const auto marker = [&module](const char* name, ValuePtr (*mark)(const ValuePtr&)) {
+    module.def(name, [mark](py::handle x) { return leaf_of(mark(value_of_leaf(x))); }, "x"_a);
+  };
+  marker("alias", detail::alias);
+  marker("stop_gradient", detail::stop_gradient);
+  module.def(
+      "open_region",
+      [](py::handle owner, const py::list& inputs) {
+        return leaf_of(detail::open_region(owner_value(owner), values_of(inputs)));
+      },
+      "owner"_a, "inputs"_a);
+  module.def(
+      "region_result",
+      [](py::handle result, const Array& token, std::int64_t index) {
+        return leaf_of(detail::region_result(value_of_leaf(result), value_of(token), index));
+      },
+      "result"_a, "token"_a, "index"_a);
+  module.def(
+      "guard_same_size",
+      [](const Array& a, int axis_of_a, const Array& b, int axis_of_b) {
+        detail::guard_same_size(value_of(a), axis_of_a, value_of(b), axis_of_b);
+      },
+      "a"_a, "axis_of_a"_a, "b"_a, "axis_of_b"_a);
+  module.def("placeholder", placeholder, "shape"_a, "dtype"_a, "device"_a);
+
+  // These look at a value without tying a trace to what they see.
+  const auto peek = [&module](const char* name, auto look) {
+    module.def(name, [look](const Array& x) { return look(*value_of(x)); }, "x"_a);
+  };
+  peek("sizes", [](const Value& x) { return Shape(x.shape.begin(), x.shape.end()); });
+  peek("strides", [](const Value& x) { return Shape(x.strides.begin(), x.strides.end()); });
+  peek("buffer_id",
+       [](const Value& x) { return reinterpret_cast<std::uintptr_t>(x.buffer.get()); });
+  module.attr("RAGGED") = kRagged;
+  module.attr("UNKNOWN") = detail::kUnknown;
+}
+
+void bind_adjoints(py::module_& module) {
+  const auto with_like = [&module](const char* name, auto function) {
+    module.def(
+        name, [function](const Array& x, const Array& like) { return run(function, x, like); },
+        "x"_a, "like"_a);
+  };
+  with_like("broadcast_like", detail::broadcast_like);
+  with_like("sum_like", detail::sum_like);
+  with_like("reshape_like", detail::reshape_like);
+  module.def(
+      "converted",
+      [](const Array& x, py::handle dtype) {
+        return run(detail::converted, x, to_dtype("astype", dtype));
+      },
+      "x"_a, "dtype"_a);
+  module.def(
+      "count_along",
+      [](const Array& like, std::int64_t axes) { return run(detail::count_along, like, axes); },
+      "like"_a, "axes"_a);
+  module.def(
+      "pack_like",
+      [](const Tensor& rows, const Segments& segments, const Tensor& like, int side) {
+        return run(detail::pack_like, rows, segments, like, static_cast<Side>(side));
+      },
+      "rows"_a, "segments"_a, "like"_a, "side"_a);
+  module.def(
+      "unpack_uncut",
+      [](const Tensor& packed, const Segments& segments, int side) {
+        return run(detail::unpack_uncut, packed, segments, static_cast<Side>(side));
+      },
+      "packed"_a, "segments"_a, "side"_a);
+}
+
+}  // namespace
+
+void bind_recording(py::module_& parent) {
+  py::module_ module = parent.def_submodule("_recording");
+  py::module_::import("sys").attr("modules")["serrate._recording"] = module;
+  bind_graph(module);
+  bind_tape(module);
+  bind_markers(module);
+  bind_adjoints(module);
+}
+
+}  // namespace serrate::python

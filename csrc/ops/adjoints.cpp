@@ -1,0 +1,171 @@
+#include "ops/adjoints.hpp"
+
+#include "graph/memory.hpp"
+#include "ops/internal.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/math.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate::detail {
+namespace {
+
+// Of the axes of `x`: those on which `like` has size 1 or nothing, and of those the ones that must
+// be summed to match it.
+std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
+  const int missing = x.rank() - like.rank();
+  AxisSet single = first_axes(missing);
+  AxisSet stretched = single;
+  for (int axis = missing; axis < x.rank(); ++axis) {
+    if (like.shape[axis - missing] != 1) continue;
+    single |= only(axis);
+    if (x.shape[axis] != 1) stretched |= only(axis);
+  }
+  return {single, stretched};
+}
+
+// (x, like), attrs {AxisSet}: whether summing over those axes is still the way to match `like`.
+constexpr Primitive kSumsToLike{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const auto [single, stretched] = broadcast_axes(call.input(0), call.input(1));
+          return verdict((stretched & ~call.attrs[0]) == 0 && (call.attrs[0] & ~single) == 0);
+        },
+};
+
+// (x, like): sum_like, once the sizes that depend on data are known. Nearly always it is a view.
+constexpr Primitive kSumLikeLater{
+    .name = "sum_like",
+    .role = Role::view,
+    .infer = [](const Call& call) { return spec_like(call.input(1), call.input(0).dtype); },
+    .run =
+        [](const Call& call, Value& result) {
+          result = *value_of(sum_like(Array(call.inputs[0]), Array(call.inputs[1])));
+        },
+    .shape_only = 1,
+};
+
+// (x, like).
+constexpr Primitive kReshapeLike{
+    .name = "reshape_like",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          Value result = spec(call.input(1).shape, call.input(0).dtype, call.input(0).device);
+          result.access = call.input(0).access;
+          return result;
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          result =
+              *value_of(reshape(Array(call.inputs[0]), {result.shape.begin(), result.shape.end()}));
+        },
+    .shape_only = 1,
+};
+
+// (x, like), attrs {the view's Primitive, its attributes...}.
+constexpr Primitive kEmbed{
+    .name = "embed",
+    .role = Role::opaque,
+    .infer = [](const Call& call) { return spec_like(call.input(1), call.input(0).dtype); },
+    .run =
+        [](const Call& call, Value& result) {
+          const Array zeros = full_like(Array(share(result)), 0);
+          assign(extract(zeros, call.attrs), Array(call.inputs[0]));
+          result = *value_of(zeros);
+        },
+    .shape_only = 1,
+};
+
+// (rows, segments, like), attrs {Side}.
+constexpr Primitive kPackLike{
+    .name = "pack_like",
+    .role = Role::opaque,
+    .infer = [](const Call& call) { return spec_like(call.input(2), call.input(0).dtype); },
+    .run =
+        [](const Call& call, Value& result) {
+          const PackOptions options = {.max_length = result.shape[1], .side = call.attr<Side>(0)};
+          result =
+              *value_of(pack_segments(Array(call.inputs[0]), Segments(call.inputs[1]), options));
+        },
+    .shape_only = 2,
+};
+
+// (packed, segments), attrs {Side}.
+constexpr Primitive kUnpackUncut{
+    .name = "unpack_uncut",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          Dims shape = call.input(0).shape;
+          shape.erase(0);
+          shape[0] = call.input(1).segments->total;
+          return spec(std::move(shape), call.input(0).dtype, call.input(0).device);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          const Segments segments(call.inputs[1]);
+          const std::int64_t length = call.input(0).shape[1];
+          Array rows = unpack_segments(Array(call.inputs[0]), segments,
+                                       {.max_length = length, .side = call.attr<Side>(0)});
+          if (segments.max_length() > length) {  // Each row is then a segment of one row, or none.
+            const Array places =
+                detail::call(kPosition, {value_of(blank_rows(segments))}, {kRaggedAxis});
+            const Array kept = astype(Ragged(places).values() < length, DType::int64);
+            rows = remove_axes(pack_segments(rows, Segments::from_lengths(kept), {.max_length = 1}),
+                               only(1));
+          }
+          result = *value_of(rows);
+        },
+};
+
+}  // namespace
+
+Array broadcast_like(const Array& x, const Array& like) {
+  return call(kBroadcastLike, {value_of(x), value_of(like)});
+}
+
+Array sum_like(const Array& x, const Array& like) {
+  const AxisSet axes = broadcast_axes(*value_of(x), *value_of(like)).second;
+  Shape listed;
+  for (int axis = 0; axis < x.ndim(); ++axis) {
+    if (has(axes, axis)) listed.push_back(axis);
+  }
+  Array sums = axes == 0 ? x : sum(x, {.axis = listed, .keepdims = true});
+  if (x.ndim() > like.ndim()) sums = remove_axes(sums, first_axes(x.ndim() - like.ndim()));
+  if (!like.is_ragged() && std::ranges::count(value_of(like)->shape, kUnknown) > 0) {
+    return call(kSumLikeLater, {value_of(sums), value_of(like)});
+  }
+  guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, {axes});
+  return sums;
+}
+
+Array count_along(const Array& like, AxisSet axes) {
+  return call(kCount, {value_of(like)}, {axes});
+}
+
+Tensor reshape_like(const Tensor& x, const Tensor& like) {
+  return call(kReshapeLike, {value_of(x), value_of(like)});
+}
+
+Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs) {
+  Attrs all = attrs;
+  all.insert(0, reinterpret_cast<std::intptr_t>(&view));
+  return call(kEmbed, {value_of(x), value_of(like)}, all);
+}
+
+Array extract(const Array& x, const Attrs& attrs_of_embed) {
+  return call(*reinterpret_cast<const Primitive*>(attrs_of_embed[0]), {value_of(x)},
+              {attrs_of_embed.begin() + 1, attrs_of_embed.end()});
+}
+
+Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like, Side side) {
+  return call(kPackLike, {value_of(rows), value_of(segments), value_of(like)}, {attr(side)});
+}
+
+Tensor unpack_uncut(const Tensor& packed, const Segments& segments, Side side) {
+  return call(kUnpackUncut, {value_of(packed), value_of(segments)}, {attr(side)});
+}
+
+}  // namespace serrate::detail

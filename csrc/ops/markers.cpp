@@ -1,0 +1,65 @@
+#include "ops/markers.hpp"
+
+#include "graph/trace.hpp"
+#include "ops/internal.hpp"
+
+namespace serrate::detail {
+namespace {
+
+constexpr Primitive passing_on(std::string_view name, bool stops_gradient = false) {
+  return {.name = name,
+          .role = Role::view,
+          .infer = [](const Call& call) { return view_of(call.input(0)); },
+          .expand = [](const Call& call) { return Array(call.inputs[0]); },
+          .stops_gradient = stops_gradient};
+}
+
+constexpr Primitive kAlias = passing_on("alias");
+constexpr Primitive kStopGradient = passing_on("stop_gradient", true);
+// (result, token), attrs {index}.
+constexpr Primitive kRegionResult = passing_on("region_result");
+
+// (owner, inputs...). The token is a float so that tapes follow it, and has no memory.
+constexpr Primitive kRegion{
+    .name = "region",
+    .role = Role::view,
+    .infer = [](const Call& /*call*/) { return spec({}, DType::float32, {}); },
+};
+
+// (a, b), attrs {axis of a, axis of b}.
+constexpr Primitive kSameSize{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          return verdict(
+              !differ(call.input(0).shape[call.attrs[0]], call.input(1).shape[call.attrs[1]]));
+        },
+};
+
+}  // namespace
+
+ValuePtr alias(const ValuePtr& x) { return apply(kAlias, {x}); }
+ValuePtr stop_gradient(const ValuePtr& x) { return apply(kStopGradient, {x}); }
+
+ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs) {
+  Inputs all = {owner};
+  for (const ValuePtr& input : inputs) all.push_back(input);
+  return detail::apply(kRegion, all);
+}
+
+ValuePtr region_result(const ValuePtr& result, const ValuePtr& token, std::int64_t index) {
+  return apply(kRegionResult, {result, token}, {index});
+}
+
+void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b, int axis_of_b) {
+  guard_verdict(kSameSize, {a, b}, {axis_of_a, axis_of_b});
+}
+
+Value verdict(bool holds) { return spec({holds ? 1 : 0}, DType::boolean, {}); }
+
+void guard_verdict(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
+  if (is_tracing()) read_size(apply(op, inputs, attrs), 0);
+}
+
+}  // namespace serrate::detail

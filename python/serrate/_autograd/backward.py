@@ -1,0 +1,112 @@
+"""Running a function on a tape, and walking the tape backwards."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd.call import Call, widened
+from serrate._autograd.rules import RULES
+from serrate._regions import Region, is_float
+from serrate._tree import Leaf
+
+
+class Recording:
+    """One call of `function` on `leaves`, of which the `wanted` floats are differentiated."""
+
+    def __init__(
+        self,
+        function: Callable[[list[Leaf]], list[Any]],
+        leaves: Sequence[Any],
+        wanted: Sequence[bool],
+    ) -> None:
+        self._tape = tape = _recording.Tape()
+        self._graph = tape.graph()
+        # An alias is followed, so the same tensor reached another way counts as a constant.
+        follows = [want and is_float(leaf) for leaf, want in zip(leaves, wanted, strict=True)]
+        given = [_recording.alias(x) if f else x for x, f in zip(leaves, follows, strict=True)]
+        self._sources = [tape.watch(x) if f else -1 for x, f in zip(given, follows, strict=True)]
+        tape.start()
+        try:
+            self.results: list[Any] = function(given)
+        finally:
+            tape.stop()
+        self._ends = [tape.find(each) if is_float(each) else -1 for each in self.results]
+
+    def pull(self, grads: Mapping[int, Any]) -> list[Any]:
+        """Each leaf's gradient, or None for zeros, given those of some results by index."""
+        pending: dict[int, Any] = {}
+        for index, g in grads.items():
+            if self._ends[index] >= 0:
+                _accumulate(pending, self._ends[index], g)
+        # A node comes after its inputs, so when it is reached it has all its contributions.
+        for node in range(max(pending, default=-1), max(self._sources, default=-1), -1):
+            if node in pending:
+                self._pull_through(node, pending.pop(node), pending)
+        return [
+            _recording.converted(pending[node], self._graph.value(node).dtype)
+            if node in pending
+            else None
+            for node in self._sources
+        ]
+
+    def _pull_through(self, node: int, g: Any, pending: dict[int, Any]) -> None:
+        graph = self._graph
+        name, attrs, sources = graph.describe(node)
+        wanted = [graph.describe(source)[0] != "constant" for source in sources]
+        if name == "region":
+            return self._pull_region(sources, wanted, g, pending)
+        result = graph.value(node)
+        g = _recording.converted(g, result.dtype)
+        if name == "region_result":
+            if wanted[0]:
+                _accumulate(pending, sources[0], g)
+            if wanted[1]:
+                pending.setdefault(sources[1], {})[attrs[0]] = g
+            return None
+        if name not in RULES:
+            raise TypeError(f"grad: {name} has no gradient. Pass it stop_gradient(x).")
+        rule = RULES[name]
+        inputs = [graph.value(source) for source in sources]
+        if rule.reads_values:
+            self._check_unchanged(name, (node, *sources))
+        elif len(sources) > 1:  # Masks are read even so.
+            masks = [each for each, x in zip(sources, inputs, strict=True) if not is_float(x)]
+            self._check_unchanged(name, masks)
+        call = Call(graph, node, attrs, inputs, result)
+        meets_array = rule.broadcasts and sum(hasattr(x, "ndim") for x in inputs) > 1
+        for i, source in enumerate(sources):
+            if wanted[i] and (pulled := rule.pull(call, g, i)) is not None:
+                pulled = _recording.sum_like(pulled, inputs[i]) if meets_array else pulled
+                _accumulate(pending, source, pulled)
+        return None
+
+    def _pull_region(
+        self,
+        sources: Sequence[int],
+        wanted: Sequence[bool],
+        grads: Mapping[int, Any],
+        pending: dict[int, Any],
+    ) -> None:
+        region: Region = self._graph.value(sources[0])
+        if not region.has_backward:
+            return
+        self._check_unchanged(region.name, sources[1:])
+        inputs = [self._graph.value(source) for source in sources[1:]]
+        pulled = region.backward(inputs, tuple(wanted[1:]), grads)
+        for source, want, g in zip(sources[1:], wanted[1:], pulled, strict=True):
+            if want and g is not None:
+                _accumulate(pending, source, g)
+
+    def _check_unchanged(self, name: str, nodes: Sequence[int]) -> None:
+        for node in nodes:
+            if self._tape.has_changed(node):
+                raise RuntimeError(
+                    f"grad: an array of shape {self._graph.value(node).shape} that {name} saved "
+                    "for the backward pass was written to afterwards. Write to a copy instead."
+                )
+
+
+def _accumulate(pending: dict[int, Any], node: int, g: Any) -> None:
+    pending[node] = _core.add(widened(pending[node]), widened(g)) if node in pending else g

@@ -1,0 +1,41 @@
+"""What a gradient rule is, and what it is given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from serrate import _core, _recording
+from serrate._regions import HALVES
+
+
+class Call(NamedTuple):
+    """An op on a tape. Scalar inputs are Python numbers."""
+
+    graph: _recording.Graph
+    node: int
+    attrs: tuple[int, ...]
+    inputs: list[Any]
+    result: Any
+
+    def again(self, first: Any) -> Any:
+        """The same op on another first input."""
+        return self.graph.call_again(self.node, [first])
+
+
+class Rule(NamedTuple):
+    """`pull(call, g, i)` is the gradient of input i, given `g` for the result, or None for zeros.
+
+    It reads no size, so that a traced gradient serves any batch. It may return another float
+    dtype, and if the op `broadcasts`, the shape that the input was broadcast to.
+    """
+
+    pull: Callable[[Call, Any, int], Any]
+    broadcasts: bool = False
+    reads_values: bool = True
+
+
+def widened(x: Any) -> Any:
+    """Half types become float32. Anything else stays as it is."""
+    is_half = getattr(x, "dtype", None) in HALVES
+    return _recording.converted(x, _core.float32) if is_half else x

@@ -1,0 +1,151 @@
+"""The gradient rules of elementwise ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd.call import Call, Rule, widened
+
+sr: Any = _core  # Rules mix tensors, batches and numbers freely.
+
+# Takes the result's gradient, the result, and the operands. None stands for a gradient of zero.
+Partial = Callable[..., Any] | None
+
+
+def _is_number(x: object) -> bool:
+    return isinstance(x, int | float)
+
+
+def _share(g: Any, wins: Any, ties: Any) -> Any:
+    return sr.where(ties, g * 0.5, sr.where(wins, g, 0))
+
+
+def _if_larger(g: Any, a: Any, b: Any) -> Any:
+    return _share(g, (a > b) | (a != a), a == b)
+
+
+def _if_smaller(g: Any, a: Any, b: Any) -> Any:
+    return _share(g, (a < b) | (a != a), a == b)
+
+
+def _raised(x: Any, low: Any) -> Any:
+    return max(x, low) if _is_number(x) and _is_number(low) else sr.maximum(x, low)
+
+
+# At 0 the general formulas give 0 * inf, where the limit is 0.
+def _by_base(g: Any, y: Any, base: Any, power: Any) -> Any:
+    if _is_number(power):
+        return None if power == 0 else g * power * base ** (power - 1)
+    return g * power * base ** sr.where((power == 0) & (base == 0), 0, power - 1)
+
+
+def _by_power(g: Any, y: Any, base: Any, power: Any) -> Any:
+    if _is_number(base):
+        return g * y * (math.log(base) if base > 0 else 0.0 if base == 0 else math.nan)
+    return g * y * sr.log(sr.where(base == 0, 1, base))
+
+
+def _over_length(x: Any, length: Any) -> Any:
+    return x / sr.where(length == 0, 1, length)
+
+
+def _over_squares(x: Any, a: Any, b: Any) -> Any:
+    length = sr.hypot(a, b)
+    return _over_length(_over_length(x, length), length)
+
+
+def _weight(a: Any, b: Any, y: Any) -> Any:
+    """Of `a` in logaddexp. Two equal infinities have no difference."""
+    return sr.where(y == -math.inf, 0, sr.sigmoid(sr.where(a == b, _finite_or_0(a - b), a - b)))
+
+
+def _finite_or_0(x: Any) -> Any:
+    return sr.where(sr.isfinite(x), x, 0)
+
+
+def _gelu(g: Any, y: Any, x: Any) -> Any:
+    density = sr.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
+    return g * (0.5 + 0.5 * sr.erf(x * math.sqrt(0.5)) + sr.where(sr.isinf(x), 0, x) * density)
+
+
+# Where a curve flattens, 1 - y would lose every digit, so sigmoid and tanh go by x.
+_PARTIALS: dict[str, tuple[Partial, ...]] = {
+    "subtract": (lambda g, *_: g, lambda g, *_: -g),
+    "add": (lambda g, *_: g, lambda g, *_: g),
+    "negative": (lambda g, *_: -g,),
+    "positive": (lambda g, *_: g,),
+    "multiply": (lambda g, y, a, b: g * b, lambda g, y, a, b: g * a),
+    "divide": (lambda g, y, a, b: g / b, lambda g, y, a, b: -g * y / b),
+    "floor_divide": (None, None),
+    "remainder": (lambda g, *_: g, lambda g, y, a, b: -g * (a // b)),
+    "pow": (_by_base, _by_power),
+    "maximum": (lambda g, y, a, b: _if_larger(g, a, b), lambda g, y, a, b: _if_larger(g, b, a)),
+    "minimum": (lambda g, y, a, b: _if_smaller(g, a, b), lambda g, y, a, b: _if_smaller(g, b, a)),
+    "clip": (
+        lambda g, y, x, low, high: _if_larger(_if_smaller(g, _raised(x, low), high), x, low),
+        lambda g, y, x, low, high: _if_larger(_if_smaller(g, _raised(x, low), high), low, x),
+        lambda g, y, x, low, high: _if_smaller(g, high, _raised(x, low)),
+    ),
+    "where": (None, lambda g, y, c, *_: sr.where(c, g, 0), lambda g, y, c, *_: sr.where(c, 0, g)),
+    "copysign": (lambda g, y, a, b: g * sr.sign(a) * sr.sign(y), None),
+    "hypot": (lambda g, y, a, b: g * _over_length(a, y), lambda g, y, a, b: g * _over_length(b, y)),
+    "atan2": (
+        lambda g, y, a, b: g * _over_squares(b, a, b),
+        lambda g, y, a, b: -g * _over_squares(a, a, b),
+    ),
+    "logaddexp": (lambda g, y, a, b: g * _weight(a, b, y), lambda g, y, a, b: g * _weight(b, a, y)),
+    "abs": (lambda g, y, x: g * sr.sign(x),),
+    "square": (lambda g, y, x: g * (x + x),),
+    "reciprocal": (lambda g, y, x: -g * y * y,),
+    "sqrt": (lambda g, y, x: g / (y + y),),
+    "rsqrt": (lambda g, y, x: g * -0.5 * y / x,),
+    "exp": (lambda g, y, x: g * y,),
+    "exp2": (lambda g, y, x: g * y * math.log(2),),
+    "expm1": (lambda g, y, x: g * sr.exp(x),),
+    "log": (lambda g, y, x: g / x,),
+    "log2": (lambda g, y, x: g / (x * math.log(2)),),
+    "log10": (lambda g, y, x: g / (x * math.log(10)),),
+    "log1p": (lambda g, y, x: g / (1 + x),),
+    "sin": (lambda g, y, x: g * sr.cos(x),),
+    "cos": (lambda g, y, x: -g * sr.sin(x),),
+    "tan": (lambda g, y, x: g * (1 + y * y),),
+    "asin": (lambda g, y, x: g * sr.rsqrt((1 - x) * (1 + x)),),
+    "acos": (lambda g, y, x: -g * sr.rsqrt((1 - x) * (1 + x)),),
+    "atan": (lambda g, y, x: g / (1 + x * x),),
+    "sinh": (lambda g, y, x: g * sr.cosh(x),),
+    "cosh": (lambda g, y, x: g * sr.sinh(x),),
+    "tanh": (lambda g, y, x: g * (4 * sr.sigmoid(x + x) * sr.sigmoid(x * -2)),),
+    "asinh": (lambda g, y, x: g / sr.hypot(x, 1),),
+    "acosh": (lambda g, y, x: g * sr.rsqrt(x - 1) * sr.rsqrt(x + 1),),
+    "atanh": (lambda g, y, x: g / ((1 - x) * (1 + x)),),
+    "erf": (lambda g, y, x: g * sr.exp(-x * x) * (2 / math.sqrt(math.pi)),),
+    "sigmoid": (lambda g, y, x: g * (y * sr.sigmoid(-x)),),
+    "relu": (lambda g, y, x: sr.where(x > 0, g, 0),),
+    "gelu": (_gelu,),
+    **dict.fromkeys(("sign", "floor", "ceil", "trunc", "round"), (None,)),
+}
+_LINEAR = ("add", "subtract", "negative", "positive")
+
+
+def _rule(name: str, partials: tuple[Partial, ...]) -> Rule:
+    def pull(call: Call, g: Any, i: int) -> Any:
+        partial = partials[i]
+        if partial is None or name in _LINEAR:
+            return partial and partial(g)
+        g = widened(g)
+        operands = [
+            x if _is_number(x) or name == "where" else _recording.converted(x, g.dtype)
+            for x in call.inputs
+        ]
+        if name == "where" and _is_number(operands[0]):
+            return g if bool(operands[0]) == (i == 1) else None
+        return partial(g, widened(call.result), *operands)
+
+    reads_values = name not in _LINEAR and any(partials)
+    return Rule(pull, broadcasts=len(partials) > 1, reads_values=reads_values)
+
+
+RULES = {name: _rule(name, partials) for name, partials in _PARTIALS.items()}

@@ -1,0 +1,68 @@
+"""The gradient rules of matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd.call import Call, Rule, widened
+
+sr: Any = _core  # Rules mix tensors and batches freely.
+
+_PRECISIONS = ("full", "tf32")
+
+
+def _matmul(call: Call, g: Any, i: int) -> Any:
+    (a, b), precision = call.inputs, _PRECISIONS[call.attrs[0]]
+    if not isinstance(a, sr.Ragged):
+        return _dense(a, b, g, i, precision)
+    if a.ndim == b.ndim == 3:
+        if i == 0:
+            return sr.matmul(g, b.mT, precision=precision)
+        return _recording.sum_like(sr.segment_outer(a, g, precision=precision), b)
+    pulled = _dense(a.values, b, g.values, i, precision)
+    return a.with_values(pulled) if i == 0 else pulled
+
+
+def _dense(a: Any, b: Any, g: Any, i: int, precision: str) -> Any:
+    if b.ndim == 1:
+        return g[..., None] * b if i == 0 else sr.tensordot(g, a, axes=g.ndim)
+    if a.ndim == 1:
+        return _dense(a[None], b, g[..., None, :], i, precision)[0 if i == 0 else ...]
+    if i == 0:
+        return _recording.sum_like(sr.matmul(g, b.mT, precision=precision), a)
+    if b.ndim == 2 and a.ndim > 2:  # As one product, with no matrix for each of the batch.
+        return sr.tensordot(a, g, axes=(tuple(range(a.ndim - 1)),) * 2)
+    return _recording.sum_like(sr.matmul(a.mT, g, precision=precision), b)
+
+
+def _segment_outer(call: Call, g: Any, i: int) -> Any:
+    other, matrices = (call.inputs[1], g.mT) if i == 0 else (call.inputs[0], g)
+    return sr.matmul(other, matrices, precision=_PRECISIONS[call.attrs[0]])
+
+
+def _vecdot(call: Call, g: Any, i: int) -> Any:
+    return widened(sr.expand_dims(g, call.attrs[0])) * call.inputs[1 - i]
+
+
+def _tensordot(call: Call, g: Any, i: int) -> Any:
+    count = len(call.attrs) // 2
+    summed = call.attrs[:count], call.attrs[count:]
+    free = [
+        [axis for axis in range(x.ndim) if axis not in axes]
+        for x, axes in zip(call.inputs, summed, strict=True)
+    ]
+    in_g = range(len(free[0]), g.ndim) if i == 0 else range(len(free[0]))
+    pulled = sr.tensordot(g, call.inputs[1 - i], axes=(list(in_g), free[1 - i]))
+    # Its axes are now the operand's free ones, then its summed ones in the other operand's order.
+    partners = sorted(zip(summed[1 - i], summed[i], strict=True))
+    order = [*free[i], *(own for _, own in partners)]
+    return sr.permute_dims(pulled, [order.index(axis) for axis in range(len(order))])
+
+
+RULES = {
+    "matmul": Rule(_matmul),
+    "segment_outer": Rule(_segment_outer),
+    "vecdot": Rule(_vecdot, broadcasts=True),
+    "tensordot": Rule(_tensordot),
+}

@@ -1,0 +1,126 @@
+"""The gradient rules of reductions and softmax.
+
+What `where=` leaves out is replaced before any arithmetic, so a NaN there reaches no gradient, at
+any order.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd.call import Call, Rule, widened
+
+sr: Any = _core  # Rules mix tensors, batches and numbers freely.
+
+
+class _Reduction:
+    """One call's pieces, in the type that it accumulated in. Reduced values keep their axes."""
+
+    def __init__(self, call: Call, g: Any) -> None:
+        self._axis_set, _, keepdims, is_masked, _ = call.attrs
+        self._call, self.like = call, call.inputs[0]
+        self.axes = tuple(i for i in range(self.like.ndim) if self._axis_set >> i & 1)
+        self._lost = () if keepdims or call.result.ndim == self.like.ndim else self.axes
+        self.mask = call.inputs[1] if is_masked else None
+        self.g = self._restored(g)
+
+    @property
+    def y(self) -> Any:
+        return self._restored(self._call.result)
+
+    @property
+    def correction(self) -> Any:
+        return self._call.inputs[-1]
+
+    def x(self, absent: float = 0) -> Any:
+        return self.selected(_recording.converted(self.like, self.g.dtype), absent)
+
+    def selected(self, value: Any, absent: float = 0) -> Any:
+        return value if self.mask is None else sr.where(self.mask, value, absent)
+
+    def sum(self, value: Any) -> Any:
+        return sr.sum(value, axis=self.axes, keepdims=True)
+
+    def count(self) -> Any:
+        if self.mask is None:
+            counted = _recording.count_along(self.like, self._axis_set)
+        else:
+            counted = self.sum(_recording.broadcast_like(self.mask, self.like))
+        return _recording.converted(counted, self.g.dtype)
+
+    def _restored(self, value: Any) -> Any:
+        return widened(sr.expand_dims(value, self._lost) if self._lost else value)
+
+
+def _sum(r: _Reduction) -> Any:
+    return _recording.broadcast_like(r.g, r.like)
+
+
+def _mean(r: _Reduction) -> Any:
+    return _recording.broadcast_like(r.g / sr.maximum(r.count(), 1), r.like)
+
+
+def _extreme(r: _Reduction) -> Any:
+    x = r.x()
+    wins = r.selected((x == r.y) | sr.isnan(x), False)
+    return sr.where(wins, r.g / sr.maximum(r.sum(wins), 1), 0)
+
+
+def _prod(r: _Reduction) -> Any:
+    """Zeros stay as factors and are never divided by, so two orders are exact at them."""
+    x = r.x(absent=1)
+    is_zero = x == 0
+    nonzero, zeros, count = sr.where(is_zero, 1, x), sr.where(is_zero, x, 0), r.sum(is_zero)
+    of_nonzero = sr.prod(nonzero, axis=r.axes, keepdims=True)
+    of_zeros = sr.prod(sr.where(is_zero, x, 1), axis=r.axes, keepdims=True)
+    of_other_zeros = sr.where(count == 1, 1, sr.where(count == 2, r.sum(zeros) - zeros, 0))
+    return r.g * of_nonzero * sr.where(is_zero, of_other_zeros, of_zeros / nonzero)
+
+
+def _spread(r: _Reduction, scale: Any, is_smooth: Any = True) -> Any:
+    x, count = r.x(), r.count()
+    freedom = count - r.correction
+    defined = (freedom > 0) & is_smooth
+    residuals = x - r.sum(x) / sr.maximum(count, 1)
+    return sr.where(defined, residuals * (r.g / sr.where(defined, freedom * scale, 1)), 0)
+
+
+def _logsumexp(r: _Reduction) -> Any:
+    x = r.x(absent=-math.inf)
+    counts = x != -math.inf
+    return sr.where(counts, r.g * sr.softmax(x, r.axes, where=counts), 0)
+
+
+def _softmax(r: _Reduction) -> Any:
+    g, y = r.selected(r.g), r.y
+    return y * (g - r.sum(g * y))
+
+
+def _log_softmax(r: _Reduction) -> Any:
+    g = r.selected(r.g)
+    return g - sr.softmax(r.x(), r.axes, where=r.mask) * r.sum(g)
+
+
+def _rule(of_selected: Callable[[_Reduction], Any], reads_values: bool = True) -> Rule:
+    def pull(call: Call, g: Any, i: int) -> Any:
+        reduction = _Reduction(call, g)
+        return reduction.selected(of_selected(reduction))
+
+    return Rule(pull, reads_values=reads_values)
+
+
+RULES = {
+    "sum": _rule(_sum, reads_values=False),
+    "mean": _rule(_mean, reads_values=False),
+    "prod": _rule(_prod),
+    "max": _rule(_extreme),
+    "min": _rule(_extreme),
+    "var": _rule(lambda r: _spread(r, 0.5)),
+    "std": _rule(lambda r: _spread(r, r.y, is_smooth=r.y != 0)),
+    "logsumexp": _rule(_logsumexp),
+    "softmax": _rule(_softmax),
+    "log_softmax": _rule(_log_softmax),
+}

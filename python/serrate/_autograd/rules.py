@@ -1,0 +1,72 @@
+"""The one table of gradient rules, by the name that an op has in a graph.
+
+An op whose result is not a float needs none. Those here only move or relabel elements.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd import elementwise, products, reductions
+from serrate._autograd.call import Call, Rule
+
+sr: Any = _core  # Rules mix tensors and batches freely.
+
+
+def _moving(pull: Callable[[Call, Any], Any], broadcasts: bool = False) -> Rule:
+    return Rule(lambda call, g, i: pull(call, g), broadcasts, reads_values=False)
+
+
+def _axes(call: Call) -> list[int]:
+    return [axis for axis in range(call.attrs[0].bit_length()) if call.attrs[0] >> axis & 1]
+
+
+def _unpermuted(call: Call, g: Any) -> Any:
+    return sr.permute_dims(g, [call.attrs.index(axis) for axis in range(len(call.attrs))])
+
+
+def _packed(call: Call, g: Any) -> Any:
+    return _recording.pack_like(g, call.inputs[1], call.inputs[0], call.attrs[-1])
+
+
+def _unpacked(call: Call, g: Any) -> Any:
+    return _recording.unpack_uncut(g, call.inputs[1], call.attrs[-1])
+
+
+def _from_mask(call: Call, g: Any) -> Any:
+    return call.inputs[0].with_values(sr.Ragged.from_padded(g, mask=call.inputs[1]).values)
+
+
+def _to_mask(call: Call, g: Any) -> Any:
+    return sr.Ragged(g, call.inputs[2]).to_padded(mask=call.inputs[1])
+
+
+_SAME = _moving(lambda call, g: g)
+_OWN_ADJOINT = _moving(lambda call, g: call.again(g))
+_EMBEDDED = _moving(lambda call, g: call.graph.embed(call.node, g, call.inputs[0]))
+_RESHAPED = _moving(lambda call, g: _recording.reshape_like(g, call.inputs[0]))
+
+RULES: dict[str, Rule] = {
+    **elementwise.RULES,
+    **reductions.RULES,
+    **products.RULES,
+    **dict.fromkeys(("alias", "astype", "copy"), _SAME),
+    **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
+    **dict.fromkeys(("flip", "triu", "tril"), _OWN_ADJOINT),
+    **dict.fromkeys(("index", "slice", "index_segment", "slice_batch"), _EMBEDDED),
+    **dict.fromkeys(("reshape", "reshape_like"), _RESHAPED),
+    **dict.fromkeys(("pack_segments", "pack_like"), _moving(_unpacked)),
+    **dict.fromkeys(("unpack_segments", "unpack_uncut"), _moving(_packed)),
+    "sum_like": _moving(lambda call, g: _recording.broadcast_like(g, call.inputs[0])),
+    "embed": _moving(lambda call, g: call.graph.extract(call.node, g)),
+    "expand_dims": _moving(lambda call, g: sr.squeeze(g, _axes(call))),
+    "squeeze": _moving(lambda call, g: sr.expand_dims(g, _axes(call))),
+    "permute_dims": _moving(_unpermuted),
+    "to": _moving(lambda call, g: g.to(call.inputs[0].device)),
+    "Ragged": _moving(lambda call, g: g.values),
+    "values": _moving(lambda call, g: call.inputs[0].with_values(g)),
+    "from_padded": _moving(_to_mask),
+    "to_padded": _moving(_from_mask),
+}

@@ -1,0 +1,252 @@
+"""grad, value_and_grad, vjp and stop_gradient."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from serrate import _core, _recording
+from serrate._autograd.backward import Recording
+from serrate._convert import asarray
+from serrate._core import Ragged, Segments, Tensor
+from serrate._devices import Device
+from serrate._errors import DeviceMismatchError
+from serrate._regions import is_float, shape_of, shapes_agree
+from serrate._tree import Leaf, Structure, flatten, unflatten
+
+_T = TypeVar("_T")
+
+
+def stop_gradient(x: _T) -> _T:
+    """`x`, as a constant that no gradient flows through. It may be a tuple, dict or module too."""
+    leaves: list[Leaf] = []
+    structure = flatten(x, leaves)
+    stopped: _T = unflatten(structure, map(_recording.stop_gradient, leaves))
+    return stopped
+
+
+def vjp(f: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*args)`, and its pullback: from a gradient shaped like that, one for each argument."""
+    run = _Run(f, args, {}, range(len(args)))
+
+    def pullback(grad: Any) -> tuple[Any, ...]:
+        given: dict[int, Any] = {}
+        _match(run.structure, grad, enumerate(run.results), given)
+        return run.pull(given)
+
+    return run.output, pullback
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives `f`'s result, and its gradient for the arguments at `argnums`.
+
+    `f` returns a 0-D float Tensor, or with `has_aux` a pair of that and anything else.
+    """
+    if not callable(f):
+        raise TypeError(f"grad: expected a function, got a {type(f).__name__}.")
+    several = isinstance(argnums, Sequence)
+    asked = [
+        operator.index(each) for each in (argnums if isinstance(argnums, Sequence) else [argnums])
+    ]
+
+    @functools.wraps(f, updated=())
+    def differentiated(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        chosen = _chosen(asked, args)
+        run = _Run(f, args, kwargs, chosen, check=functools.partial(_check_loss, has_aux))
+        gradients = run.pull({0: _core.ones_like(run.results[0])})
+        return run.output, gradients if several else gradients[0]
+
+    return differentiated
+
+
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
+    """A function that gives `f`'s gradient, or with `has_aux` the pair of that and `f`'s second.
+
+    A gradient has its argument's dtype and structure. Unused floats get zeros, and integers None.
+    """
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f, updated=())
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        value, gradients = both(*args, **kwargs)
+        return (gradients, value[1]) if has_aux else gradients
+
+    return gradient
+
+
+class _Run:
+    """One call of `f`, recorded for the arguments at `chosen`."""
+
+    def __init__(
+        self,
+        f: Callable[..., Any],
+        args: Sequence[Any],
+        kwargs: dict[str, Any],
+        chosen: Sequence[int],
+        check: Callable[[Any], None] = lambda output: None,
+    ) -> None:
+        self._leaves: list[Leaf] = []
+        device = functools.cache(lambda: _device_of(args))
+        self._arguments = [flatten(_with_tensors(args[i], device), self._leaves) for i in chosen]
+        self.structure: Structure = None
+
+        def on_leaves(leaves: list[Leaf]) -> list[Leaf]:
+            supply, given = iter(leaves), list(args)
+            for index, structure in zip(chosen, self._arguments, strict=True):
+                given[index] = unflatten(structure, supply)
+            output = f(*given, **kwargs)
+            check(output)
+            results: list[Leaf] = []
+            self.structure = flatten(output, results)
+            return results
+
+        self._recording = Recording(on_leaves, self._leaves, [True] * len(self._leaves))
+        self.results = self._recording.results
+        self.output = unflatten(self.structure, iter(self.results))
+
+    def pull(self, grads: dict[int, Any]) -> tuple[Any, ...]:
+        # Rules pass arrays on untouched, but a write to one gradient must not show in another.
+        taken = {_identity(each) for each in grads.values()}
+        gradients: list[Any] = []
+        for leaf, g in zip(self._leaves, self._recording.pull(grads), strict=True):
+            if g is None:
+                g = (
+                    _core.zeros_like(leaf)
+                    if isinstance(leaf, Tensor | Ragged) and is_float(leaf)
+                    else None
+                )
+            elif _identity(g) in taken:
+                g = _core._copy(g)
+            else:
+                taken.add(_identity(g))
+            gradients.append(g)
+        supply = iter(gradients)
+        return tuple(_without_integers(unflatten(each, supply)) for each in self._arguments)
+
+
+def _identity(x: Tensor | Ragged) -> object:
+    return _recording.buffer_id(x) or _recording.origin(x)
+
+
+def _chosen(asked: Sequence[int], args: Sequence[Any]) -> list[int]:
+    chosen = [each + len(args) if each < 0 else each for each in asked]
+    if not all(0 <= each < len(args) for each in chosen) or len(set(chosen)) < len(chosen):
+        raise ValueError(
+            f"grad: argnums must name different positional arguments, got {tuple(asked)} in a call "
+            f"with {len(args)}."
+        )
+    for index in chosen:
+        leaves: list[Leaf] = []
+        flatten(argument := args[index], leaves)
+        is_single = isinstance(argument, Tensor | Ragged | Segments | np.ndarray)
+        if isinstance(argument, int | np.integer | str | None) or (
+            is_single and not is_float(leaves[0])
+        ):
+            kind = getattr(argument, "dtype", type(argument).__name__)
+            raise TypeError(
+                f"grad: argument {index} is {kind}, and only floats have gradients. Convert it "
+                "with astype, or choose another argument with argnums."
+            )
+    return chosen
+
+
+def _check_loss(has_aux: bool, output: Any) -> None:
+    if has_aux and not (isinstance(output, tuple | list) and len(output) == 2):
+        raise TypeError(
+            f"grad: with has_aux the function must return (loss, aux), got {type(output).__name__}."
+        )
+    loss = output[0] if has_aux else output
+    if not isinstance(loss, Tensor | Ragged):
+        hint = " For a pair, pass has_aux=True." if isinstance(loss, tuple) else ""
+        raise TypeError(
+            f"grad: the function must return a 0-D float Tensor, got {type(loss).__name__}.{hint}"
+        )
+    if not is_float(loss):
+        raise TypeError(f"grad: the function must return a 0-D float Tensor, got {loss.dtype}.")
+    if loss.ndim != 0:
+        raise ValueError(
+            f"grad: the function must return a scalar, a 0-D Tensor, got shape {shape_of(loss)}. "
+            "Sum it, or use vjp."
+        )
+
+
+def _match(structure: Structure, grad: Any, results: Any, given: dict[int, Any]) -> None:
+    """Pairs the parts of `grad` with the numbered `results`. None stands for zeros."""
+    if structure is None:
+        index, result = next(results)
+        if grad is not None and is_float(result):
+            given[index] = _checked_gradient(grad, result)
+        return
+    kind, detail, children = structure
+    if not children:
+        return
+    parts: Any = [None] * len(children) if grad is None else grad
+    if grad is not None and issubclass(kind, dict):
+        parts = (
+            isinstance(grad, dict) and set(grad) == set(detail[0]) and [grad[k] for k in detail[0]]
+        )
+    elif grad is not None and not issubclass(kind, tuple | list):
+        parts = isinstance(grad, kind) and [getattr(grad, name) for name in detail]
+    if not isinstance(parts, tuple | list) or len(parts) != len(children):
+        raise ValueError(
+            f"pullback: the result is a {kind.__name__} of {len(children)}, so its gradient must "
+            f"be one like it, got a {type(grad).__name__} that is not."
+        )
+    for child, part in zip(children, parts, strict=True):
+        _match(child, part, results, given)
+
+
+def _checked_gradient(grad: Any, result: Tensor | Ragged) -> Tensor | Ragged:
+    if isinstance(grad, int | float | np.generic):
+        grad = asarray(grad, dtype=result.dtype, device=result.device)
+    g: Tensor | Ragged = grad if isinstance(grad, Ragged) else asarray(grad)
+    if not shapes_agree(shape_of(g), shape_of(result)):
+        raise ValueError(
+            f"pullback: the result has shape {shape_of(result)}, but its gradient {shape_of(g)}."
+        )
+    if g.device != result.device:
+        raise DeviceMismatchError(
+            f"pullback: the result is on {result.device}, but its gradient on {g.device}. Move it "
+            f"with .to('{result.device}')."
+        )
+    if not _core._is_tracing() and getattr(g, "segments", None) != getattr(
+        result, "segments", None
+    ):
+        raise ValueError("pullback: the gradient's lengths differ from the result's.")
+    return _recording.converted(g, result.dtype)
+
+
+def _device_of(args: Sequence[Any]) -> Device | None:
+    leaves: list[Leaf] = []
+    flatten(tuple(args), leaves)
+    return next((leaf.device for leaf in leaves if is_float(leaf)), None)
+
+
+def _map_numbers(tree: Any, change: Callable[[Any], Any]) -> Any:
+    """Those in a module or a dataclass are its attributes, and stay."""
+    if type(tree) in (tuple, list):
+        return type(tree)(_map_numbers(each, change) for each in tree)
+    if type(tree) is dict:
+        return {key: _map_numbers(each, change) for key, each in tree.items()}
+    return change(tree) if isinstance(tree, int | float | np.number) else tree
+
+
+def _with_tensors(tree: Any, device: Callable[[], Device | None]) -> Any:
+    def change(number: Any) -> Any:
+        return (
+            asarray(number, device=device()) if isinstance(number, float | np.floating) else number
+        )
+
+    return _map_numbers(tree, change)
+
+
+def _without_integers(tree: Any) -> Any:
+    return _map_numbers(tree, lambda number: None)

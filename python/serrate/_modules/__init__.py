@@ -1,0 +1,1 @@
+"""Modules: named ops that are built from other ops."""

@@ -1,0 +1,156 @@
+"""The shape notation of `where=`, such as "A[~ i j] B[~ j k] -> A[~ i k]"."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+from serrate import _core, _recording
+from serrate._core import DType, Ragged, Tensor
+from serrate._regions import shape_of, shapes_agree
+
+Shape = tuple[int | None, ...]
+
+_TOKEN = re.compile(r"->|[^\W\d]\w*|\d+|\S")
+
+
+class Spec(NamedTuple):
+    """An array's shape and dtype, without its values. None is the ragged axis."""
+
+    shape: Shape
+    dtype: DType
+
+
+class _Token(NamedTuple):
+    text: str
+    place: int
+
+
+class _Term(NamedTuple):
+    name: str
+    axes: tuple[_Token, ...]
+
+    def __str__(self) -> str:
+        return f"{self.name}[{' '.join(axis.text for axis in self.axes)}]"
+
+
+class Notation:
+    """`fields` are the module's own, which may give a size that no input has."""
+
+    def __init__(self, owner: str, text: str, fields: Collection[str]) -> None:
+        self._owner, self._text = owner, text
+        self._tokens = [_Token(each[0], each.start()) for each in _TOKEN.finditer(text)][::-1]
+        self._inputs = self._terms(until="->")
+        self._take("->")
+        self._outputs = self._terms(until="")
+        if not self._outputs:
+            self._refuse(self._peek(), "expected a result, such as A[i j]")
+        bound = {axis.text for term in self._inputs for axis in term.axes}
+        for axis in (axis for term in self._outputs for axis in term.axes):
+            if not (axis.text in bound or axis.text in fields or axis.text.isdecimal()):
+                self._refuse(axis, f"no input has '{axis.text}', and it is not a field")
+
+    def results(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> Spec | tuple[Spec, ...]:
+        """Raises ValueError unless the inputs fit."""
+        if len(inputs) != len(self._inputs):
+            raise TypeError(
+                f"{self._owner}: where='{self._text}' takes {len(self._inputs)} inputs, got "
+                f"{len(inputs)}."
+            )
+        bound: dict[str, _Binding] = {}
+        dtypes: dict[str, DType] = {}
+        for term, x in zip(self._inputs, inputs, strict=True):
+            if not isinstance(x, Tensor | Ragged):
+                raise TypeError(f"{self._owner}: {term} must be an array, got {type(x).__name__}.")
+            self._bind(term, x, bound)
+            dtypes.setdefault(term.name, x.dtype)
+        first = next(iter(dtypes.values()), _core.float32)
+        specs = tuple(
+            Spec(_shape_from(term, bound, fields), dtypes.get(term.name, first))
+            for term in self._outputs
+        )
+        return specs if len(specs) > 1 else specs[0]
+
+    def _bind(self, term: _Term, x: Tensor | Ragged, bound: dict[str, _Binding]) -> None:
+        shape, symbols = shape_of(x), [axis.text for axis in term.axes]
+        spare = len(shape) - len(symbols) + ("~" in symbols)
+        if spare < 0 or (spare > 0 and "~" not in symbols):
+            self._mismatch(f"{term} does not fit shape {shape}, which has {len(shape)} axes")
+        start = 0
+        for symbol in symbols:
+            axes = range(start, start + (spare if symbol == "~" else 1))
+            start, here = axes.stop, _Binding(term, x, axes, shape[axes.start : axes.stop])
+            if symbol != "~" and (symbol == "*") != (here.sizes == (None,)):
+                problem = "is not ragged" if symbol == "*" else "is ragged; write '*' or '~'"
+                self._mismatch(f"'{symbol}' in {term} meets an axis of {shape} that {problem}")
+            if symbol.isdecimal() and not shapes_agree(here.sizes, [int(symbol)]):
+                self._mismatch(f"'{symbol}' in {term} meets the size {here}")
+            known = bound.setdefault(symbol, here)
+            if not shapes_agree(known.sizes, here.sizes):
+                self._mismatch(f"'{symbol}' is {known} in {known.term}, but {here} in {term}")
+            for theirs, ours in zip(known.axes, axes, strict=True) if known is not here else ():
+                _recording.guard_same_size(known.array, theirs, x, ours)
+
+    def _mismatch(self, problem: str) -> NoReturn:
+        raise ValueError(f"{self._owner}: {problem} (where='{self._text}').")
+
+    def _terms(self, until: str) -> list[_Term]:
+        terms = []
+        while self._peek().text not in (until, ""):
+            name = self._tokens.pop()
+            if not name.text.isidentifier():
+                self._refuse(name, "expected a name, as in A[i j]")
+            self._take("[")
+            axes: list[_Token] = []
+            while self._peek().text != "]":
+                axes.append(self._axis(axes))
+            self._take("]")
+            terms.append(_Term(name.text, tuple(axes)))
+            if self._peek().text == ",":
+                self._take(",")
+        return terms
+
+    def _axis(self, before: Sequence[_Token]) -> _Token:
+        token, earlier = self._peek(), [each.text for each in before]
+        if not (token.text in ("~", "*") or token.text.isidentifier() or token.text.isdecimal()):
+            self._refuse(token, "expected a symbol, a size, '~', '*' or ']'")
+        if token.text == "~" and earlier:
+            self._refuse(token, "'~' stands for the leading axes, so it comes first")
+        if token.text == "*" and (not earlier or "*" in earlier or len(set(earlier) - {"~"}) > 1):
+            self._refuse(token, "'*' is the ragged axis, which is axis 1")
+        return self._tokens.pop()
+
+    def _peek(self) -> _Token:
+        return self._tokens[-1] if self._tokens else _Token("", len(self._text))
+
+    def _take(self, text: str) -> None:
+        if self._peek().text != text:
+            self._refuse(self._peek(), f"expected '{text}'")
+        self._tokens.pop()
+
+    def _refuse(self, token: _Token, problem: str) -> NoReturn:
+        raise ValueError(
+            f"{self._owner}: where= is malformed at position {token.place}: {problem}.\n"
+            f"    {self._text}\n    {' ' * token.place}^"
+        )
+
+
+class _Binding(NamedTuple):
+    term: _Term
+    array: Tensor | Ragged
+    axes: range
+    sizes: Shape
+
+    def __str__(self) -> str:
+        return str(self.sizes[0] if len(self.sizes) == 1 else self.sizes)
+
+
+def _shape_from(term: _Term, bound: Mapping[str, _Binding], fields: Mapping[str, Any]) -> Shape:
+    shape: list[int | None] = []
+    for symbol in (axis.text for axis in term.axes):
+        if symbol.isdecimal():
+            shape.append(int(symbol))
+        else:
+            shape += bound[symbol].sizes if symbol in bound else [fields[symbol]]
+    return tuple(shape)

@@ -1,0 +1,50 @@
+"""Regions: calls of a module or a fused function, which a graph or a tape sees as a whole."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+from serrate import _core, _recording
+from serrate._tree import Leaf
+
+HALVES = (_core.float16, _core.bfloat16)
+FLOATS = (*HALVES, _core.float32, _core.float64)
+
+
+class Region(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def has_backward(self) -> bool:
+        """Without one, gradients flow through the ops that made the results."""
+
+    def backward(
+        self, inputs: list[Leaf], wanted: tuple[bool, ...], grads: Mapping[int, Any]
+    ) -> Sequence[Any]:
+        """A gradient, or None, for each input. `grads` has those of some results, by index."""
+
+
+def enclose(region: Region, inputs: list[Leaf], results: list[Leaf]) -> list[Leaf]:
+    """`results`, marked as having come from `inputs` through the region."""
+    token = _recording.open_region(region, inputs)
+    if region.has_backward:
+        results = [_recording.stop_gradient(each) for each in results]
+    return [_recording.region_result(each, token, index) for index, each in enumerate(results)]
+
+
+def is_float(leaf: object) -> bool:
+    return isinstance(leaf, _core.Tensor | _core.Ragged) and leaf.dtype in FLOATS
+
+
+def shape_of(x: _core.Tensor | _core.Ragged) -> tuple[int | None, ...]:
+    """Ties no trace to the sizes. One that depends on data is -1."""
+    names = {_recording.RAGGED: None, _recording.UNKNOWN: -1}
+    return tuple(names.get(size, size) for size in _recording.sizes(x))
+
+
+def shapes_agree(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
+    return len(a) == len(b) and all(
+        x == y or (-1 in (x, y) and None not in (x, y)) for x, y in zip(a, b, strict=True)
+    )

@@ -1,0 +1,226 @@
+"""serrate functions inside PyTorch. `import serrate` does not import this module, nor PyTorch."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+from torch.utils import dlpack
+from torch.utils.weak import WeakTensorKeyDictionary
+
+from serrate import _core, _recording
+from serrate._convert import asarray
+from serrate._core import Ragged, Segments, Tensor
+from serrate._devices import stream
+from serrate._fuse import Fused
+from serrate._tree import Leaf, Structure, unflatten
+
+__all__ = ["function"]
+
+
+def function(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A fused PyTorch function that takes part in `loss.backward()`.
+
+    Torch tensors reach `f` as Tensors, and jagged nested tensors as Raggeds. Other arguments pass
+    through, and results go back the same way. It runs on PyTorch's current stream.
+    """
+    if not callable(f):
+        raise TypeError(f"serrate.torch.function: expected a function, got a {type(f).__name__}.")
+    fused = f if isinstance(f, Fused) else Fused(f)
+
+    @functools.wraps(f, updated=())
+    def bridged(*args: Any, **kwargs: Any) -> Any:
+        leaves: list[Any] = []
+        arguments = fused._flatten(args, kwargs, leaves, _keep_torch)
+        with _torch_stream(leaves):
+            parts = [_part_of(leaf) for leaf in leaves]
+        structure, results = _call(fused, arguments, parts)
+        return unflatten(structure, (_for_torch(result, parts) for result in results))
+
+    wrapper: Any = torch.compiler.disable(bridged)  # type: ignore[no-untyped-call, unused-ignore]
+    wrapper.cache_info = fused.cache_info
+    return wrapper  # type: ignore[no-any-return]
+
+
+class _Part(NamedTuple):
+    """A leaf as PyTorch's autograd sees it: a plain tensor, and what else it takes to rebuild."""
+
+    values: Any  # A torch tensor, or one of our own leaves, which passes through.
+    segments: Segments | None = None
+    offsets: torch.Tensor | None = None  # Those of the nested tensor that it came from.
+
+
+class _Call:
+    """What `_Bridge` needs besides tensors. The forward pass fills in the rest."""
+
+    def __init__(self, fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part]) -> None:
+        self.fused, self.arguments = fused, arguments
+        # Torch tensors are left out, so that autograd alone decides how long they live.
+        self.inputs = [_Part(None if _is_torch(x) else x, segments) for x, segments, _ in parts]
+        self.trace: Any = None
+        self.results: list[_Part] = []
+
+
+def _call(
+    fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part]
+) -> tuple[Structure, list[_Part]]:
+    call = _Call(fused, arguments, parts)
+    tensors = [part.values for part in parts if _is_torch(part.values)]
+    if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
+        outputs = _Bridge.apply(call, *tensors)  # type: ignore[no-untyped-call, unused-ignore]
+    else:
+        outputs = _run(call, tensors)
+    return call.trace.results, _filled(call.results, outputs)
+
+
+def _filled(parts: Sequence[_Part], tensors: Sequence[Any]) -> list[_Part]:
+    supply = iter(tensors)
+    return [_Part(next(supply), part.segments) if part.values is None else part for part in parts]
+
+
+def _run(call: _Call, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    with _torch_stream(tensors):
+        leaves = [_imported(part) for part in _filled(call.inputs, tensors)]
+        call.trace, results = call.fused._replay(call.arguments, leaves)
+        call.results = [
+            _Part(x) if isinstance(x, Segments) else _Part(None, getattr(x, "segments", None))
+            for x in results
+        ]
+        return tuple(_exported(x) for x in results if not isinstance(x, Segments))
+
+
+class _Bridge(torch.autograd.Function):
+    """Its backward pass is a fused function that crosses the bridge too, so gradients nest."""
+
+    @staticmethod
+    def forward(ctx: Any, call: _Call, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        outputs = _run(call, tensors)
+        ctx.call = call
+        ctx.save_for_backward(*tensors)
+        ctx.set_materialize_grads(False)
+        ctx.mark_non_differentiable(*(each for each in outputs if not each.is_floating_point()))
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *upstream: torch.Tensor | None) -> tuple[Any, ...]:
+        call: _Call = ctx.call
+        region, needs = call.trace.region, iter(ctx.needs_input_grad[1:])
+        inputs = [*_filled(call.inputs, ctx.saved_tensors), *map(_Part, region.constants)]
+        wanted = [part.values is None and next(needs) for part in call.inputs]
+        grads = {
+            index: part
+            for index, part in enumerate(_filled(call.results, upstream))
+            if _is_torch(part.values)
+        }
+        # The structure is that of (inputs, wanted, grads), with any array at each leaf.
+        shape = (
+            [_ANY] * len(inputs),
+            (*wanted, *[False] * len(region.constants)),
+            dict.fromkeys(grads, _ANY),
+        )
+        arguments = region.fused_backward._flatten(shape, {}, [])
+        structure, results = _call(region.fused_backward, arguments, [*inputs, *grads.values()])
+        pulled = unflatten(structure, (part.values for part in results))
+        return None, *(
+            g for g, part in zip(pulled, call.inputs, strict=False) if part.values is None
+        )
+
+
+_ANY = _core.empty(())
+
+
+def _is_torch(x: object) -> bool:
+    return isinstance(x, torch.Tensor)
+
+
+def _keep_torch(x: Any) -> Any:
+    return x if _is_torch(x) else asarray(x)
+
+
+def _torch_stream(leaves: Sequence[Any]) -> contextlib.AbstractContextManager[None]:
+    for leaf in leaves:
+        if _is_torch(leaf) and leaf.is_cuda:
+            return stream(torch.cuda.current_stream(leaf.device).cuda_stream)
+    return contextlib.nullcontext()
+
+
+def _imported(part: _Part) -> Leaf:
+    values = part.values
+    if _is_torch(values):
+        if values.layout != torch.strided or not (values.is_cpu or values.is_cuda):
+            raise TypeError(
+                "serrate.torch.function: a tensor must be strided or jagged, and on the CPU or "
+                f"CUDA, got {values.layout} on {values.device}."
+            )
+        values = _tensor_of(values.resolve_neg())
+    leaf: Leaf = values if part.segments is None else Ragged(values, part.segments)
+    return leaf
+
+
+def _exported(x: Tensor | Ragged) -> torch.Tensor:
+    values = x.values if isinstance(x, Ragged) else x
+    if min(_recording.strides(values), default=0) < 0:  # PyTorch would abort.
+        values = _core._copy(values)
+    on_stream = (_core._current_stream() or 1) if values.device != _HOST else None
+    return dlpack.from_dlpack(values.__dlpack__(stream=on_stream))
+
+
+_HOST = _core._device("cpu")
+
+# Validating offsets waits for the GPU, so it is done once for each tensor of them, and version.
+_known_offsets: Any = WeakTensorKeyDictionary()
+
+
+def _part_of(leaf: Any) -> _Part:
+    if not (_is_torch(leaf) and leaf.is_nested):
+        return _Part(leaf)
+    if leaf.layout != torch.jagged or isinstance(leaf.shape[1], int):
+        raise TypeError(
+            "serrate.torch.function: a nested tensor must have layout=torch.jagged and be ragged "
+            "on axis 1."
+        )
+    values, offsets, lengths = leaf.values(), leaf.offsets(), leaf.lengths()
+    segments = _segments_of(offsets) if lengths is None else None
+    if segments is not None and segments.total == len(values):
+        return _Part(values, segments, offsets)
+    lengths = offsets.diff() if lengths is None else lengths
+    shifts = offsets[: len(lengths)] - (lengths.cumsum(0) - lengths)
+    rows = shifts.repeat_interleave(lengths)
+    rows = rows + torch.arange(len(rows), device=rows.device)
+    return _Part(values[rows], Segments.from_lengths(_tensor_of(lengths)))
+
+
+def _tensor_of(x: torch.Tensor) -> Tensor:
+    return _core._from_capsule(dlpack.to_dlpack(x))  # type: ignore[attr-defined, unused-ignore]
+
+
+def _segments_of(offsets: torch.Tensor) -> Segments | None:
+    """None if rows come before the first segment."""
+    version = None if offsets.is_inference() else offsets._version
+    known: tuple[int, Segments] | None = _known_offsets.get(offsets)
+    if known is not None and known[0] == version:
+        return known[1]
+    if offsets[0] != 0:
+        return None
+    segments = Segments.from_offsets(_tensor_of(offsets))
+    if version is not None:
+        _known_offsets[offsets] = version, segments
+    return segments
+
+
+def _for_torch(result: _Part, inputs: Sequence[_Part]) -> Any:
+    values, segments, _ = result
+    if segments is None:
+        return values
+    # PyTorch adds two nested tensors only if they have the very same offsets object.
+    sharing = (x.offsets for x in inputs if x.offsets is not None and x.segments == segments)
+    offsets = next(sharing, None)
+    if offsets is None:
+        with _torch_stream([values]):
+            offsets = _exported(segments.offsets)
+        if not offsets.is_inference():
+            _known_offsets[offsets] = offsets._version, segments
+    return torch.nested.nested_tensor_from_jagged(values, offsets, max_seqlen=segments.max_length)

@@ -1,0 +1,268 @@
+"""Modules, their shape notation, and graphs."""
+
+import pickle
+import re
+
+import numpy as np
+import pytest
+from support import assert_near, draw, tensor
+
+import serrate as sr
+
+TRANSFORMS = {
+    "eager": sr.grad,
+    "grad of fuse": lambda f: sr.grad(sr.fuse(f)),
+    "fuse of grad": lambda f: sr.fuse(sr.grad(f)),
+    "pipeline": lambda f: sr.grad(sr.pipeline(f)),
+}
+
+
+class Linear(sr.Module, where="X[~ i] -> X[~ width]"):
+    weight: sr.Tensor
+    width: int = 2
+
+    def impl(self, x):
+        return x @ self.weight
+
+
+class Stack(sr.Module):
+    layers: list
+
+    def forward(self, x):
+        return sr.Spec((*x.shape[:-1], self.layers[-1].width), x.dtype)
+
+    def impl(self, x):
+        for layer in self.layers:
+            x = sr.tanh(layer(x))
+        return x
+
+
+class Scale(sr.Module, where="X[~] -> X[~]"):
+    by: float
+
+    def impl(self, x):
+        return x * self.by
+
+    def simplify(self, x):
+        before = sr.producer(x)
+        if before is None or before.op != "Scale":
+            return None
+        by = self.by * before.attrs["by"]
+        return before.inputs[0] if by == 1 else Scale(by)(before.inputs[0])
+
+
+def identity(where):
+    class Identity(sr.Module, where=where):
+        def impl(self, x, *others):
+            return x
+
+    return Identity()
+
+
+def ops(graph):
+    return [node.op for node in graph.nodes]
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_modules_hold_parameters(device, transform):
+    weights, x = [draw((3, 2)), draw((2, 2))], draw((5, 3))
+    model = Stack([Linear(tensor(each, device)) for each in weights])
+    r = sr.Ragged.from_lengths(tensor(x, device), [2, 0, 3])
+    gradient = TRANSFORMS[transform](lambda model, r: sr.sum(model(r)))(model, r)
+    hidden = np.tanh(x.astype(float) @ weights[0])
+    last = 1 - np.tanh(hidden @ weights[1]) ** 2
+    assert (type(gradient), gradient.layers[0].width) == (Stack, 2)
+    assert_near(gradient.layers[1].weight, hidden.T @ last)
+    assert_near(gradient.layers[0].weight, x.T @ (last @ weights[1].T * (1 - hidden**2)))
+
+
+def test_a_fused_module_sees_new_parameters_without_tracing_again():
+    layer = Linear(sr.eye(2))
+    fused = sr.fuse(layer)
+    assert fused(sr.ones(2)).tolist() == [1, 1]
+    layer.weight = layer.weight * 3
+    assert (fused(sr.ones(2)).tolist(), fused.cache_info().misses) == ([3, 3], 1)
+
+
+BUILT_INS = """sum mean max min argmax argmin matmul
+    sinh cosh tanh cos tan log2 exp2 truncate ceiling floor triu tril"""
+
+
+@pytest.mark.parametrize("name", BUILT_INS.split())
+def test_built_ins_work_inside_modules(device, name):
+    def op(library, x):
+        spelling = (
+            {"truncate": "trunc", "ceiling": "ceil"}.get(name, name) if library is np else name
+        )
+        return getattr(library, spelling)(*[x] * (2 if name == "matmul" else 1))
+
+    values = np.random.default_rng(0).uniform(0.2, 1.4, (3, 3))
+    expected = op(np, values)
+
+    class Wrapped(sr.Module):
+        def forward(self, x):
+            return sr.Spec(expected.shape, sr.int64 if "arg" in name else x.dtype)
+
+        def impl(self, x):
+            return op(sr, x)
+
+    x = tensor(values, device)
+    np.testing.assert_allclose(sr.fuse(Wrapped())(x).numpy(), expected, rtol=1e-12)
+    nudges = 1e-6 * np.eye(9).reshape(9, 3, 3)
+    slopes = [np.sum(op(np, values + d) - op(np, values - d)) / 2e-6 for d in nudges]
+    gradient = sr.grad(lambda x: sr.sum(Wrapped()(x) * 1.0))(x)
+    np.testing.assert_allclose(gradient.numpy().ravel(), slopes, atol=1e-6)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS)
+def test_backward_replaces_the_gradient_of_impl(transform):
+    class Split(sr.Module, where="X[~] Y[~] -> X[~] X[~] X[~]"):
+        def impl(self, x, y):
+            return sr.floor(x), x * y, x
+
+        def backward(self, grad, x, y):
+            return grad[0] * x + grad[1] + grad[2], None
+
+    def loss(x):
+        first, second, _ = Split()(x, x)
+        return sr.sum(first * 2 + second * 10)
+
+    gradient = TRANSFORMS[transform](loss)
+    assert gradient(sr.asarray([1.5, -2.0])).tolist() == [13, 6]
+    assert sr.grad(lambda x: sr.sum(gradient(x)))(sr.ones(2)).tolist() == [2, 2]
+
+
+def test_a_wrong_backward_is_explained():
+    class Wrong(sr.Module, where="X[~] -> X[~]"):
+        gives: object
+
+        def impl(self, x):
+            return x
+
+        def backward(self, grad, x):
+            return self.gives(grad)
+
+    for gives, error, words in [
+        (lambda g: g, TypeError, "must return a tuple .* 1 inputs, got a Tensor"),
+        (lambda g: (g[0],), ValueError, r"has shape \(2,\), but backward gives it \(\)"),
+        (sr.ones(2), TypeError, "cannot have parameters.*Pass them as inputs"),
+    ]:
+        with pytest.raises(error, match=f"Wrong: .*{words}"):
+            sr.grad(lambda x, gives=gives: sr.sum(Wrong(gives)(x)))(sr.ones(2))
+
+
+def test_a_module_is_one_node_until_it_is_lowered():
+    calls = []
+
+    class Outer(sr.Module, where="X[b * d] -> X[b d]"):
+        inner: sr.Module
+        note: str = "kept"
+
+        def impl(self, r):
+            calls.append(1)
+            return sr.sum(self.inner(r), axis=1)
+
+    module, r = Outer(Stack([Linear(sr.eye(2))])), sr.ragged([[[1.0, 2.0]], []])
+    graph = sr.trace(lambda module, r: sr.exp(module(r)), module, r)
+    assert (ops(graph), graph.nodes[0].attrs, calls) == (["Outer", "exp"], {"note": "kept"}, [])
+    assert graph.nodes[0].inputs[0].shape == (2, None, 2)
+    assert sr.producer(graph.nodes[1].inputs[0]).op == "Outer"
+    lowered = graph.lower()
+    assert ops(lowered) == ops(lowered.lower()) == ["matmul", "tanh", "sum", "exp"]
+    assert lowered.nodes[2].attrs == {"axis": (1,), "keepdims": False}
+    assert sr.producer(r) is None
+
+
+def test_simplify_cancels_and_merges():
+    x = sr.ones(2)
+    merged = sr.trace(lambda x: Scale(2.0)(Scale(3.0)(x)), x)
+    assert [(node.op, node.attrs) for node in merged.nodes] == [("Scale", {"by": 6.0})]
+    cancelled = sr.fuse(lambda x: Scale(0.5)(Scale(2.0)(x)) + 1)
+    assert ops(sr.trace(cancelled, x)) == cancelled.explain(x).kernels[0].ops == ["add"]
+    assert sr.grad(lambda x: sr.sum(cancelled(x)))(x).tolist() == [1, 1]
+
+
+def test_endless_modules_name_their_cycle_and_ending_ones_run():
+    class Ping(sr.Module, where="X[~] -> X[~]"):
+        left: int
+
+        def impl(self, x):
+            return Pong(self.left - 1)(x + 1) if self.left else x
+
+    class Pong(Ping):
+        def impl(self, x):
+            return Ping(self.left)(x)
+
+    x = sr.zeros(())
+    assert Ping(20)(x).item() == 20
+    for run in (Ping(-1), sr.fuse(Ping(-1)), lambda x: sr.trace(Ping(-1), x).lower()):
+        with pytest.raises(RecursionError, match=r"Ping -> Pong -> Ping|Pong -> Ping -> Pong"):
+            run(x)
+
+
+@pytest.mark.parametrize(
+    ("where", "place"),
+    [
+        ("A[i -> A[i]", 4),
+        ("A[i] A[i]", 9),
+        ("A[i] ->", 7),
+        ("A(i) -> A[i]", 1),
+        ("A[i ~] -> A[i]", 4),
+        ("A[* i] -> A[i]", 2),
+        ("A[i] -> A[k]", 10),
+        ("A[i] -> A[i] -> A[i]", 13),
+    ],
+)
+def test_a_malformed_where_points_at_the_fault(where, place):
+    with pytest.raises(ValueError, match=re.escape(f"\n    {where}\n    {' ' * place}^")):
+        identity(where)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, sr.fuse])
+def test_inputs_must_fit_where_on_every_call(transform):
+    pair = transform(identity("A[~ i j] B[~ j] -> A[~ i j]"))
+    assert pair(sr.ones((4, 2, 3)), sr.ones((4, 3))).shape == (4, 2, 3)
+    for second, words in [
+        ((4, 5), r"'j' is 3 in A\[~ i j\], but 5 in B\[~ j\]"),
+        ((6, 3), "'~' is 4 in .*, but 6"),
+        ((), r"B\[~ j\] does not fit shape \(\)"),
+    ]:
+        with pytest.raises(ValueError, match=f"Identity: {words}"):
+            pair(sr.ones((4, 2, 3)), sr.ones(second))
+    with pytest.raises(ValueError, match="that is ragged"):
+        transform(identity("A[b n] -> A[b n]"))(sr.ragged([[1.0]]))
+    with pytest.raises(ValueError, match="that is not ragged"):
+        transform(identity("A[b *] -> A[b *]"))(sr.ones((2, 2)))
+
+
+def test_checking_shapes_ties_a_trace_to_no_size():
+    fused = sr.fuse(identity("A[b * d] B[b d] -> A[b * d]"))
+    for count in (2, 5):
+        fused(sr.ragged([[[1.0, 2.0]]] * count), sr.ones((count, 2)))
+    assert fused.cache_info().misses == 1
+
+
+def test_impl_must_give_what_is_declared():
+    with pytest.raises(TypeError, match="Bare: a Module declares its result"):
+
+        class Bare(sr.Module):
+            def impl(self, x):
+                return x
+
+    for where, words in [
+        (
+            "A[i] B[] -> A[]",
+            r"declares float32 of shape \(\), but impl gives float32 of shape \(2,\)",
+        ),
+        ("A[i] B[] -> B[i]", "declares int64 .* but impl gives float32"),
+        ("A[i] B[] -> A[i] A[i]", "declares a tuple of 2, but impl gives one result"),
+    ]:
+        with pytest.raises(ValueError, match=words):
+            identity(where)(sr.ones(2), 3)
+
+
+def test_a_module_pickles():
+    copy = pickle.loads(pickle.dumps(Stack([Linear(sr.eye(2))])))
+    assert copy.layers[0](sr.ones(2)).tolist() == [1, 1]
+    with pytest.raises(ValueError, match="Upgrade"):
+        copy.__setstate__({"version": 2})

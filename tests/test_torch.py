@@ -1,0 +1,184 @@
+"""The PyTorch bridge."""
+
+import gc
+
+import pytest
+from support import output_of, run_python
+
+import serrate as sr
+
+torch = pytest.importorskip("torch")
+from serrate.torch import function  # noqa: E402
+
+LENGTHS = [3, 1, 0, 4]
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+@pytest.fixture
+def where(device):
+    is_cuda = isinstance(device, sr.Cuda) and torch.cuda.is_available()
+    if device != sr.cpu() and not is_cuda:
+        pytest.skip(f"PyTorch cannot use {device}")
+    return torch.device(str(device))
+
+
+@function
+def pool(x, query, lengths):
+    r = sr.Ragged.from_lengths(x, lengths)
+    return sr.sum(sr.softmax(r @ query, axis=1)[..., None] * r, axis=1)
+
+
+def looped_pool(x, query):
+    return torch.stack([(rows @ query).softmax(0) @ rows for rows in x.split(LENGTHS)])
+
+
+def leaves(where, dtype=torch.float64):
+    return [
+        torch.randn(shape, dtype=dtype, device=where, requires_grad=True)
+        for shape in ((8, 2), (2,))
+    ]
+
+
+def check_pool(result, x, query, **tolerance):
+    expected = looped_pool(x.double(), query.double())
+    torch.testing.assert_close(result.double(), expected, **tolerance)
+    ours, theirs = (torch.autograd.grad(y.sin().sum(), (x, query)) for y in (result, expected))
+    torch.testing.assert_close(ours, theirs, **tolerance)
+
+
+def jagged(values, offsets, lengths=None):
+    offsets, lengths = (
+        each and torch.tensor(each, device=values.device) for each in (offsets, lengths)
+    )
+    return torch.nested.nested_tensor_from_jagged(values, offsets, lengths)
+
+
+def test_importing_serrate_does_not_import_torch():
+    assert output_of("print('torch' in sys.modules)") == "False"
+
+
+def test_two_orders_pass_gradcheck(where):
+    inputs = (*leaves(where), torch.tensor(LENGTHS))
+    assert torch.autograd.gradcheck(pool, inputs)
+    assert torch.autograd.gradgradcheck(pool, inputs)
+
+
+def test_strided_inputs_gradients_and_results(where):
+    x = torch.randn(4, 16, dtype=torch.float64, device=where, requires_grad=True)
+    query = torch.randn(1, dtype=torch.float64, device=where, requires_grad=True).expand(2)
+    strided = x.T[::2, 1::2]
+    check_pool(pool(strided, query, LENGTHS), strided, query)
+    backwards = function(lambda x: x[::-1, ::-2])(x)
+    assert torch.equal(backwards, x.flip(0, 1)[:, ::2])
+    backwards.sum().backward()
+    assert x.grad.tolist() == [[0, 1] * 8] * 4
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_half_types_and_autocast(where, dtype):
+    x, query = leaves(where, dtype)
+    result = pool(x, query, LENGTHS)
+    assert result.dtype == dtype
+    check_pool(result, x, query, rtol=0.05, atol=0.05)
+    layer = torch.nn.Linear(2, 2, device=where)
+    with torch.autocast(where.type, dtype):
+        pool(layer(x.float()), layer.bias, LENGTHS).sum().backward()
+    assert layer.weight.grad.dtype == torch.float32 and layer.weight.grad.any()
+
+
+def test_several_outputs_and_inputs_that_need_no_gradient(where):
+    @function
+    def several(inputs, scale, note=None):
+        a, b = inputs["a"], inputs["b"]
+        return {"product": a * b * scale, "log": sr.log(a - a), "best": sr.argmax(a), "note": note}
+
+    a = torch.tensor([1.0, 2.0], device=where, requires_grad=True)
+    b = torch.tensor([3.0, 4.0], device=where)
+    out = several({"a": a, "b": b}, 2, note="kept")
+    assert (out["note"], out["best"].item(), out["best"].requires_grad) == ("kept", 1, False)
+    out["product"].sum().backward()  # The unused log would give NaN.
+    assert (a.grad.tolist(), b.grad) == ([6, 8], None)
+    for mode in (torch.no_grad, torch.inference_mode):
+        with mode():
+            assert not several({"a": a, "b": b}, 2)["product"].requires_grad
+
+
+def test_a_changed_input_is_noticed():
+    x = torch.ones(2, requires_grad=True) * 2
+    result = function(sr.square)(x)
+    x += 1
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        result.sum().backward()
+
+
+def test_jagged_tensors_cross_both_ways(where):
+    center = function(lambda r: r - sr.mean(r, axis=1, keepdims=True))
+    values = torch.tensor([[1.0], [3.0], [7.0], [9.0], [5.0]], device=where, requires_grad=True)
+    x = jagged(values, [0, 2, 2, 5])
+    result = center(x)
+    assert result.offsets() is x.offsets()
+    (result * x).values().sum().backward()
+    assert values.grad.ravel().tolist() == [-2, 2, 0, 4, -4]
+    made = function(lambda x: sr.Ragged.from_lengths(x * 2, [4, 1]))(values)
+    assert [len(each) for each in made.unbind()] == [4, 1]
+
+
+@pytest.mark.parametrize(("offsets", "lengths"), [([0, 3, 5], [2, 1]), ([1, 2, 4], None)])
+def test_jagged_tensors_with_holes(where, offsets, lengths):
+    values = torch.arange(5.0, device=where)[:, None].requires_grad_()
+    x = jagged(values, offsets, lengths)
+    sums = function(lambda r: sr.sum(r, axis=1))(x)
+    sums.sum().backward()
+    expected = ([1, 3], [1, 1, 0, 1, 0]) if lengths else ([1, 5], [0, 1, 1, 1, 0])
+    assert (sums.ravel().tolist(), values.grad.ravel().tolist()) == expected
+
+
+def test_new_lengths_trace_nothing_and_nothing_is_kept(where):
+    total = function(lambda r: sr.sum(sr.exp(r), axis=1))
+    gc.collect()
+    before = sr.stats(str(where)).bytes_in_use
+    for offsets in ([0, 2, 5], [0, 1, 1, 9]):
+        values = torch.zeros(offsets[-1], 2, device=where, requires_grad=True)
+        total(jagged(values, offsets)).sum().backward()
+        assert values.grad.tolist() == [[1, 1]] * offsets[-1]
+    del values
+    gc.collect()
+    assert (total.cache_info().misses, sr.stats(str(where)).bytes_in_use) == (1, before)
+
+
+def test_it_runs_on_the_current_stream(gpu, where):
+    x, query = leaves(where)
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    check_pool(pool(x, query, sr.Segments.from_lengths(LENGTHS, device=gpu)), x, query)
+    segments = sr.Segments.from_lengths(LENGTHS, device=gpu)
+    with torch.cuda.stream(side):
+        late = torch.zeros_like(x)
+        torch.cuda._sleep(10**8)
+        late = late + x
+        check_pool(pool(late, query, segments), x, query)
+
+
+def test_a_call_inside_torch_compile(where):
+    x, query = leaves(where)
+    compiled = torch.compile(lambda x: pool(x + 0, query, LENGTHS) * 1, backend="aot_eager")
+    check_pool(compiled(x), x, query)
+
+
+def test_what_cannot_cross_is_explained():
+    for x in (torch.ones(2).to_sparse(), torch.ones(2, device="meta")):
+        with pytest.raises(TypeError, match="must be strided or jagged"):
+            function(sr.exp)(x)
+    with pytest.raises(BufferError, match="no dtype"):
+        function(sr.exp)(torch.ones(2, dtype=torch.complex64))
+
+
+def test_the_example_learns_as_its_padded_twin_does():
+    done = run_python("-m", "examples.attention_pooling")
+    assert done.returncode == 0, done.stdout + done.stderr
+    _, first, *_, last, _ = (line.split() for line in done.stdout.splitlines())
+    assert float(last[1]) < float(first[1]) / 10
