@@ -36,7 +36,9 @@ constexpr Preset kSmall = {"matmul_small", 1, 1, 16, 6, 66};
 
 std::int64_t shared_bytes(const Preset& preset, const MatmulLayout& layout, const Target& target) {
   const TileShape tile = preset.tile(target);
-  return i64{2} * tile.depth * (tile.rows + tile.columns + 8) * size_of(compute_type(layout.dtype));
+  const auto pitch = [](int lines) { return lines + (lines >= 32 ? 4 : 0); };
+  return i64{2} * tile.depth * (pitch(tile.rows) + pitch(tile.columns)) *
+         size_of(compute_type(layout.dtype));
 }
 
 // The smallest comes last, and may not fit.

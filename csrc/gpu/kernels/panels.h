@@ -16,7 +16,7 @@ typedef struct ALIGNED(16) {
 } NumberPack;
 
 // The pack after each step's last keeps a deep panel's stores off one another's banks.
-#define PANEL_PITCH(lines) ((lines) / 4 + 1)
+#define PANEL_PITCH(lines) ((lines) / 4 + ((lines) >= 32))
 #define PANEL_PACKS(lines, depth) (((lines) * (depth) / 4 + kBlockThreads - 1) / kBlockThreads)
 
 typedef struct {
@@ -97,8 +97,9 @@ INLINE void stash_panel(LOCAL NumberPack* panel, const StoredPack* packs, int li
     NumberPack pack;
     UNROLLED for (int i = 0; i < 4; ++i) pack.at[i] = widen(packs[round].at[i]);
     if (at.exists && deep) {
-      LOCAL Number* first = (LOCAL Number*)(panel + at.step * PANEL_PITCH(lines)) + at.line;
-      UNROLLED for (int i = 0; i < 4; ++i) first[i * 4 * PANEL_PITCH(lines)] = pack.at[i];
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        panel[(at.step + i) * PANEL_PITCH(lines) + at.line / 4].at[at.line % 4] = pack.at[i];
+      }
     } else if (at.exists) {
       panel[at.step * PANEL_PITCH(lines) + at.line / 4] = pack;
     }
