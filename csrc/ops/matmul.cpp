@@ -84,12 +84,18 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
   const bool by_column = is_line(right, 1);
   if (left.device == cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2))) return {};
   const Array vector = reshape(by_column ? b : a, {-1});
-  const Array rows = by_column ? a : permute_dims(b, {1, 0});
-  if (is_row_major(*value_of(rows))) return vecdot(rows, vector);
-  if (rows.is_ragged() || rows.ndim() != 2) return {};
-  const Array columns = permute_dims(rows, {1, 0});
-  if (!is_row_major(*value_of(columns))) return {};
-  return vecdot(columns, expand_dims(vector, {1}), -2);
+  const auto along_rows = [&](const Array& rows) { return vecdot(rows, vector); };
+  const auto along_columns = [&](const Array& x) {
+    return vecdot(x, expand_dims(vector, {1}), -2);
+  };
+  // The matrix as it is comes first, so that a size of 1 keeps the kernel that other sizes have.
+  const Array& matrix = by_column ? a : b;
+  if (is_row_major(*value_of(matrix)))
+    return by_column ? along_rows(matrix) : along_columns(matrix);
+  if (matrix.is_ragged() || matrix.ndim() != 2) return {};
+  const Array turned = permute_dims(matrix, {1, 0});
+  if (!is_row_major(*value_of(turned))) return {};
+  return by_column ? along_columns(turned) : along_rows(turned);
 }
 
 void run_matmul(const Call& call, Value& result) {

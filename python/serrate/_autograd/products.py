@@ -26,7 +26,8 @@ def _matmul(call: Call, g: Any, i: int) -> Any:
 
 def _dense(a: Any, b: Any, g: Any, i: int, precision: str) -> Any:
     if b.ndim == 1:
-        return g[..., None] * b if i == 0 else sr.tensordot(g, a, axes=g.ndim)
+        column = widened(g)[..., None]
+        return column * b if i == 0 else _recording.sum_like(column * a, b)
     if a.ndim == 1:
         return _dense(a[None], b, g[..., None, :], i, precision)[0 if i == 0 else ...]
     if i == 0:
