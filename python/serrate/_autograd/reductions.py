@@ -52,7 +52,9 @@ class _Reduction:
         return _recording.converted(counted, self.g.dtype)
 
     def _restored(self, value: Any) -> Any:
-        return widened(sr.expand_dims(value, self._lost) if self._lost else value)
+        # A scalar broadcasts as it is. With axes of size 1 it would pass for a value per segment
+        # in a batch of one, and that takes another kernel.
+        return widened(sr.expand_dims(value, self._lost) if self._lost and value.ndim else value)
 
 
 def _sum(r: _Reduction) -> Any:
