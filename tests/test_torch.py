@@ -139,6 +139,7 @@ def test_jagged_tensors_with_holes(where, offsets, lengths):
 
 def test_new_lengths_trace_nothing_and_nothing_is_kept(where):
     total = function(lambda r: sr.sum(sr.exp(r), axis=1))
+    sr.synchronize(str(where))
     gc.collect()
     before = sr.stats(str(where)).bytes_in_use
     for offsets in ([0, 2, 5], [0, 1, 1, 9]):
@@ -146,6 +147,7 @@ def test_new_lengths_trace_nothing_and_nothing_is_kept(where):
         total(jagged(values, offsets)).sum().backward()
         assert values.grad.tolist() == [[1, 1]] * offsets[-1]
     del values
+    sr.synchronize(str(where))
     gc.collect()
     assert (total.cache_info().misses, sr.stats(str(where)).bytes_in_use) == (1, before)
 

@@ -155,7 +155,8 @@ def _imported(part: _Part) -> Leaf:
                 "serrate.torch.function: a tensor must be strided or jagged, and on the CPU or "
                 f"CUDA, got {values.layout} on {values.device}."
             )
-        values = _tensor_of(values.resolve_neg())
+        # Detached, since a GPU holds it until its work is done, and need not hold its graph.
+        values = _tensor_of(values.detach().resolve_neg())
     leaf: Leaf = values if part.segments is None else Ragged(values, part.segments)
     return leaf
 
