@@ -184,3 +184,51 @@ def test_the_example_learns_as_its_padded_twin_does():
     assert done.returncode == 0, done.stdout + done.stderr
     _, first, *_, last, _ = (line.split() for line in done.stdout.splitlines())
     assert float(last[1]) < float(first[1]) / 10
+
+
+@pytest.mark.parametrize("f", [lambda a, b: a + b, lambda a, b: sr.negative(a + b) * -1])
+def test_gradients_accumulate_apart(where, f):
+    a, b = (torch.ones(3, device=where, requires_grad=True) for _ in range(2))
+    upstream = torch.ones(3, device=where)
+    for _ in range(3):
+        function(f)(a, b).backward(upstream)
+    assert (a.grad.tolist(), b.grad.tolist(), upstream.tolist()) == ([3] * 3, [3] * 3, [1] * 3)
+
+
+def test_a_result_that_views_an_input_is_a_view_to_pytorch(where):
+    hidden = torch.arange(6.0, device=where, requires_grad=True) * 1
+    tail = function(lambda x: x[1:])(hidden[1::2])
+    assert (tail.tolist(), tail.data_ptr()) == ([3, 5], hidden[3:].data_ptr())
+    with pytest.raises(RuntimeError, match="view"):
+        tail.mul_(2)
+
+
+def test_a_flat_function_has_a_gradient_of_zeros(where):
+    x = torch.ones(2, device=where, requires_grad=True)
+    function(sr.floor)(x).sum().backward()
+    assert x.grad.tolist() == [0, 0]
+
+
+def test_each_result_has_the_offsets_of_its_own_batch(where):
+    rows, lengths = torch.ones(3, 1, device=where), torch.tensor([1, 2], device=where)
+    nest = function(lambda x, n: (r := sr.Ragged.from_lengths(x, n), r * 2))
+    (a, doubled), (b, _) = nest(rows, lengths), nest(rows, lengths)
+    assert doubled.offsets() is a.offsets() is not b.offsets()
+    from_a, from_b = function(lambda a, b: (-a, -b))(a, b)
+    assert from_a.offsets() is a.offsets()
+    assert from_b.offsets() is b.offsets()
+
+
+@pytest.mark.parametrize("is_passed", [False, True])
+def test_a_write_to_a_saved_serrate_tensor_is_noticed(is_passed):
+    x, gain = torch.ones(2, requires_grad=True), sr.ones(2)
+    y = function(sr.multiply)(x, gain) if is_passed else function(lambda x: x * gain)(x)
+    gain[0] = 5.0
+    with pytest.raises(RuntimeError, match="written to afterwards"):
+        y.sum().backward()
+
+
+def test_a_closed_over_parameter_is_explained():
+    weight = torch.ones(2, requires_grad=True)
+    with pytest.raises(BufferError, match="only tensors that are arguments"):
+        function(lambda x: x * weight)(torch.ones(2))

@@ -12,6 +12,7 @@ from torch.utils import dlpack
 from torch.utils.weak import WeakTensorKeyDictionary
 
 from serrate import _core, _recording
+from serrate._autograd.backward import check_unchanged
 from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
 from serrate._devices import stream
@@ -56,8 +57,10 @@ class _Part(NamedTuple):
 class _Call:
     """What `_Bridge` needs besides tensors. The forward pass fills in the rest."""
 
-    def __init__(self, fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part]) -> None:
-        self.fused, self.arguments = fused, arguments
+    def __init__(
+        self, fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part], is_backward: bool
+    ) -> None:
+        self.fused, self.arguments, self.is_backward = fused, arguments, is_backward
         # Torch tensors are left out, so that autograd alone decides how long they live.
         self.inputs = [_Part(None if _is_torch(x) else x, segments) for x, segments, _ in parts]
         self.trace: Any = None
@@ -65,9 +68,9 @@ class _Call:
 
 
 def _call(
-    fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part]
+    fused: Fused[..., Any], arguments: Any, parts: Sequence[_Part], is_backward: bool = False
 ) -> tuple[Structure, list[_Part]]:
-    call = _Call(fused, arguments, parts)
+    call = _Call(fused, arguments, parts, is_backward)
     tensors = [part.values for part in parts if _is_torch(part.values)]
     if torch.is_grad_enabled() and any(each.requires_grad for each in tensors):
         outputs = _Bridge.apply(call, *tensors)  # type: ignore[no-untyped-call, unused-ignore]
@@ -83,13 +86,50 @@ def _filled(parts: Sequence[_Part], tensors: Sequence[Any]) -> list[_Part]:
 
 def _run(call: _Call, tensors: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
     with _torch_stream(tensors):
-        leaves = [_imported(part) for part in _filled(call.inputs, tensors)]
-        call.trace, results = call.fused._replay(call.arguments, leaves)
+        parts = _filled(call.inputs, tensors)
+        leaves = [_imported(part) for part in parts]
+        try:
+            call.trace, results = call.fused._replay(call.arguments, leaves)
+        except BufferError as error:
+            error.add_note(
+                "serrate.torch.function: only tensors that are arguments get gradients, so pass "
+                "in those that the function closes over."
+            )
+            raise
         call.results = [
             _Part(x) if isinstance(x, Segments) else _Part(None, getattr(x, "segments", None))
             for x in results
         ]
-        return tuple(_exported(x) for x in results if not isinstance(x, Segments))
+        owners = {
+            _recording.buffer_id(x): part.values
+            for x, part in zip(leaves, parts, strict=True)
+            if not isinstance(x, Segments)
+        }
+        return tuple(
+            _output(x, owners, call.is_backward) for x in results if not isinstance(x, Segments)
+        )
+
+
+def _output(x: Tensor | Ragged, owners: dict[int, Any], is_gradient: bool) -> torch.Tensor:
+    """PyTorch cannot see that memory from DLPack is shared. `owners` has what holds each buffer."""
+    buffer = _recording.buffer_id(x)
+    owner = owners.get(buffer)
+    if owner is None:
+        owners[buffer] = exported = _exported(x)
+        return exported
+    if is_gradient:  # PyTorch would keep it as `.grad`, and add to it in place.
+        return _exported(_core._copy(x))
+    exported = _exported(x)
+    if not _is_torch(owner) or exported.numel() == 0:
+        return exported
+    storage = owner.untyped_storage()
+    start = exported.data_ptr() - storage.data_ptr()
+    if not 0 <= start <= storage.nbytes() - exported.untyped_storage().nbytes():
+        return exported  # One of the two was copied, or they are different parts of the buffer.
+    view: torch.Tensor = owner.as_strided(
+        exported.shape, exported.stride(), start // exported.element_size()
+    )
+    return view
 
 
 class _Bridge(torch.autograd.Function):
@@ -100,6 +140,11 @@ class _Bridge(torch.autograd.Function):
         outputs = _run(call, tensors)
         ctx.call = call
         ctx.save_for_backward(*tensors)
+        # PyTorch notices writes to its own tensors, and a tape those to ours.
+        ours = [x for x, _, _ in call.inputs if isinstance(x, Tensor | Ragged)]
+        ours += call.trace.region.constants
+        ctx.tape = _recording.Tape() if ours else None
+        ctx.watched = [ctx.tape.watch(x) for x in ours]
         ctx.set_materialize_grads(False)
         ctx.mark_non_differentiable(*(each for each in outputs if not each.is_floating_point()))
         return outputs
@@ -107,6 +152,8 @@ class _Bridge(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *upstream: torch.Tensor | None) -> tuple[Any, ...]:
         call: _Call = ctx.call
+        for node in ctx.watched:
+            check_unchanged("serrate.torch.function", ctx.tape, node)
         region, needs = call.trace.region, iter(ctx.needs_input_grad[1:])
         inputs = [*_filled(call.inputs, ctx.saved_tensors), *map(_Part, region.constants)]
         wanted = [part.values is None and next(needs) for part in call.inputs]
@@ -122,10 +169,14 @@ class _Bridge(torch.autograd.Function):
             dict.fromkeys(grads, _ANY),
         )
         arguments = region.fused_backward._flatten(shape, {}, [])
-        structure, results = _call(region.fused_backward, arguments, [*inputs, *grads.values()])
+        structure, results = _call(
+            region.fused_backward, arguments, [*inputs, *grads.values()], is_backward=True
+        )
         pulled = unflatten(structure, (part.values for part in results))
         return None, *(
-            g for g, part in zip(pulled, call.inputs, strict=False) if part.values is None
+            torch.zeros_like(x.values) if g is None and want else g
+            for g, x, want, part in zip(pulled, inputs, wanted, call.inputs, strict=False)
+            if part.values is None
         )
 
 
@@ -212,16 +263,25 @@ def _segments_of(offsets: torch.Tensor) -> Segments | None:
     return segments
 
 
-def _for_torch(result: _Part, inputs: Sequence[_Part]) -> Any:
+def _for_torch(result: _Part, known: list[_Part]) -> Any:
+    """`known` has the inputs, and gains each result that needed new offsets."""
     values, segments, _ = result
     if segments is None:
         return values
     # PyTorch adds two nested tensors only if they have the very same offsets object.
-    sharing = (x.offsets for x in inputs if x.offsets is not None and x.segments == segments)
-    offsets = next(sharing, None)
+    nested = [x for x in known if x.offsets is not None]
+    if len(nested) > 1:  # Of several with equal lengths, the one that it was made from comes first.
+        own = _table_id(segments)
+        nested.sort(key=lambda x: _table_id(x.segments) != own)
+    offsets = next((x.offsets for x in nested if x.segments == segments), None)
     if offsets is None:
         with _torch_stream([values]):
             offsets = _exported(segments.offsets)
         if not offsets.is_inference():
             _known_offsets[offsets] = offsets._version, segments
+        known.append(_Part(values, segments, offsets))
     return torch.nested.nested_tensor_from_jagged(values, offsets, max_seqlen=segments.max_length)
+
+
+def _table_id(segments: Any) -> int:
+    return _recording.buffer_id(segments.offsets)

@@ -101,11 +101,15 @@ class Recording:
 
     def _check_unchanged(self, name: str, nodes: Sequence[int]) -> None:
         for node in nodes:
-            if self._tape.has_changed(node):
-                raise RuntimeError(
-                    f"grad: an array of shape {self._graph.value(node).shape} that {name} saved "
-                    "for the backward pass was written to afterwards. Write to a copy instead."
-                )
+            check_unchanged(name, self._tape, node)
+
+
+def check_unchanged(name: str, tape: _recording.Tape, node: int) -> None:
+    if tape.has_changed(node):
+        raise RuntimeError(
+            f"grad: an array of shape {tape.graph().value(node).shape} that {name} saved "
+            "for the backward pass was written to afterwards. Write to a copy instead."
+        )
 
 
 def _accumulate(pending: dict[int, Any], node: int, g: Any) -> None:
