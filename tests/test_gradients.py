@@ -1,5 +1,6 @@
 """grad, vjp and their composition with fuse."""
 
+import collections
 import dataclasses
 
 import numpy as np
@@ -199,3 +200,39 @@ def test_a_long_chain_is_differentiated_and_freed_without_recursion():
         print(sr.grad(chain)(sr.asarray(2.0)).item(), sr.stats("cpu").bytes_in_use)
     """
     assert output_of(script) == "1.0 0"
+
+
+def test_numbers_in_named_tuples_and_ordered_dicts():
+    pair = collections.namedtuple("pair", "a n")
+    by_pair = sr.grad(lambda p: p.a * p.n)(pair(2.0, 3))
+    by_dict = sr.grad(lambda p: p["a"] * p["n"])(collections.OrderedDict(a=2.0, n=3))
+    assert (by_pair.a.item(), by_pair.n) == (by_dict["a"].item(), by_dict["n"]) == (3.0, None)
+
+
+def test_a_list_for_a_pullback_keeps_its_digits():
+    _, pullback = sr.vjp(sr.negative, sr.ones(1, dtype=sr.float64))
+    assert pullback([0.1])[0].tolist() == [-0.1]
+
+
+def test_a_fused_pullback_checks_its_gradient_on_every_call():
+    pull = sr.fuse(lambda x, g: sr.vjp(sr.negative, x)[1](g)[0])
+    rows = sr.ragged([[1.0, 2.0], [3.0]])
+    for x, wrong in [(sr.ones(3), sr.ones(2)), (rows, sr.ragged([[1.0], [2.0, 3.0]]))]:
+        assert pull(x, x).tolist() == (-x).tolist()
+        with pytest.raises(ValueError, match=r"shape|lengths"):
+            pull(x, wrong)
+
+
+@pytest.mark.parametrize("transform", [lambda f: f, sr.fuse], ids=["eager", "fused"])
+def test_std_of_equal_values_has_no_gradient_though_their_mean_rounds(device, transform):
+    rows = sr.ragged([[0.1] * 7, [0.7] * 3, [1e6 + 0.1] * 11], device=device)
+    pulled = transform(sr.grad(lambda r: sr.sum(sr.std(r, axis=1))))(rows)
+    assert pulled.values.tolist() == [0.0] * 21
+
+
+@pytest.mark.parametrize("order", ORDERS.values(), ids=ORDERS)
+def test_no_gradient_is_a_view_of_another(order):
+    pull, _ = order(sr.fuse(lambda p: sr.sum(sr.square(p[0] + sr.reshape(p[1], (-1,))))))
+    flat, column = pull((sr.ones(2), sr.ones((2, 1))))
+    flat[...] = 0.0
+    assert column.tolist() == [[4.0], [4.0]]

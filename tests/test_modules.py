@@ -266,3 +266,64 @@ def test_a_module_pickles():
     assert copy.layers[0](sr.ones(2)).tolist() == [1, 1]
     with pytest.raises(ValueError, match="Upgrade"):
         copy.__setstate__({"version": 2})
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_what_a_constructor_sets_counts_as_a_field(transform):
+    class Scale(sr.Module, where="X[~] -> X[~]"):
+        width: int
+
+        def __post_init__(self):
+            self.weight, self.gain = sr.ones(self.width), 3.0
+
+        def impl(self, x):
+            return x * self.weight * self.gain
+
+    pulled = transform(lambda scale: sr.sum(scale(sr.ones(2))))(Scale(2))
+    assert (pulled.weight.tolist(), pulled.gain) == ([3.0, 3.0], 3.0)
+
+
+def test_simplify_does_not_reach_past_the_argument_of_grad():
+    class Flip(sr.Module, where="X[~] -> X[~]"):
+        def impl(self, x):
+            return -x
+
+        def simplify(self, x):
+            before = sr.producer(x)
+            return before.inputs[0] if before and before.op == "Flip" else None
+
+    slope = sr.fuse(lambda x: sr.grad(Flip())(Flip()(x)))
+    assert slope(sr.asarray(2.0)).item() == -1.0
+
+
+class Pulls(sr.Module, where="X[~] -> X[~]"):
+    pull: object
+
+    def impl(self, x):
+        return sr.exp(x)
+
+    def backward(self, grad, x):
+        return (self.pull(x),)
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_backward_must_keep_the_lengths(transform):
+    regrouped = Pulls(lambda x: sr.Ragged.from_lengths(x.values, [1, 2]))
+    with pytest.raises(ValueError, match="lengths"):
+        transform(lambda x: sr.sum(regrouped(x)))(sr.ragged([[1.0, 2.0], [3.0]]))
+
+
+@pytest.mark.parametrize("transform", TRANSFORMS.values(), ids=TRANSFORMS)
+def test_a_gradient_shares_no_memory_with_the_argument(transform):
+    x = sr.ones(2)
+    transform(lambda x: sr.sum(Pulls(lambda x: x)(x)))(x)[0] = 5.0
+    assert x.tolist() == [1.0, 1.0]
+
+
+def test_backward_leaves_no_mark_on_a_lowered_graph():
+    class Outer(sr.Module, where="X[~] -> X[~]"):
+        def impl(self, x):
+            return Pulls(sr.exp)(x)
+
+    graph = sr.trace(lambda x: Outer()(Pulls(sr.exp)(x)), sr.ones(2))
+    assert [node.op for node in graph.lower().nodes] == ["exp", "exp"]

@@ -8,6 +8,8 @@ from typing import Any, Protocol
 from serrate import _core, _recording
 from serrate._tree import Leaf
 
+_Array = _core.Tensor | _core.Ragged
+
 HALVES = (_core.float16, _core.bfloat16)
 FLOATS = (*HALVES, _core.float32, _core.float64)
 
@@ -48,3 +50,18 @@ def shapes_agree(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
     return len(a) == len(b) and all(
         x == y or (-1 in (x, y) and None not in (x, y)) for x, y in zip(a, b, strict=True)
     )
+
+
+def tied_to(op: str, g: _Array, x: _Array) -> _Array:
+    """`g`, whose shape agrees with that of `x`, once its lengths do: on every call of a trace."""
+    if not _core._is_tracing():
+        if isinstance(g, _core.Ragged) and isinstance(x, _core.Ragged) and g.segments != x.segments:
+            raise ValueError(
+                f"{op}: a gradient's lengths differ from those of its array: {g.lengths} and "
+                f"{x.lengths}."
+            )
+        return g
+    for axis, size in enumerate(shape_of(x)):
+        if size is not None:
+            _recording.guard_same_size(g, axis, x, axis)
+    return _recording.broadcast_like(g, x) if isinstance(x, _core.Ragged) else g

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeAlias
 
@@ -64,8 +65,20 @@ def flatten(tree: Any, leaves: list[Leaf], adopt: Callable[[Any], Leaf] = asarra
         return None
     if dataclasses.is_dataclass(kind):
         names = tuple(field.name for field in dataclasses.fields(kind))
+        if hasattr(kind, "_has_undeclared_fields") and len(vars(tree)) > len(names):
+            names += _undeclared(tree, names)
         return kind, names, tuple([flatten(getattr(tree, name), leaves, adopt) for name in names])
     return kind, _Frozen(tree), None
+
+
+def _undeclared(module: object, fields: tuple[str, ...]) -> tuple[str, ...]:
+    """What `__init__` or `__post_init__` set. A cached property is computed again from the rest."""
+    return tuple(
+        name
+        for name in vars(module)
+        if name not in fields
+        and not isinstance(getattr(type(module), name, None), functools.cached_property)
+    )
 
 
 def unflatten(structure: Structure, leaves: Iterator[Leaf]) -> Any:

@@ -82,12 +82,20 @@ def _prod(r: _Reduction) -> Any:
     return r.g * of_nonzero * sr.where(is_zero, of_other_zeros, of_zeros / nonzero)
 
 
-def _spread(r: _Reduction, scale: Any, is_smooth: Any = True) -> Any:
-    x, count = r.x(), r.count()
-    freedom = count - r.correction
+def _centred(r: _Reduction, x: Any) -> Any:
+    return x - r.sum(x) / sr.maximum(r.count(), 1)
+
+
+def _spread(r: _Reduction, residuals: Any, scale: Any, is_smooth: Any = True) -> Any:
+    freedom = r.count() - r.correction
     defined = (freedom > 0) & is_smooth
-    residuals = x - r.sum(x) / sr.maximum(count, 1)
     return sr.where(defined, residuals * (r.g / sr.where(defined, freedom * scale, 1)), 0)
+
+
+def _std(r: _Reduction) -> Any:
+    """Equal values miss their rounded mean, and dividing by as small a std would magnify that."""
+    residuals = _centred(r, r.selected(_centred(r, r.x())))
+    return _spread(r, residuals, r.y, is_smooth=r.y != 0)
 
 
 def _logsumexp(r: _Reduction) -> Any:
@@ -120,8 +128,8 @@ RULES = {
     "prod": _rule(_prod),
     "max": _rule(_extreme),
     "min": _rule(_extreme),
-    "var": _rule(lambda r: _spread(r, 0.5)),
-    "std": _rule(lambda r: _spread(r, r.y, is_smooth=r.y != 0)),
+    "var": _rule(lambda r: _spread(r, _centred(r, r.x()), 0.5)),
+    "std": _rule(_std),
     "logsumexp": _rule(_logsumexp),
     "softmax": _rule(_softmax),
     "log_softmax": _rule(_log_softmax),

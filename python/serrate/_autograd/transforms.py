@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Sequence
@@ -15,10 +16,16 @@ from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
 from serrate._devices import Device
 from serrate._errors import DeviceMismatchError
-from serrate._regions import is_float, shape_of, shapes_agree
+from serrate._regions import is_float, shape_of, shapes_agree, tied_to
 from serrate._tree import Leaf, Structure, flatten, unflatten
 
 _T = TypeVar("_T")
+
+# The ops in a backward pass that may give their first input's memory.
+_VIEWS = (
+    *("alias", "stop_gradient", "region_result", "sum_like", "Ragged", "values"),
+    *("reshape", "reshape_like", "expand_dims", "squeeze", "permute_dims", "index", "slice"),
+)
 
 
 def stop_gradient(x: _T) -> _T:
@@ -114,7 +121,8 @@ class _Run:
 
     def pull(self, grads: dict[int, Any]) -> tuple[Any, ...]:
         # Rules pass arrays on untouched, but a write to one gradient must not show in another.
-        taken = {_identity(each) for each in grads.values()}
+        given = [x for x in (*self._leaves, *self.results) if not isinstance(x, Segments)]
+        taken = {_identity(each) for each in (*grads.values(), *given)}
         gradients: list[Any] = []
         for leaf, g in zip(self._leaves, self._recording.pull(grads), strict=True):
             if g is None:
@@ -133,7 +141,14 @@ class _Run:
 
 
 def _identity(x: Tensor | Ragged) -> object:
-    return _recording.buffer_id(x) or _recording.origin(x)
+    """Its buffer, or if it is traced, the node that it may be a view of."""
+    origin = _recording.origin(x)
+    if origin is None:
+        return _recording.buffer_id(x)
+    graph, index = origin
+    while (node := graph.describe(index))[0] in _VIEWS:
+        index = node[2][0]
+    return graph, index
 
 
 def _chosen(asked: Sequence[int], args: Sequence[Any]) -> list[int]:
@@ -205,7 +220,7 @@ def _match(structure: Structure, grad: Any, results: Any, given: dict[int, Any])
 
 
 def _checked_gradient(grad: Any, result: Tensor | Ragged) -> Tensor | Ragged:
-    if isinstance(grad, int | float | np.generic):
+    if isinstance(grad, int | float | np.generic | list | tuple):
         grad = asarray(grad, dtype=result.dtype, device=result.device)
     g: Tensor | Ragged = grad if isinstance(grad, Ragged) else asarray(grad)
     if not shapes_agree(shape_of(g), shape_of(result)):
@@ -217,11 +232,7 @@ def _checked_gradient(grad: Any, result: Tensor | Ragged) -> Tensor | Ragged:
             f"pullback: the result is on {result.device}, but its gradient on {g.device}. Move it "
             f"with .to('{result.device}')."
         )
-    if not _core._is_tracing() and getattr(g, "segments", None) != getattr(
-        result, "segments", None
-    ):
-        raise ValueError("pullback: the gradient's lengths differ from the result's.")
-    return _recording.converted(g, result.dtype)
+    return _recording.converted(tied_to("pullback", g, result), result.dtype)
 
 
 def _device_of(args: Sequence[Any]) -> Device | None:
@@ -234,8 +245,13 @@ def _map_numbers(tree: Any, change: Callable[[Any], Any]) -> Any:
     """Those in a module or a dataclass are its attributes, and stay."""
     if type(tree) in (tuple, list):
         return type(tree)(_map_numbers(each, change) for each in tree)
-    if type(tree) is dict:
-        return {key: _map_numbers(each, change) for key, each in tree.items()}
+    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
+        return type(tree)(*(_map_numbers(each, change) for each in tree))
+    if isinstance(tree, dict):
+        mapping = copy.copy(tree)
+        for key, each in tree.items():
+            mapping[key] = _map_numbers(each, change)
+        return mapping
     return change(tree) if isinstance(tree, int | float | np.number) else tree
 
 

@@ -88,8 +88,8 @@ def producer(x: object) -> Node | None:
         return None
     recorded, index = origin
     name, _, sources = recorded.describe(index)
-    if name == "alias":
-        return producer(recorded.value(sources[0]))
+    if name == "alias":  # An argument of grad: what is built from before it would get no gradient.
+        return None
     if name == "region_result":
         return _node_at(recorded, sources[1])
     return _node_at(recorded, index) if sources else None
@@ -114,9 +114,14 @@ def _ancestors(recorded: _recording.Graph, shows_modules: bool) -> list[int]:
 
 
 def _live_calls(recorded: _recording.Graph, shows_modules: bool) -> Iterator[int]:
-    for index in _ancestors(recorded, shows_modules):
-        name = recorded.describe(index)[0]
-        if name == "region" or name not in _HIDDEN:
+    calls = {index: recorded.describe(index) for index in _ancestors(recorded, shows_modules)}
+    fences = {  # The stop_gradient on each result of a module with a backward method.
+        sources[0]
+        for name, _, sources in calls.values()
+        if name == "region_result" and _module_at(recorded, sources[1]).has_backward
+    }
+    for index, (name, _, _) in calls.items():
+        if name == "region" or (name not in _HIDDEN and index not in fences):
             yield index
 
 

@@ -13,7 +13,7 @@ from serrate._convert import asarray
 from serrate._core import Ragged, Tensor
 from serrate._modules.notation import Notation, Spec
 from serrate._pickle import check_version
-from serrate._regions import enclose, is_float, shape_of, shapes_agree
+from serrate._regions import enclose, is_float, shape_of, shapes_agree, tied_to
 from serrate._tree import Leaf, flatten, unflatten
 
 _STATE_VERSION = 1
@@ -42,6 +42,7 @@ class Module:
 
     __module__ = "serrate"
     _notation: ClassVar[Notation | None] = None
+    _has_undeclared_fields: ClassVar[bool] = True
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, Any]]
 
@@ -181,7 +182,10 @@ class ModuleCall:
                 f"{self.name}: input {index} has shape {', '.join(map(str, shapes[0]))}, but "
                 f"backward gives it {', '.join(map(str, shapes[1])) or type(g).__name__}."
             )
-        return of_gradient
+        return [
+            tied_to(self.name, each, leaf) if is_float(leaf) else None
+            for each, leaf in zip(of_gradient, of_input, strict=True)
+        ]
 
     def _declare(self, module: Any, inputs: Sequence[Any]) -> Spec | tuple[Spec, ...]:
         if module._notation is not None:
@@ -200,7 +204,8 @@ class ModuleCall:
         return declared
 
     def _implement(self, module: Any, leaves: list[Leaf], checked: bool = True) -> list[Any]:
-        if self.has_backward:  # Then impl may do what no gradient could flow through.
+        # With a backward method, impl may do what no gradient could flow through.
+        if self.has_backward and _recording.is_taping():
             leaves = [_recording.stop_gradient(each) for each in leaves]
         result = module.impl(*self.inputs_from(leaves))
         return self._checked("impl", result) if checked else list(result)
