@@ -40,7 +40,8 @@ i64 longest_depth(const MatmulLaunch& matmul) {
 double expected_strips(const SegmentTable& segments, i64 strip) {
   const auto used = static_cast<double>(std::min(segments.count, segments.total));
   if (segments.max_length <= strip) return used;
-  return std::max(used, static_cast<double>(segments.total / strip) + used / 2);
+  const i64 full = segments.total / strip;
+  return std::max(used, static_cast<double>(full) + used / 2);
 }
 
 double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 strip, int units) {
