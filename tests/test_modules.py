@@ -327,3 +327,14 @@ def test_backward_leaves_no_mark_on_a_lowered_graph():
 
     graph = sr.trace(lambda x: Outer()(Pulls(sr.exp)(x)), sr.ones(2))
     assert [node.op for node in graph.lower().nodes] == ["exp", "exp"]
+
+
+def test_a_fixed_size_is_checked_on_every_fused_call():
+    class Point(sr.Module, where="X[3] -> X[3]"):
+        def impl(self, x):
+            return -x
+
+    fused = sr.fuse(Point())
+    assert fused(sr.ones(3)).tolist() == [-1.0] * 3
+    with pytest.raises(ValueError, match="meets the size 2"):
+        fused(sr.ones(2))

@@ -84,7 +84,8 @@ class Notation:
             if symbol != "~" and (symbol == "*") != (here.sizes == (None,)):
                 problem = "is not ragged" if symbol == "*" else "is ragged; write '*' or '~'"
                 self._mismatch(f"'{symbol}' in {term} meets an axis of {shape} that {problem}")
-            if symbol.isdecimal() and not shapes_agree(here.sizes, [int(symbol)]):
+            # Reading x.shape ties a trace to the size, so that another one is checked again.
+            if symbol.isdecimal() and here.sizes != (-1,) and x.shape[axes[0]] != int(symbol):
                 self._mismatch(f"'{symbol}' in {term} meets the size {here}")
             known = bound.setdefault(symbol, here)
             if not shapes_agree(known.sizes, here.sizes):
