@@ -1,9 +1,16 @@
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(pybind11 3.0 CONFIG REQUIRED)
 
-pybind11_add_module(_core NO_EXTRAS arrays.cpp backend.cpp batches.cpp convert.cpp elementwise.cpp
-  exchange.cpp functions.cpp linalg.cpp module.cpp recording.cpp tracing.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+pybind11_add_module(_core NO_EXTRAS ${sources})
 target_link_libraries(_core PRIVATE serrate serrate_internals)
+# Most of a file's compile time goes to pybind11's own code, so they are compiled as one.
+set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+if(SERRATE_TESTS)
+  # Never built: the target tells the linter how to compile each file alone.
+  add_library(separate_bindings OBJECT EXCLUDE_FROM_ALL ${sources})
+  target_link_libraries(separate_bindings PRIVATE pybind11::module serrate_internals)
+endif()
 if(APPLE)
   set_target_properties(_core PROPERTIES INSTALL_RPATH "@loader_path/lib")
 else()

@@ -82,15 +82,15 @@ py::object update(Op op, py::handle self, const Operand& other) {
                                                 : py::reinterpret_borrow<py::object>(self);
 }
 
-enum class Form : std::uint8_t { plain, reflected, in_place };
+enum class Operator : std::uint8_t { plain, reflected, in_place };
 
-void bind_operator(py::class_<Array>& array, const std::string& name, Op op, Form form) {
-  array.def(("__" + name + "__").c_str(), [op, form](py::handle self, py::handle given) {
+void bind_operator(py::class_<Array>& array, const std::string& name, Op op, Operator kind) {
+  array.def(("__" + name + "__").c_str(), [op, kind](py::handle self, py::handle given) {
     const std::optional<Operand> other = try_operand(given);
     if (!other) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
-    if (form == Form::in_place) return update(op, self, *other);
+    if (kind == Operator::in_place) return update(op, self, *other);
     const Operand x = to_operand(info(op).name, self);
-    return form == Form::plain ? run_op(op, x, *other) : run_op(op, *other, x);
+    return kind == Operator::plain ? run_op(op, x, *other) : run_op(op, *other, x);
   });
 }
 
@@ -108,9 +108,9 @@ void bind_operators(py::class_<Array>& array) {
                                      {"xor", Op::bitwise_xor},
                                      {"lshift", Op::bitwise_left_shift},
                                      {"rshift", Op::bitwise_right_shift}}) {
-    bind_operator(array, name, op, Form::plain);
-    bind_operator(array, "r" + name, op, Form::reflected);
-    bind_operator(array, "i" + name, op, Form::in_place);
+    bind_operator(array, name, op, Operator::plain);
+    bind_operator(array, "r" + name, op, Operator::reflected);
+    bind_operator(array, "i" + name, op, Operator::in_place);
   }
   for (const auto& [name, op] : Rows{{"eq", Op::equal},
                                      {"ne", Op::not_equal},
@@ -118,7 +118,7 @@ void bind_operators(py::class_<Array>& array) {
                                      {"le", Op::less_equal},
                                      {"gt", Op::greater},
                                      {"ge", Op::greater_equal}}) {
-    bind_operator(array, name, op, Form::plain);
+    bind_operator(array, name, op, Operator::plain);
   }
   array.def("__neg__", unary(Op::negative))
       .def("__pos__", unary(Op::positive))
