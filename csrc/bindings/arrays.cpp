@@ -104,7 +104,7 @@ void bind_shared(py::class_<Array>& array) {
            [](Array x, py::handle key, py::handle value) {
              const std::vector<Index> indices = to_indices(key);
              const Operand source = to_source(x, value);
-             without_gil([&] { return assign(index(x, indices), source), true; });
+             without_gil([&] { assign(index(x, indices), source); });
            })
       .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
       .def(

@@ -29,11 +29,6 @@ struct ModuleObject {
   std::unique_ptr<const detail::UserModule> module;
 };
 
-template <class Action>
-void wait_without_gil(const Action& action) {
-  without_gil([&] { return action(), true; });
-}
-
 py::list list_frameworks() {
   py::list all;
   for (const FrameworkInfo& framework : without_gil(frameworks)) {
@@ -54,7 +49,7 @@ MarkObject new_mark(py::handle given) {
 // Only a mark of the same device can be followed without stopping the host.
 void follow(const MarkObject& self, py::handle given) {
   const Device device = to_device("follow", given);
-  wait_without_gil(
+  without_gil(
       [&] { device == self.device ? engine_of(device).follow(*self.mark) : self.mark->wait(); });
 }
 
@@ -84,7 +79,7 @@ void launch(const KernelObject& self, const py::list& given, py::handle groups,
   }
   const detail::UserLaunch call = {self.name, self.device, to_integers(self.name, groups),
                                    to_integers(self.name, group_size), arguments};
-  wait_without_gil([&] { detail::launch_user_kernel(*self.kernel, call); });
+  without_gil([&] { detail::launch_user_kernel(*self.kernel, call); });
 }
 
 py::object read_only(const Tensor& x) {
@@ -102,7 +97,7 @@ void bind_backend(py::module_& parent) {
   py::class_<MarkObject>(module, "Mark", py::is_final())
       .def(py::init(&new_mark), "device"_a)
       .def("reached", [](const MarkObject& self) { return self.mark->reached(); })
-      .def("wait", [](const MarkObject& self) { wait_without_gil([&] { self.mark->wait(); }); })
+      .def("wait", [](const MarkObject& self) { without_gil([&] { self.mark->wait(); }); })
       .def("precede", follow, "device"_a)
       .def(
           "seconds_since",

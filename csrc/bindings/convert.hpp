@@ -7,6 +7,7 @@
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <type_traits>
 #include <utility>
 
 #include "serrate/untyped.hpp"
@@ -37,6 +38,12 @@ auto without_gil(const Work& work) {
   PyEval_RestoreThread(thread);
   if (!result) std::rethrow_exception(error);
   return *std::move(result);
+}
+
+template <class Work>
+  requires std::is_void_v<std::invoke_result_t<const Work&>>
+void without_gil(const Work& work) {
+  without_gil([&] { return work(), true; });
 }
 
 py::object wrap(Array array);

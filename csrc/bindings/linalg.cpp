@@ -35,7 +35,7 @@ py::object multiply_in_place(py::handle self, py::handle other) {
                              ".");
   }
   if (detail::is_recorded(*value_of(result))) return wrap(result);
-  without_gil([&] { return assign(x, result), true; });
+  without_gil([&] { assign(x, result); });
   return py::reinterpret_borrow<py::object>(self);
 }
 

@@ -59,7 +59,7 @@ void bind_device_call(py::module_& module, const char* name, void (*action)(Devi
                       const char* doc) {
   const auto call = [name, action](py::handle device) {
     const Device target = to_device(name, device);
-    without_gil([&] { return action(target), true; });
+    without_gil([&] { action(target); });
   };
   module.def(name, call, "device"_a, doc);
 }
