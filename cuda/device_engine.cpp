@@ -17,12 +17,6 @@ ContextHandle primary_context(int device) {
   return context;
 }
 
-int attribute(int device, int which) {
-  int value = 0;
-  check(driver().device_attribute(&value, which, device), "query the device");
-  return value;
-}
-
 struct StreamMark final : Mark {
   explicit StreamMark(ContextHandle owner) : context(owner) {
     const ContextScope scope(context);
@@ -145,15 +139,13 @@ void DeviceEngine::empty_cache() {
 std::int64_t DeviceEngine::bytes_cached() { return memory_.bytes_cached(); }
 
 gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
-  const gpu::DiskCache cache;
   const std::string key = compiler_.cache_key(source.text, architecture());
-  std::optional<std::string> cubin = cache.find(key);
-  if (!cubin) {
-    cubin = compiler_.compile(source.text, architecture());
+  const std::string cubin = gpu::DiskCache().find_or_make(key, [&] {
+    std::string made = compiler_.compile(source.text, architecture());
     ++counters.compilations;
-    cache.keep(key, *cubin);
-  }
-  return std::make_shared<Functions>(context_, *cubin, source);
+    return made;
+  });
+  return std::make_shared<Functions>(context_, cubin, source);
 }
 
 KernelGrid DeviceEngine::linear_grid(gpu::i64 blocks, int threads) {

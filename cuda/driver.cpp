@@ -72,4 +72,10 @@ void check(Result result, const char* action) {
   fail<Error>(text);
 }
 
+int attribute(int device, int which) {
+  int value = 0;
+  check(driver().device_attribute(&value, which, device), "query the device");
+  return value;
+}
+
 }  // namespace serrate::detail::cuda_engine

@@ -120,4 +120,6 @@ bool is_forked_child();
 // Throws MemoryError or Error for a failed call. `action` completes "CUDA could not".
 void check(Result result, const char* action);
 
+int attribute(int device, int which);
+
 }  // namespace serrate::detail::cuda_engine

@@ -83,16 +83,11 @@ FoundDevice inspect(int index) {
   }
   int handle = 0;
   check(api.device_get(&handle, index), "find the device");
-  const auto attribute = [&](int which) {
-    int value = 0;
-    check(api.device_attribute(&value, which, handle), "query the device");
-    return value;
-  };
-  if (attribute(kMemoryPoolsSupported) == 0) {
+  if (attribute(handle, kMemoryPoolsSupported) == 0) {
     fail<DeviceUnavailableError>("the device has no stream-ordered memory pools");
   }
   const int capability =
-      10 * attribute(kComputeCapabilityMajor) + attribute(kComputeCapabilityMinor);
+      10 * attribute(handle, kComputeCapabilityMajor) + attribute(handle, kComputeCapabilityMinor);
   const int architecture = compiler().architecture_for(capability);
   if (architecture == 0) {
     fail<DeviceUnavailableError>("NVRTC ", compiler().major_version(), " cannot compile for sm_",
@@ -104,8 +99,8 @@ FoundDevice inspect(int index) {
   check(api.device_memory(&memory, handle), "measure the device's memory");
   return {handle,
           architecture,
-          {name.data(), "gpu", static_cast<std::int64_t>(memory), attribute(kMultiprocessors),
-           cuda(index)}};
+          {name.data(), "gpu", static_cast<std::int64_t>(memory),
+           attribute(handle, kMultiprocessors), cuda(index)}};
 }
 
 }  // namespace

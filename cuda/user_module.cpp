@@ -13,15 +13,6 @@
 namespace serrate::detail::cuda_engine {
 namespace {
 
-template <class Make>
-std::string through_cache(const std::string& key, Make make) {
-  const gpu::DiskCache cache;
-  if (std::optional<std::string> found = cache.find(key)) return *std::move(found);
-  std::string made = make();
-  cache.keep(key, made);
-  return made;
-}
-
 class CudaKernel final : public UserKernel {
  public:
   CudaKernel(DeviceEngine& engine, std::shared_ptr<const LoadedModule> module,
@@ -64,7 +55,7 @@ class CudaModule final : public UserModule {
       : engine_(engine),
         source_(std::move(source)),
         key_(engine.compiler().user_cache_key(source_, engine.architecture())) {
-    const std::string cubin = through_cache(key_, [this] {
+    const std::string cubin = gpu::DiskCache().find_or_make(key_, [this] {
       std::string made = engine_.compiler().compile_user(source_, engine_.architecture());
       ++engine_.counters.compilations;
       return made;
@@ -75,9 +66,9 @@ class CudaModule final : public UserModule {
   std::shared_ptr<const UserKernel> kernel(const std::string& name) const override {
     const auto is_plain = [](unsigned char c) { return std::isalnum(c) || c == '_' || c == ':'; };
     if (name.empty() || !std::ranges::all_of(name, is_plain)) return nullptr;
-    const std::string signature = through_cache(message("signature of ", name, " in ", key_), [&] {
-      return engine_.compiler().signature(source_, name, engine_.architecture());
-    });
+    const std::string key = message("signature of ", name, " in ", key_);
+    const std::string signature = gpu::DiskCache().find_or_make(
+        key, [&] { return engine_.compiler().signature(source_, name, engine_.architecture()); });
     const std::size_t space = signature.find(' ');
     if (space == std::string::npos) return nullptr;
     FunctionHandle function = module_->find(signature.substr(0, space).c_str());

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 namespace serrate::detail::gpu {
 
@@ -16,6 +17,14 @@ class DiskCache {
   // `key` is everything that the binary depends on: source, options, device and compiler version.
   std::optional<std::string> find(std::string_view key) const;
   void keep(std::string_view key, std::string_view binary) const;
+
+  template <class Make>
+  std::string find_or_make(std::string_view key, const Make& make) const {
+    if (std::optional<std::string> found = find(key)) return *std::move(found);
+    std::string made = make();
+    keep(key, made);
+    return made;
+  }
 
  private:
   std::filesystem::path path_of(std::string_view key) const;
