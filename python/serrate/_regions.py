@@ -46,6 +46,11 @@ def shape_of(x: _core.Tensor | _core.Ragged) -> tuple[int | None, ...]:
     return tuple(names.get(size, size) for size in _recording.sizes(x))
 
 
+def axes_in(axis_set: int) -> tuple[int, ...]:
+    """The axes whose bits are set, as a node's attributes hold them."""
+    return tuple(axis for axis in range(axis_set.bit_length()) if axis_set >> axis & 1)
+
+
 def shapes_agree(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
     return len(a) == len(b) and all(
         x == y or (-1 in (x, y) and None not in (x, y)) for x, y in zip(a, b, strict=True)

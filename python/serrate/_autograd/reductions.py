@@ -12,6 +12,7 @@ from typing import Any
 
 from serrate import _core, _recording
 from serrate._autograd.call import Call, Rule, widened
+from serrate._regions import axes_in
 
 sr: Any = _core  # Rules mix tensors, batches and numbers freely.
 
@@ -22,7 +23,7 @@ class _Reduction:
     def __init__(self, call: Call, g: Any) -> None:
         self._axis_set, _, keepdims, is_masked, _ = call.attrs
         self._call, self.like = call, call.inputs[0]
-        self.axes = tuple(i for i in range(self.like.ndim) if self._axis_set >> i & 1)
+        self.axes = axes_in(self._axis_set)
         self._lost = () if keepdims or call.result.ndim == self.like.ndim else self.axes
         self.mask = call.inputs[1] if is_masked else None
         self.g = self._restored(g)

@@ -11,16 +11,13 @@ from typing import Any
 from serrate import _core, _recording
 from serrate._autograd import elementwise, products, reductions
 from serrate._autograd.call import Call, Rule
+from serrate._regions import axes_in
 
 sr: Any = _core  # Rules mix tensors and batches freely.
 
 
 def _moving(pull: Callable[[Call, Any], Any], broadcasts: bool = False) -> Rule:
     return Rule(lambda call, g, i: pull(call, g), broadcasts, reads_values=False)
-
-
-def _axes(call: Call) -> list[int]:
-    return [axis for axis in range(call.attrs[0].bit_length()) if call.attrs[0] >> axis & 1]
 
 
 def _unpermuted(call: Call, g: Any) -> Any:
@@ -61,8 +58,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("unpack_segments", "unpack_uncut"), _moving(_packed)),
     "sum_like": _moving(lambda call, g: _recording.broadcast_like(g, call.inputs[0])),
     "embed": _moving(lambda call, g: call.graph.extract(call.node, g)),
-    "expand_dims": _moving(lambda call, g: sr.squeeze(g, _axes(call))),
-    "squeeze": _moving(lambda call, g: sr.expand_dims(g, _axes(call))),
+    "expand_dims": _moving(lambda call, g: sr.squeeze(g, axes_in(call.attrs[0]))),
+    "squeeze": _moving(lambda call, g: sr.expand_dims(g, axes_in(call.attrs[0]))),
     "permute_dims": _moving(_unpermuted),
     "to": _moving(lambda call, g: g.to(call.inputs[0].device)),
     "Ragged": _moving(lambda call, g: g.values),

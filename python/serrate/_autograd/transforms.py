@@ -159,12 +159,10 @@ def _chosen(asked: Sequence[int], args: Sequence[Any]) -> list[int]:
             f"with {len(args)}."
         )
     for index in chosen:
-        leaves: list[Leaf] = []
-        flatten(argument := args[index], leaves)
-        is_single = isinstance(argument, Tensor | Ragged | Segments | np.ndarray)
-        if isinstance(argument, int | np.integer | str | None) or (
-            is_single and not is_float(leaves[0])
-        ):
+        argument = args[index]
+        given = asarray(argument) if isinstance(argument, np.ndarray) else argument
+        is_single = isinstance(given, Tensor | Ragged | Segments | int | np.integer | str | None)
+        if is_single and not is_float(given):
             kind = getattr(argument, "dtype", type(argument).__name__)
             raise TypeError(
                 f"grad: argument {index} is {kind}, and only floats have gradients. Convert it "

@@ -9,6 +9,7 @@ from typing import Any
 from serrate import _recording
 from serrate._core import Ragged, Segments, Tensor
 from serrate._modules.module import ModuleCall, deferring
+from serrate._regions import axes_in
 from serrate._tree import FlatFunction, Leaf, flatten
 
 _HIDDEN = ("argument", "constant", "region", "region_result", "alias")
@@ -135,13 +136,10 @@ def _node_at(recorded: _recording.Graph, index: int) -> Node:
 
 
 def _settings(name: str, attrs: tuple[int, ...], result: Any) -> Mapping[str, Any]:
-    def axes() -> tuple[int, ...]:
-        return tuple(axis for axis in range(attrs[0].bit_length()) if attrs[0] >> axis & 1)
-
     if name in _REDUCTIONS.split():
-        return {"axis": axes(), "keepdims": bool(attrs[2])}
+        return {"axis": axes_in(attrs[0]), "keepdims": bool(attrs[2])}
     if name in ("softmax", "log_softmax", "flip", "expand_dims", "squeeze"):
-        return {"axis": axes()}
+        return {"axis": axes_in(attrs[0])}
     if name == "permute_dims":
         return {"axes": attrs}
     if name == "reshape":
