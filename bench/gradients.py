@@ -14,7 +14,7 @@ from bench.libraries import SkippedError, load, place
 from bench.machine import Machine
 from bench.ragged import SPREAD, Array, softmax_reference
 from bench.report import NEAR_CUDA, Row, Target
-from bench.timing import SERRATE, Bench, Call, Cell, Result, Sample, Way, ratio
+from bench.timing import SERRATE, Bench, Call, Cell, Result, Sample, Way, in_microseconds, ratio
 
 BRIDGE = "bridge"
 
@@ -147,11 +147,8 @@ def _small_call(machine: Machine, backward: bool) -> Cell:
 
 
 def _bridge_cost(bench: Bench) -> Iterator[Result]:
-    for cell in (_small_call(bench.machine, backward) for backward in (False, True)):
-        if bench.wants(cell.name):
-            result = bench.measure(cell)
-            result.values = {way: value and value * 1e3 for way, value in result.values.items()}
-            yield result
+    for backward in (False, True):
+        yield from in_microseconds(_small_call(bench.machine, backward), bench)
 
 
 _TARGETS = [Target("mean", "speedup", ">=", 5)], [Target("mean", "speedup", ">=", 3)], NEAR_CUDA

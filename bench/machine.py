@@ -20,9 +20,7 @@ import serrate as sr
 class Machine(ABC):
     is_gpu: bool
     has_peers = True
-    shares_gpu = (
-        False  # Whether contexts take turns on it, each of which starts with a slow switch.
-    )
+    shares_gpu = False  # Whether contexts take turns on it, each starting with a slow switch.
     elements: int  # In the input of one cell.
     line_bytes: int  # The least that memory delivers at a time.
     copy_bytes: int  # Read plus written by `copy`.

@@ -17,7 +17,7 @@ from bench.libraries import load, place
 from bench.machine import Machine
 from bench.ragged import softmax_reference
 from bench.report import Row, Target
-from bench.timing import SERRATE, Bench, Call, Cell, Result, Way
+from bench.timing import SERRATE, Bench, Call, Cell, Result, Way, in_microseconds
 
 FIRST_CALL = """
 import sys, time
@@ -63,13 +63,6 @@ def _small_softmax(machine: Machine) -> Cell:
     return Cell("softmax", prepare, [(..., expected)], calls=500)
 
 
-def _in_microseconds(cell: Cell, bench: Bench) -> Iterator[Result]:
-    if bench.wants(cell.name):
-        result = bench.measure(cell)
-        result.values = {way: value and value * 1e3 for way, value in result.values.items()}
-        yield result
-
-
 def _child_milliseconds(script: str, *arguments: str, **settings: str) -> float:
     command = [sys.executable, "-c", script, *arguments]
     return 1e3 * float(subprocess.check_output(command, env=os.environ | settings))
@@ -113,14 +106,14 @@ ROWS = [
     Row(
         "small-add",
         "one add on 8 elements, us",
-        lambda bench: _in_microseconds(_small_add(bench.machine), bench),
+        lambda bench: in_microseconds(_small_add(bench.machine), bench),
         _NO_SLOWER,
         _NO_SLOWER,
     ),
     Row(
         "small-softmax",
         "one fused softmax on 64 text segments, us",
-        lambda bench: _in_microseconds(_small_softmax(bench.machine), bench),
+        lambda bench: in_microseconds(_small_softmax(bench.machine), bench),
         [Target("every", SERRATE, "<=", 60)],
         [Target("every", SERRATE, "<=", 25)],
     ),

@@ -4,7 +4,7 @@ import math
 import random
 import statistics
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -45,9 +45,7 @@ class Cell:
     floor_bytes: int = 0
     tolerance: float = 1e-4
     calls: int = 1  # In one timing, for calls too short to time alone.
-    settles: bool = (
-        False  # Whether each timing waits for other libraries' threads to stop spinning.
-    )
+    settles: bool = False  # Whether each timing waits for others' threads to stop spinning.
 
 
 @dataclass
@@ -156,6 +154,13 @@ class Bench:
         output = call()
         self.machine.synchronize()
         return time.perf_counter() - start, output
+
+
+def in_microseconds(cell: Cell, bench: Bench) -> Iterator[Result]:
+    if bench.wants(cell.name):
+        result = bench.measure(cell)
+        result.values = {way: value and value * 1e3 for way, value in result.values.items()}
+        yield result
 
 
 def wait_until_idle() -> None:

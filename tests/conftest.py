@@ -72,3 +72,17 @@ def accelerator(device):
     if device == sr.cpu():
         pytest.skip("needs a CUDA or OpenCL device")
     return device
+
+
+@pytest.fixture
+def opencl(device):
+    if not isinstance(device, sr.OpenCL):
+        pytest.skip("needs an OpenCL device")
+    return device
+
+
+@pytest.fixture
+def _restore_threads():
+    before = sr.get_num_threads()
+    yield
+    sr.set_num_threads(before)

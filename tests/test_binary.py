@@ -36,10 +36,8 @@ def source_for(device):
 
 
 @pytest.fixture
-def binary(device):
-    if device == sr.cpu():
-        pytest.skip("needs a CUDA or an OpenCL device")
-    return sr.Binary(device, source_for(device))
+def binary(accelerator):
+    return sr.Binary(accelerator, source_for(accelerator))
 
 
 def floats(values, device):

@@ -25,13 +25,6 @@ CPU = sr.cpu()
 THREADS = (1, 2, 5, 16, 37)
 
 
-@pytest.fixture
-def _restore_threads():
-    before = sr.get_num_threads()
-    yield
-    sr.set_num_threads(before)
-
-
 def check(rows, depth, columns, dtype, transposed="", margin=1):
     a, b = small_integers(rows, depth), small_integers(depth, columns, seed=1)
     x = surrounded(a, CPU, dtype, margin, "a" in transposed)

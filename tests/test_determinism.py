@@ -11,13 +11,6 @@ pytestmark = pytest.mark.kernels
 OPS = ("sum", "var", "logsumexp", "softmax")
 
 
-@pytest.fixture
-def _restore_threads():
-    before = sr.get_num_threads()
-    yield
-    sr.set_num_threads(before)
-
-
 @pytest.mark.usefixtures("_restore_threads")
 @pytest.mark.parametrize("width", [1, 3, 24])
 def test_the_thread_count_changes_nothing(device, width):

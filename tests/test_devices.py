@@ -11,13 +11,6 @@ from support import DTYPES, LAYOUTS, assert_same, batch, cases, draw, tensor, vi
 import serrate as sr
 
 
-@pytest.fixture
-def accelerator(device):
-    if device == sr.cpu():
-        pytest.skip("needs a second device")
-    return device
-
-
 @pytest.mark.parametrize(
     ("named", "text"),
     [

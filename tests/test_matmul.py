@@ -191,17 +191,14 @@ def test_nan_and_infinity_reach_only_their_rows_and_columns(device, dtype):
     assert_same(tensor(a, device, dtype) @ tensor(b, device, dtype), expected)
 
 
+@pytest.mark.usefixtures("_restore_threads")
 def test_bits_do_not_depend_on_threads(device):
-    threads = sr.get_num_threads()
     for rows, depth, columns in [(200, 700, 150), (1, 3000, 900), (900, 3000, 1), (5, 90_000, 5)]:
         x, y = tensor(draw((rows, depth)), device), tensor(draw((depth, columns)), device)
         results = set()
-        try:
-            for count in (1, 2, 3, 7):
-                sr.set_num_threads(count)
-                results.add(bits(x @ y))
-        finally:
-            sr.set_num_threads(threads)
+        for count in (1, 2, 3, 7):
+            sr.set_num_threads(count)
+            results.add(bits(x @ y))
         assert len(results) == 1
 
 

@@ -6,18 +6,9 @@ from pathlib import Path
 import pytest
 from support import output_of, run_python
 
-import serrate as sr
-
 ROOT = Path(__file__).parents[1]
 OCLGRIND = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")  # Where Debian's package puts it.
 SMALL = "local_bytes=512 allocation_bytes=400000 parameter_bytes=1024 float64=0"
-
-
-@pytest.fixture
-def opencl(device):
-    if not isinstance(device, sr.OpenCL):
-        pytest.skip("needs an OpenCL device")
-    return device
 
 
 def run_every_kernel(device, **settings):

@@ -19,13 +19,6 @@ WHY_UNAVAILABLE = """
 """
 
 
-@pytest.fixture
-def opencl(device):
-    if not isinstance(device, sr.OpenCL):
-        pytest.skip("needs an OpenCL device")
-    return device
-
-
 def empty(size, device):
     return sr.empty(size, dtype=sr.uint8, device=device)
 

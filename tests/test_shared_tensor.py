@@ -12,13 +12,6 @@ import serrate as sr
 CPU = sr.cpu()
 
 
-@pytest.fixture
-def other(device):
-    if device == CPU:
-        pytest.skip("needs a second device")
-    return device
-
-
 def transfers(*devices):
     return np.array([sr.stats(each).transfers for each in devices])
 
@@ -106,17 +99,17 @@ def test_random_uses_match_a_model_of_values_and_copies():
         assert x.current == current
 
 
-def test_drop_frees_a_copy_but_not_the_last_current_one(other):
+def test_drop_frees_a_copy_but_not_the_last_current_one(accelerator):
     x = sr.SharedTensor.from_array(draw(1000))
-    before = sr.stats(other).bytes_in_use
-    x.read_write(other)
-    with pytest.raises(ValueError, match=f"{other} has the only current copy"):
-        x.drop(other)
+    before = sr.stats(accelerator).bytes_in_use
+    x.read_write(accelerator)
+    with pytest.raises(ValueError, match=f"{accelerator} has the only current copy"):
+        x.drop(accelerator)
     x.read(CPU)
-    x.drop(other)
-    x.drop(other)
-    assert (x.current, sr.stats(other).bytes_in_use) == ({CPU}, before)
-    assert_same(x.read(other), draw(1000))
+    x.drop(accelerator)
+    x.drop(accelerator)
+    assert (x.current, sr.stats(accelerator).bytes_in_use) == ({CPU}, before)
+    assert_same(x.read(accelerator), draw(1000))
 
 
 def test_reshape_keeps_every_copy_and_resize_none(device):
