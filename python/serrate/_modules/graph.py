@@ -12,7 +12,7 @@ from serrate._modules.module import ModuleCall, deferring
 from serrate._regions import axes_in
 from serrate._tree import FlatFunction, Leaf, flatten
 
-_HIDDEN = ("argument", "constant", "region", "region_result", "alias")
+_HIDDEN = ("argument", "constant", "region_result", "alias")
 _REDUCTIONS = "sum prod mean max min var std logsumexp any all argmax argmin"
 
 
@@ -122,7 +122,7 @@ def _live_calls(recorded: _recording.Graph, shows_modules: bool) -> Iterator[int
         if name == "region_result" and _module_at(recorded, sources[1]).has_backward
     }
     for index, (name, _, _) in calls.items():
-        if name == "region" or (name not in _HIDDEN and index not in fences):
+        if name not in _HIDDEN and index not in fences:
             yield index
 
 
