@@ -87,6 +87,8 @@ def _with_torch(job: Workload, batch: Batch, forward: peers.Forward) -> Call:
 
 
 def _with_jax(job: Workload, batch: Batch) -> Call:
+    if batch.machine.is_gpu and batch.max_length > 2**16:
+        raise SkippedError("its backward pass takes minutes on a segment this long")
     jax, (form, inputs) = load("jax"), peers.jax_form(batch, job.formula)
 
     def both(upstream: Any, x: Any, *rest: Any) -> Any:
