@@ -18,11 +18,11 @@ CASES = Path(__file__).parent / "typing"
 FILES = sorted(path.name for path in CASES.glob("*.py"))
 
 
-def output_of(*arguments):
+def output_of(checker, *arguments):
     """Run a checker on the installed package, as a user does."""
-    done = subprocess.run(
-        [sys.executable, "-m", *arguments], cwd=CASES, capture_output=True, text=True, check=False
-    )
+    pytest.importorskip(checker.partition(".")[0], reason="needs the type checkers")
+    command = [sys.executable, "-m", checker, *arguments]
+    done = subprocess.run(command, cwd=CASES, capture_output=True, text=True, check=False)
     return done.returncode, done.stdout + done.stderr * (not done.stdout)
 
 

@@ -48,12 +48,15 @@ stage_test() {
 
 # Without poison, whose guard bytes and garbage would hide overruns and unwritten memory.
 stage_sanitize() {
-  local tool status=0 cuda
+  local tool status=0 cuda only
   cuda=$(printf '%s\n' "${devices[@]}" | grep '^cuda') || return 0
   for tool in ${TOOLS:-memcheck racecheck synccheck initcheck}; do
     echo "-- $tool"
+    only=()
+    # initcheck does not see Hopper's copy engine write the products of half types.
+    [ "$tool" != initcheck ] || only=(-k 'not cuda_matmul and not (matmul and float16)')
     SERRATE_TEST_DEVICES=$cuda compute-sanitizer --tool "$tool" --target-processes all \
-      --error-exitcode 1 "${pytest[@]}" -m kernels || status=1
+      --error-exitcode 1 "${pytest[@]}" -m kernels "${only[@]}" || status=1
   done
   return $status
 }
