@@ -111,6 +111,14 @@ struct Pipeline {
     full[at.stage].arrive();
   }
 
+  // Only the lane that gives the stage back reads it, so that racecheck can follow the handover.
+  __device__ __forceinline__ Order take_order(int stage) {
+    Order own = {};
+    if (lane_index() == 0) own = orders[stage];
+    return {__shfl_sync(~0U, own.out, 0), uniform(own.row),  uniform(own.column), uniform(own.rows),
+            uniform(own.columns),         uniform(own.depth)};
+  }
+
   __device__ __forceinline__ void give_back(int stage) {
     warp_barrier();
     if (lane_index() == 0) empty[stage].arrive();
@@ -154,16 +162,16 @@ struct Pipeline {
     f32 sums[kSums] = {};
     for (Cursor<kStages> at;;) {
       full[at.stage].wait(at.lap);
-      const Order order = orders[at.stage];
-      if (uniform(order.rows) == 0) break;
+      const Order order = take_order(at.stage);
+      if (order.rows == 0) break;
 
-      const int panels = uniform(panels_in(order.depth));
+      const int panels = panels_in(order.depth);
       int previous = 0;
       ROLLED for (int panel = 0; panel < panels; ++panel, at.advance()) {
         Stage& stage = stages[at.stage];
         full[at.stage].wait(at.lap);
         if constexpr (!A_DEEP && !B_DEEP) {
-          const int left = uniform(order.depth) - panel * kBoxSide;
+          const int left = order.depth - panel * kBoxSide;
           if (left < kBoxSide && shape.cut == kCutDepth) clear_beyond(left, stage);
         }
         begin_products();
