@@ -24,8 +24,22 @@ target_include_directories(serrate_internals INTERFACE csrc csrc/include .)
 target_compile_options(serrate_internals INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
 
-file(GLOB sources CONFIGURE_DEPENDS csrc/core/*.cpp csrc/program/*.cpp csrc/graph/*.cpp csrc/ops/*.cpp)
-add_library(serrate SHARED ${sources})
+# Adds the sources of some folders to a target. Most of a small file's compile time goes to the
+# headers and templates that its neighbours use too, so each folder is compiled as one unit.
+function(serrate_add_folders target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  foreach(folder IN LISTS ARGN)
+    get_filename_component(folder ${folder} ABSOLUTE)
+    get_filename_component(group ${folder} NAME)
+    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+    target_sources(${target} PRIVATE ${sources})
+    set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
+    set_property(GLOBAL APPEND PROPERTY serrate_sources ${sources})
+  endforeach()
+endfunction()
+
+add_library(serrate SHARED)
+serrate_add_folders(serrate csrc/core csrc/program csrc/graph csrc/ops csrc/ops/indexing)
 add_library(serrate::serrate ALIAS serrate)
 target_compile_features(serrate PUBLIC cxx_std_20)
 target_include_directories(serrate PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
@@ -53,6 +67,14 @@ add_subdirectory(csrc/cpu)
 add_subdirectory(csrc/gpu)
 add_subdirectory(cuda)
 add_subdirectory(opencl)
+
+if(SERRATE_TESTS)
+  # Never built: the target tells the linter how to compile each file alone.
+  get_property(sources GLOBAL PROPERTY serrate_sources)
+  add_library(separate_sources OBJECT EXCLUDE_FROM_ALL ${sources})
+  find_package(OpenMP REQUIRED COMPONENTS CXX)
+  target_link_libraries(separate_sources PRIVATE serrate_internals OpenMP::OpenMP_CXX)
+endif()
 
 if(SERRATE_PYTHON)
   add_subdirectory(csrc/bindings)

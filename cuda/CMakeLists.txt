@@ -1,6 +1,6 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS dialect.cuh kernels/*)
-add_library(serrate_cuda OBJECT ${sources})
+add_library(serrate_cuda OBJECT)
+serrate_add_folders(serrate_cuda .)
 target_link_libraries(serrate_cuda PRIVATE serrate_internals)
 serrate_embed(serrate_cuda cuda/kernel_text.hpp serrate::detail::cuda_engine ${kernels})
 target_sources(serrate PRIVATE $<TARGET_OBJECTS:serrate_cuda>)

@@ -25,6 +25,7 @@ Compiler::Compiler(const std::string& library) {
   const Library nvrtc(library, "CUDA 12");
 #define SERRATE_REQUIRE(name, symbol, ...) nvrtc.require(#symbol, api_.name);
   SERRATE_NVRTC_FUNCTIONS(SERRATE_REQUIRE)
+#undef SERRATE_REQUIRE
   api_.version(&major_, &minor_);
 
   // NVRTC opens its builtins by soname, which fails outside the search path unless they are loaded

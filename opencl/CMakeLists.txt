@@ -1,5 +1,5 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_library(serrate_opencl OBJECT ${sources})
+add_library(serrate_opencl OBJECT)
+serrate_add_folders(serrate_opencl .)
 target_link_libraries(serrate_opencl PRIVATE serrate_internals)
 serrate_embed(serrate_opencl opencl/compiler.hpp serrate::detail::opencl_engine
               ${CMAKE_CURRENT_SOURCE_DIR}/dialect.cl ${CMAKE_CURRENT_SOURCE_DIR}/warps.cl)

@@ -71,6 +71,71 @@ def _reductions(names):
     return cases
 
 
+def ids(x, numbers):
+    return tensor(numbers, x.device, "int64")
+
+
+def row_ids(x, limit):
+    return sr.Ragged.from_lengths(ids(x, np.arange(ROWS) * 5 % limit - 1), LENGTHS)
+
+
+def regrouped(x, weights):
+    by = sr.group_by(ids(x, [2, 0, 2, 3, 0]), 4)
+    return by.ungroup(sr.cumulative_sum(by.group(x), axis=1) * weights)
+
+
+def _scans(names):
+    cases = {}
+    for name in names.split():
+        op = getattr(sr, name)
+        cases[name] = Case(lambda x, op=op: op(x, axis=0), ((4, 2),))
+        cases[f"{name} reversed"] = Case(lambda r, op=op: op(r, axis=1, reverse=True), (R3,))
+    return cases
+
+
+_INDEXING = {
+    **_scans("cumulative_sum cumulative_prod logcumsumexp"),
+    "cumulative_sum initial": Case(lambda r: sr.cumulative_sum(r, 1, include_initial=True), (R,)),
+    "linear_scan": Case(lambda r, decay: sr.linear_scan(r, decay, axis=1), (R3, R3)),
+    "linear_scan number": Case(lambda x: sr.linear_scan(x, 0.9, reverse=True), ((5,),)),
+    "linear_scan per segment": Case(
+        lambda r, decay: sr.linear_scan(r, decay, axis=1, reverse=True), (R3, (4, 1, 1))
+    ),
+    "shift": Case(lambda r: sr.shift(r, 2, axis=1, fill=1.5), (R3,)),
+    "shift back": Case(lambda x: sr.shift(x, -1, axis=-1), ((2, 3),)),
+    "flip segments": Case(sr.flip, (R3,)),
+    "sort": Case(lambda r: sr.sort(r, axis=1) * sr.positions(r)[..., None], (R3,)),
+    "top_k": Case(lambda r: sr.top_k(r, 2, axis=1)[0], (R,)),
+    "top_k dense": Case(lambda x: sr.top_k(x, 2, largest=False)[0], ((3, 5),)),
+    "take": Case(lambda x: sr.take(x, row_ids(x, 3), axis=0), ((5, 2),)),
+    "take elements": Case(lambda x: sr.take(x, ids(x, [[1, -1], [1, 0]]), axis=1), ((2, 3),)),
+    "take twice": Case(lambda x: x[row_ids(x, 3)][:, 1:][..., [1, 1]], ((5, 2),)),
+    "take_along_axis": Case(lambda r: sr.take_along_axis(r, sr.positions(r) // 2, axis=1), (R,)),
+    "take_along_axis one": Case(
+        lambda r: sr.take_along_axis(r, row_ids(r, 3)[..., None], axis=-1), (R3,)
+    ),
+    "take_along_axis columns": Case(
+        lambda x: sr.take_along_axis(x, ids(x, [[2, 0, 2]]), axis=0), ((4, 3),)
+    ),
+    "take_along_axis broadcast": Case(
+        lambda x: sr.take_along_axis(x, ids(x, [[2], [0], [2]]), axis=1), ((1, 3),)
+    ),
+    "slice_segments": Case(lambda r: sr.slice_segments(r, ids(r, [1, 0, 0, -3]), 3), (R3,)),
+    "index ids": Case(lambda r: r[ids(r, [3, 0, 3, 1])], (R3,)),
+    "index keep": Case(lambda r: r[r.lengths != 1][:, ::-2], (R,)),
+    "index row": Case(lambda r: r[2:][:, -1], (R3,)),
+    "index rows": Case(lambda r: r[keep(r)], (R3,)),
+    "index mask": Case(lambda x: x[holes(x)], ((4, 5),)),
+    "index pairs": Case(lambda x: x[ids(x, [0, 1, 1]), :, ids(x, [2, 0, 0])], ((2, 2, 3),)),
+    "concat": Case(lambda a, b: sr.concat([a, b, a], axis=1), ((2, 3), (2, 1))),
+    "concat batches": Case(lambda a, b: sr.concat([a, b[1:]]), (R3, R3)),
+    "concat segments": Case(lambda a, b: sr.concat([b, a, a], axis=1), (R3, (1, 2, 3))),
+    "concat trailing": Case(lambda a, b: sr.concat([a, b], axis=2), (R3, (4, 1, 2))),
+    "stack": Case(lambda a, b: sr.stack([a, b], axis=-1), (R, R)),
+    "ragged": Case(lambda a, b: sr.ragged([a, [], b]), ((2, 3), (1, 3))),
+    "group_by": Case(regrouped, ((5, 2), (4, 1, 1))),
+}
+
 _PRODUCTS = [
     ((3,), (3,)),
     ((3,), (2, 3, 4)),
@@ -94,6 +159,7 @@ CASES = {
     **_binary("divide floor_divide remainder pow", 0.4, 3),
     **_reductions("sum prod mean max min var std logsumexp softmax log_softmax"),
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
+    **_INDEXING,
     "pow integer": Case(lambda x: x**3 + x**2 + x**1 + x**0, ((5,),)),
     "var corrected": Case(lambda r: sr.var(r, axis=1, correction=1, keepdims=True, empty=1), (R3,)),
     "where": Case(lambda r, x: sr.where(keep(r), r, x), (R, (4, 1))),
@@ -146,7 +212,7 @@ WITHOUT_GRADIENT = """
     equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit
     logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert
     bitwise_left_shift bitwise_right_shift any all argmax argmin positions segment_ids
-    arange empty empty_like eye full full_like ones ones_like randn zeros zeros_like ragged
+    arange empty empty_like eye full full_like ones ones_like randn zeros zeros_like argsort
     from_dlpack stop_gradient grad value_and_grad vjp fuse pipeline trace producer register_plugin
     cpu cuda opencl device devices best_device frameworks cpu_isa stats reset_peak stream
     synchronize empty_cache get_num_threads set_num_threads

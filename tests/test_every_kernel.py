@@ -97,3 +97,28 @@ def test_products_of_matrices_and_of_segments(accelerator):
     )
     assert_same(r @ tensor(weights, accelerator), list(map(np.matmul, segments, weights)))
     assert_same(sr.segment_outer(r, r), [rows.T @ rows for rows in segments])
+
+
+@pytest.mark.parametrize("width", [1, 6])
+def test_scans_of_short_medium_and_long_segments(accelerator, width):
+    values = small_integers(sum(LENGTHS), width)
+    r = sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS)
+    signs = [(-1) ** np.arange(length)[:, None] for length in LENGTHS]
+    expected = [s * (s * x).cumsum(0) for s, x in zip(signs, split(values, LENGTHS), strict=True)]
+    assert_same(sr.linear_scan(r, -1, axis=1), expected)
+
+
+def test_sorts_and_groups(accelerator):
+    ids = rng_for("ids").integers(0, 20, sum(LENGTHS)).astype("int32")
+    r = sr.Ragged.from_lengths(tensor(ids, accelerator), LENGTHS)
+    assert_same(sr.argsort(r), [np.argsort(each, kind="stable") for each in split(ids, LENGTHS)])
+    by = sr.group_by(r.values, 20)
+    assert_same(by.segments.lengths, np.bincount(ids))
+    assert_same(by.ungroup(by.group(r.values)), ids)
+
+
+def test_gathered_rows_and_an_id_out_of_range(accelerator):
+    table = small_integers(5, 4)
+    assert_same(tensor(table, accelerator)[[4, 0, -1]], table[[4, 0, -1]])
+    with pytest.raises(IndexError, match="5 is out of range"):
+        tensor(table, accelerator)[[5, 0, 5]].numpy()

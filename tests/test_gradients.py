@@ -181,7 +181,6 @@ def test_a_write_to_a_saved_tensor_raises(device, transform, written):
         (lambda: sr.grad(sr.sum)(sr.arange(3)), TypeError, "argument 0 is int64"),
         (lambda: sr.grad(sr.sum)(3), TypeError, "argument 0 is int"),
         (lambda: sr.grad(sr.sum, 1)(1.0), ValueError, r"got \(1,\) in a call with 1"),
-        (lambda: sr.grad(lambda x: sr.ragged([x]))(sr.ones(2)), sr.TraceError, "from_lengths"),
     ],
 )
 def test_misuse_is_explained_and_leaves_no_tape_running(call, error, words):

@@ -83,6 +83,7 @@ def test_every_cpp_op_on_arrays_takes_typed_ones():
     op = r"^(?:SERRATE_API|inline) [^(\n]*?(\w+)\(const (?:Array|Tensor|Ragged|Operand)&"
     untyped = set(re.findall(op, text, re.MULTILINE)) - {"operator"}
     typed = set(re.findall(r"^SERRATE_ON(?:_\d)?\((\w+)", text, re.MULTILINE))
+    typed |= set(re.findall(r"^\S.* (\w+)\(const On<", text, re.MULTILINE)) - {"untyped"}
     assert untyped == typed, "on_ops.hpp needs a line for each op"
 
 

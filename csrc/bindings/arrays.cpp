@@ -25,7 +25,8 @@ py::object shape_of(const Array& x) {
   return helper("serrate._traced_shape", "TracedShape")(shape, py::cpp_function(read));
 }
 
-Index to_index(py::handle item) {
+Index to_index(py::handle item, const Array& x) {
+  if (PyLong_CheckExact(item.ptr())) return to_integer("index", item);
   if (item.is_none()) return NewAxis{};
   if (item.ptr() == Py_Ellipsis) return Ellipsis{};
   if (PySlice_Check(item.ptr())) {
@@ -34,19 +35,27 @@ Index to_index(py::handle item) {
     };
     return Slice{part("start"), part("stop"), part("step").value_or(1)};
   }
+  if (py::isinstance<Array>(item)) {
+    // One integer gives a view, unless it is traced and so cannot be read.
+    const auto array = item.cast<Array>();
+    if (array.ndim() > 0 || !is_integer(array.dtype()) || detail::is_tracing()) return array;
+  }
   const bool is_sequence = PyObject_Length(item.ptr()) >= 0;
   PyErr_Clear();
+  if (is_sequence && !PyUnicode_Check(item.ptr()) && !PyBytes_Check(item.ptr())) {
+    return to_ids("index", item, x.device());
+  }
   if (is_sequence || PyBool_Check(item.ptr()) || PyIndex_Check(item.ptr()) == 0) {
-    fail<IndexError>("index: expected ints, slices, None or '...', got ",
+    fail<IndexError>("index: expected ints, slices, arrays, None or '...', got ",
                      Py_TYPE(item.ptr())->tp_name, ".");
   }
   return to_integer("index", item);
 }
 
-std::vector<Index> to_indices(py::handle key) {
-  if (!PyTuple_Check(key.ptr())) return {to_index(key)};
+std::vector<Index> to_indices(py::handle key, const Array& x) {
+  if (!PyTuple_Check(key.ptr())) return {to_index(key, x)};
   std::vector<Index> indices;
-  for (const py::handle item : key) indices.push_back(to_index(item));
+  for (const py::handle item : key) indices.push_back(to_index(item, x));
   return indices;
 }
 
@@ -99,12 +108,12 @@ void bind_shared(py::class_<Array>& array) {
              return builtins.attr("map")(self.attr("__getitem__"),
                                          builtins.attr("range")(py::len(self)));
            })
-      .def("__getitem__", [](Array x, py::handle key) { return run(index, x, to_indices(key)); })
+      .def("__getitem__", [](Array x, py::handle key) { return run(index, x, to_indices(key, x)); })
       .def("__setitem__",
            [](Array x, py::handle key, py::handle value) {
-             const std::vector<Index> indices = to_indices(key);
+             const std::vector<Index> indices = to_indices(key, x);
              const Operand source = to_source(x, value);
-             without_gil([&] { assign(index(x, indices), source); });
+             without_gil([&] { assign_at(x, indices, source); });
            })
       .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
       .def(

@@ -116,6 +116,10 @@ Ragged to_ragged(Name op, py::handle object) {
   refuse(op, "a Ragged", object);
 }
 
+Array to_ids(Name op, py::handle object, Device device) {
+  return to_array(op, helper("serrate._convert", "ids")(object, wrap(device)));
+}
+
 Segments to_segments(py::handle object) {
   if (const auto* segments = instance_of<Segments>(object)) return *segments;
   return py::type::of<Segments>().attr("from_lengths")(object).cast<Segments>();

@@ -74,6 +74,8 @@ Operand to_operand(Name op, py::handle object);
 Array to_array(Name op, py::handle object);
 Tensor to_tensor(Name op, py::handle object);
 Ragged to_ragged(Name op, py::handle object);
+// A list or a number has no device of its own, and is put on `device`.
+Array to_ids(Name op, py::handle object, Device device);
 // From a Segments, or lengths of any kind.
 Segments to_segments(py::handle object);
 std::int64_t to_integer(Name op, py::handle object);
@@ -82,6 +84,8 @@ Shape to_integers(Name op, py::handle object);
 Axes to_axes(Name op, py::handle object);
 DType to_dtype(Name op, py::handle object);
 Device to_device(Name op, py::handle object);
+
+inline py::arg_v none(const char* name) { return py::arg(name) = py::none(); }
 
 // Nothing for None.
 template <class T>
@@ -126,6 +130,7 @@ void bind_batches(py::module_& module, Classes& classes);
 void bind_elementwise(py::module_& module, Classes& classes);
 void bind_exchange(py::module_& module, Classes& classes);
 void bind_functions(py::module_& module, Classes& classes);
+void bind_indexing(py::module_& module);
 void bind_linalg(py::module_& module, Classes& classes);
 void bind_recording(py::module_& parent);
 void bind_tracing(py::module_& module);

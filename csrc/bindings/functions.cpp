@@ -10,8 +10,6 @@ namespace {
 
 using Reduce = Array (*)(const Array&, const ReduceOptions&);
 
-py::arg_v none(const char* name) { return py::arg(name) = py::none(); }
-
 ReduceOptions reduce_options(Name op, py::handle axis, bool keepdims, py::handle where,
                              py::handle empty) {
   return {to_axes(op, axis), keepdims, maybe(to_array, op, where), maybe(to_scalar, op, empty)};

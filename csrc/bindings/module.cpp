@@ -108,6 +108,7 @@ PYBIND11_MODULE(_core, module) {
   bind_elementwise(module, classes);
   bind_exchange(module, classes);
   bind_functions(module, classes);
+  bind_indexing(module);
   bind_linalg(module, classes);
   bind_recording(module);
   bind_tracing(module);

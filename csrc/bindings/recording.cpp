@@ -10,6 +10,7 @@
 #include "ops/adjoints.hpp"
 #include "ops/internal.hpp"
 #include "ops/markers.hpp"
+#include "ops/indexing/selection.hpp"
 
 namespace serrate::python {
 namespace {
@@ -222,6 +223,24 @@ void bind_adjoints(py::module_& module) {
       "count_along",
       [](const Array& like, std::int64_t axes) { return run(detail::count_along, like, axes); },
       "like"_a, "axes"_a);
+  module.def(
+      "gather",
+      [](const Array& table, const Array& ids, int leading, int coverage) {
+        return run(detail::gather, table, ids, leading, static_cast<detail::Coverage>(coverage));
+      },
+      "table"_a, "ids"_a, "leading"_a, "coverage"_a);
+  module.def(
+      "scatter",
+      [](const Array& rows, const Array& ids, const Array& like, int leading, int coverage) {
+        return run(detail::scatter, rows, ids, like, leading, static_cast<detail::Coverage>(coverage));
+      },
+      "rows"_a, "ids"_a, "like"_a, "leading"_a, "coverage"_a);
+  module.def(
+      "part_of_concat",
+      [](const Array& whole, const std::vector<Array>& parts, int axis, int index) {
+        return run(detail::part_of_concat, whole, parts, axis, index);
+      },
+      "whole"_a, "parts"_a, "axis"_a, "index"_a);
   module.def(
       "pack_like",
       [](const Tensor& rows, const Segments& segments, const Tensor& like, int side) {

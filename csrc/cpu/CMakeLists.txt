@@ -1,7 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp matmul/*.cpp)
-target_sources(serrate PRIVATE ${sources})
+serrate_add_folders(serrate . matmul)
 target_link_libraries(serrate PRIVATE OpenMP::OpenMP_CXX)
 
 # Only the kernels are compiled per instruction set. isa.cpp checks the host for these flags.

@@ -94,6 +94,16 @@ class CpuEngine final : public Engine {
     run_move(launch);
   }
 
+  void run(const ScatterLaunch& launch) override {
+    ++counters.launches;
+    run_scatter(launch);
+  }
+
+  void run(const SortLaunch& launch) override {
+    ++counters.launches;
+    run_sort(launch, pool_);
+  }
+
   void run(const MatmulLaunch& launch) override {
     ++counters.launches;
     run_matmul(launch);

@@ -9,6 +9,7 @@
 #include <cstring>
 #include <span>
 
+#include "cpu/indexed.hpp"
 #include "cpu/isa.hpp"
 #include "cpu/plan.hpp"
 #include "cpu/read_ahead.hpp"
@@ -29,6 +30,7 @@ class Frame {
   std::byte* home(std::int64_t offset) const { return scratch_.data() + offset; }
   std::byte* spare(int index) const { return home(plan_.home_bytes + index * kHomeBytes); }
 
+  const Operand& operand(int index) const { return values_[index]; }
   const std::byte* value(int index) const { return values_[index].data; }
   void set_value(int index, const std::byte* data) { values_[index] = {data, Operand::kArray}; }
 
@@ -57,6 +59,7 @@ class Frame {
   // Runs steps over a tile, of which the family knows the shape and the place:
   //   tile.elements(level)      how many elements a value of that level has
   //   tile.destination(step)    where in its output the step may write, or null
+  //   tile.input(slot)          where an input starts
   //   tile.perform(step, home)  does any action that is left to it, and sets the result's value
   template <class Tile>
   void run(const Steps& steps, Tile& tile) {
@@ -64,7 +67,11 @@ class Frame {
       std::byte* to = step.output >= 0 ? tile.destination(step) : nullptr;
       if (to == nullptr) to = home(step.home);
       if (step.action != Action::load) read_ahead_.advance();
-      if (step.action <= Action::fill) {
+      if (step.action == Action::lookup) {
+        look_up(to, tile.input(step.slot), step.size, values_[step.args[0]],
+                tile.elements(step.level));
+        set_value(step.value, to);
+      } else if (step.action <= Action::fill) {
         compute(step, to, tile.elements(step.level));
         set_value(step.value, to);
       } else {
@@ -81,6 +88,9 @@ class Frame {
       step.apply(to, args, count);
     } else if (step.action == Action::convert) {
       step.convert(to, value(step.args[0]), count);
+    } else if (step.action == Action::check) {
+      check_indices(static_cast<Indexer>(step.bits), to, values_[step.args[0]],
+                    values_[step.args[1]], count);
     } else {
       kernels_.of_size[step.size].fill(to, bits_of(step), count);
     }

@@ -58,6 +58,23 @@ struct ReduceKernels {
                      std::int64_t width, std::int64_t stride);
 };
 
+// Where a scan stands: 8 bytes for each column, since float32 runs in float64.
+struct ScanState {
+  std::byte* totals;
+  bool started;  // Whether the totals are those of rows before the first segment's.
+};
+
+struct ScanKernels {
+  // Scans each segment, and leaves the last one's totals in the state. `decay` may be null.
+  void (*segments)(std::byte* to, const std::byte* from, const Operand* decay, Run run,
+                   std::int64_t width, bool reverse, ScanState state);
+  // Multiplies each column's rows into its float64 in `products`. For floats only.
+  void (*multiply)(std::byte* products, Operand decay, std::int64_t rows, std::int64_t width);
+  // Makes the totals of some rows follow `earlier` ones. `products` of their decays may be null.
+  void (*join)(std::byte* totals, const std::byte* earlier, const std::byte* products,
+               std::int64_t width);
+};
+
 // For elements of one size, whatever their type.
 struct CopyKernels {
   void (*fill)(std::byte* to, std::uint64_t element, std::int64_t count);
@@ -78,6 +95,7 @@ struct Kernels {
   ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   ReduceKernels reduce[kOpCount][kDTypeCount];
+  ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];
   const MatmulKernels* matmul[kDTypeCount];
 

@@ -117,6 +117,8 @@ class Tile {
     return contiguous(output) && !streams(step) ? corner(output, step.size) : nullptr;
   }
 
+  const std::byte* input(int slot) const { return launch_.inputs[slot].memory.address(); }
+
   void perform(const Step& step, std::byte* home) {
     if (step.action == Action::store) return store(step);
     frame_.set_value(step.value, load(step, home));

@@ -101,13 +101,38 @@ class Planner {
   Step lower_apply(const Instruction& instruction, Steps& steps) {
     const OpInfo& op = info(instruction.op);
     const DType type = program_.instructions[instruction.args[op.arity - 1]].type;
-    Step step{.action = Action::apply, .apply = kernels_.apply[index(instruction.op)][index(type)]};
-    if (step.apply == nullptr) fail<TypeError>(op.name, ": not defined for ", type);
-    for (int i = 0; i < op.arity; ++i) {
-      const int arg = instruction.args[i];
-      const bool uniform = program_.instructions[arg].level == Level::uniform;
-      step.args[i] = uniform ? arg : array_of(arg, instruction.level, steps);
+    const ApplyKernel kernel = kernels_.apply[index(instruction.op)][index(type)];
+    if (kernel == nullptr) fail<TypeError>(op.name, ": not defined for ", type);
+    return {.action = Action::apply, .args = operands_of(instruction, steps), .apply = kernel};
+  }
+
+  // The arguments as arrays, except for uniform ones.
+  std::array<int, 3> operands_of(const Instruction& instruction, Steps& steps) {
+    std::array<int, 3> args = instruction.args;
+    for (int& arg : args) {
+      if (arg >= 0 && program_.instructions[arg].level != Level::uniform) {
+        arg = array_of(arg, instruction.level, steps);
+      }
     }
+    return args;
+  }
+
+  Step lower_lookup(const Instruction& instruction, Steps& steps) {
+    const Step step{.action = Action::lookup,
+                    .level = instruction.level,
+                    .size = size_of(instruction.storage),
+                    .args = operands_of(instruction, steps),
+                    .slot = instruction.slot};
+    if (instruction.storage == instruction.type) return step;
+    return conversion(emit(step, steps), step.level, instruction.storage, instruction.type);
+  }
+
+  Step lower_scan(const Instruction& instruction, Steps& steps) {
+    Step step{.action = Action::scan,
+              .args = operands_of(instruction, steps),
+              .bits = instruction.bits,
+              .scan = &kernels_.scan[index(instruction.op)][index(instruction.type)]};
+    step.args[0] = array_of(instruction.args[0], Level::row, steps);
     return step;
   }
 
@@ -131,6 +156,12 @@ class Planner {
       case Kind::cast:
         return conversion(arg, instruction.level, program_.instructions[arg].type, type);
       case Kind::narrow: return lower_narrow(instruction, steps);
+      case Kind::scan: return lower_scan(instruction, steps);
+      case Kind::lookup: return lower_lookup(instruction, steps);
+      case Kind::check:
+        return {.action = Action::check,
+                .args = operands_of(instruction, steps),
+                .bits = instruction.bits};
       case Kind::reduce: break;
     }
     return {.action = Action::reduce,
@@ -213,10 +244,9 @@ class Planner {
       if (store.action != Action::store) continue;
       const auto source = std::ranges::find(steps, store.args[0], &Step::value);
       if (source == steps.end()) continue;
-      const Action action = source->action;
-      if (action == Action::apply || action == Action::convert || action == Action::reduce) {
-        source->output = store.slot;
-      }
+      constexpr std::array kExact = {Action::apply,  Action::convert, Action::check,
+                                     Action::lookup, Action::reduce,  Action::scan};
+      if (std::ranges::count(kExact, source->action) > 0) source->output = store.slot;
     }
   }
 

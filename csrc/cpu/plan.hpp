@@ -27,7 +27,9 @@ enum class Action : std::uint8_t {
   scalar,
   apply,
   convert,
-  fill,  // A uniform value as an array.
+  check,
+  lookup,  // As the input stores it.
+  fill,    // A uniform value as an array.
   // Left to the family.
   load,
   store,
@@ -37,6 +39,7 @@ enum class Action : std::uint8_t {
   spread,      // A segment's value for each of its rows.
   reduce,      // Whole segments.
   accumulate,  // A tile of a long segment, into running totals.
+  scan,
 };
 
 struct Step {
@@ -49,10 +52,11 @@ struct Step {
   bool as_operand = false;  // Of a spread: only `apply` reads it, which can take a uniform value.
   int output = -1;          // An output that the result may be written straight to.
   std::int64_t home = 0;    // In bytes from the start of the homes.
-  std::uint64_t bits = 0;   // Of a literal.
+  std::uint64_t bits = 0;   // Of a literal, a check or a scan.
   ApplyKernel apply = nullptr;
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
   const ReduceKernels* reduce = nullptr;
+  const ScanKernels* scan = nullptr;
 };
 
 using Steps = std::vector<Step>;

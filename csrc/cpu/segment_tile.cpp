@@ -12,7 +12,9 @@ constexpr std::int64_t kStripeElements = 64;
 constexpr std::int64_t kChunkStripes = 128;
 
 // The spare homes.
-enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kSpareCount };
+enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kScanTotals, kSpareCount };
+
+static_assert(kMaxHeadedWidth <= kTileElements, "a slab never cuts a head");
 
 }  // namespace
 
@@ -38,6 +40,7 @@ void SegmentTile::set_segments(Range segments) {
   first_segment_ = segments.begin;
   first_row_ = start_of(launch_, segments.begin);
   first_position_ = 0;
+  continue_scan({});
   rows_ = start_of(launch_, segments.end) - first_row_;
   if (launch_.segments != nullptr) {
     const auto* offsets = static_cast<const std::int64_t*>(launch_.segments->offsets->data);
@@ -62,6 +65,11 @@ void SegmentTile::set_rows(std::int64_t segment, Range positions) {
 
 void SegmentTile::run(const Steps& steps) { frame_.run(steps, *this); }
 
+void SegmentTile::continue_scan(ScanState state, std::byte* products) {
+  scan_state_ = state;
+  scan_products_ = products;
+}
+
 bool SegmentTile::streams(const Step& step) const {
   const std::int64_t rows = step.level == Level::row ? launch_.total() : launch_.count;
   return rows * launch_.width * step.size >= kStreamedBytes;
@@ -84,6 +92,7 @@ void SegmentTile::perform(const Step& step, std::byte* home) {
       step.reduce->segments(home, frame_.value(step.args[0]), run_, columns_.size());
       return frame_.set_value(step.value, home);
     case Action::accumulate: return accumulate(step, home);
+    case Action::scan: return scan(step, home);
     case Action::store:
       return frame_.write(place_in_output(step.slot, step), frame_.value(step.args[0]),
                           elements(step.level) * step.size, streams(step));
@@ -97,6 +106,7 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   const SegmentOperand& input = launch_.inputs[step.slot];
   const std::int64_t rows = rows_of(step.level);
   if (rows == 0) return home;
+  if (input.is_gathered()) return gather(step, home);
 
   std::int64_t first = 0;     // The first row to read,
   std::int64_t distinct = 1;  // and how many there are.
@@ -114,8 +124,8 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   const bool repeats = spreads || distinct != rows;
   const bool stretches = !input.has_columns;
 
-  const std::int64_t width = stretches ? 1 : columns_.size();
-  const std::int64_t offset = stretches ? first : first * launch_.width + columns_.begin;
+  const std::int64_t width = stretches ? input.heads : columns_.size();
+  const std::int64_t offset = stretches ? first * width : first * launch_.width + columns_.begin;
   const int size = size_of(launch_.program.inputs[step.slot]);
   const std::byte* from = input.memory.address() + offset * size;
   if (input.along == Along::row && !stretches) read_ahead(step.slot, from, size);
@@ -136,7 +146,35 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   }
   if (repeats) from = unstretched;
   if (!stretches) return from;
-  copies.stretch(home, from, rows, columns_.size());
+  copies.stretch(home, from, rows * input.heads, columns_.size() / input.heads);
+  return home;
+}
+
+// Each id names a piece of the tile: a row, or what the tile has of a segment.
+const std::byte* SegmentTile::gather(const Step& step, std::byte* home) {
+  const SegmentOperand& input = launch_.inputs[step.slot];
+  const std::int64_t size = size_of(launch_.program.inputs[step.slot]);
+  const bool by_row = input.along == Along::row;
+  const std::int64_t first = by_row ? first_row_ : first_segment_;
+  const std::int64_t pieces = by_row ? rows_ : run_.count;
+  const std::int64_t later = (by_row ? launch_.total() : launch_.count) - first - pieces;
+  const std::int64_t skipped = (by_row ? 0 : first_position_ * launch_.width) + columns_.begin;
+  const TableRows table = {input.memory.address() + skipped * size,
+                           (by_row ? 1 : launch_.length) * launch_.width * size,
+                           rows_ / pieces * columns_.size() * size};
+  const auto* ids = reinterpret_cast<const std::int64_t*>(input.ids.address()) + first;
+
+  const std::byte* from = nullptr;
+  if (!by_row && pieces == 1 && *ids >= 0) {
+    from = table.data + *ids * table.pitch;
+    frame_.read_ahead().follow(step.slot, from, table.bytes);
+  } else {
+    std::byte* stored = step.convert != nullptr ? frame_.spare(kWidened) : home;
+    gather_rows(stored, table, ids, pieces, later);
+    from = stored;
+  }
+  if (step.convert == nullptr) return from;
+  step.convert(home, from, elements(Level::row));
   return home;
 }
 
@@ -188,6 +226,18 @@ void SegmentTile::accumulate(const Step& step, std::byte* totals) const {
     step.reduce->accumulate(totals, from + whole * width * step.size, 1, (rows_ - whole) * width,
                             0);
   }
+}
+
+void SegmentTile::scan(const Step& step, std::byte* to) {
+  const Operand* decay = step.args[1] >= 0 ? &frame_.operand(step.args[1]) : nullptr;
+  const bool continues = scan_state_.totals != nullptr;
+  step.scan->segments(to, frame_.value(step.args[0]), decay, run_, columns_.size(), step.bits != 0,
+                      continues ? scan_state_ : ScanState{frame_.spare(kScanTotals), false});
+  if (decay != nullptr && scan_products_ != nullptr) {
+    step.scan->multiply(scan_products_, *decay, rows_, columns_.size());
+  }
+  scan_state_.started = continues;
+  frame_.set_value(step.value, to);
 }
 
 }  // namespace serrate::detail::cpu

@@ -12,8 +12,7 @@
 #include <cstdint>
 
 #include "cpu/frame.hpp"
-#include "cpu/threads.hpp"
-#include "program/launch.hpp"
+#include "cpu/segmentation.hpp"
 
 namespace serrate::detail::cpu {
 
@@ -51,9 +50,14 @@ class SegmentTile {
   void set_rows(std::int64_t segment, Range positions);
   void run(const Steps& steps);
 
+  // Makes the scans of the tiles that follow go on from one another, in `state`. With `products`,
+  // they multiply their decays into those too. Whole segments start afresh.
+  void continue_scan(ScanState state, std::byte* products = nullptr);
+
   // What Frame::run asks for.
   std::int64_t elements(Level level) const { return rows_of(level) * columns_.size(); }
   std::byte* destination(const Step& step) const;
+  const std::byte* input(int slot) const { return launch_.inputs[slot].memory.address(); }
   void perform(const Step& step, std::byte* home);
 
  private:
@@ -62,10 +66,12 @@ class SegmentTile {
   std::byte* place_in_output(int slot, const Step& step) const;
 
   const std::byte* load(const Step& step, std::byte* home);
+  const std::byte* gather(const Step& step, std::byte* home);
   void read_ahead(int input, const std::byte* tile, int size);
   const std::byte* count(const Step& step, std::byte* home) const;
   void spread(const Step& step, std::byte* home);
   void accumulate(const Step& step, std::byte* totals) const;
+  void scan(const Step& step, std::byte* to);
 
   const Kernels& kernels_ = kernels();
   const SegmentLaunch& launch_;
@@ -80,16 +86,8 @@ class SegmentTile {
   std::int64_t rows_ = 0;
   std::array<std::int64_t, 2> part_offsets_{};  // Makes part of a long segment look like a Run.
   std::int64_t equal_offsets_made_ = 0;         // For a launch with no table of them.
+  ScanState scan_state_{};                      // Null for whole segments.
+  std::byte* scan_products_ = nullptr;
 };
-
-// The row at which a segment starts. `segment` may be the count.
-inline std::int64_t start_of(const SegmentLaunch& launch, std::int64_t segment) {
-  if (launch.segments == nullptr) return segment * launch.length;
-  return static_cast<const std::int64_t*>(launch.segments->offsets->data)[segment];
-}
-
-inline std::int64_t length_of(const SegmentLaunch& launch, std::int64_t segment) {
-  return start_of(launch, segment + 1) - start_of(launch, segment);
-}
 
 }  // namespace serrate::detail::cpu

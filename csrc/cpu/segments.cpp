@@ -10,9 +10,9 @@
 // way, so the result does not depend on the threads.
 #include <algorithm>
 #include <array>
-#include <utility>
 
 #include "cpu/families.hpp"
+#include "cpu/long_scan.hpp"
 #include "cpu/segment_tile.hpp"
 
 namespace serrate::detail::cpu {
@@ -37,8 +37,8 @@ struct Job {
   bool reduces_in_place() const {
     return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const Step& step) {
              if (step.level != Level::row) return true;
-             return launch.inputs[step.slot].along == Along::row &&
-                    launch.inputs[step.slot].has_columns;
+             const SegmentOperand& input = launch.inputs[step.slot];
+             return input.along == Along::row && input.has_columns && !input.is_gathered();
            });
   }
 
@@ -59,24 +59,8 @@ struct Job {
     return (plan.passes.empty() ? 0 : start_of(launch, segment)) + kRowsPerSegment * segment;
   }
 
-  // The first segment for which `reached` holds, or the count.
-  std::int64_t first_segment(auto reached) const {
-    Range unknown = {0, launch.count};
-    while (unknown.size() > 0) {
-      const std::int64_t middle = unknown.begin + unknown.size() / 2;
-      unknown = reached(middle) ? Range{unknown.begin, middle} : Range{middle + 1, unknown.end};
-    }
-    return unknown.begin;
-  }
-
-  // One of `parts` ranges of segments that cost about the same.
   Range part(std::int64_t parts, std::int64_t index) const {
-    if (parts == 1) return {0, launch.count};
-    const Range costs = part_of(cost_before(launch.count), parts, index);
-    const auto first_from = [this](std::int64_t cost) {
-      return first_segment([&](std::int64_t segment) { return cost_before(segment) >= cost; });
-    };
-    return {first_from(costs.begin), first_from(costs.end)};
+    return part_by_cost(launch, parts, index, [this](auto each) { return cost_before(each); });
   }
 };
 
@@ -121,6 +105,10 @@ class Worker {
 
   // Shares the chunks among the threads if there are several `parts`.
   void run_long(std::int64_t segment, std::int64_t parts) {
+    if (job_.launch.program.scan >= 0) {
+      return scan_long_segment({job_.launch, job_.geometry, job_.plan, job_.pool}, tile_, segment,
+                               parts);
+    }
     const std::int64_t length = length_of(job_.launch, segment);
     const std::int64_t chunks = divide_up(length, job_.geometry.chunk_rows);
     const auto run_once = [&](const Steps& steps) {
@@ -239,21 +227,15 @@ class Worker {
   BufferPtr partials_;
 };
 
-// Each contains a row whose index is a multiple of the huge length, so only those are looked up.
 void run_huge_segments(const Job& job) {
-  const SegmentLaunch& launch = job.launch;
   Worker leader(job);
-  std::int64_t previous = -1;
-  for (std::int64_t row = 0; row < launch.total(); row += job.huge_length) {
-    const std::int64_t segment =
-        job.first_segment([&](std::int64_t each) { return start_of(launch, each + 1) > row; });
-    const std::int64_t length = length_of(launch, segment);
-    if (segment == std::exchange(previous, segment) || length <= job.huge_length) continue;
+  for_segments_above(job.launch, job.huge_length, [&](std::int64_t segment) {
+    const std::int64_t length = length_of(job.launch, segment);
     for (std::int64_t slab = 0; slab < job.geometry.slabs; ++slab) {
       leader.set_slab(slab);
       leader.run_long(segment, job.tasks_for(length, job.geometry.slab_width));
     }
-  }
+  });
 }
 
 }  // namespace

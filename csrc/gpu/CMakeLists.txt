@@ -11,9 +11,9 @@ function(serrate_embed target header namespace)
 endfunction()
 
 # Objects rather than plain sources, so that tests can link what the library hides.
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.h)
-add_library(serrate_gpu OBJECT ${sources})
+add_library(serrate_gpu OBJECT)
+serrate_add_folders(serrate_gpu .)
 target_link_libraries(serrate_gpu PRIVATE serrate_internals)
 serrate_embed(serrate_gpu gpu/kernel_text.hpp serrate::detail::gpu ${kernels})
 target_sources(serrate PRIVATE $<TARGET_OBJECTS:serrate_gpu>)

@@ -53,4 +53,9 @@ inline Argument reads(const BufferPtr& buffer) { return reads(Memory{buffer.get(
 inline Argument writes(Memory memory) { return {.memory = memory, .access = Access::write}; }
 inline Argument writes(const BufferPtr& buffer) { return writes(Memory{buffer.get()}); }
 
+inline Arguments join(Arguments first, const Arguments& rest) {
+  for (const Argument& argument : rest) first.push_back(argument);
+  return first;
+}
+
 }  // namespace serrate::detail::gpu

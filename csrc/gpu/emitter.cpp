@@ -6,6 +6,7 @@
 
 #include "core/message.hpp"
 #include "gpu/kernel_text.hpp"
+#include "program/fault.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -40,7 +41,7 @@ std::string op_function(Op op, DType type) {
 std::string functions_on(const Program& program, DType type) {
   std::set<Op> ops;
   for (const Instruction& step : program.instructions) {
-    const bool has_op = step.kind == Kind::apply || step.kind == Kind::reduce;
+    const bool has_op = step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
     if (has_op && operand_type(program, step) == type) ops.insert(step.op);
   }
   std::string text = message(
@@ -50,7 +51,7 @@ std::string functions_on(const Program& program, DType type) {
   return text + "#undef T\n#undef U\n";
 }
 
-std::string operand_declarations(const Program& program) {
+std::string operand_declarations(const Program& program, std::span<const SegmentOperand> inputs) {
   std::string members;
   std::string parameters;
   std::string names;
@@ -71,6 +72,10 @@ std::string operand_declarations(const Program& program) {
   for (std::size_t i = 0; i < program.stores.size(); ++i) {
     add_buffer(type_name(program.stores[i].storage), message("out", i));
   }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_gathered()) add_buffer("const i64", message("ids", i));
+  }
+  if (program.checks) add_buffer("Fault", "fault");
   for (std::size_t i = 0; i < program.scalars.size(); ++i) {
     const std::string name = message("scalar", i);
     add("u64 " + name, "u64 " + name, name);
@@ -132,7 +137,8 @@ std::string common_text(const Target& target) {
                  ", kBlockThreads = ", target.threads, " };\n", kArgumentsText, kCommonText);
 }
 
-std::string declarations(const Program& program, int columns, const Target& target) {
+std::string declarations(const Program& program, int columns, const Target& target,
+ std::span<const SegmentOperand> inputs) {
   std::set<DType> computed;
   std::set<std::pair<std::string_view, int>> packed;
   const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
@@ -144,6 +150,7 @@ std::string declarations(const Program& program, int columns, const Target& targ
   for (const Store& store : program.stores) pack(store.storage);
 
   std::string text = common_text(target);
+  if (program.checks) text += kCheckText;
   for (const DType type : computed) text += functions_on(program, type);
   text += define("COLUMNS", columns);
   text += "#define EACH_COLUMN UNROLLED for (int c = 0; c < COLUMNS; ++c)\n";
@@ -151,7 +158,7 @@ std::string declarations(const Program& program, int columns, const Target& targ
     text += message("typedef struct ALIGNED(", std::min(16, size * columns), ") { ", type,
                     " at[COLUMNS]; } Pack_", type, ";\n");
   }
-  return text + operand_declarations(program);
+  return text + operand_declarations(program, inputs);
 }
 
 std::string expression(const Program& program, int instruction, const Namer& name,
@@ -167,6 +174,13 @@ std::string expression(const Program& program, int instruction, const Namer& nam
     case Kind::segment: return "segment";
     case Kind::cast: return cast(program.instructions[first].type, step.type, name(first));
     case Kind::narrow: return narrow(program.instructions[first].type, step.storage, name(first));
+    case Kind::lookup:
+      return from_storage(step.storage, message("(", name(first), " < 0 ? (", type_name(step.storage),
+                                                ")0 : operands->in", step.slot, "[", name(first), "])"));
+    case Kind::check:
+      return message("check_index(operands->fault, ", step.bits, ", ",
+                     wraps(static_cast<Indexer>(step.bits)) ? "true, " : "false, ", name(first), ", ",
+                     name(step.args[1]), ")");
     default: return call(program, step, name);
   }
 }

@@ -2,11 +2,12 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 
 #include "gpu/target.hpp"
-#include "program/program.hpp"
+#include "program/launch.hpp"
 
 namespace serrate::detail::gpu {
 
@@ -20,14 +21,16 @@ std::string define(std::string_view name, std::int64_t value);
 std::string common_text(const Target& target);
 
 // What the steps of a Program rely on: a function for each op, the types Pack_<type> of `columns`
-// elements, and the struct Operands with members in<n>, out<n> and scalar<n>. A kernel takes those
-// as OPERAND_PARAMETERS, and gathers them with OPERAND_NAMES.
-std::string declarations(const Program& program, int columns, const Target& target);
+// elements, and the struct Operands. Its members are in<n>, out<n>, ids<n> for each gathered one of
+// `inputs`, `fault` if the Program checks, and scalar<n>. A kernel takes them in that order as
+// OPERAND_PARAMETERS, and collects them with OPERAND_NAMES.
+std::string declarations(const Program& program, int columns, const Target& target,
+                         std::span<const SegmentOperand> inputs = {});
 
 // Gives the C expression that stands for an instruction's value.
 using Namer = std::function<std::string(int instruction)>;
 
-// The value of any instruction but a reduction. A load converts the stored element `loaded`. The
+// The value of any instruction but a reduction or scan. A load converts the stored element `loaded`. The
 // others may use the variables `operands`, `position`, `length` and `segment`.
 std::string expression(const Program& program, int instruction, const Namer& name,
                        const std::string& loaded);

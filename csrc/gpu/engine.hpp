@@ -2,9 +2,11 @@
 // launch.
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <mutex>
 #include <string_view>
 #include <vector>
 
@@ -16,7 +18,7 @@
 
 namespace serrate::detail::gpu {
 
-// What the segment family derives from a batch's lengths (see kernels/schedule.h).
+// What the segment and sort families derive from a batch's lengths (see kernels/schedule.h).
 struct Schedule {
   ScheduleCounts counts = {};
   BufferPtr mediums;  // Null if teams are offered every segment.
@@ -29,8 +31,11 @@ class GpuEngine : public Engine {
   void run(const MapLaunch& map) final;
   void run(const SegmentLaunch& segment) final;
   void run(const MoveLaunch& move) final;
+  void run(const ScatterLaunch& scatter) final;
+  void run(const SortLaunch& sort) final;
   void run(const MatmulLaunch& matmul) override;
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final;
+  void raise_faults() final;
 
  protected:
   explicit GpuEngine(int units, const Target& target = {}) : units_(units), target_(target) {}
@@ -80,16 +85,33 @@ class GpuEngine : public Engine {
 
   ModulePtr load_fitting(const std::function<Source(const Target&)>& source_for);
 
+  // For a Program that checks. Set may_have_fault_ once its kernels are queued.
+  Argument fault_record();
+
+  ModulePtr move_module(int unit_bytes);
   ModulePtr length_module();
-  Schedule schedule_for(const SegmentLaunch& segment);
+  // As make_offsets, without waiting. The batch's LengthRange ends the buffer that it returns.
+  BufferPtr queue_offsets(Memory lengths, i64 count, Memory offsets);
+  Schedule schedule_for(const Segmentation& batch);
   Schedule build_schedule(const SegmentTable& table);
   void run_long_segments(const Module& module, const SegmentLaunch& segment, Geometry geometry,
                          const Schedule& schedule, SegmentShape shape, const Arguments& operands);
 
+  void run_long_sort(const Module& module, const Schedule& schedule,
+                     SortShape& shape, const Arguments& common);
+
   int units_;
   Target target_;
   ModuleCache modules_{kMaxModules};
+
+  std::mutex fault_mutex_;                   // Held while the record is made, or read and cleared.
+  BufferPtr fault_;                          // Null until a Program checks.
+  std::atomic<bool> may_have_fault_ = false;  // Whether one has run since the last look.
 };
+
+inline Argument offsets_of(const Segmentation& batch) {
+  return batch.segments != nullptr ? reads(batch.segments->offsets) : reads(Memory{});
+}
 
 // Buffers that an engine allocates start at a multiple of 16 bytes.
 inline bool is_aligned(Memory memory, int alignment) {

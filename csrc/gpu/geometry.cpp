@@ -17,12 +17,22 @@ Geometry::Geometry(const Program& program, std::int64_t width) {
   one_pack = lanes == 1;
   depth = std::min(kWarpThreads, kMaxTeamThreads / lanes);
   threads = one_pack ? kMinBlockThreads : lanes * depth;
+  if (program.scan >= 0) {
+    depth = kWarpThreads / lanes;
+    threads = kMinBlockThreads;
+  }
   // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
   if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
 }
 
 Geometry Geometry::fitted(const Program& program, const Target& target) const {
   if (target.has_warps()) return *this;
+  if (program.scan >= 0) {
+    Geometry alone = *this;
+    alone.lanes = alone.depth = 1;
+    alone.threads = std::min(threads, target.threads);
+    return alone;
+  }
   // A team is then a whole block, and folds through a Totals for each thread in shared memory.
   const i64 thread_bytes = std::max<i64>(totals_bytes(program) * columns, 1);
   const i64 most = std::clamp<i64>(target.shared_bytes / thread_bytes, 1, target.threads);
@@ -37,6 +47,7 @@ Geometry Geometry::fitted(const Program& program, const Target& target) const {
 }
 
 i64 totals_bytes(const Program& program) {
+  if (program.scan >= 0) return i64{2} * size_of(DType::float64);
   i64 reductions = 0;
   for (const Pass& pass : program.passes) reductions += std::ssize(pass.reductions);
   return reductions * size_of(DType::float64);

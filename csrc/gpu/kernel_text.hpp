@@ -6,6 +6,8 @@
 namespace serrate::detail::gpu {
 
 extern const std::string_view kArgumentsText;
+extern const std::string_view kBatchText;
+extern const std::string_view kCheckText;
 extern const std::string_view kCommonText;
 extern const std::string_view kFloatMathText;
 extern const std::string_view kIntegerMathText;
@@ -14,7 +16,10 @@ extern const std::string_view kMapText;
 extern const std::string_view kMoveText;
 extern const std::string_view kOffsetsText;
 extern const std::string_view kPanelsText;
+extern const std::string_view kPiecesText;
+extern const std::string_view kScanText;
 extern const std::string_view kScheduleText;
+extern const std::string_view kSortText;
 extern const std::string_view kTeamsText;
 extern const std::string_view kTiledMatmulText;
 extern const std::string_view kTilesText;

@@ -34,20 +34,24 @@ ModulePtr GpuEngine::length_module() {
   return module_for(nullptr, "lengths", [](const Target& target) { return length_source(target); });
 }
 
-LengthSummary GpuEngine::make_offsets(Memory lengths, std::int64_t count, Memory offsets) {
+BufferPtr GpuEngine::queue_offsets(Memory lengths, i64 count, Memory offsets) {
   const ModulePtr module = length_module();
   const i64 tile = i64{module->target.threads} * kScanRounds;
   const i64 stretch = tile * std::max<i64>(1, divide_up(count, tile * kMaxStretches));
   const i64 stretches = divide_up(count, stretch);
-  const BufferPtr ranges = allocate((stretches + 1) * sizeof(LengthRange));
+  BufferPtr ranges = allocate((stretches + 1) * sizeof(LengthRange));
 
   Arguments arguments = {by_value(count), by_value(stretch), reads(lengths), writes(ranges)};
   if (stretches > 0) launch(*module, kMeasureLengths, stretches, arguments);
   arguments.push_back(writes(offsets));
   launch(*module, kWriteOffsets, stretches + 1, arguments);
+  return ranges;
+}
 
+LengthSummary GpuEngine::make_offsets(Memory lengths, std::int64_t count, Memory offsets) {
+  const BufferPtr ranges = queue_offsets(lengths, count, offsets);
   LengthRange range = {};
-  read(&range, {ranges.get(), stretches * i64{sizeof range}}, sizeof range);
+  read(&range, {ranges.get(), static_cast<i64>(ranges->bytes - sizeof range)}, sizeof range);
   return {.total = range.total, .max_length = range.longest, .negative = range.shortest < 0};
 }
 
@@ -76,12 +80,10 @@ Schedule GpuEngine::build_schedule(const SegmentTable& table) {
   return schedule;
 }
 
-Schedule GpuEngine::schedule_for(const SegmentLaunch& segment) {
-  const SegmentTable* table = segment.segments;
-  // Loaded even if this batch can do without, so that no later lengths compile anything.
-  if (table != nullptr) length_module();
-  if (segment.max_length() <= kShortRows || segment.program.passes.empty()) return {};
-  if (table == nullptr) return equal_lengths(segment.count, segment.length);
+Schedule GpuEngine::schedule_for(const Segmentation& batch) {
+  const SegmentTable* table = batch.segments;
+  if (batch.max_length() <= kShortRows) return {};
+  if (table == nullptr) return equal_lengths(batch.count, batch.length);
   if (!needs_lists(*table)) return {.counts = {.mediums = table->count}};
 
   {

@@ -102,9 +102,11 @@ void GpuEngine::run(const MapLaunch& map) {
       arguments.push_back(
           {.memory = start_of(operand, outer_shape, slice), .access = operand.access});
     }
+    if (map.program.checks) arguments.push_back(fault_record());
     for (const u64& scalar : map.scalars) arguments.push_back(by_value(scalar));
     launch(*module, 0, divide_up(threads, module->target.threads), arguments);
   }
+  if (map.program.checks) may_have_fault_ = true;
 }
 
 }  // namespace serrate::detail::gpu

@@ -10,6 +10,10 @@ namespace {
 
 constexpr int kLineBytes = 16;
 
+int unit_of(i64 row_bytes) {
+  return static_cast<int>(std::min<i64>(row_bytes & -row_bytes, kLineBytes));
+}
+
 u64 repeat_to_word(u64 element, int size) {
   u64 word = size == 8 ? element : element & ((u64{1} << 8 * size) - 1);
   for (; size < 8; size *= 2) word |= word << 8 * size;
@@ -28,13 +32,27 @@ void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape)
 
 }  // namespace
 
+ModulePtr GpuEngine::move_module(int unit_bytes) {
+  return module_for(nullptr, message("move", unit_bytes),
+                    [&](const Target& target) { return move_source(unit_bytes, target); });
+}
+
+void GpuEngine::run(const ScatterLaunch& scatter) {
+  const int unit = unit_of(scatter.row_bytes);
+  const ModulePtr module = move_module(unit);
+  const i64 row = scatter.row_bytes / unit;
+  const ScatterShape shape = {.units = scatter.rows * row, .row = divisor(row)};
+  Realigner realigner(*this);
+  launch(*module, kScatter, divide_up(shape.units, module->target.threads),
+         {by_value(shape), reads(scatter.ids),
+          realigner.input(scatter.from, scatter.rows * scatter.row_bytes, unit), writes(scatter.to)});
+}
+
 void GpuEngine::run(const MoveLaunch& move) {
   const SegmentTable& segments = move.segments;
   const i64 row_bytes = move.width * move.element_size;
-  const int unit = static_cast<int>(std::min<i64>(row_bytes & -row_bytes, kLineBytes));
-  const ModulePtr module = module_for(nullptr, message("move", unit), [&](const Target& target) {
-    return move_source(unit, target);
-  });
+  const int unit = unit_of(row_bytes);
+  const ModulePtr module = move_module(unit);
   const Target& target = module->target;
 
   const i64 flat_bytes = segments.total * row_bytes;

@@ -1,6 +1,7 @@
-// Launches the segment family (see kernels/teams.h, whole_segments.h and long_segments.h).
+// Launches the segment family (see kernels/teams.h, whole_segments.h, long_segments.h and scan.h).
 #include <algorithm>
 
+#include "core/message.hpp"
 #include "gpu/engine.hpp"
 
 namespace serrate::detail::gpu {
@@ -17,26 +18,20 @@ std::string variant_of(std::span<const SegmentOperand> inputs, Geometry geometry
                          static_cast<char>(geometry.lanes)};
   for (const SegmentOperand& input : inputs) {
     variant += static_cast<char>(2 * static_cast<int>(input.along) + (input.has_columns ? 1 : 0));
+    if (input.is_gathered()) variant += 'g';
+    if (input.heads > 1) variant += message('h', input.heads, ';');
   }
   return variant;
 }
 
-i64 rows_of(const SegmentLaunch& segment, Along along) {
-  switch (along) {
+i64 rows_of(const SegmentLaunch& segment, const SegmentOperand& input) {
+  if (input.is_gathered()) return input.table_rows;
+  switch (input.along) {
     case Along::nothing: return 1;
     case Along::segment: return segment.count;
     case Along::position: return segment.length;
     default: return segment.total();
   }
-}
-
-Argument offsets_of(const SegmentLaunch& segment) {
-  return segment.segments != nullptr ? reads(segment.segments->offsets) : reads(Memory{});
-}
-
-Arguments join(Arguments first, const Arguments& rest) {
-  for (const Argument& argument : rest) first.push_back(argument);
-  return first;
 }
 
 }  // namespace
@@ -55,7 +50,7 @@ void GpuEngine::run(const SegmentLaunch& segment) {
   for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
     const SegmentOperand& input = segment.inputs[i];
     const int size = size_of(program.inputs[i]);
-    const i64 bytes = rows_of(segment, input.along) * segment.width * size;
+    const i64 bytes = rows_of(segment, input) * segment.width * size;
     operands.push_back(input.has_columns ? realigner.input(input.memory, bytes, alignment(size))
                                          : reads(input.memory));
   }
@@ -65,9 +60,15 @@ void GpuEngine::run(const SegmentLaunch& segment) {
     operands.push_back(
         realigner.output(segment.outputs[i], rows * segment.width * size, alignment(size)));
   }
+  for (const SegmentOperand& input : segment.inputs) {
+    if (input.is_gathered()) operands.push_back(reads(input.ids));
+  }
+  if (program.checks) operands.push_back(fault_record());
   for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));
 
-  const Schedule schedule = schedule_for(segment);
+  // Loaded even if this batch can do without, so that no later lengths compile anything.
+  if (segment.segments != nullptr) length_module();
+  const Schedule schedule = program.passes.empty() ? Schedule{} : schedule_for(segment);
   const i64 packs = segment.width / geometry.columns;
   const i64 slabs = divide_up(packs, geometry.lanes);
   const SegmentShape shape = {.count = segment.count,
@@ -86,6 +87,7 @@ void GpuEngine::run(const SegmentLaunch& segment) {
            join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
   }
   if (shape.slots > 0) run_long_segments(*module, segment, geometry, schedule, shape, operands);
+  if (program.checks) may_have_fault_ = true;
   realigner.write_back();
 }
 
@@ -93,14 +95,20 @@ void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& seg
                                   Geometry geometry, const Schedule& schedule, SegmentShape shape,
                                   const Arguments& operands) {
   const int reducing = reducing_passes(segment.program);
+  const bool scans = segment.program.scan >= 0;
   const BufferPtr partials =
-      allocate(reducing * shape.slots * segment.width * totals_bytes(segment.program));
-  const auto launch_on = [&](SegmentKernel kernel, const BufferPtr& pieces, i64 count) {
+      allocate((scans ? 1 : reducing) * shape.slots * segment.width * totals_bytes(segment.program));
+  const auto launch_on = [&](int kernel, const BufferPtr& pieces, i64 count) {
     shape.teams = count * shape.slabs.value;
     launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
            join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
   };
 
+  if (scans) {
+    launch_on(kLinkChunks, schedule.chunks, schedule.counts.chunks);
+    launch_on(kScanLinks, schedule.groups, schedule.counts.groups);
+    return launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
+  }
   const i64 most_chunks = divide_up(shape.length, kChunkRows);
   for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
     launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);

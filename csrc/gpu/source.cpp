@@ -1,4 +1,4 @@
-// The sources of the map and move families, and of the kernels on lengths.
+// The sources of the map, move and sort families, and of the kernels on lengths.
 #include "gpu/source.hpp"
 
 #include <algorithm>
@@ -42,7 +42,9 @@ std::string map_element(const Program& program) {
 std::string map_pack(const Program& program) {
   std::string before;
   std::string after;
-  for (std::size_t i = 0; i < program.inputs.size(); ++i) {
+  for (const Instruction& step : program.instructions) {
+    if (step.kind != Kind::load) continue;
+    const int i = step.slot;
     const std::string pack = message("Pack_", type_name(program.inputs[i]));
     const std::string address = message("(operands->in", i, " + places[", i, "])");
     before += message("  ", pack, " in", i, ";\n  if (repeats[", i, "]) {\n    EACH_COLUMN in", i,
@@ -78,7 +80,7 @@ int vector_elements(const Program& program) {
 
 bool layout_fits(const Program& program, const Target& target) {
   const i64 operands = std::ssize(program.inputs) + std::ssize(program.stores);
-  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars);
+  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars) + (program.checks ? kBufferWords : 0);
   return i64{sizeof(MapShape)} + 8 * words <= target.parameter_bytes;
 }
 
@@ -97,7 +99,18 @@ Source move_source(int unit_bytes, const Target& target) {
       unit_bytes == 16 ? "struct ALIGNED(16) { u64 words[2]; }" : message("u", 8 * unit_bytes);
   return {message(common_text(fitted), define("UNIT_BYTES", unit_bytes), "typedef ", unit,
                   " Unit;\n", kMoveText),
-          {"pack", "unpack"},
+          {"pack", "unpack", "scatter"},
+          fitted};
+}
+
+int digit_bits(const Target& target) { return target.has_warps() ? 8 : 4; }
+
+Source sort_source(int key_bytes, const Target& target) {
+  const i64 warp_bytes = i64{sizeof(std::uint32_t)} << digit_bits(target);
+  const Target fitted = with_shared_bytes(target, warp_bytes / target.warp);
+  return {message(common_text(fitted), "#define KEY u", 8 * key_bytes, "\n",
+                  define("DIGIT_BITS", digit_bits(target)), kPiecesText, kSortText),
+          {"sort_segments", "count_chunks", "deal_chunks", "measure_groups"},
           fitted};
 }
 

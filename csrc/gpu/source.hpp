@@ -25,7 +25,7 @@ bool layout_fits(const Program& program, const Target& target);
 
 Source map_source(const Program& program, const Target& target = {});
 
-// How the segment family lays threads over rows (see kernels/teams.h). Widths with the same
+// How the segment family lays threads over rows (see kernels/batch.h). Widths with the same
 // geometry share their kernels.
 struct Geometry {
   Geometry(const Program& program, std::int64_t width);
@@ -43,19 +43,26 @@ struct Geometry {
   int block_teams() const { return threads / (lanes * depth); }
 };
 
-// An upper bound on the size of the kernels' Totals, for each column.
+// An upper bound on the size of the kernels' Totals or Link, for each column.
 std::int64_t totals_bytes(const Program& program);
 
 // Every pass but the last reduces, and the last may.
 int reducing_passes(const Program& program);
 
 enum SegmentKernel : std::uint8_t { kWholeSegments, kSweepChunks, kMergeChunks };
+// For a Program that scans. The first takes the place, and the arguments, of kWholeSegments.
+enum ScanKernel : std::uint8_t { kScanSegments, kLinkChunks, kScanLinks, kScanChunks };
 // Only the layout of `inputs` matters, not their memory.
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
                       Geometry geometry, const Target& target = {});
 
-enum MoveKernel : std::uint8_t { kPack, kUnpack };
+enum MoveKernel : std::uint8_t { kPack, kUnpack, kScatter };
 Source move_source(int unit_bytes, const Target& target = {});
+
+enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kDealChunks, kMeasureGroups };
+// In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
+int digit_bits(const Target& target);
+Source sort_source(int key_bytes, const Target& target = {});
 
 enum LengthKernel : std::uint8_t { kMeasureLengths, kWriteOffsets, kBuildSchedule };
 Source length_source(const Target& target = {});

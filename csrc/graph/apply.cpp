@@ -55,6 +55,7 @@ ValuePtr run_untaped(const Call& call) {
 ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {
   const Call call{op, inputs, attrs};
   Tracer* tracer = Tracer::active();
+  if (tracer != nullptr && op.infer == nullptr) return value_of(op.expand(call));
   if (Tape::innermost() == nullptr) return tracer != nullptr ? tracer->record(call) : run(call);
   ValuePtr result = tracer != nullptr ? tracer->record(call) : run_untaped(call);
   Tape::note_on_all(call, result);

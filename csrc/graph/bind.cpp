@@ -1,12 +1,12 @@
 // Fits a step's values to a kernel family.
 //
-// Elementwise work goes to the map family, which takes any strides. Anything that reduces, or has
-// an operand per segment, goes to the segment family. There each axis of the domain counts
-// segments, rows or columns, and an operand that isn't contiguous in that order is copied first.
+// Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
+// gathers rows or has an operand per segment goes to the segment family. There each axis of the
+// domain counts segments, rows or columns, and an operand that isn't contiguous in that order is copied first.
 #include "graph/bind.hpp"
 
-#include <array>
-
+#include "core/scalar.hpp"
+#include "graph/layout.hpp"
 #include "graph/memory.hpp"
 #include "graph/primitives.hpp"
 #include "graph/tables.hpp"
@@ -26,13 +26,22 @@ bool is_per_segment(const Value& operand, const Value& reader) {
 void launch_map(const Step& step, Values& values, const Scalars& scalars) {
   const bool ragged = values[step.group.domain]->is_ragged();
   std::vector<Value> flattened;
-  if (ragged) flattened.reserve(step.loads.size() + step.group.stored.size());
+  const bool looks_up = std::ranges::any_of(step.loads, &Load::is_table);
+  if (ragged || looks_up) flattened.reserve(step.loads.size() + step.group.stored.size());
   const auto dense = [&](const Value& value) {
     return ragged ? &flattened.emplace_back(flat(value)) : &value;
   };
   SmallVector<const Value*, 4> inputs;
   SmallVector<const Value*, 4> outputs;
-  for (const Load& load : step.loads) inputs.push_back(dense(*values[load.node]));
+  for (const Load& load : step.loads) {
+    if (load.is_table) {
+      Value& start = flattened.emplace_back(contiguous(flat(*values[load.node])));
+      start.shape = start.strides = {};
+      inputs.push_back(&start);
+    } else {
+      inputs.push_back(dense(*values[load.node]));
+    }
+  }
   for (const Member member : step.group.stored) {
     Value output = *values[member.node];
     allocate(output);
@@ -42,150 +51,90 @@ void launch_map(const Step& step, Values& values, const Scalars& scalars) {
   run_map(*step.program, inputs, outputs, scalars);
 }
 
-// The domain as segments of rows of columns.
-class Layout {
+// The inputs of a segment launch, with the copies that they need.
+class SegmentInputs {
  public:
-  Layout(const Value& domain, AxisSet axes)
-      : domain_(domain),
-        sizes_(domain.shape),
-        axes_(axes),
-        by_table_(domain.is_ragged() && has(axes, 1) && !has(axes, 0)) {
-    if (domain.is_ragged()) {  // Rows are numbered through the batch.
-      sizes_[1] = domain.segments->total;
-      if (!by_table_) sizes_[0] = 1;
-    }
-    for (int axis = 0; axis < domain.rank(); ++axis) {
-      const bool outer = by_table_ ? axis == 0 : axes == 0 || (axes >> axis) != 0;
-      parts_[has(axes, axis) ? kRows : outer ? kSegments : kColumns].push_back(axis);
-    }
+  SegmentInputs(const Step& step, const Values& values, const Layout& layout)
+      : values_(values), domain_(values[step.group.domain]), layout_(layout) {
+    const auto gathers = std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
+    room_ = kMaxOperands - std::ssize(step.loads) - gathers - std::ssize(step.group.stored) -
+            (step.program->checks ? 1 : 0);
+    for (const Load& load : step.loads) operands.push_back(operand(load));
   }
 
-  // Whether the segments are a Ragged's own, rather than all of one length.
-  bool by_table() const { return by_table_; }
-  std::int64_t count() const { return size_of_part(kSegments); }
-  std::int64_t length() const { return by_table_ ? 0 : size_of_part(kRows); }
-  std::int64_t width() const { return size_of_part(kColumns); }
-
-  // How many rows each row of a Ragged becomes, when trailing axes are reduced with it.
-  std::int64_t rows_per_row() const {
-    std::int64_t factor = 1;
-    for (const int axis : parts_[kRows]) factor *= axis == 1 ? 1 : sizes_[axis];
-    return factor;
-  }
-
-  // Whether a dense operand changes along trailing axes that are reduced with the ragged one.
-  bool splits_rows(const Value& value, Extent extent) const {
-    return by_table_ && !value.is_ragged() && varies(aligned(value, extent), kRows);
-  }
-
-  // `holder` keeps a copy alive, if one is needed.
-  SegmentOperand operand(const Value& value, Extent extent, BufferPtr& holder) const {
-    const Aligned view = aligned(value, extent);
-    const bool rows = extent == Extent::full && varies(view, kRows);
-    const bool segments = parts_[kSegments].empty() ? rows : varies(view, kSegments);
-    const bool columns = width() == 1 || varies(view, kColumns);
-
-    Value matrix = value;
-    matrix.form = Form::tensor;
-    matrix.segments = nullptr;
-    matrix.shape = matrix.strides = {};
-    const std::array included = {segments && !(by_table_ && rows), rows, columns};
-    for (const int part : {kSegments, kRows, kColumns}) {
-      for (const int axis : included[part] ? parts_[part] : Part{}) {
-        matrix.shape.push_back(sizes_[axis]);
-        matrix.strides.push_back(view.strides[axis]);
-      }
-    }
-    matrix = contiguous(matrix);
-    holder = matrix.buffer;
-    const Along along = rows       ? (segments ? Along::row : Along::position)
-                        : segments ? Along::segment
-                                   : Along::nothing;
-    return {matrix.memory(), along, columns};
-  }
-
-  // The strides of a full-size output, which is stored in the order of the parts.
-  Dims output_strides() const {
-    Dims strides(sizes_.size(), 0);
-    std::int64_t stride = 1;
-    for (const int part : {kColumns, kRows, kSegments}) {
-      for (auto i = std::ssize(parts_[part]) - 1; i >= 0; --i) {
-        const int axis = parts_[part][i];
-        if (axis == 0 && domain_.is_ragged()) continue;
-        strides[axis] = stride;
-        stride *= std::max<std::int64_t>(sizes_[axis], 1);
-      }
-    }
-    return strides;
-  }
+  SmallVector<SegmentOperand, 4> operands;
 
  private:
-  using Part = SmallVector<int, 6>;
-  static constexpr int kSegments = 0;
-  static constexpr int kRows = 1;
-  static constexpr int kColumns = 2;
-
-  // An operand seen along the axes of the domain.
-  struct Aligned {
-    Dims strides;
-    AxisSet spans = 0;  // The axes on which it has the domain's size, without being broadcast.
-  };
-
-  Aligned aligned(const Value& value, Extent extent) const {
-    Aligned view{.strides = Dims(sizes_.size(), 0)};
-    int own = value.rank();
-    for (int axis = domain_.rank() - 1; axis >= 0 && own > 0; --axis) {
-      if (extent == Extent::squeezed && has(axes_, axis)) continue;
-      if (value.shape[--own] != domain_.shape[axis]) continue;
-      view.strides[axis] = value.strides[own];
-      const bool of_batch = value.is_ragged() && own < 2;
-      if (of_batch || value.strides[own] != 0 || value.shape[own] == 1) view.spans |= only(axis);
-    }
-    return view;
+  Memory held(const Value& value) {
+    const Value rows = contiguous(value);
+    holders_.push_back(rows.buffer);
+    return rows.memory();
   }
 
-  // Where a part has size 1 either answer is right. Giving the one that a larger size would give
-  // spares a GPU from compiling again.
-  bool varies(const Aligned& view, int part) const {
-    bool spans_all = true;
-    bool all_ones = true;
-    for (const int axis : parts_[part]) {
-      const bool is_one = domain_.shape[axis] == 1;
-      if (has(view.spans, axis) && !is_one) return true;
-      spans_all = spans_all && has(view.spans, axis);
-      all_ones = all_ones && is_one;
-    }
-    return all_ones && spans_all;
-  }
+  SegmentOperand operand(const Load& load) {
+    ValuePtr value = values_[load.node];
+    if (load.ids >= 0) return gathered(*value, values_[load.ids]);
+    if (load.is_table) return {held(*value), Along::nothing, false};
 
-  std::int64_t size_of_part(int part) const {
-    Dims sizes;
-    for (const int axis : parts_[part]) sizes.push_back(sizes_[axis]);
-    return product(sizes);
-  }
-
-  const Value& domain_;
-  Dims sizes_;
-  AxisSet axes_;
-  bool by_table_;
-  std::array<Part, 3> parts_;
-};
-
-void launch_segments(const Step& step, Values& values, const Scalars& scalars) {
-  const ValuePtr domain = values[step.group.domain];
-  const Layout layout(*domain, step.group.axes.value_or(kRaggedAxis));
-
-  SmallVector<SegmentOperand, 4> inputs;
-  SmallVector<BufferPtr, 4> holders(step.loads.size(), nullptr);
-  for (const Load& load : step.loads) {
-    ValuePtr value = values[load.node];
-    const ValuePtr& reader = load.extent == Extent::full ? domain : values[load.reader];
-    if (layout.by_table() ? layout.splits_rows(*value, load.extent)
-                          : is_per_segment(*value, *reader)) {
+    const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
+    if (layout_.by_table() ? layout_.splits_rows(*value, load.extent)
+                           : is_per_segment(*value, *reader)) {
+      if (load.extent == Extent::full && is_table_of_rows(*value) && room_-- > 0) {
+        return gathered(*value, segment_ids());
+      }
       value = apply(kBroadcastLike, {value, reader});
     }
-    inputs.push_back(layout.operand(*value, load.extent, holders[inputs.size()]));
+    holders_.push_back(nullptr);
+    return layout_.operand(*value, load.extent, holders_.back());
   }
+
+  // Whether a value for each segment of a Ragged can reach its rows as a gather, with no copy.
+  bool is_table_of_rows(const Value& value) const {
+    return layout_.reduces_within(2) && std::ranges::equal(std::span(value.shape).subspan(2),
+                                                           std::span(domain_->shape).subspan(2));
+  }
+
+  ValuePtr segment_ids() const {
+    const ValuePtr rows = share(
+        spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
+    return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
+  }
+
+  SegmentOperand gathered(const Value& table, ValuePtr ids) {
+    const bool picks_segments = layout_.reduces_within(ids->rank());
+    const std::int64_t each = picks_segments ? layout_.segments_after(ids->rank()) : 1;
+    if (each != 1) ids = split_ids(*ids, each);
+    return {.memory = held(table),
+            .along = picks_segments ? Along::position : Along::row,
+            .ids = held(*ids),
+            .table_rows = element_count(table) / std::max<std::int64_t>(layout_.width(), 1)};
+  }
+
+  // The ids of the `each` equal parts of every row. Those of a negative id are negative.
+  static ValuePtr split_ids(const Value& ids, std::int64_t each) {
+    Value column = flat(ids);
+    column.shape.push_back(1);
+    column.strides.push_back(1);
+    const auto combine = [](Op op, const ValuePtr& a, const ValuePtr& b) {
+      return apply(kElementwise, {a, b}, {static_cast<int>(op), static_cast<int>(DType::int64)});
+    };
+    const ValuePtr parts =
+        apply(kPosition, {share(spec({each}, DType::int64, ids.device))}, {only(0)});
+    const ValuePtr count = scalar_value("gather", each, DType::int64);
+    return combine(Op::add, combine(Op::multiply, share(std::move(column)), count), parts);
+  }
+
+  const Values& values_;
+  ValuePtr domain_;
+  const Layout& layout_;
+  std::int64_t room_ = 0;  // For more operands.
+  SmallVector<BufferPtr, 4> holders_;
+};
+
+void launch_segments(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
+  const ValuePtr domain = values[step.group.domain];
+  const Layout layout(*domain, axes);
+  const SegmentInputs inputs(step, values, layout);
 
   SmallVector<Memory, 4> outputs;
   bool has_work = false;
@@ -203,8 +152,22 @@ void launch_segments(const Step& step, Values& values, const Scalars& scalars) {
   const SegmentTablePtr table =
       layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
   engine_for(*step.program, domain->device)
-      .run(SegmentLaunch{*step.program, table.get(), layout.count(), layout.length(),
-                         layout.width(), inputs, outputs, scalars});
+      .run(SegmentLaunch{{table.get(), layout.count(), layout.length()}, *step.program,
+                         layout.width(), inputs.operands, outputs, scalars});
+}
+
+// The axes that count as rows in the segment family. Nothing, if the map family can run the step.
+std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
+  if (step.group.axes) return step.group.axes;
+  bool per_segment = false;
+  int leading = 0;
+  for (const Load& load : step.loads) {
+    if (load.ids >= 0) leading = values[load.ids]->rank();
+    per_segment = per_segment ||
+                  (!load.is_table && is_per_segment(*values[load.node], *values[step.group.domain]));
+  }
+  if (per_segment && leading <= 2) return kRaggedAxis;
+  return leading > 0 ? std::optional(first_axes(leading)) : std::nullopt;
 }
 
 }  // namespace
@@ -213,11 +176,8 @@ void launch(const Step& step, Values& values) {
   if (step.group.stored.empty()) return;
   Scalars scalars;
   for (const int node : step.scalars) scalars.push_back(values[node]->bits);
-  const auto per_segment = [&](const Load& load) {
-    return is_per_segment(*values[load.node], *values[step.group.domain]);
-  };
-  if (step.group.axes || std::ranges::any_of(step.loads, per_segment)) {
-    launch_segments(step, values, scalars);
+  if (const std::optional<AxisSet> axes = axes_to_launch(step, values)) {
+    launch_segments(step, values, scalars, *axes);
   } else {
     launch_map(step, values, scalars);
   }

@@ -53,5 +53,7 @@ void share_common_nodes(Graph& graph);
 Graph without_chance_ones(Graph graph);
 // Which nodes the outputs depend on.
 std::vector<bool> live_nodes(const Graph& graph);
+// Which of those must run, because more than their shape is needed or that depends on data.
+std::vector<bool> computed_nodes(const Graph& graph);
 
 }  // namespace serrate::detail

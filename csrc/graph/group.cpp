@@ -13,6 +13,7 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "graph/primitives.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -25,6 +26,7 @@ class Fuser {
   explicit Fuser(const Graph& graph)
       : graph_(graph),
         live_(live_nodes(graph)),
+        computed_(computed_nodes(graph)),
         users_(graph.nodes.size()),
         revealers_(graph.nodes.size()),
         waits_for_(graph.nodes.size()),
@@ -44,7 +46,7 @@ class Fuser {
 
   std::vector<Group> run() {
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
-      if (live_[node] && graph_.nodes[node].op != nullptr) visit(node);
+      if (computed_[node] && graph_.nodes[node].op != nullptr) visit(node);
     }
     for (int place = 0; place < std::ssize(groups_); ++place) {
       groups_[place].stored = stored_members(groups_[place], place, place);
@@ -66,6 +68,17 @@ class Fuser {
     return inputs;
   }
 
+  bool is(int node, const Primitive& op) const { return graph_.nodes[node].op == &op; }
+
+  std::span<const int> inputs_from_memory(int node) const {
+    const Node& reader = graph_.nodes[node];
+    return std::span(reader.inputs).first(inputs_in_memory(*reader.op));
+  }
+  // The rest, which line up with the node.
+  std::span<const int> aligned_inputs(int node) const {
+    return std::span(graph_.nodes[node].inputs).subspan(inputs_from_memory(node).size());
+  }
+
   // Equal example shapes may be chance. Nodes of one class have equal shapes at every replay.
   int class_of(int node) {
     while (domain_class_[node] != node) {
@@ -76,7 +89,9 @@ class Fuser {
 
   void link(int node) {
     for (const int input : graph_.nodes[node].inputs) {
-      users_[input].push_back(node);
+      if (computed_[node]) users_[input].push_back(node);
+    }
+    for (const int input : aligned_inputs(node)) {
       const bool keeps_shape = role(node) == Role::pointwise || role(node) == Role::sweep;
       if (keeps_shape && graph_.examples[input]->form != Form::scalar &&
           shape(input) == shape(node)) {
@@ -123,16 +138,19 @@ class Fuser {
 
   // The nodes whose groups `node` should join: its inputs, latest first, then their other readers.
   std::vector<int> partners(int node) const {
-    const auto& inputs = graph_.nodes[node].inputs;
+    const auto inputs = aligned_inputs(node);
     std::vector<int> found(inputs.begin(), inputs.end());
     std::ranges::sort(found, [this](int a, int b) { return place_[a] > place_[b]; });
     for (const int input : data_inputs(node)) {
-      if (shape(input) != shape(groups_[node].domain)) continue;
+      if (shape(input) != shape(groups_[node].domain) || std::ranges::count(inputs, input) == 0) {
+        continue;
+      }
       const auto end = std::ranges::lower_bound(users_[input], node);
       const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users_[input].begin());
       // A reader that broadcasts the input has another shape, which can match only by chance.
       std::copy_if(end - count, end, std::back_inserter(found), [&](int reader) {
-        return role(reader) != Role::pointwise || shape(reader) == shape(input);
+        return inputs_from_memory(reader).empty() &&
+               (role(reader) != Role::pointwise || shape(reader) == shape(input));
       });
     }
     std::erase_if(found, [this](int other) {
@@ -191,7 +209,9 @@ class Fuser {
   // Puts `merged` in place of the groups at `a` and `b`, if that is valid.
   bool commit(Group merged, int a, int b) {
     const auto [early, late] = std::minmax(a, b);
-    if (!edges_line_up(merged) || !within_limits(merged, a, b)) return false;
+    if (!edges_line_up(merged) || !gathers_fit(merged, a, b) || !within_limits(merged, a, b)) {
+      return false;
+    }
     const bool sinks = !has_user_between(early, late);
     if (!sinks && has_input_between(early, late)) return false;
     const int place = sinks ? late : early;
@@ -235,6 +255,26 @@ class Fuser {
     return true;
   }
 
+  // Whether each gather finds its inputs in memory, and can number its rows as the launch does:
+  // either its ids pick the launch's rows and the rest are columns, or they pick its segments.
+  bool gathers_fit(const Group& group, int a, int b) const {
+    std::optional<AxisSet> axes = group.axes;
+    for (const Member member : group.members) {
+      for (const int input : inputs_from_memory(member.node)) {
+        if (place_[input] == a || place_[input] == b) return false;
+      }
+      if (!is(member.node, kGatherRows)) continue;
+      const auto leading = std::ssize(shape(graph_.nodes[member.node].inputs[1]));
+      if (!axes) axes = first_axes(leading);
+      const AxisSet first = *axes & -*axes;
+      const AxisSet end = *axes + first;  // One bit, if the axes are consecutive.
+      const bool picks_segments =
+          end == only(std::ssize(shape(member.node))) && first >= only(leading);
+      if (member.extent != Extent::full || (end != only(leading) && !picks_segments)) return false;
+    }
+    return true;
+  }
+
   bool reads_data(int user, int node) const {
     const auto inputs = data_inputs(user);
     return std::ranges::find(inputs, node) != inputs.end();
@@ -260,10 +300,17 @@ class Fuser {
     std::set<std::pair<int, Extent>> loads;
     int scalars = 0;
     int reductions = 0;
+    int scans = 0;
+    bool checks = false;
+    std::size_t indexed = 0;  // Tables and ids, which are never shared.
     for (const Member member : group.members) {
       const auto inputs = data_inputs(member.node);
       if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
-      for (const int input : inputs) {
+      if (is(member.node, kScan)) ++scans;
+      checks = checks || is(member.node, kCheck);
+      const std::size_t from_memory = inputs_from_memory(member.node).size();
+      indexed += from_memory;
+      for (const int input : std::span(inputs).subspan(from_memory)) {
         if (graph_.examples[input]->form == Form::scalar) {
           ++scalars;
         } else if (place_[input] != a && place_[input] != b) {
@@ -271,8 +318,14 @@ class Fuser {
         }
       }
     }
-    return loads.size() + stored_members(group, a, b).size() <= kMaxOperands &&
-           scalars <= kMaxScalars && reductions <= kMaxReductions;
+    const std::size_t operands =
+        loads.size() + indexed + stored_members(group, a, b).size() + (checks ? 1 : 0);
+    return operands <= kMaxOperands && scalars <= kMaxScalars && reductions <= kMaxReductions &&
+           (scans == 0 || scans + reductions == 1);
+  }
+
+  bool has_scan(const Group& group) const {
+    return std::ranges::any_of(group.members, [this](Member each) { return is(each.node, kScan); });
   }
 
   std::string why_it_stops(int place) {
@@ -283,9 +336,12 @@ class Fuser {
       const Group& next = groups_[place_[user]];
       const auto name = label_of(*graph_.nodes[user].op, graph_.nodes[user].attrs);
       if (group.domain < 0) return "it is not an elementwise op or a reduction";
-      if (next.domain < 0) return message(name, " needs its input in memory");
+      if (next.domain < 0 || std::ranges::count(inputs_from_memory(user), member.node) > 0) {
+        return message(name, " needs its input in memory");
+      }
       if (!same_domain(group, next)) return message(name, " works on another shape");
       if (!same_axes(group, next)) return message(name, " works along other axes");
+      if (has_scan(group) || has_scan(next)) return "a scan shares a step with no scan or reduction";
       return message(name, " waits for another step, or would make the kernel too large");
     }
     return "it gives the results";
@@ -293,7 +349,8 @@ class Fuser {
 
   const Graph& graph_;
   std::vector<bool> live_;
-  std::vector<std::vector<int>> users_;   // Live ones, in graph order.
+  std::vector<bool> computed_;
+  std::vector<std::vector<int>> users_;   // Computed ones, in graph order.
   std::vector<std::set<int>> revealers_;  // The nearest data-dependent nodes above each.
   std::vector<std::vector<int>> waits_for_;
   std::vector<std::vector<int>> holds_up_;  // The inverse of waits_for_.

@@ -35,7 +35,11 @@ struct Group {
 // The extent at which a member reads its inputs.
 Extent reading_extent(const Graph& graph, Member member);
 
-// Groups the live nodes of a lowered graph, in the order that they run.
+// Groups the computed nodes of a lowered graph, in the order that they run.
 std::vector<Group> group_nodes(const Graph& graph);
+
+// Gives each group its own copy of a broadcast or a gather that several read, since repeating one
+// costs less than storing it. Returns whether it made any, in which case the groups are outdated.
+bool repeat_cheap_nodes(Graph& graph, const std::vector<Group>& groups);
 
 }  // namespace serrate::detail

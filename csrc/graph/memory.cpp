@@ -113,6 +113,7 @@ void transfer(Device to_device, Memory to, Device from_device, Memory from, std:
   Engine& source = engine_of(from_device);
   ++target.counters.transfers;
   ++source.counters.transfers;
+  source.raise_faults();
   if (bytes == 0) return;
   if (from_device == serrate::cpu()) return target.write(to, from.address(), bytes);
   if (to_device == serrate::cpu()) return source.read(to.address(), from, bytes);

@@ -43,7 +43,8 @@ enum class Role : std::uint8_t {
 struct Primitive {
   std::string_view name;
   Role role;
-  // Checks the inputs, which may be specs with unknown sizes, and describes the result.
+  // Checks the inputs, which may be specs with unknown sizes, and describes the result. A composite
+  // without one is never a node: a trace gets its expansion, and otherwise that runs fused.
   Value (*infer)(const Call& call);
 
   // Completes what `infer` gave, from real inputs.

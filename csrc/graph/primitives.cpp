@@ -1,5 +1,7 @@
 #include "graph/primitives.hpp"
 
+#include <limits>
+
 namespace serrate::detail {
 namespace {
 
@@ -9,7 +11,22 @@ Value infer_per_segment_index(const Call& call) {
   return reduced_spec(call.input(0), call.attrs[0], DType::int64);
 }
 
+// Any integer as an int64. A uint64 beyond that must not pass for a negative one.
+Term as_index(ProgramBuilder& builder, Term index) {
+  if (index.dtype == DType::uint64) {
+    const Term largest = builder.literal(std::numeric_limits<std::int64_t>::max(), index.dtype);
+    index = builder.apply(Op::minimum, std::array{index, largest});
+  }
+  return builder.cast(index, DType::int64);
+}
+
 }  // namespace
+
+Value gathered_spec(const Value& table, const Value& ids, int leading) {
+  Dims shape = ids.shape;
+  for (int axis = leading; axis < table.rank(); ++axis) shape.push_back(table.shape[axis]);
+  return spec(std::move(shape), table.dtype, table.device, ids.segments);
+}
 
 constexpr Primitive kElementwise{
     .name = "elementwise",
@@ -98,6 +115,46 @@ constexpr Primitive kSegmentIndex{
     .infer = infer_per_segment_index,
     .emit = [](const Call&, ProgramBuilder& builder, Terms) { return builder.segment(); },
     .shape_only = 0,
+};
+
+constexpr Primitive kScan{
+    .name = "scan",
+    .role = Role::sweep,
+    .infer = [](const Call& call) { return spec_like(call.input(0), call.input(0).dtype); },
+    .emit =
+        [](const Call& call, ProgramBuilder& builder, Terms terms) {
+          return builder.scan(call.attr<Op>(1), call.attr<bool>(2), terms[0],
+                              terms.size() > 1 ? std::optional(terms[1]) : std::nullopt);
+        },
+};
+
+constexpr Primitive kCheck{
+    .name = "check_index",
+    .role = Role::pointwise,
+    .infer =
+        [](const Call& call) {
+          return broadcast_spec(label_of(call.attr<Indexer>(0)), call.inputs, DType::int64);
+        },
+    .emit =
+        [](const Call& call, ProgramBuilder& builder, Terms terms) {
+          return builder.check(call.attr<Indexer>(0), as_index(builder, terms[0]), terms[1]);
+        },
+};
+
+// The recipe emits these two itself, since their tables are not terms.
+constexpr Primitive kLookup{
+    .name = "gather",
+    .role = Role::pointwise,
+    .infer = [](const Call& call) { return spec_like(call.input(1), call.input(0).dtype); },
+};
+
+constexpr Primitive kGatherRows{
+    .name = "gather",
+    .role = Role::pointwise,
+    .infer =
+        [](const Call& call) {
+          return gathered_spec(call.input(0), call.input(1), call.attr<int>(0));
+        },
 };
 
 }  // namespace serrate::detail

@@ -22,12 +22,29 @@ extern const Primitive kPosition;  // (like): each element's index.
 // (like): the flat index over the axes before them.
 extern const Primitive kSegmentIndex;
 
+// (x) or (x, decay), with an Op and whether it runs in reverse as further attributes: Kind::scan.
+extern const Primitive kScan;
+
+// (indices, sizes), attrs {Indexer}: Kind::check.
+extern const Primitive kCheck;
+// These take (table, int64 ids), where an id is inside the table or else negative, for zeros.
+extern const Primitive kLookup;  // The table's elements, numbered in row-major order.
+// attrs {n}: its rows, numbered through its first n axes. The ids have at least one axis.
+extern const Primitive kGatherRows;
+
+// How many of a primitive's first inputs must be in memory, and so come from an earlier step.
+inline int inputs_in_memory(const Primitive& op) {
+  return &op == &kGatherRows ? 2 : &op == &kLookup ? 1 : 0;
+}
+
 // The device of the inputs that are not scalars. Throws DeviceMismatchError if there are two.
 Device common_device(std::string_view op, std::span<const ValuePtr> inputs);
 // A spec of the shape that the inputs broadcast to.
 Value broadcast_spec(std::string_view op, std::span<const ValuePtr> inputs, DType dtype);
 // Throws ValueError unless `x` broadcasts to exactly the shape of `like`.
 void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr& like);
+// A spec of the shape of `ids`, followed by the axes of `table` after its first `leading`.
+Value gathered_spec(const Value& table, const Value& ids, int leading);
 // A spec of `x` with size 1 along these axes.
 Value reduced_spec(const Value& x, AxisSet axes, DType dtype);
 

@@ -17,27 +17,44 @@ void emit_program(const Graph& graph, Step& step) {
   ProgramBuilder builder;
   std::vector<Load> loads;
   std::unordered_map<int, Term> made;
+  const auto tag_of = [&loads](const Load& wanted) {
+    const auto same = [&wanted](const Load& load) {
+      return load.node == wanted.node && load.extent == wanted.extent &&
+             load.is_table == wanted.is_table && load.ids == wanted.ids;
+    };
+    const auto tag = std::ranges::find_if(loads, same) - loads.begin();
+    if (tag == std::ssize(loads)) loads.push_back(wanted);
+    return static_cast<int>(tag);
+  };
   const auto term_of = [&](int node, Member reader) {
     if (const auto found = made.find(node); found != made.end()) return found->second;
     const Value& example = *graph.examples[node];
     if (example.form == Form::scalar) return builder.scalar(node, example.dtype);
     const Extent extent = reading_extent(graph, reader);
-    const auto same = [&](Load load) { return load.node == node && load.extent == extent; };
-    const auto tag = std::ranges::find_if(loads, same) - loads.begin();
-    if (tag == std::ssize(loads)) loads.push_back({node, reader.node, extent});
-    return builder.load(static_cast<int>(tag), example.dtype, level_at(extent));
+    return builder.load(tag_of({node, reader.node, extent}), example.dtype, level_at(extent));
   };
-
-  for (const Member member : step.group.members) {
+  const auto emit = [&](Member member) {
     const Node& node = graph.nodes[member.node];
+    const DType dtype = graph.examples[member.node]->dtype;
+    Load table{node.inputs[0], member.node, member.extent, true};
+    if (node.op == &kLookup) {
+      return builder.lookup(tag_of(table), dtype, term_of(node.inputs[1], member));
+    }
+    if (node.op == &kGatherRows) {
+      table.ids = node.inputs[1];
+      return builder.load(tag_of(table), dtype, Level::row);
+    }
     std::vector<Term> terms(node.inputs.size());
     for (int i = 0; i < std::ssize(terms); ++i) {
       if (i != node.op->shape_only) terms[i] = term_of(node.inputs[i], member);
     }
-    const Inputs inputs = inputs_of(node, graph.examples);
-    made[member.node] = node.op->role == Role::relabel
-                            ? terms[0]
-                            : node.op->emit({*node.op, inputs, node.attrs}, builder, terms);
+    if (node.op->role == Role::relabel) return terms[0];
+    return node.op->emit({*node.op, inputs_of(node, graph.examples), node.attrs}, builder, terms);
+  };
+
+  for (const Member member : step.group.members) {
+    builder.set_level(level_at(member.extent));
+    made[member.node] = emit(member);
   }
   for (const Member member : step.group.stored) {
     builder.store(made[member.node], level_at(member.extent));
@@ -70,6 +87,11 @@ Graph simplified(const Graph& recorded) {
   Graph graph = lower(recorded);
   share_common_nodes(graph);
   return graph;
+}
+
+std::vector<Group> grouped(Graph& graph) {
+  std::vector<Group> groups = group_nodes(without_chance_ones(graph));
+  return repeat_cheap_nodes(graph, groups) ? group_nodes(without_chance_ones(graph)) : groups;
 }
 
 Kernel describe(const Graph& graph, const Group& group) {
@@ -121,7 +143,7 @@ RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> argum
 RecipePtr make_recipe(const Graph& recorded) {
   const Untraced untraced;
   Recipe recipe{.graph = simplified(recorded)};
-  for (Group& group : group_nodes(without_chance_ones(recipe.graph))) {
+  for (Group& group : grouped(recipe.graph)) {
     Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
     if (step.group.domain >= 0) emit_program(recipe.graph, step);
   }
@@ -131,9 +153,9 @@ RecipePtr make_recipe(const Graph& recorded) {
 }
 
 Plan explain(const Traceable& function, std::span<const ValuePtr> arguments) {
-  const Graph graph = simplified(*record(function, arguments));
+  Graph graph = simplified(*record(function, arguments));
   Plan plan;
-  for (const Group& group : group_nodes(without_chance_ones(graph))) {
+  for (const Group& group : grouped(graph)) {
     Kernel kernel = describe(graph, group);
     if (!kernel.ops.empty() && !group.stored.empty()) plan.kernels.push_back(std::move(kernel));
   }

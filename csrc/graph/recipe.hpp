@@ -16,6 +16,8 @@ struct Load {
   int node;
   int reader;
   Extent extent;
+  bool is_table = false;  // Whether the reader is a lookup or a gather from it.
+  int ids = -1;           // A gather's.
 };
 
 struct Step {

@@ -86,4 +86,19 @@ std::vector<bool> live_nodes(const Graph& graph) {
   return live;
 }
 
+std::vector<bool> computed_nodes(const Graph& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  std::vector<bool> computed(graph.nodes.size());
+  for (const int output : graph.outputs) computed[output] = true;
+  for (auto i = std::ssize(graph.nodes) - 1; i >= 0; --i) {
+    const Node& node = graph.nodes[i];
+    if (node.op == nullptr) continue;
+    if (live[i] && node.op->data_dependent) computed[i] = true;
+    for (int k = 0; computed[i] && k < std::ssize(node.inputs); ++k) {
+      if (k != node.op->shape_only) computed[node.inputs[k]] = true;
+    }
+  }
+  return computed;
+}
+
 }  // namespace serrate::detail

@@ -7,7 +7,7 @@
 #include "core/scalar.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
-#include "ops/internal.hpp"
+#include "ops/indexing/places.hpp"
 #include "program/engine.hpp"
 #include "serrate/math.hpp"
 
@@ -17,10 +17,6 @@ using namespace detail;
 
 namespace {
 
-Array flat_index(const Call& call) {
-  return detail::call(kPosition, {call.inputs[0]}, {first_axes(call.input(0).rank())});
-}
-
 // (like, start, step).
 constexpr Primitive kArange{
     .name = "arange",
@@ -29,7 +25,7 @@ constexpr Primitive kArange{
     .expand =
         [](const Call& call) {
           const Array start(call.inputs[1]);
-          const Array steps = converted(flat_index(call), start.dtype()) * Array(call.inputs[2]);
+          const Array steps = converted(flat_index(Array(call.inputs[0])), start.dtype()) * Array(call.inputs[2]);
           return converted(steps + start, call.input(0).dtype);
         },
 };
@@ -50,7 +46,7 @@ constexpr Primitive kRandn{
         [](const Call& call) {
           constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15ULL;
           const DType dtype = call.input(0).dtype;
-          const Array first = mix(mix(converted(flat_index(call), DType::uint64) * kStride) +
+          const Array first = mix(mix(converted(flat_index(Array(call.inputs[0])), DType::uint64) * kStride) +
                                   Array(call.inputs[1]));
           const auto uniform = [dtype](const Array& bits) {  // In (0, 1].
             const Array top = converted(bitwise_right_shift(bits, 11) + 1, DType::int64);

@@ -47,10 +47,14 @@ Device best_device() {
   if (const FrameworkInfo first = cuda_framework(); first.available)
     return first.hardware[0].device;
   const FrameworkInfo other = opencl_framework();
-  return other.available && other.hardware[0].kind == "gpu" ? opencl() : cpu();
+  return other.available && other.hardware[0].kind == "gpu" ? opencl() : serrate::cpu();
 }
 
-void synchronize(Device device) { detail::engine_of(device).synchronize(); }
+void synchronize(Device device) {
+  detail::Engine& engine = detail::engine_of(device);
+  engine.synchronize();
+  engine.raise_faults();
+}
 
 void empty_cache(Device device) { detail::engine_of(device).empty_cache(); }
 

@@ -8,6 +8,7 @@
 #include "program/op.hpp"
 #include "serrate/array.hpp"
 #include "serrate/reductions.hpp"
+#include "serrate/views.hpp"
 
 namespace serrate::detail {
 
@@ -30,6 +31,13 @@ SERRATE_API Array converted(const Array& x, DType dtype);
 // float32 for integers and bool, else the dtype itself.
 constexpr DType real_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
 
+// What sums and products of a dtype are, by default.
+constexpr DType total_dtype(DType dtype) {
+  return is_float(dtype) ? dtype : is_unsigned_integer(dtype) ? DType::uint64 : DType::int64;
+}
+// `x` cut to `dtype`, in the type that that is accumulated in.
+Array in_accumulator(const Array& x, DType dtype);
+
 // A spec to take a shape from. It has no memory, so it must never reach a user.
 Array blank(std::string_view op, const Shape& shape, DType dtype, Device device);
 // The same, with the shape of `like`.
@@ -40,6 +48,9 @@ Array blank_rows(const Segments& segments);
 AxisSet checked_axes(std::string_view op, const Axes& axes, std::int64_t rank);
 Array insert_axes(const Array& x, AxisSet axes);
 Array remove_axes(const Array& x, AxisSet axes);
+// Views with one element, and a slice, of a dense axis.
+Array selected(const Array& x, int axis, std::int64_t place);
+Array sliced(const Array& x, int axis, const Slice& slice);
 // A view of the segments start:stop, as Python slices.
 Ragged slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop);
 

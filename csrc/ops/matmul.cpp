@@ -82,7 +82,7 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
     return x.rank() == 1 || (x.rank() == 2 && x.shape[2 - back] == 1);
   };
   const bool by_column = is_line(right, 1);
-  if (left.device == cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2))) return {};
+  if (left.device == serrate::cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2))) return {};
   const Array vector = reshape(by_column ? b : a, {-1});
   const auto along_rows = [&](const Array& rows) { return vecdot(rows, vector); };
   const auto along_columns = [&](const Array& x) {
@@ -146,7 +146,7 @@ constexpr Primitive kSegmentOuter{
 };
 
 // Narrow integers wrap to the same result after a wider product, and bools count their matches.
-Array product(const Primitive& op, const Array& a, const Array& b, Precision precision) {
+Array multiplied(const Primitive& op, const Array& a, const Array& b, Precision precision) {
   const DType dtype = result_type(a.dtype(), b.dtype());
   const DType computed = is_float(dtype) || size_of(dtype) >= 4 ? dtype : DType::int32;
   const Inputs inputs = {value_of(converted(a, computed)), value_of(converted(b, computed))};
@@ -156,11 +156,11 @@ Array product(const Primitive& op, const Array& a, const Array& b, Precision pre
 }  // namespace
 
 Array matmul(const Array& a, const Array& b, Precision precision) {
-  return product(kMatmul, a, b, precision);
+  return multiplied(kMatmul, a, b, precision);
 }
 
 Tensor segment_outer(const Ragged& a, const Ragged& b, Precision precision) {
-  return product(kSegmentOuter, a, b, precision);
+  return multiplied(kSegmentOuter, a, b, precision);
 }
 
 }  // namespace serrate

@@ -21,7 +21,7 @@ namespace {
 constexpr std::int64_t kLongest = -1;  // As a max_length.
 
 // The attributes of all three packing primitives.
-enum Attr : std::uint8_t { kLimit, kSide };
+enum PackAttr : std::uint8_t { kLimit, kSide };
 
 Attrs attrs_of(std::string_view op, const PackOptions& options) {
   const std::int64_t limit = options.max_length.value_or(kLongest);

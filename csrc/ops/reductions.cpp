@@ -75,12 +75,7 @@ class Reduction {
   AxisSet axes_;
 };
 
-// Integers are cut to the dtype asked for, then accumulated in 64 bits.
-Array accumulated(const Reduction& r) {
-  const Array x = converted(r.input(), r.dtype());
-  if (is_float(r.dtype())) return converted(x, compute_type(r.dtype()));
-  return converted(x, is_unsigned_integer(r.dtype()) ? DType::uint64 : DType::int64);
-}
+Array accumulated(const Reduction& r) { return in_accumulator(r.input(), r.dtype()); }
 
 Array define_sum(const Reduction& r) { return r.finish(r.sum(accumulated(r))); }
 
@@ -211,8 +206,7 @@ Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, 
 }
 
 Array accumulate(const Primitive& op, const Array& x, const ReduceOptions& options) {
-  const DType wide = is_unsigned_integer(x.dtype()) ? DType::uint64 : DType::int64;
-  return reduce(op, x, options, options.dtype.value_or(is_float(x.dtype()) ? x.dtype() : wide));
+  return reduce(op, x, options, options.dtype.value_or(total_dtype(x.dtype())));
 }
 
 Array reduce_real(const Primitive& op, const Array& x, const ReduceOptions& options) {
@@ -224,6 +218,10 @@ Array reduce_real(const Primitive& op, const Array& x, const ReduceOptions& opti
 AxisSet detail::checked_axes(std::string_view op, const Axes& axes, std::int64_t rank) {
   const auto& list = axes.list();
   return list ? checked_axes(op, *list, rank) : first_axes(rank);
+}
+
+Array detail::in_accumulator(const Array& x, DType dtype) {
+  return converted(converted(x, dtype), compute_type(total_dtype(dtype)));
 }
 
 using Options = const ReduceOptions&;

@@ -27,8 +27,10 @@ SegmentTablePtr table_from(const Array& lengths) {
   const Value source = contiguous(*value_of(converted(lengths, DType::int64)));
   Value offsets = spec({source.shape[0] + 1}, DType::int64, source.device);
   allocate(offsets);
+  Engine& engine = engine_of(source.device);
   const LengthSummary summary =
-      engine_of(source.device).make_offsets(source.memory(), source.shape[0], offsets.memory());
+      engine.make_offsets(source.memory(), source.shape[0], offsets.memory());
+  engine.raise_faults();  // The lengths may come from an index that was out of range.
   if (summary.negative || summary.total == kLargest) return nullptr;
   return make_table(offsets, summary.total, summary.max_length);
 }

@@ -2,8 +2,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "core/scalar.hpp"
-#include "ops/internal.hpp"
+#include "ops/indexing/places.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
 
@@ -13,18 +12,6 @@ using namespace detail;
 
 namespace {
 
-// (like): the size of its next-to-last axis, as a scalar.
-constexpr Primitive kMatrixRows{
-    .name = "size",
-    .role = Role::view,
-    .infer =
-        [](const Call& call) {
-          const Value& like = call.input(0);
-          return *scalar_value("size", like.shape[like.rank() - 2], DType::int64);
-        },
-    .shape_only = 0,
-};
-
 // Each element's index on the next-to-last axis.
 Array row_index(const Array& x) {
   if (x.is_ragged() && x.ndim() == 3) {
@@ -32,7 +19,7 @@ Array row_index(const Array& x) {
                        only(2));
   }
   return call(kSegmentIndex, {value_of(x)}, {only(x.ndim() - 1)}) %
-         call(kMatrixRows, {value_of(x)});
+         size_along(x, only(x.ndim() - 2));
 }
 
 // Compares each element's column with the place of the k-th diagonal in its row.

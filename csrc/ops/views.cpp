@@ -5,7 +5,7 @@
 
 #include "core/message.hpp"
 #include "graph/memory.hpp"
-#include "ops/internal.hpp"
+#include "ops/indexing/selection.hpp"
 
 namespace serrate {
 
@@ -228,8 +228,11 @@ Tensor broadcast_to(const Tensor& x, const Shape& shape) {
 
 Array flip(const Array& x, const Axes& axis) {
   const AxisSet axes = checked_axes("flip", axis, x.ndim());
-  check_trailing("flip", *value_of(x), axes);
-  return call(kFlip, {value_of(x)}, {axes});
+  const AxisSet of_batch = x.is_ragged() ? axes & first_axes(2) : 0;
+  Array flipped = has(of_batch, 0) ? step_segments(x, {.step = -1}) : x;
+  if (has(of_batch, 1)) flipped = flip_rows(flipped);
+  if (of_batch != 0 && axes == of_batch) return flipped;
+  return call(kFlip, {value_of(flipped)}, {axes & ~of_batch});
 }
 
 Array copy(const Array& x) { return call(kFlip, {value_of(x)}, {0}); }

@@ -159,7 +159,7 @@ Term ProgramBuilder::cast(Term value, DType dtype) {
 Term ProgramBuilder::round_to_storage(Term value) {
   const Kind kind = instructions_[value.instruction].kind;
   const bool exact = !is_float(value.dtype) || size_of(value.dtype) >= 4 ||
-                     ((kind == Kind::load || kind == Kind::narrow) &&
+                     ((kind == Kind::load || kind == Kind::lookup || kind == Kind::narrow) &&
                       instructions_[value.instruction].storage == value.dtype);
   return exact ? value : narrow(value, value.dtype);
 }
@@ -179,6 +179,32 @@ Term ProgramBuilder::reduce(Op op, Term value) {
   const std::int32_t lowest = is_signed_integer(dtype) ? -(1 << (bits - 1)) : 0;
   const std::int32_t limit = op == Op::maximum ? lowest : lowest + (1 << bits) - 1;
   return apply(op, std::array{result, literal(static_cast<std::uint32_t>(limit), dtype)});
+}
+
+Term ProgramBuilder::scan(Op op, bool reverse, Term value, std::optional<Term> decay) {
+  return add({.kind = Kind::scan,
+              .op = op,
+              .level = Level::row,
+              .args = {value.instruction, decay ? decay->instruction : -1, -1},
+              .bits = reverse ? 1U : 0U},
+             value.dtype);
+}
+
+Term ProgramBuilder::lookup(int tag, DType dtype, Term index) {
+  return add({.kind = Kind::lookup,
+              .storage = dtype,
+              .level = level_,
+              .slot = tag,
+              .args = {index.instruction, -1, -1}},
+             dtype);
+}
+
+Term ProgramBuilder::check(Indexer indexer, Term index, Term size) {
+  return add({.kind = Kind::check,
+              .level = level_,
+              .args = {index.instruction, size.instruction, -1},
+              .bits = static_cast<std::uint64_t>(indexer)},
+             DType::int64);
 }
 
 void ProgramBuilder::store(Term value, Level level) {
@@ -205,14 +231,16 @@ ProgramBuilder::Result ProgramBuilder::finish() const {
     for (int& arg : step.args) {
       if (arg >= 0) arg = renamed[arg];
     }
-    if (step.kind == Kind::load || step.kind == Kind::scalar) {
-      const bool loads = step.kind == Kind::load;
+    const bool loads = step.kind == Kind::load || step.kind == Kind::lookup;
+    if (loads || step.kind == Kind::scalar) {
       std::vector<DType>& slots = loads ? program.inputs : program.scalars;
       (loads ? result.input_tags : result.scalar_tags).push_back(step.slot);
       step.slot = static_cast<int>(slots.size());
       slots.push_back(loads ? step.storage : step.type);
     }
     renamed[i] = static_cast<int>(program.instructions.size());
+    if (step.kind == Kind::scan) program.scan = renamed[i];
+    if (step.kind == Kind::check) program.checks = true;
     program.instructions.push_back(step);
   }
   for (Store store : stores_) {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "program/fault.hpp"
 #include "program/program.hpp"
 
 namespace serrate::detail {
@@ -34,7 +36,15 @@ class ProgramBuilder {
   // An empty segment gives the identity of the value's dtype. Sums and products of narrow integers
   // are not wrapped: widen them first.
   Term reduce(Op op, Term value);
+  // The value and the decay have one dtype, which is its own compute type.
+  Term scan(Op op, bool reverse, Term value, std::optional<Term> decay = {});
   void store(Term value, Level level);
+
+  // These two run once for each element of the current level, even if their arguments change less
+  // often: where there is no element, there is no index to be wrong.
+  void set_level(Level level) { level_ = level; }
+  Term lookup(int tag, DType dtype, Term index);
+  Term check(Indexer indexer, Term index, Term size);
 
   struct Result {
     ProgramPtr program;
@@ -50,6 +60,7 @@ class ProgramBuilder {
 
   std::vector<Instruction> instructions_;
   std::vector<Store> stores_;
+  Level level_ = Level::row;
 };
 
 }  // namespace serrate::detail

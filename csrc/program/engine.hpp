@@ -63,12 +63,16 @@ class Engine {
   virtual void follow(const Mark& mark) { mark.wait(); }
 
   virtual void synchronize() = 0;
+  // Throws IndexError, once, if a kernel has noted a fault. It may wait for the device.
+  virtual void raise_faults() {}
   virtual void empty_cache() = 0;
   virtual std::int64_t bytes_cached() = 0;
 
   virtual void run(const MapLaunch& launch) = 0;
   virtual void run(const SegmentLaunch& launch) = 0;
   virtual void run(const MoveLaunch& launch) = 0;
+  virtual void run(const ScatterLaunch& launch) = 0;
+  virtual void run(const SortLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <span>
 
@@ -22,7 +23,7 @@ struct MapOperand {
 
 // Axes of size 1 are gone and neighbours are merged where every operand allows it, so contiguous
 // operands make rank 1. An output overlaps an input only if both have the same elements in the same
-// places.
+// places. The input of a lookup is contiguous, and has strides of 0 here.
 struct MapLaunch {
   const Program& program;
   std::span<const std::int64_t> shape;  // Rank 1 to 32, with at least one element.
@@ -41,32 +42,51 @@ enum class Along : std::uint8_t {
   row,       // The row's index in the batch.
 };
 
-// A contiguous matrix of `width` columns, or of one column that applies to them all. A
-// segment-level load is along `nothing` or `segment`.
+// The widest rows that heads may divide.
+inline constexpr std::int64_t kMaxHeadedWidth = 2048;
+
+// A contiguous matrix of `width` columns, or else of one for each head, which applies to all the
+// head's columns. A segment-level load is along `nothing` or `segment`. Of a lookup's input only
+// the memory counts.
 struct SegmentOperand {
   Memory memory;
   Along along = Along::row;
   bool has_columns = true;  // Always true when the width is 1.
+  // More than 1 only along `row`, and if the largest power of two up to 8 that divides the width
+  // divides a head's too.
+  std::int64_t heads = 1;
+
+  // With contiguous int64 ids, the matrix is a table of `table_rows`, and has all the columns. Along
+  // `row`, row i is the table's row ids[i]. Along `position`, the rows of segment i start at the
+  // table's row ids[i] * length. An id is inside the table, or else negative, which gives zeros.
+  Memory ids;
+  std::int64_t table_rows = 0;
+
+  bool is_gathered() const { return ids.buffer != nullptr; }
+};
+
+// `count` segments: those of a table, or without one each of `length` rows.
+struct Segmentation {
+  const SegmentTable* segments;
+  std::int64_t count;
+  std::int64_t length;
+
+  std::int64_t total() const { return segments != nullptr ? segments->total : count * length; }
+  std::int64_t max_length() const { return segments != nullptr ? segments->max_length : length; }
 };
 
 // There is at least one segment and one column, but there may be no rows. Outputs are contiguous
 // and overlap nothing: (rows, width) for a row-level store, and (count, width) for the others.
 //
-// The order in which a reduction combines rows may depend only on the compute type, the width, the
+// The order in which a reduction or a scan combines rows may depend only on the compute type, the width, the
 // segment's length and the rows' places in it. It does not depend on addresses, on other segments
 // or on the number of threads.
-struct SegmentLaunch {
+struct SegmentLaunch : Segmentation {
   const Program& program;
-  const SegmentTable* segments;  // Null if every segment has `length` rows.
-  std::int64_t count;
-  std::int64_t length;
   std::int64_t width;
   std::span<const SegmentOperand> inputs;
   std::span<const Memory> outputs;
   std::span<const std::uint64_t> scalars;
-
-  std::int64_t total() const { return segments != nullptr ? segments->total : count * length; }
-  std::int64_t max_length() const { return segments != nullptr ? segments->max_length : length; }
 };
 
 // The move family: copies of runs of rows, bit for bit.
@@ -86,6 +106,39 @@ struct MoveLaunch {
   int element_size;    // 1, 2, 4 or 8 bytes.
   bool pad_left;       // Whether the padding comes before a segment's rows.
   std::uint64_t fill;  // One element, in the low bytes.
+};
+
+// Copies row i of `from` to row ids[i] of `to`, both contiguous, unless that int64 is negative. The
+// other ids differ from one another, and are inside `to`, which starts a buffer of the engine's own. There is at least one byte to copy.
+struct ScatterLaunch {
+  Memory from;
+  Memory ids;
+  Memory to;
+  std::int64_t rows;
+  std::int64_t row_bytes;
+};
+
+// The sort family: the stable order of each segment's keys.
+
+inline constexpr std::int64_t kMaxSortedRows = 0xffffffff;  // In a segment.
+
+// There is at least one key, and all are contiguous. NaN counts as the largest, and -0 as 0.
+struct SortLaunch : Segmentation {
+  DType dtype;  // A compute type.
+  bool descending;
+  Memory keys;
+  Memory order;  // For each row, as an int64, the position in its segment of the key that goes there.
+
+  // With `group_sizes`, there is one ascending segment of unsigned keys, which are below `groups` or
+  // else have every bit set. It gets the int64 count of each key below `groups`.
+  Memory group_sizes = {};
+  std::int64_t groups = 0;
+
+  // How many of a key's low bits tell it from the others.
+  int bits() const {
+    if (group_sizes.buffer == nullptr) return 8 * size_of(dtype);
+    return static_cast<int>(std::bit_width(static_cast<std::uint64_t>(groups)));
+  }
 };
 
 // The matmul family: out = a b, for a batch of matrices or for each segment.

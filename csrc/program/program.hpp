@@ -9,6 +9,8 @@
 //   pass 1   e = exp(x - m)                s = reduce add e        then, per segment, r = 1 / s
 //   pass 2   store 0 = e * r
 //
+// A Program with a scan has no reduction and no other scan, and so one pass.
+//
 // Values have one of six compute types: float32, float64, int32, uint32, int64 and uint64. Loads
 // and stores convert from and to the narrower storage dtypes.
 #pragma once
@@ -26,7 +28,7 @@
 namespace serrate::detail {
 
 // The fuser keeps a Program within these, so that any engine's kernel can take it.
-inline constexpr int kMaxOperands = 24;  // Inputs and outputs together.
+inline constexpr int kMaxOperands = 24;  // Inputs, their ids, outputs and the fault record together.
 inline constexpr int kMaxScalars = 62;
 inline constexpr int kMaxReductions = 8;
 
@@ -52,6 +54,13 @@ enum class Kind : std::uint8_t {
   reduce,    // The argument's rows combined by `op`: add, multiply, maximum or minimum. The start
              // is 0, 1, or the lowest or highest value of `type` (infinite for floats), which is
              // therefore the result for an empty segment. maximum and minimum propagate NaN.
+  scan,      // The first argument's rows so far, combined by add, multiply or (for floats) maximum,
+             // from the last row if `bits` is 1. With a second argument the op is add, and the
+             // result of the row before is first multiplied by that. Integers are 64 bits wide.
+  lookup,    // The element of inputs[slot] that the int64 argument numbers, converted as a load
+             // is. That is inside the input, or else negative, which gives 0.
+  check,     // int64: an index, counted from 0, given it and a size. One out of range gives -1 and
+             // a fault (program/fault.hpp), for the Indexer `bits`.
 };
 
 // How often a value changes. An instruction's level is never below that of its arguments, except
@@ -66,9 +75,9 @@ struct Instruction {
   Kind kind = Kind::literal;
   Op op = Op::add;
   DType type = DType::float32;     // The compute type of the result.
-  DType storage = DType::float32;  // For load and narrow.
+  DType storage = DType::float32;  // For load, lookup and narrow.
   Level level = Level::uniform;
-  int slot = 0;                            // For load and scalar.
+  int slot = 0;                            // For load, lookup and scalar.
   std::array<int, 3> args = {-1, -1, -1};  // Earlier instructions; -1 where there is none.
   std::uint64_t bits = 0;                  // For literal: a value of `type`, in the low bytes.
 
@@ -104,6 +113,8 @@ struct Program {
   std::vector<int> uniform;
   std::vector<int> before;
   std::vector<Pass> passes;  // Empty if nothing depends on the rows.
+  int scan = -1;             // The instruction that scans, if any.
+  bool checks = false;       // Whether any instruction checks an index.
 
   // Equal Programs have equal keys, so engines cache what they compile by it.
   std::string key;

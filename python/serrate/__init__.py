@@ -44,6 +44,8 @@ from serrate._errors import TraceError as TraceError
 from serrate._fuse import CacheInfo as CacheInfo
 from serrate._fuse import Fused as Fused
 from serrate._fuse import fuse as fuse
+from serrate._grouping import Grouping as Grouping
+from serrate._grouping import group_by as group_by
 from serrate._modules.graph import Graph as Graph
 from serrate._modules.graph import Node as Node
 from serrate._modules.graph import producer as producer

@@ -9,9 +9,8 @@ from typing import TYPE_CHECKING, Any, Never, overload
 
 import numpy as np
 
-from serrate import _core, _lists, _recording
+from serrate import _core, _lists
 from serrate._core import DType, Ragged, Tensor
-from serrate._errors import TraceError
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -143,12 +142,6 @@ def ragged(
         if len(kinds) == 1:
             values = asarray(np.concatenate(segments), dtype=wanted, device=device)
             return Ragged(values, [len(each) for each in segments])
-    is_followed = any(isinstance(x, Tensor) and _recording.is_followed(x) for x in segments)
-    if _core._is_tracing() or is_followed:
-        raise TraceError(
-            "ragged: a fused or differentiated function cannot join arrays into a batch. Call "
-            "ragged outside it, or use Ragged.from_lengths."
-        )
     for index, each in enumerate(segments):
         if isinstance(each, (str, Ragged)):
             raise TypeError(
@@ -168,16 +161,8 @@ def _joined(segments: list[Tensor], device: DeviceLike | None) -> Ragged:
             raise ValueError(
                 f"ragged: trailing shapes must agree, got shapes {first.shape} and {other.shape}."
             )
-    lengths = [len(each) for each in segments]
-    dtype = functools.reduce(_core._promote, {each.dtype for each in shaped})
-    values = _core.empty(
-        (sum(lengths), *first.shape[1:]), dtype=dtype, device=device or first.device
-    )
-    start = 0
-    for segment in shaped:
-        values[start : start + len(segment)] = segment.to(device) if device else segment
-        start += len(segment)
-    return Ragged(values, lengths)
+    values = _core.concat([each.to(device) if device else each for each in shaped])
+    return Ragged(values, [len(each) for each in segments])
 
 
 def _check_may_copy(copy: bool | None, reason: str) -> None:
@@ -282,6 +267,17 @@ def integers(x: Any) -> Tensor:
     except OverflowError as error:
         raise ValueError(f"Segments: lengths and offsets must be below 2**63 ({error})") from None
     return tensor.astype(_core.int64) if tensor is not x and tensor.size == 0 else tensor
+
+
+def ids(x: Any, device: DeviceLike) -> object:
+    """Indices as an array. Python's own go to `device`, and with none their dtype is an integer."""
+    if not isinstance(x, (list, tuple, range, int, np.generic)):
+        return x
+    try:
+        tensor = asarray(x, device=device)
+    except OverflowError as error:
+        raise IndexError(f"index: an index is out of range ({error})") from None
+    return tensor.astype(_core.int64) if tensor.size == 0 else tensor
 
 
 def to_lists(batch: Ragged) -> list[Any]:

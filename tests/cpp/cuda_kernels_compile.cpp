@@ -123,8 +123,42 @@ gpu::Source no_pass(std::int64_t width) {
   return on_segments(builder, width);
 }
 
+// With a checked lookup before it, and a gathered decay if it is a sum of floats.
+gpu::Source scan(Op op, DType dtype, std::int64_t width) {
+  static Buffer ids;
+  ProgramBuilder builder;
+  const Term place = builder.check(Indexer::take, builder.position(), builder.length());
+  std::optional<Term> decay;
+  if (op == Op::add && is_float(dtype)) decay = builder.load(1, dtype, Level::row);
+  builder.store(builder.scan(op, width > 1, builder.lookup(0, dtype, place), decay), Level::row);
+  return on_segments(builder, width, {{.has_columns = false}, {.ids = {&ids}}});
+}
+
+gpu::Source gathered_sum(Along along, std::int64_t width) {
+  static Buffer ids;
+  ProgramBuilder builder;
+  const Term product = apply(builder, Op::multiply, builder.load(0, DType::float32, Level::row),
+                             builder.load(1, DType::float32, Level::row));
+  builder.store(builder.reduce(Op::add, product), Level::segment);
+  const SegmentOperand weights = {.has_columns = width == 1, .heads = width == 1 ? 1 : 4};
+  return on_segments(builder, width, {{.along = along, .ids = {&ids}}, weights});
+}
+
+std::vector<Case> indexing_cases() {
+  return {{"sort of 4 bytes", gpu::sort_source(4), 0},
+          {"sort of 8 bytes", gpu::sort_source(8), 0},
+          {"linear scan", scan(Op::add, DType::float32, 1), 0},
+          {"wide linear scan", scan(Op::add, DType::float64, 128)},
+          {"running product", scan(Op::multiply, DType::int64, 3)},
+          {"running maximum", scan(Op::maximum, DType::float32, 2)},
+          {"gathered rows", gathered_sum(Along::row, 64), 0},
+          {"gathered segments", gathered_sum(Along::position, 1), 0}};
+}
+
 std::vector<Case> portable_cases() {
-  std::vector<Case> cases = {{"lengths", gpu::length_source()}, {"exp", unary(), 0}};
+  std::vector<Case> cases = indexing_cases();
+  cases.push_back({"lengths", gpu::length_source()});
+  cases.push_back({"exp", unary(), 0});
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
   }

@@ -9,6 +9,15 @@ typedef struct {
   u64 shift;
 } Divisor;
 
+// The first index that a kernel found out of range (see program/fault.hpp).
+typedef struct {
+  i64 claims;
+  i64 noted;  // Whether the rest is set.
+  i64 indexer;
+  i64 index;
+  i64 size;
+} Fault;
+
 // The map family.
 
 enum { kMapAxes = 8 };
@@ -73,6 +82,25 @@ typedef struct {
   i64 group;       // Unpacking: this many consecutive segments, a power of two,
   Divisor parts;   // are shared by this many warps.
 } MoveShape;
+
+typedef struct {
+  i64 units;
+  Divisor row;  // In units.
+} ScatterShape;
+
+// The sort family. Segments are short, medium and long as in the segment family.
+
+typedef struct {
+  i64 count;
+  i64 length;  // Of every segment, if there are no offsets.
+  i64 warps;   // One for each medium segment, or chunk.
+  i64 is_float;
+  u64 sign;  // The top bit for signed integers.
+  u64 flip;  // Every bit for a descending order.
+  i64 passes;
+  i64 pass;
+  i64 groups;
+} SortShape;
 
 // The matmul family. A line is a row of a, or a column of b.
 

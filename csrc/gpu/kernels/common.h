@@ -15,6 +15,7 @@
 // A thread that is a warp by itself has nobody to ask. So code that is written for any kWarp runs
 // on devices that promise nothing about warps.
 #if !HAS_WARPS
+#define warp_barrier()
 #define warp_ballot(holds) ((u32)(holds))
 #define warp_shuffle(type, value, lane) (value)
 #endif
@@ -39,3 +40,12 @@ INLINE int lane_index(void) { return thread_index() & (kWarp - 1); }
 // Of a ballot in which some lane voted.
 INLINE int last_lane(u32 lanes) { return 31 - leading_zeros(lanes); }
 INLINE int first_lane(u32 lanes) { return last_lane(lanes & (0u - lanes)); }
+
+// The sum of `value` over this lane and those before it.
+INLINE u64 scan_warp(u64 value) {
+  UNROLLED for (int distance = 1; distance < kWarp; distance *= 2) {
+    const u64 earlier = warp_shuffle(u64, value, (lane_index() - distance) & (kWarp - 1));
+    if (lane_index() >= distance) value += earlier;
+  }
+  return value;
+}

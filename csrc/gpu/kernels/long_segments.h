@@ -6,16 +6,6 @@
 // runs again with a stride kMergeFan times as large until the segment's first slot holds its
 // totals, where the later passes read them. So sums are blocked at every level, and use no atomics.
 
-// The pieces of equal-length segments need no list. Each covers `chunks_each` chunks.
-INLINE Piece piece_at(const Batch* batch, GLOBAL const Piece* pieces, i64 item, i64 chunks_each) {
-  if (pieces) return pieces[item];
-  const i64 chunks = divide_up(batch->length, kChunkRows);
-  const i64 per_segment = divide_up(chunks, chunks_each);
-  const i64 segment = item / per_segment;
-  const Piece piece = {segment, segment * chunks, (item - segment * per_segment) * chunks_each};
-  return piece;
-}
-
 // Where a member's totals lie among the partials, which are laid out as (pass, slot, pack).
 INLINE i64 partial_index(const SegmentShape* shape, int pass, i64 slot, Member member) {
   return (pass * shape->slots + slot) * shape->packs.value + member.pack;
@@ -28,7 +18,7 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
   begin_segment(&batch->operands, batch->packs, member.pack, segment.index, segment.length, known);
   UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
     if (pass >= passes) break;
-    end_pass(pass, partials[partial_index(shape, pass, piece.first_slot, member)], known);
+    end_pass(pass, &batch->operands, partials[partial_index(shape, pass, piece.first_slot, member)], known);
   }
 }
 
@@ -43,11 +33,10 @@ KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
   // Each pass starts where the one before it ended, on rows that are still in cache.
   const i64 team = (shape.pass & 1) == 0 ? team_index() : shape.teams - 1 - team_index();
   const Member member = member_of(&shape, team);
-  const Piece piece = piece_at(&batch, chunks, member.item, 1);
+  const Piece piece = piece_at(chunks, shape.length, member.item, 1);
   const Segment segment = segment_at(&batch, piece.segment);
-  const i64 position = piece.chunk * kChunkRows;
-  const int rows = (int)smaller(segment.length - position, kChunkRows);
-  const Walk walk = team_walk(member, segment, position, rows);
+  const Walk walk =
+      team_walk(member, segment, piece.chunk * kChunkRows, rows_of_chunk(segment, piece));
 
   ONE_PASS(shape.pass) {
     Known known;
@@ -73,7 +62,7 @@ KERNEL merge_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
   const Batch batch = BATCH(shape, offsets);
   if (is_spare(&shape)) return;
   const Member member = member_of(&shape, team_index());
-  const Piece piece = piece_at(&batch, groups, member.item, kMergeFan);
+  const Piece piece = piece_at(groups, shape.length, member.item, kMergeFan);
   const Segment segment = segment_at(&batch, piece.segment);
   const i64 chunks = divide_up(segment.length, kChunkRows);
   const i64 reach = shape.stride * kMergeFan;  // A power of two.

@@ -1,7 +1,7 @@
 // The move family: copies between flat rows and their padded form, in units of UNIT_BYTES.
 //
-// Both kernels divide the destination among the threads, so that stores are contiguous, every byte
-// is written once, and the work is even whatever the lengths.
+// `pack` and `unpack` divide the destination among the threads, so that stores are contiguous, every
+// byte is written once, and the work is even whatever the lengths.
 //
 // A padded array is mostly padding. So `pack` fills a tile of shared memory with that, gives each
 // segment that meets the tile a few threads to copy its rows in, and stores the tile 16 bytes at a
@@ -134,4 +134,17 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
       if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
     }
   }
+}
+
+// A thread copies one unit, and neighbours copy the same row.
+KERNEL scatter(const ScatterShape shape, BUFFER(const i64, ids), BUFFER(const Unit, from),
+               BUFFER(Unit, to)) {
+  OPEN(const i64, ids);
+  OPEN(const Unit, from);
+  OPEN(Unit, to);
+  const i64 unit = block_index() * kBlockThreads + thread_index();
+  if (unit >= shape.units) return;
+  const i64 row = quotient(unit, shape.row);
+  const i64 id = ids[row];
+  if (id >= 0) to[unit + (id - row) * shape.row.value] = from[unit];
 }

@@ -44,15 +44,6 @@ KERNEL measure_lengths(const i64 count, const i64 stretch, BUFFER(const i64, len
   if (thread_index() == 0) of_stretch[block_index()] = range;
 }
 
-// The sum of `value` over this lane and those before it.
-INLINE u64 scan_warp(u64 value) {
-  UNROLLED for (int distance = 1; distance < kWarp; distance *= 2) {
-    const u64 earlier = warp_shuffle(u64, value, (lane_index() - distance) & (kWarp - 1));
-    if (lane_index() >= distance) value += earlier;
-  }
-  return value;
-}
-
 // Writes the ends of the tile's segments, given the start of its first. Returns the last end.
 INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, GLOBAL i64* ends,
                      LOCAL u64* warp_sums) {

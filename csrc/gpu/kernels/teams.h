@@ -1,12 +1,11 @@
 // The segment family, part 1: how threads walk rows.
 //
-// A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
-// of the row. It deals the rows out to TEAM_STRANDS strands, like cards. Each strand takes its rows
+// A team (see batch.h) deals the rows out to TEAM_STRANDS strands, like cards. Each takes its rows
 // in order, and then the team folds the strands' results in a fixed tree. The host derives
 // TEAM_STRANDS from the width alone, and rows are counted from the start of their segment. So the
 // order of a sum depends on nothing but the width, the length and the row's place.
 //
-// The rest changes the speed and never the order. A team is DEPTH threads deep, and each takes
+// The rest changes the speed and never the order. Each thread of a team takes
 // STRANDS strands in turn: one, unless the device's blocks are too small for that. UNROLL is the
 // number of rows that a thread keeps in flight.
 //
@@ -26,42 +25,14 @@
 #endif
 
 #define TEAM_STRANDS (DEPTH * STRANDS)
-#define TEAM_THREADS (LANES * DEPTH)
 #define TEAM_WARPS (TEAM_THREADS / kWarp)
-#define BLOCK_TEAMS (kBlockThreads / TEAM_THREADS)
-
-// What every thread of a launch knows.
-typedef struct {
-  Operands operands;
-  GLOBAL const i64* offsets;  // Null if all segments have `length` rows.
-  i64 length;
-  i64 packs;  // In a row.
-} Batch;
-
-// Where a row is one pack the compiler knows it, which simplifies every address.
-#define BATCH(shape, offsets) \
-  {{OPERAND_NAMES}, offsets, shape.length, ONE_PACK ? 1 : shape.packs.value}
-
-typedef struct {
-  i64 index;
-  i64 start;
-  i64 length;
-} Segment;
-
-INLINE Segment segment_at(const Batch* batch, i64 index) {
-  Segment segment = {index, index * batch->length, batch->length};
-  if (batch->offsets) {
-    segment.start = batch->offsets[index];
-    segment.length = batch->offsets[index + 1] - segment.start;
-  }
-  return segment;
-}
 
 INLINE bool is_last(int pass) { return pass == PASSES - 1; }
 INLINE bool reduces(int pass) { return pass < REDUCING_PASSES; }
 
 // The rows that one thread takes: every `step`th of the `rows` that follow `position`.
 typedef struct {
+  i64 segment;
   i64 start;  // Of the segment.
   i64 position;
   i64 pack;
@@ -83,7 +54,7 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
       UNROLLED for (int i = 0; i < UNROLL; ++i) {
         const int ahead = i * walk.step;
         if (ahead < left) {
-          load_row(&batch->operands, batch->packs, walk.pack, row + ahead, position + ahead,
+          read_row(batch, walk.segment, position + ahead, row + ahead, walk.pack,
                    place + i * stride, &held[i]);
         }
       }
@@ -92,46 +63,15 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
       const int ahead = i * walk.step;
       if (ahead >= left) break;
       Results results;
-      step_row(pass, known, &held[i], position + ahead, totals, &results);
+      step_row(pass, &batch->operands, known, &held[i], position + ahead, totals, &results);
       if (is_last(pass)) store_row(&batch->operands, place + i * stride, &results);
     }
   }
 }
 
-// A thread's place in its team, and the team's in the launch.
-typedef struct {
-  i64 item;  // Which medium segment, chunk or group.
-  i64 pack;
-  int strand;   // The first of its own.
-  bool active;  // False beyond the last column. Such a thread only keeps its team company.
-} Member;
-
-INLINE i64 team_index(void) {
-  return block_index() * BLOCK_TEAMS + (int)((u32)thread_index() / TEAM_THREADS);
-}
-
-// Whether the team only fills up the last block.
-INLINE bool is_spare(const SegmentShape* shape) {
-  return HAS_WARPS && team_index() >= shape->teams;
-}
-
-INLINE Member member_of(const SegmentShape* shape, i64 team) {
-  const int thread = thread_index() & (TEAM_THREADS - 1);
-  Member member = {team, 0, thread / LANES * STRANDS, true};
-  if (!ONE_PACK) {
-    member.item = quotient(team, shape->slabs);
-    const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
-    member.active = pack < shape->packs.value;
-    member.pack = member.active ? pack : 0;
-  }
-  return member;
-}
-
-INLINE bool leads(Member member) { return member.strand == 0 && member.active; }
-
 // A member's first strand of `rows` rows that start at `position`.
 INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
-  const Walk walk = {segment.start, position + member.strand, member.pack,
+  const Walk walk = {segment.index, segment.start, position + member.strand, member.pack,
                      member.active ? rows - member.strand : 0, TEAM_STRANDS};
   return walk;
 }

@@ -17,7 +17,7 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
   begin_segment(&batch->operands, batch->packs, walk.pack, segment.index, segment.length, &known);
   EACH_PASS {
     const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
-    end_pass(pass, run_pass(pass, batch, walk, loaded, held, &known, exchange), &known);
+    end_pass(pass, &batch->operands, run_pass(pass, batch, walk, loaded, held, &known, exchange), &known);
   }
   if (stores_segment) {
     store_segment(&batch->operands, segment.index * batch->packs + walk.pack, &known);
@@ -27,7 +27,7 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
 INLINE void run_medium(const Batch* batch, GLOBAL const i64* mediums, Member member,
                        LOCAL Exchange* exchange) {
   const Segment segment = segment_at(batch, mediums ? mediums[member.item] : member.item);
-  if (segment.length <= kShortRows || segment.length > kMediumRows) return;
+  if (!is_medium(segment)) return;
   const Walk walk = team_walk(member, segment, 0, (int)segment.length);
   run_passes(batch, segment, walk, exchange, leads(member));
   rejoin_block();
@@ -41,7 +41,7 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread)
   const Segment segment = segment_at(batch, index);
   if (PASSES > 0 && segment.length > kShortRows) return;
   const i64 pack = thread - index * shape->packs.value;
-  const Walk walk = {segment.start, 0, pack, (int)segment.length, 1};
+  const Walk walk = {index, segment.start, 0, pack, (int)segment.length, 1};
   run_passes(batch, segment, walk, 0, true);
 }
 
@@ -57,11 +57,13 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
   Row held[TILE_ROWS / kWarp];
   const int lane = lane_index();
   const int left = rows - lane;
+  // Only operands of equal-length batches need a row's segment or position.
+  const i64 length = larger(batch->length, 1);
   UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
-    // Only operands of equal-length batches are indexed by position.
-    const u32 position = (u32)(lane + ahead) % (u32)larger(batch->length, 1);
+    const u32 position = (u32)(lane + ahead) % (u32)length;
+    const i64 segment = start / length + (u32)(lane + ahead) / (u32)length;
     const i64 row = start + lane + ahead;
-    if (ahead < left) load_row(&batch->operands, 1, 0, row, position, row, &held[ahead / kWarp]);
+    if (ahead < left) read_row(batch, segment, position, row, 0, row, &held[ahead / kWarp]);
   }
   UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
     if (ahead < left) tile[lane + ahead].row = held[ahead / kWarp];
@@ -77,10 +79,10 @@ INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
     for (int position = 0; position < (int)segment.length; ++position) {
       const Row row = cells[position].row;
       Results results;
-      step_row(pass, &known, &row, position, &totals, &results);
+      step_row(pass, &batch->operands, &known, &row, position, &totals, &results);
       if (STORES_ROWS && is_last(pass)) cells[position].results = results;
     }
-    end_pass(pass, totals, &known);
+    end_pass(pass, &batch->operands, totals, &known);
   }
   store_segment(&batch->operands, segment.index, &known);
 }

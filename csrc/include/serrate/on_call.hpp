@@ -4,6 +4,7 @@
 #include <concepts>
 #include <optional>
 #include <type_traits>
+#include <vector>
 
 #include "serrate/on.hpp"
 #include "serrate/reductions.hpp"
@@ -32,6 +33,13 @@ Kind untyped(const On<D, Kind>& x) {
 template <class D, class Kind>
 std::optional<Array> untyped(const std::optional<On<D, Kind>>& x) {
   return x ? std::optional<Array>(x->untyped()) : std::nullopt;
+}
+template <class D, class Kind>
+std::vector<Array> untyped(const std::vector<On<D, Kind>>& arrays) {
+  std::vector<Array> all;
+  all.reserve(arrays.size());
+  for (const On<D, Kind>& each : arrays) all.push_back(each.untyped());
+  return all;
 }
 template <class D>
 ReduceOptions untyped(const ReduceOptionsOn<D>& given) {

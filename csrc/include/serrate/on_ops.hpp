@@ -100,6 +100,7 @@ SERRATE_ON_2(log_softmax, ragged, Axes)
 
 SERRATE_ON_2(index, either, std::vector<Index>)
 SERRATE_ON(assign, ragged)
+SERRATE_ON_2(assign_at, ragged, std::vector<Index>)
 SERRATE_ON(copy, ragged)
 SERRATE_ON(full_like, ragged)
 SERRATE_ON_2(reshape, ragged, Shape)
@@ -108,6 +109,17 @@ SERRATE_ON_2(permute_dims, ragged, Shape)
 SERRATE_ON_2(expand_dims, ragged, Shape)
 SERRATE_ON_2(squeeze, ragged, Shape)
 SERRATE_ON_2(flip, ragged, Axes)
+
+SERRATE_ON(take, either)
+SERRATE_ON(take_along_axis, either)
+SERRATE_ON(slice_segments, ragged)
+SERRATE_ON_2(cumulative_sum, ragged, ScanOptions)
+SERRATE_ON_2(cumulative_prod, ragged, ScanOptions)
+SERRATE_ON_2(logcumsumexp, ragged, ScanOptions)
+SERRATE_ON_3(linear_scan, ragged, ScanOptions)
+SERRATE_ON_3(shift, ragged, ShiftOptions)
+SERRATE_ON_2(sort, ragged, SortOptions)
+SERRATE_ON_2(argsort, ragged, SortOptions)
 
 SERRATE_ON(matmul, ragged)
 SERRATE_ON(segment_outer, either)
@@ -127,6 +139,41 @@ SERRATE_ON(to_dlpack, either)
 #undef SERRATE_ON_2
 #undef SERRATE_ON_3
 #undef SERRATE_ON_OPERATOR
+
+// These take or give more than one array.
+
+template <class D, class Kind>
+On<D, Array> concat(const std::vector<On<D, Kind>>& arrays, std::optional<std::int64_t> axis = 0) {
+  return On<D, Array>(concat(detail::untyped(arrays), axis));
+}
+template <class D, class Kind>
+On<D, Kind> stack(const std::vector<On<D, Kind>>& arrays, std::int64_t axis = 0) {
+  return On<D, Kind>(stack(detail::untyped(arrays), axis));
+}
+template <class D, class Kind>
+TopK<On<D, Kind>> top_k(const On<D, Kind>& x, std::int64_t k, const TopKOptions& options = {}) {
+  const TopK<Array> best = top_k(x.untyped(), k, options);
+  return {On<D, Kind>(best.values), On<D, Kind>(best.indices)};
+}
+
+/// A Grouping of ids that are on D.
+template <class D>
+class GroupingOn {
+ public:
+  GroupingOn(const On<D>& ids, std::int64_t count) : grouping_(group_by(ids.untyped(), count)) {}
+
+  Segments segments() const { return grouping_.segments(); }
+  On<D, Ragged> group(const On<D>& x) const { return On<D, Ragged>(grouping_.group(x.untyped())); }
+  On<D> ungroup(const On<D, Ragged>& x) const { return On<D>(grouping_.ungroup(x.untyped())); }
+
+ private:
+  Grouping grouping_;
+};
+
+template <class D>
+GroupingOn<D> group_by(const On<D>& ids, std::int64_t count) {
+  return {ids, count};
+}
 
 // Creation takes the device as a template argument: zeros<Cuda<0>>({2, 3}).
 

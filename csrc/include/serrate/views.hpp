@@ -18,14 +18,18 @@ struct Slice {
 };
 struct NewAxis {};
 struct Ellipsis {};
-using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis>;
+/// An array holds integer ids, or is a bool mask.
+using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Array>;
 
-/// Basic indexing, which gives a view. A Ragged takes an integer or a slice of step 1 for its
-/// segments; unless that is an integer, its ragged axis stays whole.
+/// Indexing as in NumPy, except that a mask must be the only array among the indices. It gives a view
+/// unless there is an array, a step between segments, or anything but ':' on the ragged axis.
 SERRATE_API Array index(const Array& x, const std::vector<Index>& indices);
 
 /// Writes `source`, converted and broadcast, into `target`, as if it had been copied first.
 SERRATE_API void assign(const Array& target, const Operand& source);
+/// The same for the elements that `index` would give. Where ids repeat, the last one counts.
+SERRATE_API void assign_at(const Array& target, const std::vector<Index>& indices,
+                           const Operand& source);
 
 /// A row-major copy with the same bits.
 SERRATE_API Array copy(const Array& x);
@@ -39,7 +43,8 @@ SERRATE_API Tensor broadcast_to(const Tensor& x, const Shape& shape);
 SERRATE_API Array permute_dims(const Array& x, const Shape& axes);
 SERRATE_API Array expand_dims(const Array& x, const Shape& axes);
 SERRATE_API Array squeeze(const Array& x, const Shape& axes);
-/// A reversed copy.
+
+/// A reversed copy. On the ragged axis each segment is reversed.
 SERRATE_API Array flip(const Array& x, const Axes& axis = {});
 
 }  // namespace serrate

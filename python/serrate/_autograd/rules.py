@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from serrate import _core, _recording
-from serrate._autograd import elementwise, products, reductions
+from serrate._autograd import elementwise, indexing, products, reductions
 from serrate._autograd.call import Call, Rule
 from serrate._regions import axes_in
 
@@ -49,6 +49,7 @@ RULES: dict[str, Rule] = {
     **elementwise.RULES,
     **reductions.RULES,
     **products.RULES,
+    **indexing.RULES,
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
     **dict.fromkeys(("flip", "triu", "tril"), _OWN_ADJOINT),

@@ -1,0 +1,151 @@
+// Picking, joining, scanning and sorting.
+#include "bindings/convert.hpp"
+#include "ops/indexing/selection.hpp"
+
+namespace serrate::python {
+namespace {
+
+std::vector<Array> to_arrays(Name op, py::handle given) {
+  if (!PyList_Check(given.ptr()) && !PyTuple_Check(given.ptr())) {
+    refuse(op, "a list or tuple of arrays", given);
+  }
+  std::vector<Array> arrays;
+  for (const py::handle each : given) arrays.push_back(to_array(op, each));
+  return arrays;
+}
+
+std::optional<Operand> to_bound(py::handle given, Device device) {
+  if (given.is_none()) return {};
+  if (const auto number = try_scalar(given)) return *number;
+  return to_ids("slice_segments", given, device);
+}
+
+void bind_picking(py::module_& module) {
+  module.def(
+      "take",
+      [](py::handle given, py::handle indices, py::handle axis) {
+        const Array x = to_array("take", given);
+        return run(take, x, to_ids("take", indices, x.device()), maybe(to_integer, "take", axis));
+      },
+      "x"_a, "indices"_a, py::pos_only(), none("axis"),
+      "The entries that integer ids name along an axis. Ragged ids give a Ragged.");
+  module.def(
+      "take_along_axis",
+      [](py::handle given, py::handle indices, py::handle axis) {
+        constexpr Name kOp = "take_along_axis";
+        const Array x = to_array(kOp, given);
+        return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis));
+      },
+      "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
+      "For each id, the element at that place along `axis`.\n\nOn the ragged axis, ids count within "
+      "the segment, and the result is ragged only if they are.");
+  module.def(
+      "slice_segments",
+      [](py::handle r, py::handle start, py::handle stop) {
+        const Ragged x = to_ragged("slice_segments", r);
+        return run(slice_segments, x, to_bound(start, x.device()), to_bound(stop, x.device()));
+      },
+      "r"_a, none("start"), none("stop"),
+      "Python's start:stop in each segment. A bound is an int, or a (B,) tensor.");
+  module.def(
+      "concat",
+      [](py::handle arrays, py::handle axis) {
+        return run(concat, to_arrays("concat", arrays), maybe(to_integer, "concat", axis));
+      },
+      "arrays"_a, py::pos_only(), "axis"_a = 0,
+      "The arrays joined along an axis, or flattened if that is None.\n\nAmong batches, axis 0 joins "
+      "them and axis 1 joins segment by segment. On a trailing axis, a dense (B, 1, ...) is "
+      "repeated for each row.");
+  module.def(
+      "stack",
+      [](py::handle arrays, py::handle axis) {
+        return run(stack, to_arrays("stack", arrays), to_integer("stack", axis));
+      },
+      "arrays"_a, py::pos_only(), "axis"_a = 0, "Arrays of one shape, joined along a new axis.");
+}
+
+void bind_scans(py::module_& module) {
+  const auto cumulative = [&](const char* op, decltype(&cumulative_sum) scan, const char* doc) {
+    const auto function = [op, scan](py::handle x, py::handle axis, py::handle dtype,
+                                     bool include_initial, bool reverse) {
+      return run(scan, to_array(op, x),
+                 ScanOptions{maybe(to_integer, op, axis), reverse, maybe(to_dtype, op, dtype),
+                             include_initial});
+    };
+    module.def(op, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(), none("dtype"),
+               "include_initial"_a = false, "reverse"_a = false, doc);
+  };
+  cumulative("cumulative_sum", cumulative_sum, "The running sum along an axis.");
+  cumulative("cumulative_prod", cumulative_prod, "The running product along an axis.");
+  module.def(
+      "logcumsumexp",
+      [](py::handle x, py::handle axis, bool reverse) {
+        constexpr Name kOp = "logcumsumexp";
+        return run(logcumsumexp, to_array(kOp, x), ScanOptions{maybe(to_integer, kOp, axis), reverse});
+      },
+      "x"_a, py::pos_only(), none("axis"), py::kw_only(), "reverse"_a = false,
+      "log(cumulative_sum(exp(x))), without overflow.");
+  module.def(
+      "linear_scan",
+      [](py::handle x, py::handle decay, py::handle axis, bool reverse) {
+        constexpr Name kOp = "linear_scan";
+        return run(linear_scan, to_array(kOp, x), to_operand(kOp, decay),
+                   ScanOptions{maybe(to_integer, kOp, axis), reverse});
+      },
+      "x"_a, py::pos_only(), "decay"_a, none("axis"), py::kw_only(), "reverse"_a = false,
+      "y[t] = x[t] + decay[t] * y[t - 1], from y[0] = x[0]; in reverse, from the end.");
+  module.def(
+      "shift",
+      [](py::handle x, py::handle n, py::handle axis, py::handle fill) {
+        return run(shift, to_array("shift", x), to_integer("shift", n),
+                   ShiftOptions{maybe(to_integer, "shift", axis), to_scalar("shift", fill)});
+      },
+      "x"_a, py::pos_only(), "n"_a, none("axis"), py::kw_only(), "fill"_a = 0,
+      "y[t] = x[t - n] along an axis, or `fill` where there is none.");
+}
+
+void bind_sorting(py::module_& module) {
+  const auto sorting = [&](const char* op, decltype(&sort) order, const char* doc) {
+    const auto function = [op, order](py::handle x, py::handle axis, bool descending, bool /*stable*/) {
+      return run(order, to_array(op, x), SortOptions{to_integer(op, axis), descending});
+    };
+    module.def(op, function, "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(),
+               "descending"_a = false, "stable"_a = true, doc);
+  };
+  sorting("sort", sort, "x sorted along an axis: always stably, with NaN as the largest.");
+  sorting("argsort", argsort, "The places that `sort` takes its elements from.");
+  module.def(
+      "top_k",
+      [](py::handle given, py::handle k, py::handle axis, bool largest) {
+        const Array x = to_array("top_k", given);
+        const std::int64_t count = to_integer("top_k", k);
+        const TopKOptions options = {to_integer("top_k", axis), largest};
+        const TopK<Array> best = without_gil([&] { return top_k(x, count, options); });
+        return py::make_tuple(wrap(best.values), wrap(best.indices));
+      },
+      "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
+      "(values, indices) of the best k along an axis, or of all if there are fewer, best first.");
+
+  // What serrate.Grouping is made of.
+  module.def("_group_by", [](py::handle ids, py::handle count) {
+    const Tensor keys = to_ids("group_by", ids, {});
+    const std::int64_t groups = to_integer("group_by", count);
+    return run([&] { return group_by(keys, groups).order(); });
+  });
+  module.def("_group", [](py::handle order, py::handle x) {
+    return run(detail::group_rows, to_ragged("group", order), to_tensor("group", x));
+  });
+  module.def("_ungroup", [](py::handle order, py::handle r) {
+    return run(detail::ungroup_rows, to_ragged("ungroup", order), to_ragged("ungroup", r));
+  });
+}
+
+}  // namespace
+
+void bind_indexing(py::module_& module) {
+  bind_picking(module);
+  bind_scans(module);
+  bind_sorting(module);
+}
+
+}  // namespace serrate::python

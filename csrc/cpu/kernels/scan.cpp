@@ -1,0 +1,172 @@
+// Scans along the rows of a tile.
+//
+// Each column takes its rows in turn, with its total in a register: a vector's worth of columns at
+// a time, and then the rest one by one. A float32 total is kept as a float64, so it stays accurate
+// over millions of rows without being blocked.
+#include "cpu/kernels/table.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+namespace {
+
+constexpr int kColumns = kLanes<double>;
+
+template <class T>
+using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+
+// The totals of `kCount` columns. One alone is a plain number, which compilers handle better.
+template <class T, int kCount>
+using Totals = std::conditional_t<kCount == 1, Total<T>, VecN<Total<T>, kCount>>;
+
+template <int kCount, class T>
+SERRATE_INLINE Totals<T, kCount> read(const T* from) {
+  if constexpr (kCount == 1) {
+    return *from;
+  } else {
+    return __builtin_convertvector(load<T, kCount>(from), Totals<T, kCount>);
+  }
+}
+
+template <int kCount, class T>
+SERRATE_INLINE void write(T* to, Totals<T, kCount> totals) {
+  if constexpr (kCount == 1) {
+    *to = static_cast<T>(totals);
+  } else {
+    store(to, __builtin_convertvector(totals, VecN<T, kCount>));
+  }
+}
+
+template <Op kOp, class V>
+SERRATE_INLINE V combined(V total, V value) {
+  if constexpr (kOp == Op::add) return total + value;
+  if constexpr (kOp == Op::multiply) return total * value;
+  return (total != total) | (total > value) ? total : value;  // NOLINT(misc-redundant-expression)
+}
+
+// One rounding, where the processor has that: it halves the wait from row to row.
+template <class V>
+SERRATE_INLINE V decayed(V total, V decay, V value) {
+  if constexpr (Vector<V>) {
+    return mul_add(decay, total, value);
+  } else {
+#if defined(__FMA__) || defined(__aarch64__)
+    return __builtin_fma(decay, total, value);
+#else
+    return decay * total + value;
+#endif
+  }
+}
+
+template <class T, Op kOp, bool kDecays>
+struct Scan {
+  T* to;
+  const T* from;
+  Operand decay;
+  int64_t stride;  // From a row to the next one that is scanned.
+
+  // `at` is the first element to scan, of at least one row.
+  template <int kCount>
+  [[gnu::always_inline]] void columns(int64_t at, int64_t rows, Total<T>* state,
+                                     bool started) const {
+    Totals<T, kCount> total = started ? read<kCount>(state) : read<kCount>(from + at);
+    if (!started) {
+      write<kCount>(to + at, total);
+      at += stride;
+      --rows;
+    }
+    for (; rows > 0; --rows, at += stride) {
+      const auto value = read<kCount>(from + at);
+      if constexpr (kDecays) {
+        total = decayed(total, read<kCount>(as<T>(decay.data) + (at & decay.mask)), value);
+      } else {
+        total = combined<kOp>(total, value);
+      }
+      write<kCount>(to + at, total);
+    }
+    write<kCount>(state, total);
+  }
+
+  void segments(Run run, int64_t width, ScanState state) const {
+    auto* totals = as<Total<T>>(state.totals);
+    for (int64_t i = 0; i < run.count; ++i) {
+      const int64_t rows = run.offsets[i + 1] - run.offsets[i];
+      if (rows == 0) continue;
+      const int64_t first = (run.offsets[i] - run.offsets[0] + (stride < 0 ? rows - 1 : 0)) * width;
+      int64_t column = 0;
+      for (; column + kColumns <= width; column += kColumns) {
+        columns<kColumns>(first + column, rows, totals + column, state.started);
+      }
+      for (; column < width; ++column) {
+        columns<1>(first + column, rows, totals + column, state.started);
+      }
+    }
+  }
+};
+
+template <class T, Op kOp>
+void segments(std::byte* to, const std::byte* from, const Operand* decay, Run run, int64_t width,
+              bool reverse, ScanState state) {
+  const int64_t stride = reverse ? -width : width;
+  if constexpr (std::is_floating_point_v<T> && kOp == Op::add) {
+    if (decay != nullptr) {
+      return Scan<T, kOp, true>{as<T>(to), as<T>(from), *decay, stride}.segments(run, width, state);
+    }
+  }
+  Scan<T, kOp, false>{as<T>(to), as<T>(from), {}, stride}.segments(run, width, state);
+}
+
+// A product that sinks among the subnormals becomes 0, since they are slow and it could stay there.
+template <class T>
+void multiply(std::byte* products, Operand decay, int64_t rows, int64_t width) {
+  constexpr int64_t kRowsPerLook = 64;
+  constexpr double kSmallest = 0x1p-1022;
+  for (int64_t first = 0; first < rows; first += kRowsPerLook) {
+    for (int64_t column = 0; column < width; ++column) {
+      double product = as<double>(products)[column];
+      for (int64_t row = first; row < smaller(first + kRowsPerLook, rows); ++row) {
+        const T factor = as<T>(decay.data)[(row * width + column) & decay.mask];
+        product = factor == 0 ? 0 : product * factor;  // Even after an overflow.
+      }
+      as<double>(products)[column] = __builtin_fabs(product) < kSmallest ? 0 : product;
+    }
+  }
+}
+
+template <class T, Op kOp>
+void join(std::byte* totals, const std::byte* earlier, const std::byte* products, int64_t width) {
+  for (int64_t column = 0; column < width; ++column) {
+    Total<T> before = as<Total<T>>(earlier)[column];
+    if constexpr (std::is_floating_point_v<T>) {
+      // The product may have overflowed, where row by row a zero would have stayed one.
+      const double product = products != nullptr ? as<double>(products)[column] : 1;
+      if (before != 0 || !__builtin_isinf(product)) before *= product;
+    }
+    as<Total<T>>(totals)[column] = combined<kOp>(before, as<Total<T>>(totals)[column]);
+  }
+}
+
+template <class T, Op kOp>
+void install(Kernels& kernels, DType dtype) {
+  ScanKernels& entry = kernels.scan[static_cast<int>(kOp)][static_cast<int>(dtype)];
+  entry = {segments<T, kOp>, nullptr, join<T, kOp>};
+  if constexpr (std::is_floating_point_v<T>) entry.multiply = multiply<T>;
+}
+
+template <Op kOp>
+void install_scan(Kernels& kernels) {
+  install<float, kOp>(kernels, DType::float32);
+  install<double, kOp>(kernels, DType::float64);
+  if constexpr (kOp != Op::maximum) {
+    // Signed integers wrap to the same bits.
+    for (const DType dtype : {DType::int64, DType::uint64}) install<uint64_t, kOp>(kernels, dtype);
+  }
+}
+
+}  // namespace
+
+void install_scans(Kernels& kernels) {
+  install_scan<Op::add>(kernels);
+  install_scan<Op::multiply>(kernels);
+  install_scan<Op::maximum>(kernels);
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA

@@ -1,0 +1,61 @@
+// What the kernels of the segment family share, whether they reduce or scan.
+//
+// A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
+// of the row, and DEPTH threads deep.
+
+#define TEAM_THREADS (LANES * DEPTH)
+#define BLOCK_TEAMS (kBlockThreads / TEAM_THREADS)
+
+// What every thread of a launch knows.
+typedef struct {
+  Operands operands;
+  GLOBAL const i64* offsets;  // Null if all segments have `length` rows.
+  i64 length;
+  i64 packs;  // In a row.
+} Batch;
+
+// Where a row is one pack the compiler knows it, which simplifies every address.
+#define BATCH(shape, offsets) \
+  {{OPERAND_NAMES}, offsets, shape.length, ONE_PACK ? 1 : shape.packs.value}
+
+INLINE Segment segment_at(const Batch* batch, i64 index) {
+  return segment_in(batch->offsets, batch->length, index);
+}
+
+// Reads one pack of a row. `place` counts packs from the start of the batch.
+INLINE void read_row(const Batch* batch, i64 segment, i64 position, i64 index, i64 pack, i64 place,
+                     Row* row) {
+  load_row(&batch->operands, batch->packs, pack, segment, batch->length, index, position, place,
+           row);
+}
+
+// A thread's place in its team, and the team's in the launch.
+typedef struct {
+  i64 item;  // Which medium segment, chunk or group.
+  i64 pack;
+  int strand;   // The first of its own.
+  bool active;  // False beyond the last column. Such a thread only keeps its team company.
+} Member;
+
+INLINE i64 team_index(void) {
+  return block_index() * BLOCK_TEAMS + (int)((u32)thread_index() / TEAM_THREADS);
+}
+
+// Whether the team only fills up the last block.
+INLINE bool is_spare(const SegmentShape* shape) {
+  return BLOCK_TEAMS > 1 && team_index() >= shape->teams;
+}
+
+INLINE Member member_of(const SegmentShape* shape, i64 team) {
+  const int thread = thread_index() & (TEAM_THREADS - 1);
+  Member member = {team, 0, thread / LANES * STRANDS, true};
+  if (!ONE_PACK) {
+    member.item = quotient(team, shape->slabs);
+    const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
+    member.active = pack < shape->packs.value;
+    member.pack = member.active ? pack : 0;
+  }
+  return member;
+}
+
+INLINE bool leads(Member member) { return member.strand == 0 && member.active; }

@@ -1,0 +1,106 @@
+// Writes the scan of a Program as the straight-line functions that kernels/scan.h calls.
+//
+// A Link has the `total` of some rows. If the scan decays, it also has the product of their
+// `decay`, by which they multiply the total before them.
+#include "core/message.hpp"
+#include "gpu/emitter.hpp"
+#include "gpu/row_writer.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+class ScanWriter {
+ public:
+  explicit ScanWriter(const RowWriter& rows) : rows_(rows) {}
+
+  std::string functions(const Target& target) const {
+    const std::string members = by_member([&](std::string_view member) {
+      return message("  ", pack_of(scan_.type), " ", member, ";\n");
+    });
+    return define("REVERSE", static_cast<std::int64_t>(scan_.bits)) + structure("Link", members) +
+           empty_link() + join() + shuffle_link(target) + read_link() + finish_row();
+  }
+
+ private:
+  template <class Text>
+  std::string by_member(Text text) const {
+    return decays_ ? text("total") + text("decay") : text("total");
+  }
+
+  // Adding -0 leaves the sign of a zero alone.
+  std::string empty_link() const {
+    const bool adds_floats = scan_.op == Op::add && is_float(scan_.type);
+    const std::string steps =
+        message("    link.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_), ";\n",
+                decays_ ? "    link.decay.at[c] = 1;\n" : "");
+    return function("Link empty_link(void)",
+                    message("  Link link;\n", each_column(steps), "  return link;\n"));
+  }
+
+  // A product of decays may overflow, where row by row a zero would have stayed one.
+  std::string join() const {
+    const std::string times =
+        decays_ ? function(message(type_, " times(", type_, " decay, ", type_, " value)"),
+                           "  return value == 0 && isinf(decay) ? value : decay * value;\n")
+                : "";
+    const std::string steps = message(
+        "    b.total.at[c] = ", function_name(scan_.op, scan_.type),
+        decays_ ? "(times(b.decay.at[c], a.total.at[c])" : "(a.total.at[c]", ", b.total.at[c]);\n",
+        decays_ ? "    b.decay.at[c] = b.decay.at[c] == 0 ? 0 : times(b.decay.at[c], a.decay.at[c]);\n"
+                : "");
+    return times + function("Link join(Link a, Link b)", each_column(steps) + "  return b;\n");
+  }
+
+  std::string shuffle_link(const Target& target) const {
+    const std::string steps = by_member([&](std::string_view member) {
+      return message("    link.", member, ".at[c] = warp_shuffle(", type_, ", link.", member,
+                     ".at[c], lane);\n");
+    });
+    return function("Link shuffle_link(Link link, int lane)",
+                    (target.has_warps() ? each_column(steps) : "") + "  return link;\n");
+  }
+
+  // The row-level instructions on one side of the scan. The compiler drops those that are not used.
+  std::string assign_rows(bool before) const {
+    std::set<int> chosen;
+    for (const int i : rows_.program().passes[0].rows) {
+      if (i != index_ && (i < index_) == before) chosen.insert(i);
+    }
+    return rows_.assign_rows(chosen);
+  }
+
+  // Nothing comes before the first row, so its decay does not count.
+  std::string read_link() const {
+    std::string steps =
+        message(assign_rows(true), "    link->total.at[c] = ", rows_.name(scan_.args[0]), ";\n");
+    if (decays_) {
+      steps += message("    link->decay.at[c] = is_first ? 1 : ", rows_.name(scan_.args[1]), ";\n");
+    }
+    return function(message("void read_link(", kRowParameters, "bool is_first, Link* link)"),
+                    each_column(steps));
+  }
+
+  std::string finish_row() const {
+    return function(message("void finish_row(", kRowParameters, "Link link, Results* results)"),
+                    each_column(message(assign_rows(true), "    const ", type_, " ",
+                                        rows_.name(index_), " = link.total.at[c];\n",
+                                        assign_rows(false), rows_.assign_results())));
+  }
+
+  static constexpr std::string_view kRowParameters =
+      "const Operands* operands, const Known* known, const Row* row, i64 position, ";
+
+  const RowWriter& rows_;
+  int index_ = rows_.program().scan;
+  const Instruction& scan_ = rows_.step(index_);
+  std::string_view type_ = type_name(scan_.type);
+  bool decays_ = scan_.args[1] >= 0;
+};
+
+}  // namespace
+
+std::string scan_functions(const RowWriter& rows, const Target& target) {
+  return ScanWriter(rows).functions(target);
+}
+
+}  // namespace serrate::detail::gpu

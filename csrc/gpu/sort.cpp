@@ -1,0 +1,65 @@
+// Launches the sort family (see kernels/sort.h).
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "gpu/engine.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+i64 blocks_for(const Module& module, i64 warps) {
+  return divide_up(warps, module.target.threads / module.target.warp);
+}
+
+}  // namespace
+
+void GpuEngine::run(const SortLaunch& sort) {
+  const int size = size_of(sort.dtype);
+  const ModulePtr module = module_for(nullptr, message("sort", size), [&](const Target& target) {
+    return sort_source(size, target);
+  });
+  length_module();  // Even if this batch can do without, so that no later lengths compile anything.
+  const Schedule schedule = schedule_for(sort);
+  SortShape shape = {.count = sort.count,
+                     .length = sort.length,
+                     .warps = schedule.counts.mediums,
+                     .is_float = is_float(sort.dtype) ? 1 : 0,
+                     .sign = is_signed_integer(sort.dtype) ? u64{1} << (8 * size - 1) : 0,
+                     .flip = sort.descending ? ~u64{0} : 0,
+                     .passes = std::max<i64>(divide_up(sort.bits(), digit_bits(module->target)), 1),
+                     .groups = sort.groups};
+  // An item is twice the size of its key, and passes but the last write two copies in turn.
+  const i64 copies = sort.max_length() > kShortRows ? std::min<i64>(shape.passes - 1, 2) : 0;
+  const BufferPtr items = allocate(copies * sort.total() * 2 * size);
+  const Arguments common = {by_value(shape), offsets_of(sort), reads(sort.keys), writes(items),
+                            writes(sort.order)};
+
+  const bool has_short = sort.segments != nullptr || sort.length <= kShortRows;
+  const i64 warps = shape.warps + (has_short ? divide_up(sort.count, module->target.warp) : 0);
+  if (warps > 0) {
+    launch(*module, kSortSegments, blocks_for(*module, warps),
+           join(common, {reads(schedule.mediums)}));
+  }
+  if (schedule.counts.chunks > 0) run_long_sort(*module, schedule, shape, common);
+  if (sort.groups > 0) {
+    launch(*module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
+           {by_value(shape), reads(sort.keys), reads(sort.order), writes(sort.group_sizes)});
+  }
+}
+
+// `common` refers to `shape`.
+void GpuEngine::run_long_sort(const Module& module, const Schedule& schedule, SortShape& shape,
+                              const Arguments& common) {
+  shape.warps = schedule.counts.chunks;
+  const i64 blocks = blocks_for(module, shape.warps);
+  const i64 entries = shape.warps << digit_bits(module.target);
+  const BufferPtr counts = allocate(entries * sizeof(i64));
+  const BufferPtr sums = allocate((entries + 1) * sizeof(i64));
+  for (shape.pass = 0; shape.pass < shape.passes; ++shape.pass) {
+    launch(module, kCountChunks, blocks, join(common, {reads(schedule.chunks), writes(counts)}));
+    queue_offsets({counts.get()}, entries, {sums.get()});
+    launch(module, kDealChunks, blocks, join(common, {reads(schedule.chunks), reads(sums)}));
+  }
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,57 @@
+// Sorting and grouping. Equal elements keep their order, and NaN counts as the largest.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "serrate/array.hpp"
+
+namespace serrate {
+
+struct SortOptions {
+  std::int64_t axis = -1;
+  bool descending = false;
+};
+
+SERRATE_API Array sort(const Array& x, const SortOptions& options = {});
+/// The int64 places that sort would take its elements from.
+SERRATE_API Array argsort(const Array& x, const SortOptions& options = {});
+
+struct TopKOptions {
+  std::int64_t axis = -1;
+  bool largest = true;
+};
+
+template <class T>
+struct TopK {
+  T values;
+  T indices;
+};
+
+/// The best `k` elements along an axis, or all if there are fewer, with the best first.
+SERRATE_API TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options = {});
+
+/// Rows sorted into groups by their ids.
+class SERRATE_API Grouping {
+ public:
+  /// A segment for each group.
+  Segments segments() const { return order_.segments(); }
+  /// Which row each grouped row is, as int64 (count, kRagged).
+  const Ragged& order() const { return order_; }
+
+  /// The rows of `x`, one for each id, with a segment for each group.
+  Ragged group(const Tensor& x) const;
+  /// The inverse: the rows of a batch with these segments, in the order of the ids.
+  Tensor ungroup(const Ragged& x) const;
+
+ private:
+  explicit Grouping(Ragged order) : order_(std::move(order)) {}
+  friend SERRATE_API Grouping group_by(const Tensor& ids, std::int64_t count);
+
+  Ragged order_;
+};
+
+/// Groups a vector of ids in [0, count). Any other id throws IndexError.
+SERRATE_API Grouping group_by(const Tensor& ids, std::int64_t count);
+
+}  // namespace serrate

@@ -1,0 +1,100 @@
+// Writing into arrays.
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/trace.hpp"
+#include "ops/indexing/places.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/math.hpp"
+#include "serrate/scans.hpp"
+#include "serrate/sorting.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// Whether two values' address ranges meet. Two buffers may wrap the same memory.
+bool may_overlap(const Value& a, const Value& b) {
+  const auto range = [](const Value& value) {
+    const auto [first, last] = reach(value.shape, value.strides);
+    const auto base = reinterpret_cast<std::intptr_t>(value.memory().address());
+    return std::pair(base + first * size_of(value.dtype), base + (last + 1) * size_of(value.dtype));
+  };
+  const auto [a_begin, a_end] = range(a);
+  const auto [b_begin, b_end] = range(b);
+  return a_begin < b_end && b_begin < a_end;
+}
+
+// `source` with the target's dtype, as something that broadcasts against the target's flat shape.
+Value prepared_source(const ValuePtr& target, const Operand& source) {
+  if (const Scalar* scalar = source.scalar()) {
+    const Scalar number = target->dtype == DType::boolean ? Scalar(scalar->real() != 0) : *scalar;
+    const ValuePtr one_element = share(spec({}, target->dtype, target->device));
+    return *apply(kBroadcastLike, {scalar_value("assign", number, target->dtype), one_element});
+  }
+  Array array = *source.array();
+  while (!array.is_ragged() && array.ndim() > target->rank() && array.size(0) == 1) {
+    array = remove_axes(array, only(0));  // As NumPy does.
+  }
+  check_broadcasts_to("assign", value_of(array), target);
+  ValuePtr value = value_of(converted(array, target->dtype));
+  if (target->is_ragged() && !value->is_ragged()) value = apply(kBroadcastLike, {value, target});
+  return flat(*value);
+}
+
+void check_writable(const ValuePtr& value, const Operand& source) {
+  if (is_recorded(*value) ||
+      (source.array() != nullptr && is_recorded(*value_of(*source.array())))) {
+    fail<TraceError>(
+        "assign: under fuse, or with values that a gradient is taken through, nothing can be "
+        "written into an array. Build a new one, as with where(condition, new, old).");
+  }
+  check_real("assign", *value);
+  if (value->access != Access::writable) {
+    fail<ValueError>("assign: the array of shape ", format_shape(value->shape),
+                     " is read-only, or a broadcast view. Write to a copy instead.");
+  }
+  if (source.array() != nullptr) check_real("assign", *value_of(*source.array()));
+}
+
+Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
+
+// The ids, with -1 in place of all but the last of those that are equal.
+Array last_of_each(const Tensor& ids) {
+  const Array order = argsort(ids);
+  const Array sorted = gather(ids, order, 1, Coverage::complete);
+  const Array last = where(not_equal(sorted, shift(sorted, -1, {.fill = -1})), sorted, -1);
+  return scatter(last, order, ids, 1, Coverage::complete);
+}
+
+}  // namespace
+
+void assign(const Array& target, const Operand& source) {
+  const ValuePtr& value = value_of(target);
+  check_writable(value, source);
+  const Value to = flat(*value);
+  const Value from = prepared_source(value, source);
+  if (element_count(to) == 0) return;
+  ++to.buffer->version;
+  if (!may_overlap(to, from)) return copy_into(to, from);
+  const bool is_itself = to.memory().address() == from.memory().address() &&
+                         to.shape == from.shape && to.strides == from.strides;
+  if (!is_itself) copy_into(to, copied(from));
+}
+
+// Indexing the elements' own numbers tells which of them any indices mean.
+void assign_at(const Array& target, const std::vector<Index>& indices, const Operand& source) {
+  if (gives_view(target, indices)) return assign(index(target, indices), source);
+  check_writable(value_of(target), source);
+  // From 1, since an id that is out of range gives 0.
+  const Array named = index(flat_index(target) + 1, indices) - 1;
+  const Array values = full_like(named, 0, target.dtype());
+  assign(values, source);
+  engine_of(target.device()).raise_faults();  // Before anything is written.
+  const Array origins = inverse_ids(last_of_each(as_vector(named)), target);
+  assign(target, where(origins >= 0, gather(values, origins, values.ndim(), Coverage::any), target));
+}
+
+}  // namespace serrate

@@ -1,0 +1,206 @@
+// Reads a list of indices, and hands each to the op that applies it.
+#include <algorithm>
+#include <limits>
+
+#include "core/message.hpp"
+#include "ops/indexing/places.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+using Indices = std::span<const Index>;
+
+template <class T>
+bool is_a(const Index& each) {
+  return std::holds_alternative<T>(each);
+}
+
+bool is_mask(const Array& array) { return array.dtype() == DType::boolean; }
+
+bool is_whole(const Index& each) {
+  const auto* slice = std::get_if<Slice>(&each);
+  return slice != nullptr && slice->start.value_or(0) == 0 && !slice->stop && slice->step == 1;
+}
+
+// How many axes an index applies to.
+int axes_used(const Index& each) {
+  if (const auto* slice = std::get_if<Slice>(&each); slice != nullptr && slice->step == 0) {
+    fail<ValueError>("index: a slice's step must not be 0.");
+  }
+  if (const auto* array = std::get_if<Array>(&each)) {
+    if (is_float(array->dtype())) {
+      fail<IndexError>("index: an array must hold integers or bools, got ", array->dtype(), ".");
+    }
+    return is_mask(*array) ? array->ndim() : 1;
+  }
+  return is_a<NewAxis>(each) || is_a<Ellipsis>(each) ? 0 : 1;
+}
+
+// The indices with no ellipsis, and no axis left out.
+std::vector<Index> spelled_out(const Array& x, std::vector<Index> indices) {
+  const auto ellipses = std::ranges::count_if(indices, is_a<Ellipsis>);
+  if (ellipses > 1) fail<IndexError>("index: there can be only one '...', got ", ellipses, ".");
+  int used = 0;
+  for (const Index& each : indices) used += axes_used(each);
+  if (used > x.ndim()) {
+    fail<IndexError>("index: shape ", format_shape(value_of(x)->shape), " has ", x.ndim(),
+                     " axes, got ", used, " indices.");
+  }
+  auto place = std::ranges::find_if(indices, is_a<Ellipsis>);
+  if (place != indices.end()) place = indices.erase(place);
+  indices.insert(place, x.ndim() - used, Slice{});
+  return indices;
+}
+
+// An array among the indices, and the first axis that it applies to once the others have been.
+struct Picker {
+  Array array;
+  int axis;
+};
+
+Array pick_by_mask(Array x, Array mask, int axis) {
+  if (mask.ndim() == 0) {  // It picks from a new axis of one element.
+    x = expand_dims(x, {axis});
+    mask = insert_axes(mask, only(0));
+  }
+  check_mask(x, mask, axis);
+  if (axis == 0) return masked_rows(x, mask);
+  return take_axes(Indexer::index, x, true_places(mask), axis, axis + mask.ndim(),
+                   Coverage::distinct);
+}
+
+// The arrays apply to consecutive axes from `axis`, and broadcast against one another.
+Array pick_by_ids(const Array& x, std::span<const Picker> pickers, int axis) {
+  Array flat = pickers[0].array;
+  const int end = axis + static_cast<int>(pickers.size());
+  for (int each = axis; pickers.size() > 1 && each < end; ++each) {
+    const Array& ids = pickers[each - axis].array;
+    if (is_mask(ids)) fail<IndexError>("index: a mask must be the only array among the indices.");
+    const Array size = size_along(x, only(each));
+    const Array places = checked(Indexer::index, ids, size);
+    if (each > axis) broadcast_spec("index", std::array{value_of(flat), value_of(ids)}, ids.dtype());
+    flat = each == axis ? places : flat * size + places;
+  }
+  return take_axes(Indexer::index, x, flat, axis, end);
+}
+
+// As in NumPy, what the arrays pick takes their place, or goes first if they are `apart`.
+Array pick(Array x, std::span<const Picker> pickers, bool apart) {
+  if (apart) {
+    if (x.is_ragged()) {
+      fail<IndexError>("index: on the trailing axes of ragged shape ",
+                       format_shape(value_of(x)->shape), ", arrays and integers must be adjacent.");
+    }
+    Shape order;
+    for (const auto& [array, axis] : pickers) {
+      for (int i = 0; i < axes_used(array); ++i) order.push_back(axis + i);
+    }
+    for (int axis = 0; axis < x.ndim(); ++axis) {
+      if (std::ranges::count(order, axis) == 0) order.push_back(axis);
+    }
+    x = permute_dims(x, order);
+  }
+  const int axis = apart ? 0 : pickers[0].axis;
+  const bool masks = pickers.size() == 1 && is_mask(pickers[0].array);
+  return masks ? pick_by_mask(x, pickers[0].array, axis) : pick_by_ids(x, pickers, axis);
+}
+
+// Whether something else comes between two of the arrays and integers.
+bool are_apart(Indices indices) {
+  const auto picks = [](const Index& each) { return is_a<Array>(each) || is_a<std::int64_t>(each); };
+  const auto first = std::ranges::find_if(indices, picks);
+  return std::any_of(std::find_if_not(first, indices.end(), picks), indices.end(), picks);
+}
+
+// Applies the indices to the dense axes from `axis` on.
+Array index_axes(Array x, int axis, Indices indices) {
+  Shape inserted;
+  std::vector<Picker> pickers;
+  for (const Index& each : indices) {
+    const int later = axis + static_cast<int>(inserted.size());
+    if (const auto* place = std::get_if<std::int64_t>(&each)) {
+      x = selected(x, axis, *place);
+    } else if (const auto* slice = std::get_if<Slice>(&each)) {
+      if (!is_whole(each)) x = sliced(x, axis, *slice);
+      ++axis;
+    } else if (const auto* array = std::get_if<Array>(&each)) {
+      pickers.push_back({*array, later});
+      axis += axes_used(each);
+    } else {
+      inserted.push_back(later);
+    }
+  }
+  if (!inserted.empty()) x = expand_dims(x, inserted);
+  return pickers.empty() ? x : pick(x, pickers, are_apart(indices));
+}
+
+Ragged index_segments(const Ragged& x, const Index& each) {
+  if (const auto* slice = std::get_if<Slice>(&each)) {
+    if (slice->step != 1) return step_segments(x, *slice);
+    if (is_whole(each)) return x;
+    return slice_batch(x, slice->start.value_or(0),
+                       slice->stop.value_or(std::numeric_limits<std::int64_t>::max()));
+  }
+  const auto& array = std::get<Array>(each);
+  if (!is_mask(array)) return take_on(Indexer::index, x, array, 0);
+  check_mask(x, array, 0);
+  return select_segments(Indexer::index, x, true_places(array), Coverage::distinct);
+}
+
+Array index_batch(const Ragged& x, Indices indices) {
+  const auto refuse = [&x](std::string_view rule) {
+    fail<IndexError>("index: ragged shape ", format_shape(value_of(x)->shape), " takes ", rule, ".");
+  };
+  if (const auto* place = std::get_if<std::int64_t>(indices.data())) {
+    return index_axes(x[*place], 0, indices.subspan(1));
+  }
+  const auto* first = std::get_if<Array>(indices.data());
+  const bool masks_rows = first != nullptr && is_mask(*first) && first->ndim() > 1;
+  const Indices trailing = indices.subspan(masks_rows ? 1 : 2);
+  const Indices leading = indices.first(indices.size() - trailing.size());
+  if (std::ranges::any_of(leading, is_a<Array>) && std::ranges::count_if(indices, is_a<Array>) > 1) {
+    refuse("no second array beside one for its segments or rows. Index it in two steps");
+  }
+  if (masks_rows) {
+    if (first->ndim() > 2) refuse("a mask of shape (B, None), which keeps whole rows");
+    check_mask(x, *first, 0);
+    return index_axes(masked_rows(x, *first), 2, trailing);
+  }
+  const auto* second = std::get_if<Array>(&indices[1]);
+  if (axes_used(indices[0]) != 1 || axes_used(indices[1]) != 1) {
+    refuse("new axes, and masks of several axes, only after its first two");
+  }
+  if (second != nullptr && is_mask(*second)) refuse("a mask for its rows as x[mask]");
+
+  Array rows = index_segments(x, indices[0]);
+  if (const auto* place = std::get_if<std::int64_t>(&indices[1])) {
+    rows = row_of_each(rows, *place);
+  } else if (second != nullptr) {
+    rows = take_on(Indexer::index, rows, *second, 1);
+  } else if (!is_whole(indices[1])) {
+    rows = slice_rows(rows, std::get<Slice>(indices[1]));
+  }
+  return index_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+}
+
+}  // namespace
+
+bool detail::gives_view(const Array& x, const std::vector<Index>& indices) {
+  if (std::ranges::any_of(indices, is_a<Array>)) return false;
+  if (!x.is_ragged()) return true;
+  const std::vector<Index> all = spelled_out(x, indices);
+  const auto* segments = std::get_if<Slice>(all.data());
+  return segments == nullptr || (segments->step == 1 && is_whole(all[1]));
+}
+
+Array index(const Array& x, const std::vector<Index>& indices) {
+  const std::vector<Index> all = spelled_out(x, indices);
+  return x.is_ragged() ? index_batch(x, all) : index_axes(x, 0, all);
+}
+
+}  // namespace serrate

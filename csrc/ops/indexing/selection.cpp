@@ -1,0 +1,187 @@
+// Indexing that gives a batch new lengths: by masks, by segments, and by slices of each segment.
+#include "ops/indexing/selection.hpp"
+
+#include <limits>
+
+#include "core/message.hpp"
+#include "graph/tables.hpp"
+#include "ops/adjoints.hpp"
+#include "ops/indexing/places.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::int64_t kBeyond = std::numeric_limits<std::int64_t>::max();
+
+// (x, mask), attrs {axis}. It only checks.
+constexpr Primitive kMaskFits{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          const Value& mask = call.input(1);
+          const int first = call.attr<int>(0);
+          common_device("index", call.inputs);
+          if (mask.is_ragged() && x.is_ragged() && first == 0) {
+            check_same_lengths("index: a batch and its mask", x.segments, mask.segments);
+          }
+          for (int axis = 0; axis < mask.rank(); ++axis) {
+            const std::int64_t size = x.shape[first + axis];
+            if (differ(mask.shape[axis], size) || (mask.shape[axis] == kRagged) != (size == kRagged)) {
+              fail<IndexError>("index: a mask of shape ", format_shape(mask.shape),
+                               " does not match shape ", format_shape(x.shape), " from axis ", first,
+                               ".");
+            }
+          }
+          return verdict(true);
+        },
+};
+
+// (mask, the segments of what it keeps): the row that each true place becomes, or -1.
+constexpr Primitive kKeptRows = inlined([](const Call& call) {
+  const Array mask(call.inputs[0]);
+  if (!mask.is_ragged()) return where(mask, running_count(mask, first_axes(mask.ndim())) - 1, -1);
+  const Array starts = starts_along(blank_rows(Segments(call.inputs[1])), 1, 2);
+  return where(mask, running_count(mask, kRaggedAxis) + (starts - 1), -1);
+});
+
+// (segments, first rows, step): the rows that each segment's are, evenly spaced from its first.
+constexpr Primitive kSpacedRows = inlined([](const Call& call) {
+  const Array place =
+      detail::call(kPosition, {value_of(blank_rows(Segments(call.inputs[0])))}, {kRaggedAxis});
+  return insert_axes(Array(call.inputs[1]), only(1)) + place * Array(call.inputs[2]);
+});
+
+Ragged spaced_rows(const Ragged& x, const Array& lengths, const Array& firsts, std::int64_t step,
+                   Coverage coverage) {
+  const Segments segments = Segments::from_lengths(lengths);
+  return gather(x, call(kSpacedRows, {value_of(segments), value_of(firsts), integer(step)}), 2,
+                coverage);
+}
+
+// The two below take (offsets, start, stop, the step's size), attrs {whether it goes backward}.
+class Slices {
+ public:
+  explicit Slices(const Call& call) : call_(call) {}
+
+  Array first_rows() const { return starts_ + bound(1); }
+
+  Array lengths() const {
+    const Array span = backward_ ? bound(1) - bound(2) : bound(2) - bound(1);
+    return where(span > 0, floor_divide(span - 1, Array(call_.inputs[3])) + 1, 0);
+  }
+
+ private:
+  // As slice_bound does.
+  Array bound(int input) const {
+    Array given = broadcast_like(Array(call_.inputs[input]), sizes_);
+    if (given.dtype() == DType::uint64) given = minimum(given, kBeyond);
+    given = converted(given, DType::int64);
+    const int first = backward_ ? -1 : 0;
+    return clip(where(given < 0, given + sizes_, given), first, sizes_ + first);
+  }
+
+  const Call& call_;
+  bool backward_ = call_.attr<bool>(0);
+  Array starts_ = index(Array(call_.inputs[0]), {Slice{.stop = -1}});
+  Array sizes_ = index(Array(call_.inputs[0]), {Slice{.start = 1}}) - starts_;
+};
+
+constexpr Primitive kSliceFirsts = inlined([](const Call& call) { return Slices(call).first_rows(); });
+constexpr Primitive kSliceLengths = inlined([](const Call& call) { return Slices(call).lengths(); });
+
+Ragged slice_each(const Ragged& x, const ValuePtr& start, const ValuePtr& stop, std::int64_t step) {
+  const Inputs inputs = {value_of(x.segments().offsets()), start, stop, integer(std::abs(step))};
+  const Attrs attrs = {attr(step < 0)};
+  return spaced_rows(x, call(kSliceLengths, inputs, attrs), call(kSliceFirsts, inputs, attrs), step,
+                     Coverage::distinct);
+}
+
+// (batch, bounds). It only checks.
+constexpr Primitive kBoundsFit{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& bounds = call.input(1);
+          common_device("slice_segments", call.inputs);
+          if (bounds.rank() > 1 ||
+              (bounds.rank() == 1 && differ(bounds.shape[0], call.input(0).shape[0]))) {
+            fail<ValueError>("slice_segments: ragged shape ", format_shape(call.input(0).shape),
+                             " needs a bound for each segment, got shape ",
+                             format_shape(bounds.shape), ".");
+          }
+          return verdict(true);
+        },
+};
+
+ValuePtr checked_bound(const Ragged& x, const Operand& bound) {
+  if (const Array* array = bound.array()) {
+    check_ids("slice_segments", *array);
+    apply(kBoundsFit, {value_of(x), value_of(*array)});
+    return value_of(*array);
+  }
+  const Scalar number = *bound.scalar();
+  if (default_dtype(number) != DType::int64) {
+    fail<TypeError>("slice_segments: a bound must be an integer, got ", format_scalar(number), ".");
+  }
+  if (holds(DType::int64, number)) return integer(number.integer());
+  return integer(number.real() < 0 ? -kBeyond : kBeyond);
+}
+
+}  // namespace
+
+void detail::check_mask(const Array& x, const Array& mask, int axis) {
+  apply(kMaskFits, {value_of(x), value_of(mask)}, {axis});
+}
+
+Array detail::masked_rows(const Array& x, const Array& mask) {
+  const Array counts = mask.is_ragged() ? sum(mask, {.axis = 1}) : insert_axes(sum(mask), only(0));
+  const Segments segments = Segments::from_lengths(counts);
+  const Ragged like = blank_batch(segments, x, mask.ndim());
+  const Array ids = call(kKeptRows, {value_of(mask), value_of(segments)});
+  if (mask.is_ragged()) return scatter(x, ids, like, 2, Coverage::complete);
+  return scatter(x, ids, like.values(), 1, Coverage::complete);
+}
+
+Tensor detail::true_places(const Tensor& mask) {
+  return masked_rows(flat_index(blank_axes(mask, 0, mask.ndim())), mask);
+}
+
+Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& ids,
+                               Coverage coverage) {
+  if (ids.ndim() != 1) {
+    fail<IndexError>(label_of(indexer), ": the ids of segments must be a vector, got shape ",
+                     format_shape(value_of(ids)->shape), ".");
+  }
+  const Array chosen = checked(indexer, ids, size_along(x, kBatchAxis));
+  const Segments segments = x.segments();
+  return spaced_rows(x, gather(segments.lengths(), chosen, 1, coverage),
+                     gather(segments.offsets(), chosen, 1, coverage), 1, coverage);
+}
+
+Ragged detail::step_segments(const Ragged& x, const Slice& slice) {
+  return select_segments(Indexer::index, x, index(flat_index(blank_axes(x, 0, 1)), {slice}),
+                         Coverage::distinct);
+}
+
+Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
+  const bool backward = slice.step < 0;
+  return slice_each(x, integer(slice.start.value_or(backward ? kBeyond : 0)),
+                    integer(slice.stop.value_or(backward ? -kBeyond : kBeyond)),
+                    std::max(slice.step, -kBeyond));
+}
+
+Ragged slice_segments(const Ragged& x, const std::optional<Operand>& start,
+                      const std::optional<Operand>& stop) {
+  return slice_each(x, checked_bound(x, start.value_or(0)), checked_bound(x, stop.value_or(kBeyond)),
+                    1);
+}
+
+}  // namespace serrate

@@ -1,0 +1,48 @@
+// The kinds of indexing that copy, below the checks of the public ops.
+#pragma once
+
+#include "ops/indexing/gather.hpp"
+#include "ops/internal.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate::detail {
+
+// Ids name elements of the dense axes from `axis` up to `end`, in row-major order, and their shape
+// replaces those axes.
+Array take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int end,
+                Coverage coverage = Coverage::any);
+// `take`, along any axis.
+Array take_on(Indexer indexer, const Array& x, const Array& ids, int axis);
+// take_along_axis, for places that are known to be in range, such as those of a sort.
+Array take_places(const Array& x, const Array& places, int axis, Coverage coverage);
+// Row `place` of each segment.
+Tensor row_of_each(const Ragged& x, std::int64_t place);
+
+// Whether `index` would share the memory of `x`.
+bool gives_view(const Array& x, const std::vector<Index>& indices);
+
+// The rows where a mask over the first axes of `x` is true.
+Array masked_rows(const Array& x, const Array& mask);
+// The flat indices at which a dense mask is true.
+Tensor true_places(const Tensor& mask);
+// Throws unless the mask has the shape of the axes of `x` from `axis` on.
+void check_mask(const Array& x, const Array& mask, int axis);
+
+Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Coverage coverage);
+// Python's start:stop:step among the segments, and in each of them.
+Ragged step_segments(const Ragged& x, const Slice& slice);
+Ragged slice_rows(const Ragged& x, const Slice& slice);
+
+// Along these axes, with no check of them.
+Array running_count(const Array& mask, AxisSet axes);
+Ragged flip_rows(const Ragged& x);
+
+// Grouping's methods. The order names each of its own rows once.
+SERRATE_API Ragged group_rows(const Ragged& order, const Tensor& x);
+SERRATE_API Tensor ungroup_rows(const Ragged& order, const Ragged& x);
+
+// The `index`th of the arrays that were joined along `axis` to give one shaped like `whole`.
+SERRATE_API Array part_of_concat(const Array& whole, const std::vector<Array>& parts, int axis,
+                                 int index);
+
+}  // namespace serrate::detail

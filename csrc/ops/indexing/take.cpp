@@ -1,0 +1,168 @@
+// take and take_along_axis: each turns its ids into those of a gather.
+#include "core/message.hpp"
+#include "ops/indexing/places.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::int64_t kUnchecked = -1;  // In place of an Indexer.
+
+// (x, ids), attrs {Indexer, axis, end}.
+constexpr Primitive kTakeIds = inlined([](const Call& call) {
+  const Array x(call.inputs[0]);
+  const int axis = call.attr<int>(1);
+  const int end = call.attr<int>(2);
+  Array places = checked(call.attr<Indexer>(0), Array(call.inputs[1]), lengths_along(x, axis, end));
+  if (axis == 0) return places;
+  const Array starts = flat_index(blank_axes(x, 0, axis)) * lengths_along(x, axis, end);
+  return where(places < 0, -1, padded_to_rank(starts, axis + places.ndim()) + places);
+});
+
+// (x, ids), attrs {Indexer or kUnchecked, axis}: the flat indices of the elements that are taken.
+constexpr Primitive kAlongIds{
+    .name = "index",
+    .role = Role::composite,
+    .infer =
+        [](const Call& call) {
+          constexpr std::string_view kOp = "take_along_axis";
+          const Value& x = call.input(0);
+          const Value& ids = call.input(1);
+          const bool both = x.is_ragged() && ids.form != Form::scalar;
+          if (both && differ(x.shape[0], ids.shape[0]) && (ids.is_ragged() || ids.shape[0] != 1)) {
+            fail<ValueError>(kOp, ": shape ", format_shape(x.shape), " needs ids for ", x.shape[0],
+                             " segments, got shape ", format_shape(ids.shape), ".");
+          }
+          const ValuePtr starts = share(reduced_spec(x, only(call.attrs[1]), DType::int64));
+          return broadcast_spec(kOp, std::array{starts, call.inputs[1]}, DType::int64);
+        },
+    .expand =
+        [](const Call& call) {
+          const Array x(call.inputs[0]);
+          const int axis = call.attr<int>(1);
+          const auto aligned = [&x](const Array& each) {
+            return each.ndim() == 0 ? each : padded_to_rank(each, x.ndim());
+          };
+          Array places(call.inputs[1]);
+          const bool checks = call.attrs[0] != kUnchecked;
+          if (checks) {
+            places =
+                checked(call.attr<Indexer>(0), places, aligned(lengths_along(x, axis, axis + 1)));
+          }
+          Array flat = axis == 0 ? places : aligned(starts_along(x, axis, axis + 1)) + places;
+          if (axis + 1 < x.ndim()) {
+            const AxisSet later = first_axes(x.ndim()) & ~first_axes(axis + 1);
+            flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
+          }
+          return checks ? where(places < 0, -1, flat) : flat;
+        },
+    .shape_only = 0,
+};
+
+// Two shortcuts, each of which a trace keeps only while it holds. They take (x, ids), attrs {axis}.
+
+// Whether each id picks a whole row of the axes after `axis`.
+bool picks_rows(const Value& /*x*/, const Value& ids, int axis) {
+  return axis + 1 < ids.rank() &&
+         std::all_of(ids.shape.begin() + axis + 1, ids.shape.end(), [](auto n) { return n == 1; });
+}
+
+// Whether one element is picked along the axis, and `x` is not broadcast, so none is picked twice.
+bool picks_one(const Value& x, const Value& ids, int axis) {
+  for (int other = x.is_ragged() ? 2 : 0; other < x.rank(); ++other) {
+    const bool may_be_one = x.shape[other] == 1 || x.shape[other] == kUnknown;
+    if (other != axis && may_be_one && ids.shape[other] != 1) return false;
+  }
+  return ids.shape[axis] == 1;
+}
+
+template <bool (*kHolds)(const Value&, const Value&, int)>
+bool holds_from_now_on(const Array& x, const Array& ids, int axis) {
+  static constexpr Primitive kGuard{
+      .name = "guard", .role = Role::view, .infer = [](const Call& call) {
+        return verdict(kHolds(call.input(0), call.input(1), call.attr<int>(0)));
+      }};
+  if (!kHolds(*value_of(x), *value_of(ids), axis)) return false;
+  guard_verdict(kGuard, {value_of(x), value_of(ids)}, {axis});
+  return true;
+}
+
+Array take_along(Indexer indexer, const Array& x, Array ids, int axis) {
+  Coverage coverage = Coverage::any;
+  const int leading = holds_from_now_on<picks_rows>(x, ids, axis) ? axis + 1 : x.ndim();
+  if (holds_from_now_on<picks_one>(x, ids, axis)) {
+    coverage = axis + 1 == leading ? Coverage::single : Coverage::distinct;
+  }
+  if (leading < x.ndim()) ids = remove_axes(ids, first_axes(x.ndim()) & ~first_axes(leading));
+  const Array flat =
+      call(kAlongIds, {value_of(blank_axes(x, 0, leading)), value_of(ids)}, {attr(indexer), axis});
+  return gather(x, flat, leading, coverage);
+}
+
+}  // namespace
+
+Array detail::take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int end,
+                        Coverage coverage) {
+  const std::string_view op = label_of(indexer);
+  common_device(op, std::array{value_of(x), value_of(ids)});
+  if (ids.ndim() == 0) {
+    return remove_axes(take_axes(indexer, x, insert_axes(ids, only(0)), axis, end), only(axis));
+  }
+  if (ids.is_ragged() && axis != 0) {
+    fail<ValueError>(op, ": ragged ids go on axis 0 of a tensor or axis 1 of a batch, got axis ",
+                     axis, " of shape ", format_shape(value_of(x)->shape), ".");
+  }
+  check_rank(op, x.ndim() - (end - axis) + ids.ndim());
+  return gather(x, call(kTakeIds, {value_of(x), value_of(ids)}, {attr(indexer), axis, end}), end,
+                coverage);
+}
+
+Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axis) {
+  const std::string_view op = label_of(indexer);
+  if (!x.is_ragged() || axis > 1) return take_axes(indexer, x, ids, axis, axis + 1);
+  common_device(op, std::array{value_of(x), value_of(ids)});
+  if (axis == 0) return select_segments(indexer, x, ids, Coverage::any);
+  if (ids.ndim() > (ids.is_ragged() ? 2 : 1)) {
+    fail<ValueError>(op, ": ids on the ragged axis must have shape (k,) or (B, None), got ",
+                     format_shape(value_of(ids)->shape), ". See take_along_axis.");
+  }
+  const Array for_each = ids.is_ragged() ? ids : insert_axes(ids, only(0));
+  const Array taken = take_along(indexer, x, padded_to_rank(for_each, x.ndim()), 1);
+  return ids.ndim() == 0 ? remove_axes(taken, only(1)) : taken;
+}
+
+Array detail::take_places(const Array& x, const Array& places, int axis, Coverage coverage) {
+  return gather(x, call(kAlongIds, {value_of(x), value_of(places)}, {kUnchecked, axis}), x.ndim(),
+                coverage);
+}
+
+Tensor detail::row_of_each(const Ragged& x, std::int64_t place) {
+  const Array rows =
+      call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(place)}, {attr(Indexer::index), 1});
+  return remove_axes(gather(x, rows, 2, Coverage::single), only(1));
+}
+
+Array take(const Array& x, const Array& ids, std::optional<std::int64_t> axis) {
+  check_ids("take", ids);
+  const int chosen = axis ? checked_axis("take", *axis, x.ndim()) : single_axis("take", x, axis);
+  return take_on(Indexer::take, x, ids, chosen);
+}
+
+Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis) {
+  constexpr std::string_view kOp = "take_along_axis";
+  check_ids(kOp, ids);
+  common_device(kOp, std::array{value_of(x), value_of(ids)});
+  if (ids.ndim() != x.ndim()) {
+    fail<ValueError>(kOp, ": the ids need the rank of shape ", format_shape(value_of(x)->shape),
+                     ", got shape ", format_shape(value_of(ids)->shape), ".");
+  }
+  return take_along(Indexer::take_along_axis, x, ids,
+                    single_axis(kOp, ids.is_ragged() ? ids : x, axis));
+}
+
+}  // namespace serrate

@@ -1,0 +1,32 @@
+// A fault is an index that a kernel finds out of range. The CPU throws at once. A GPU notes the
+// first one in a record, which the host looks at when it next waits for the device.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string_view>
+
+#include "core/message.hpp"
+
+namespace serrate::detail {
+
+// The op that checks.
+enum class Indexer : std::uint8_t { index, take, take_along_axis, group_by };
+
+constexpr std::string_view label_of(Indexer indexer) {
+  constexpr std::array kNames = {"index", "take", "take_along_axis", "group_by"};
+  return kNames[static_cast<int>(indexer)];
+}
+
+// Whether negative indices count from the end.
+constexpr bool wraps(Indexer indexer) { return indexer != Indexer::group_by; }
+
+[[noreturn]] inline void raise_fault(Indexer indexer, std::int64_t index, std::int64_t size) {
+  if (!wraps(indexer)) {
+    fail<IndexError>(label_of(indexer), ": ids must be in [0, ", size, "), got ", index, ".");
+  }
+  fail<IndexError>(label_of(indexer), ": ", index,
+                   " is out of range for an axis or segment of size ", size, ".");
+}
+
+}  // namespace serrate::detail

@@ -1,0 +1,97 @@
+"""The gradient rules of gathers, joins and scans.
+
+Every op that picks rows, `sort` among them, is on a tape as a gather or a scatter.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from serrate import _core, _recording
+from serrate._autograd.call import Call, Rule, widened
+
+sr: Any = _core  # Rules mix tensors, batches and numbers freely.
+
+_DISTINCT = 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
+
+
+def _gather(call: Call, g: Any, i: int) -> Any:
+    table, ids = call.inputs
+    return _recording.scatter(g, ids, table, *call.attrs)
+
+
+def _scatter(call: Call, g: Any, i: int) -> Any:
+    leading, coverage, _ = call.attrs
+    is_one_of_several = len(call.inputs) > 3
+    return _recording.gather(
+        g, call.inputs[i + 1], leading, _DISTINCT if is_one_of_several else coverage
+    )
+
+
+def _concat(call: Call, g: Any, i: int) -> Any:
+    return _recording.part_of_concat(g, call.inputs, call.attrs[0], i)
+
+
+def _concat_part(call: Call, g: Any, i: int) -> Any:
+    axis, index = call.attrs
+    parts = enumerate(call.inputs[1:])
+    return sr.concat([g if k == index else sr.zeros_like(x, dtype=g.dtype) for k, x in parts], axis)
+
+
+class _Scan:
+    """The direction of one call."""
+
+    def __init__(self, call: Call) -> None:
+        self._axis, self._reverse, _ = call.attrs
+
+    def previous(self, x: Any, fill: float = 0) -> Any:
+        return sr.shift(x, -1 if self._reverse else 1, self._axis, fill=fill)
+
+    def following(self, x: Any, fill: float = 0) -> Any:
+        return sr.shift(x, 1 if self._reverse else -1, self._axis, fill=fill)
+
+    def back(self, g: Any, decay: Any) -> Any:
+        """What reaches each row from the later ones, when each step multiplies by `decay`."""
+        return sr.linear_scan(widened(g), decay, self._axis, reverse=not self._reverse)
+
+
+def _cumulative_sum(call: Call, g: Any, i: int) -> Any:
+    return sr.cumulative_sum(widened(g), call.attrs[0], reverse=not call.attrs[1])
+
+
+def _cumulative_prod(call: Call, g: Any, i: int) -> Any:
+    """It divides by nothing, so it is exact at zeros."""
+    scan = _Scan(call)
+    return scan.previous(call.result, fill=1) * scan.back(g, scan.following(call.inputs[0]))
+
+
+def _linear_scan(call: Call, g: Any, i: int) -> Any:
+    scan, decay = _Scan(call), call.inputs[1]
+    if hasattr(decay, "ndim"):
+        decay = scan.following(_recording.broadcast_like(decay, g))
+    reached = scan.back(g, decay)
+    return reached if i == 0 else reached * scan.previous(call.result)
+
+
+def _logcumsumexp(call: Call, g: Any, i: int) -> Any:
+    """Every exponent is at most 0. Where all so far is -inf, the gradient is 0."""
+    scan, x, y = _Scan(call), widened(call.inputs[0]), call.result
+    if y.dtype != x.dtype:  # Rounded to a half type, it is too coarse for an exponent.
+        y = sr.logcumsumexp(x, call.attrs[0], reverse=bool(call.attrs[1]))
+    finite = sr.where(y == -math.inf, 0, y)
+    decay = sr.exp(y - scan.following(finite, fill=math.inf))
+    return sr.exp(x - finite) * scan.back(g, decay)
+
+
+RULES = {
+    "gather": Rule(_gather, reads_values=False),
+    "scatter": Rule(_scatter, reads_values=False),
+    "concat": Rule(_concat, reads_values=False),
+    "concat_part": Rule(_concat_part, reads_values=False),
+    "shift": Rule(lambda call, g, i: sr.shift(g, -call.inputs[1], *call.attrs), reads_values=False),
+    "cumulative_sum": Rule(_cumulative_sum, reads_values=False),
+    "cumulative_prod": Rule(_cumulative_prod),
+    "linear_scan": Rule(_linear_scan, broadcasts=True),
+    "logcumsumexp": Rule(_logcumsumexp),
+}

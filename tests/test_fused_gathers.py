@@ -1,0 +1,138 @@
+"""What fusing gathers and scans promises: no large intermediate, and nothing new for new lengths."""
+
+import numpy as np
+import pytest
+from support import MIXED, assert_near, assert_same, batch, bits, draw, rng_for, split, tensor
+
+import serrate as sr
+
+pytestmark = pytest.mark.kernels
+
+
+def ids_for(lengths, limit, device):
+    ids = rng_for(lengths).integers(0, limit, sum(lengths))
+    return sr.Ragged.from_lengths(tensor(ids, device), lengths), split(ids, lengths)
+
+
+def with_peak(device, function, *arguments):
+    """The result, and the most bytes that the call held at once."""
+    function(*arguments)
+    sr.synchronize(device)
+    sr.reset_peak(device)
+    before = sr.stats(device).bytes_in_use
+    result = function(*arguments)
+    return result, sr.stats(device).bytes_peak - before
+
+
+def bag(table, ids, weights):
+    return sr.sum(sr.take(table, ids, axis=0) * weights[..., None], axis=1)
+
+
+@pytest.mark.parametrize("heads", [(), (4,)])
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_a_weighted_bag_writes_no_row(device, heads, dtype):
+    table = draw((50, *heads, 128), dtype)
+    (ids, places), (weights, factors) = ids_for(MIXED, 50, device), batch(MIXED, device, heads, dtype)
+    arguments = tensor(table, device, dtype), ids, weights
+    sums, peak = with_peak(device, sr.fuse(bag), *arguments)
+    rows = [table[i].astype("f8") * w[..., None] for i, w in zip(places, factors, strict=True)]
+    assert_near(sums, [each.sum(0) for each in rows])
+    assert peak < sum(MIXED) * table[0].nbytes / 8
+
+
+@pytest.mark.parametrize("shape", [(3,), (64,), (2, 24), (3, 5), (2500,)])
+def test_gradients_of_a_bag_match_loops(device, shape):
+    lengths = [5, 0, 40, 1, 300]
+    table, upstream = draw((9, *shape)), draw((len(lengths), *shape), seed=1)
+    (ids, places), (weights, _) = ids_for(lengths, 9, device), batch(lengths, device, shape[:-1])
+    pullback = sr.vjp(sr.fuse(bag), tensor(table, device), ids, weights)[1]
+    of_table, _, of_weights = pullback(tensor(upstream, device))
+    spread, flat = np.repeat(upstream, lengths, 0).astype("f8"), np.concatenate(places)
+    assert_near(of_weights.values, (table[flat] * spread).sum(-1))
+    expected = np.zeros(table.shape)
+    np.add.at(expected, flat, spread * weights.values.numpy()[..., None])
+    assert_near(of_table, expected)
+
+
+def test_the_backward_pass_of_attention_pooling_writes_only_gradients(device):
+    def loss(tokens, scores):
+        return sr.sum(sr.sin(sr.sum(sr.softmax(scores, axis=1)[..., None] * tokens, axis=1)))
+
+    (tokens, _), (scores, _) = batch(MIXED, device, (128,)), batch(MIXED, device)
+    gradients, peak = with_peak(device, sr.fuse(sr.grad(loss, (0, 1))), tokens, scores)
+    assert peak < 1.2 * 4 * tokens.values.size
+    for fused, eager in zip(gradients, sr.grad(loss, (0, 1))(tokens, scores), strict=True):
+        assert_near(fused.values, eager.values.numpy())
+
+
+@pytest.mark.parametrize("vocabulary", [300, 5000])
+def test_log_probabilities_copy_no_logits(device, vocabulary):
+    @sr.fuse
+    def log_probabilities(logits, tokens):
+        z = sr.slice_segments(logits[:, :-1], 1)
+        chosen = sr.take_along_axis(z, tokens[:, 2:, None], axis=-1)
+        return chosen[..., 0] - sr.logsumexp(z, axis=-1)
+
+    lengths = [70, 1, 0, 130]
+    logits, segments = batch(lengths, device, (vocabulary,))
+    tokens, places = ids_for(lengths, vocabulary, device)
+    result, peak = with_peak(device, log_probabilities, logits, tokens)
+    expected = [
+        np.take_along_axis(z[1:-1], t[2:, None], 1)[:, 0]
+        - np.logaddexp.reduce(z[1:-1], 1, dtype="f8")
+        for z, t in zip(segments, places, strict=True)
+    ]
+    assert_near(result, expected)
+    assert peak < 4 * logits.values.size / 8
+
+
+def test_advantages_and_returns_are_one_step(device):
+    def advantages(rewards, values):
+        deltas = rewards + 0.5 * sr.shift(values, -1, axis=1) - values
+        result = sr.linear_scan(deltas, 0.25, axis=1, reverse=True)
+        return result, result + values
+
+    (rewards, _), (values, _) = batch(MIXED, device), batch(MIXED, device, seed=1)
+    fused = sr.fuse(advantages)
+    assert len(fused.explain(rewards, values).kernels) == 1
+    assert list(map(bits, fused(rewards, values))) == list(map(bits, advantages(rewards, values)))
+
+
+def test_a_gather_of_a_computed_table_waits_for_it(device):
+    @sr.fuse
+    def differences(r):
+        doubled = 2 * r
+        return doubled - sr.shift(doubled, 1, axis=1), sr.sum(sr.cumulative_sum(r, axis=1), axis=1)
+
+    steps, sums = differences(sr.ragged([[1, 4, 9], [], [5]], device=device))
+    assert (steps.tolist(), sums.tolist()) == ([[2, 6, 10], [], [10]], [20, 0, 5])
+
+
+def test_the_gradient_of_a_hot_id_has_the_same_bits_every_time(device):
+    ids, weights = rng_for("hot").integers(0, 1000, 200_000), draw((200_000, 4))
+    ids[::2] = 7
+    lookup, factors = tensor(ids, device), tensor(weights, device)
+    gradient = sr.grad(lambda table: sr.sum(table[lookup] * factors))
+    runs = [gradient(sr.zeros((1000, 4), device=device)) for _ in range(3)]
+    assert len(set(map(bits, runs))) == 1
+    expected = np.zeros((1000, 4))
+    np.add.at(expected, ids, weights)
+    assert_near(runs[0], expected)
+
+
+def test_new_lengths_neither_retrace_nor_compile(device):
+    def job(r, table, ids):
+        best = sr.top_k(r[r > -1], 2, axis=1)[0]
+        joined = sr.concat([best, sr.cumulative_sum(table[ids], axis=1)[:, ::2]], axis=1)
+        return sr.sum(sr.sin(joined))
+
+    gradient, table, counts = sr.fuse(sr.grad(job, (0, 1))), tensor(draw(9), device), set()
+    for lengths in ([3, 0, 5], [40, 2500, 1, 0], [2, 2]):
+        arguments = batch(lengths, device)[0], table, ids_for(lengths, 9, device)[0]
+        of_rows, of_table = gradient(*arguments)
+        counts.add(sr.stats(device).compilations)
+        if device == sr.cpu():
+            eager = sr.grad(job, (0, 1))(*arguments)
+            assert_same(of_rows.values, eager[0].values.numpy())
+            assert_near(of_table, eager[1].numpy())
+    assert (gradient.cache_info().misses, len(counts)) == (1, 1)

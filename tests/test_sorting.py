@@ -1,0 +1,136 @@
+"""sort, argsort, top_k and group_by, against NumPy's stable sort of each segment."""
+
+import pickle
+
+import numpy as np
+import pytest
+from support import (
+    DTYPES,
+    FLOATS,
+    INF,
+    LENGTHS,
+    MIXED,
+    NAN,
+    assert_same,
+    batch,
+    bits,
+    cases,
+    draw,
+    rng_for,
+    split,
+    tensor,
+)
+
+import serrate as sr
+
+pytestmark = pytest.mark.kernels
+
+
+def order_of(x, descending=False, axis=0):
+    """Descending is the reverse of ascending, with the ties turned back."""
+    if not descending:
+        return np.argsort(x, axis, kind="stable")
+    return x.shape[axis] - 1 - np.flip(np.argsort(np.flip(x, axis), axis, kind="stable"), axis)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_dtype_and_length_with_ties(device, dtype):
+    pool = draw(300, dtype)
+    if dtype in FLOATS:
+        pool[:60] = [NAN, -NAN, INF, -INF, 0.0, -0.0] * 10
+    for name, descending in cases(device, 10, LENGTHS, [False, True]):
+        lengths = LENGTHS[name]
+        values = rng_for(name).choice(pool, sum(lengths))
+        r = sr.Ragged.from_lengths(tensor(values, device, dtype), lengths)
+        orders = [order_of(x, descending) for x in split(values, lengths)]
+        assert_same(sr.argsort(r, axis=1, descending=descending), orders, (name, descending))
+        expected = [x[i] for x, i in zip(split(values, lengths), orders, strict=True)]
+        assert_same(sr.sort(r, axis=1, descending=descending), expected)
+
+
+def test_zeros_keep_their_signs_and_order(device):
+    x = tensor([0.0, -0.0, -1, 0.0, -0.0], device, "float32")
+    assert bits(sr.sort(x)) == np.float32([-1, 0.0, -0.0, 0.0, -0.0]).tobytes()
+
+
+@pytest.mark.parametrize("axis", [1, 2, 3])
+def test_any_axis_of_wide_rows(device, axis):
+    r, segments = batch(MIXED, device, (2, 5), layout="transposed")
+    assert_same(sr.argsort(r, axis=axis), [order_of(x, axis=axis - 1) for x in segments])
+    assert_same(sr.sort(r, axis=axis), [np.sort(x, axis - 1) for x in segments])
+
+
+@pytest.mark.parametrize("shape", [(0,), (3, 0), (70, 3), (2, 4100), (300, 40)])
+def test_dense_axes(device, shape):
+    values = draw(shape, "float64")
+    for axis in range(len(shape)):
+        assert_same(sr.sort(tensor(values, device), axis=axis), np.sort(values, axis))
+
+
+@pytest.mark.parametrize("lengths", [[2_000_000], [0, 1, 2, 3] * 300_000], ids=["one", "tiny"])
+def test_millions_of_rows(device, lengths):
+    values = draw(sum(lengths))
+    ids = np.repeat(np.arange(len(lengths)), lengths)
+    result = sr.sort(sr.Ragged.from_lengths(tensor(values, device), lengths), axis=1)
+    assert_same(result.values, values[np.lexsort((values, ids))])
+
+
+@pytest.mark.parametrize("largest", [True, False])
+def test_top_k_gives_what_there_is(device, largest):
+    r, segments = batch(MIXED, device, dtype="int8")
+    for k in (0, 1, 12, 2**62):
+        values, places = sr.top_k(r, k, axis=1, largest=largest)
+        orders = [order_of(x, largest)[:k] for x in segments]
+        assert_same(places, orders)
+        assert_same(values, [x[i] for x, i in zip(segments, orders, strict=True)])
+    dense = draw((6, 9))
+    values, places = sr.top_k(tensor(dense, device), 2, largest=largest)
+    assert_same(places, order_of(dense, largest, 1)[:, :2])
+    assert_same(values, np.take_along_axis(dense, places.numpy(), 1))
+
+
+@pytest.mark.parametrize(
+    ("size", "count"), [(0, 0), (0, 3), (20, 1), (500, 256), (9000, 7), (300_000, 70_000)]
+)
+def test_groups_are_stable_and_can_be_undone(device, size, count):
+    ids, rows = rng_for(size).integers(0, max(count, 1), size), draw((size, 2))
+    ids[::2] = count // 2
+    by = sr.group_by(tensor(ids, device, "int32"), count)
+    grouped = by.group(tensor(rows, device))
+    assert grouped.segments == by.segments
+    assert_same(by.segments.lengths, np.bincount(ids, minlength=count))
+    assert_same(grouped.values, rows[order_of(ids)])
+    assert_same(by.ungroup(grouped), rows)
+    assert_same(by.ungroup(sr.segment_ids(grouped)), ids)
+
+
+def test_a_grouping_passes_through_fuse_and_pickle(device):
+    centre = sr.fuse(lambda by, x: by.ungroup(by.group(x) - by.group(x).min(1, keepdims=True)))
+    x = tensor([5, 7, 6, 9], device)
+    for ids, expected in [([0, 2, 0, 2], [0, 0, 1, 2]), ([1, 1, 1, 0], [0, 2, 1, 0])]:
+        by = pickle.loads(pickle.dumps(sr.group_by(tensor(ids, device), 3)))
+        assert_same(centre(by, x), expected)
+    assert centre.cache_info().misses == 1
+
+
+BY = sr.group_by([1, 0, 1], 2)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "words"),
+    [
+        (lambda: sr.top_k(sr.ones(3), -1), ValueError, "top_k: .*-1"),
+        (lambda: sr.sort(sr.ragged([[1]]), axis=0), ValueError, "sort: .*axis 0"),
+        (lambda: sr.argsort(sr.ones(())), ValueError, "argsort: axis -1"),
+        (lambda: sr.group_by([0, -1], 2), IndexError, r"\[0, 2\), got -1"),
+        (lambda: sr.group_by([0.0], 2), TypeError, "integers"),
+        (lambda: sr.group_by([[0]], 2), ValueError, "vector"),
+        (lambda: sr.group_by([0], -2), ValueError, "-2"),
+        (lambda: BY.group(sr.ones(4)), ValueError, r"group: .*3 ids.*\(4,\)"),
+        (lambda: BY.ungroup(sr.ragged([[1, 2], [3]])), ValueError, "ungroup: .*equal lengths"),
+        (sr.Grouping, TypeError, "group_by"),
+    ],
+)
+def test_misuse_is_explained(call, error, words):
+    with pytest.raises(error, match=words):
+        call()
