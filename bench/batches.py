@@ -54,9 +54,10 @@ def _placed_values(library: str, machine: Machine) -> Any:
 class Batch:
     """One cell's input. All batches share their values, and differ in how these are cut."""
 
-    def __init__(self, machine: Machine, distribution: str, width: int) -> None:
+    def __init__(self, machine: Machine, distribution: str, width: int, share: int = 1) -> None:
+        """It has one in `share` of the machine's elements."""
         self.machine, self.width = machine, width
-        self.rows = machine.elements // width
+        self.rows = machine.elements // (width * share)
         self.trailing = () if width == 1 else (width,)
         self.name = f"{distribution} {width}"
         self.lengths = draw_lengths(distribution, self.rows)
@@ -76,7 +77,8 @@ class Batch:
         return sr.Ragged.from_lengths(self.values("serrate"), self.placed("serrate", "lengths"))
 
     def values(self, library: str) -> Any:
-        return _placed_values(library, self.machine).reshape((self.rows, *self.trailing))
+        elements = _placed_values(library, self.machine)[: self.rows * self.width]
+        return elements.reshape((self.rows, *self.trailing))
 
     def placed(self, library: str, attribute: str) -> Any:
         """`lengths`, `offsets` or `ids`, as an array of that library."""

@@ -26,6 +26,7 @@ def load(name: str) -> Any:
     # JAX would take three quarters of the GPU, and Inductor's workers would start during timings.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
+    os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The profiler would log into the table.
     try:
         library = importlib.import_module(name)
     except ModuleNotFoundError as error:

@@ -12,6 +12,7 @@ import serrate as sr
 from bench import ragged_peers as peers
 from bench.batches import DISTRIBUTIONS, Batch, batches
 from bench.machine import Cpu
+from bench.memory import serrate_peak
 from bench.report import NEAR_CUDA, Row, Target
 from bench.timing import FLOOR, SERRATE, Bench, Call, Cell, Result, Sample, Way, ratio
 from serrate import steps
@@ -43,7 +44,7 @@ def _segment_samples(batch: Batch, reference: Reference) -> list[Sample]:
 
 
 @functools.cache
-def _row_samples(batch: Batch, reference: Reference) -> list[Sample]:
+def row_samples(batch: Batch, reference: Reference) -> list[Sample]:
     """For a result with an entry per row. A huge segment is compared on its first rows."""
     samples = []
     for ids in batch.windows():
@@ -71,7 +72,7 @@ def _softmax_cell(batch: Batch) -> Cell:
     return Cell(
         batch.name,
         lambda: _softmax(batch.ragged),
-        _row_samples(batch, softmax_reference),
+        row_samples(batch, softmax_reference),
         peers.chain_peers(batch, peers.softmax_formula),
         floor_bytes=batch.bytes + batch.rows * batch.row_bytes,
     )
@@ -126,7 +127,7 @@ def _unpack_cell(batch: Batch) -> Cell:
     return Cell(
         batch.name,
         prepare,
-        _row_samples(batch, np.asarray),
+        row_samples(batch, np.asarray),
         peers.unpack_peers(batch),
         _allocation(batch, batch.rows * batch.width),
         floor_bytes=batch.bytes + _lines_holding_rows(batch) * batch.machine.line_bytes,
@@ -181,16 +182,10 @@ def _extra_memory(bench: Bench) -> Iterator[Result]:
         weights = sr.softmax((r - sr.mean(r, axis=1, keepdims=True)) * 0.5, axis=1)
         return weights, sr.sum(weights * r, axis=1)
 
-    device = bench.machine.device
     for batch in batches(bench):
         # New segments, so that the schedule built for them counts.
         r = sr.Ragged.from_lengths(batch.ragged.values, batch.placed("serrate", "lengths"))
-        sr.synchronize(device)
-        sr.reset_peak(device)
-        before = sr.stats(device).bytes_in_use
-        attend(r)
-        sr.synchronize(device)
-        used = sr.stats(device).bytes_peak - before
+        used = serrate_peak(functools.partial(attend, r), bench.machine)
         outputs = (batch.rows + batch.count) * batch.row_bytes
         allowed = outputs + 0.1 * batch.rows * batch.row_bytes + 16 * batch.count
         megabytes = {SERRATE: used / 1e6, "outputs": outputs / 1e6, "allowed": allowed / 1e6}

@@ -156,7 +156,7 @@ def _jitted(batch: Batch, formula: Formula) -> Call:
     return lambda: jitted(*inputs).block_until_ready()
 
 
-def _require_room_to_pad(batch: Batch) -> None:
+def require_room_to_pad(batch: Batch) -> None:
     # A kernel that overflowed its 32-bit indices would take the shared CUDA context with it.
     if batch.machine.is_gpu and batch.padded_elements >= 2**31:
         raise SkippedError("the padded tensor has over 2^31 elements")
@@ -165,32 +165,41 @@ def _require_room_to_pad(batch: Batch) -> None:
         raise SkippedError(f"{needed / 1e9:.1f} GB would not fit in memory")
 
 
-def _presence_mask(batch: Batch) -> Any:
+def presence_mask(batch: Batch) -> Any:
     lengths = batch.placed("torch", "lengths")
     return load("torch").arange(batch.max_length, device=lengths.device) < lengths[:, None]
 
 
 def _mask_assignment(batch: Batch) -> Call:
-    _require_room_to_pad(batch)
-    x, mask = batch.values("torch"), _presence_mask(batch)
+    require_room_to_pad(batch)
+    x, mask = batch.values("torch"), presence_mask(batch)
 
     def call() -> Any:
-        padded = x.new_zeros((*mask.shape, *batch.trailing))
-        padded[mask] = x
-        return padded
+        result = x.new_zeros((*mask.shape, *batch.trailing))
+        result[mask] = x
+        return result
 
     return call
 
 
+def padded(batch: Batch, fill: float = 0) -> Any:
+    """The batch as a PyTorch tensor of shape (B, L, ...)."""
+    require_room_to_pad(batch)
+    x, mask = batch.values("torch"), presence_mask(batch)
+    result = x.new_full((*mask.shape, *batch.trailing), fill)
+    result[mask] = x
+    return result
+
+
 def _mask_selection(batch: Batch) -> Call:
-    padded, mask = _mask_assignment(batch)(), _presence_mask(batch)
-    return lambda: padded[mask]
+    rows, mask = padded(batch), presence_mask(batch)
+    return lambda: rows[mask]
 
 
 def _jagged_to_padded(batch: Batch) -> Call:
     if batch.width == 1:
         raise SkippedError("at width 1, jagged tensors take many seconds or fault")
-    _require_room_to_pad(batch)
+    require_room_to_pad(batch)
     jagged = load("torch").nested.nested_tensor_from_jagged(
         batch.values("torch"), batch.placed("torch", "offsets"), max_seqlen=batch.max_length
     )

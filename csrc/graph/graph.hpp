@@ -29,6 +29,7 @@ struct Node {
   ValuePtr constant;
   std::vector<Guard> guards;
   std::shared_ptr<const std::string> scope;  // Where it was recorded, for error messages.
+  bool is_repeat = false;                    // Whether it is a copy, made for one step to compute.
 };
 
 struct Graph {
@@ -40,6 +41,10 @@ struct Graph {
 };
 
 Inputs inputs_of(const Node& node, const std::vector<ValuePtr>& values);
+
+// Whether a node only broadcasts smaller values and combines them, so that computing it reads far
+// less memory than loading it would.
+bool is_made_of_smaller(const Graph& graph, int node);
 
 // The passes, in the order they run.
 

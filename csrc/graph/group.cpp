@@ -131,9 +131,55 @@ class Fuser {
       group.axes = added.attrs[0];
       if (role(node) == Role::reduction) group.members[0].extent = Extent::kept;
     }
-    for (const int other : partners(node)) {
+    const std::vector<int> others = partners(node);
+    if (role(node) == Role::pointwise && belongs_with_its_reduction(node, others)) {
+      Group along = group;
+      along.axes = reduced_along(node);
+      if (gathers_fit(along, node, node)) group = std::move(along);
+    }
+    for (const int other : others) {
+      if (added.is_repeat && !graph_.nodes[other].is_repeat) continue;  // Its reader will come.
       if (place_[other] != place_[node]) try_merge(place_[other], place_[node]);
     }
+  }
+
+  // The axes of the reduction that a node alone feeds, through a chain of elementwise ones.
+  std::optional<AxisSet> reduced_along(int node) const {
+    for (std::size_t chain = 0; chain < kMaxMembers && !is_output_[node]; ++chain) {
+      std::set<int> readers;
+      for (const int user : users_[node]) {
+        if (reads_data(user, node)) readers.insert(user);
+      }
+      if (readers.size() != 1) break;
+      const int reader = *readers.begin();
+      if (role(reader) == Role::reduction) return graph_.nodes[reader].attrs[0];
+      if (role(reader) != Role::pointwise || shape(reader) != shape(node) ||
+          !inputs_from_memory(reader).empty()) {
+        break;
+      }
+      node = reader;
+    }
+    return {};
+  }
+
+  // Whether a node would otherwise join a group along other axes, and be stored for its reduction,
+  // though it needs nothing large from that group.
+  bool belongs_with_its_reduction(int node, const std::vector<int>& others) const {
+    const auto is_along_axes = [&](int other) {
+      const Group& group = groups_[place_[other]];
+      return group.axes && shape(group.domain) == shape(node);
+    };
+    if (std::ranges::none_of(others, is_along_axes)) return false;
+    const std::optional<AxisSet> axes = reduced_along(node);
+    const auto conflicts = [&](int other) {
+      return place_[other] >= 0 && is_along_axes(other) && groups_[place_[other]].axes != axes;
+    };
+    const auto is_costly = [&](int input) {
+      return conflicts(input) && shape(input) == shape(node) && !is(input, kGatherRows) &&
+             !is_made_of_smaller(graph_, input);
+    };
+    return axes && std::ranges::any_of(others, conflicts) &&
+           std::ranges::none_of(data_inputs(node), is_costly);
   }
 
   // The nodes whose groups `node` should join: its inputs, latest first, then their other readers.

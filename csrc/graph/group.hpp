@@ -38,8 +38,8 @@ Extent reading_extent(const Graph& graph, Member member);
 // Groups the computed nodes of a lowered graph, in the order that they run.
 std::vector<Group> group_nodes(const Graph& graph);
 
-// Gives each group its own copy of a broadcast or a gather that several read, since repeating one
-// costs less than storing it. Returns whether it made any, in which case the groups are outdated.
+// Gives a group its own copy of what it reads from another, where that costs less than storing it:
+// gathered rows, and what is made of smaller values. If it made any, the groups are outdated.
 bool repeat_cheap_nodes(Graph& graph, const std::vector<Group>& groups);
 
 }  // namespace serrate::detail

@@ -1,12 +1,12 @@
 #include "ops/indexing/gather.hpp"
 
-#include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
+#include "ops/adjoints.hpp"
 #include "ops/indexing/places.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
-#include "serrate/views.hpp"
+#include "serrate/packing.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -97,26 +97,48 @@ constexpr Primitive kScatterSingle{
     .shape_only = 0,
 };
 
-// (rows, their order), attrs {leading}.
-constexpr Primitive kSumInOrder = inlined([](const Call& call) {
-  return sum(gather(Array(call.inputs[0]), Array(call.inputs[1]), call.attr<int>(kLeading),
-                    Coverage::distinct),
-             {.axis = 1});
-});
+// The rows of a traced batch in an order that names only rows which exist. If the batch is made of
+// smaller values, those are gathered instead, so that it need not be written.
+Array in_order(const Array& x, const Ragged& batch, const Ragged& order) {
+  if (x.ndim() < batch.ndim()) return x;
+  if (!x.is_ragged()) {  // It has a row for each segment, or one for all.
+    const Array segments = lookup(segment_ids(batch), order);
+    return gather(x, where(segments < size_along(x, kBatchAxis), segments, 0), 2, Coverage::any);
+  }
+  const std::shared_ptr<Graph> graph = graph_of(*value_of(x));
+  if (x.ndim() == 2 || !is_made_of_smaller(*graph, value_of(x)->node)) {
+    return gather(x, order, 2, Coverage::distinct);
+  }
+  const Node source = graph->nodes[value_of(x)->node];
+  Inputs inputs;
+  for (const int input : source.inputs) {
+    const Array each(graph->examples[input]);
+    const bool is_like = std::ssize(inputs) == source.op->shape_only;
+    inputs.push_back(value_of(is_like ? blank_batch(order.segments(), each, 2)
+                                      : in_order(each, batch, order)));
+  }
+  return call(*source.op, inputs, source.attrs);
+}
 
 // Grouping the ids and summing each group needs no atomics, so it always gives the same bits.
 constexpr Primitive kScatterAny{
     .name = "scatter",
-    .role = Role::opaque,
+    .role = Role::composite,
     .infer = infer_scattered,
-    .run =
-        [](const Call& call, Value& result) {
+    .expand =
+        [](const Call& call) {
           const Array like(call.inputs[0]);
+          const Array rows(call.inputs[1]);
           const Array ids(call.inputs[2]);
+          const int leading = call.attr<int>(kLeading);
+          const Array table = like.is_ragged() ? Ragged(like).values() : like;
           const Ragged order =
-              ids_by_row(ids, blank_axes(like, 0, call.attr<int>(kLeading)).element_count());
-          const ValuePtr sums = apply(kSumInOrder, {call.inputs[1], value_of(order)}, {ids.ndim()});
-          result.buffer = sums->buffer;
+              ids_by_row(ids, size_along(table, first_axes(leading - (like.is_ragged() ? 1 : 0))));
+          const Array grouped = ids.is_ragged() && ids.ndim() == 2
+                                    ? in_order(rows, rows, order)
+                                    : gather(rows, order, ids.ndim(), Coverage::distinct);
+          const Array sums = reshape_like(sum(grouped, {.axis = 1}), table);
+          return like.is_ragged() ? Array(Ragged(like).with_values(sums)) : sums;
         },
     .shape_only = 0,
 };

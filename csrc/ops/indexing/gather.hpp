@@ -36,7 +36,7 @@ Array scatter_parts(std::span<const Placed> parts, const Array& like, int leadin
 // For each element of `like`, the flat index of the one id that names it, or -1.
 Array inverse_ids(const Array& ids, const Array& like);
 
-// For each of `count` rows, the flat indices of the ids that name it, rising. It runs at once.
-Ragged ids_by_row(const Array& ids, std::int64_t count);
+// For each of `count` rows, which is a scalar, the flat indices of the ids that name it, rising.
+Ragged ids_by_row(const Array& ids, const Array& count);
 
 }  // namespace serrate::detail

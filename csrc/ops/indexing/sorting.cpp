@@ -72,28 +72,44 @@ Array order_along(const Array& x, int axis, bool descending) {
   return call(kArgsort, {value_of(x)}, {axis, attr(descending)});
 }
 
-// (ids), attrs {count}: ids_by_row.
+// Narrow keys halve what a sort moves. A negative id becomes the largest key.
+DType key_dtype(std::int64_t count) {
+  return count < std::numeric_limits<std::uint32_t>::max() ? DType::uint32 : DType::uint64;
+}
+
+Ragged group_now(const Array& ids, std::int64_t count) {
+  const Value keys = contiguous(*value_of(converted(ids, key_dtype(count))));
+  const std::int64_t size = element_count(keys);
+  check_sortable("group_by", size);
+  const Tensor order = empty({size}, DType::int64, keys.device);
+  const Tensor sizes = (size > 0 ? empty : zeros)({count}, DType::int64, keys.device);
+  if (size > 0) {
+    engine_of(keys.device)
+        .run(SortLaunch{{nullptr, 1, size}, keys.dtype, false, keys.memory(),
+                        value_of(order)->memory(), value_of(sizes)->memory(), count});
+  }
+  const Segments segments = Segments::from_lengths(sizes);
+  return {index(order, {Slice{.stop = segments.total()}}), segments};
+}
+
+// (ids, count), attrs {whether every id names a row}: ids_by_row.
 constexpr Primitive kGroupBy{
     .name = "group_by",
     .role = Role::opaque,
     .infer =
         [](const Call& call) {
-          const Value& ids = call.input(0);
-          return spec({call.attrs[0], kRagged}, DType::int64, ids.device,
-                      unknown_table(ids.device, call.attrs[0], ids.shape[0]));
+          const Device device = call.input(0).device;
+          const auto count = static_cast<std::int64_t>(call.input(1).bits);
+          const std::int64_t total = call.attr<bool>(0) ? element_count(call.input(0)) : kUnknown;
+          return spec({count, kRagged}, DType::int64, device, unknown_table(device, count, total));
         },
     .run =
         [](const Call& call, Value& result) {
-          result = *value_of(ids_by_row(Array(call.inputs[0]), call.attrs[0]));
+          result = *value_of(group_now(Array(call.inputs[0]), result.shape[0]));
           result.access = Access::sealed;  // Kernels trust it.
         },
     .data_dependent = true,
 };
-
-// Narrow keys halve what a sort moves. A negative id becomes the largest key.
-DType key_dtype(std::int64_t count) {
-  return count < std::numeric_limits<std::uint32_t>::max() ? DType::uint32 : DType::uint64;
-}
 
 // (ids, count), attrs {key dtype}.
 constexpr Primitive kGroupKeys = inlined([](const Call& call) {
@@ -122,19 +138,8 @@ constexpr Primitive kFitsGroups{
 
 }  // namespace
 
-Ragged detail::ids_by_row(const Array& ids, std::int64_t count) {
-  const Value keys = contiguous(*value_of(converted(ids, key_dtype(count))));
-  const std::int64_t size = element_count(keys);
-  check_sortable("group_by", size);
-  const Tensor order = empty({size}, DType::int64, keys.device);
-  const Tensor sizes = (size > 0 ? empty : zeros)({count}, DType::int64, keys.device);
-  if (size > 0) {
-    engine_of(keys.device)
-        .run(SortLaunch{{nullptr, 1, size}, keys.dtype, false, keys.memory(),
-                        value_of(order)->memory(), value_of(sizes)->memory(), count});
-  }
-  const Segments segments = Segments::from_lengths(sizes);
-  return {index(order, {Slice{.stop = segments.total()}}), segments};
+Ragged detail::ids_by_row(const Array& ids, const Array& count) {
+  return call(kGroupBy, {value_of(ids), value_of(count)}, {0});
 }
 
 Array argsort(const Array& x, const SortOptions& options) {
@@ -164,7 +169,7 @@ Grouping group_by(const Tensor& ids, std::int64_t count) {
                      format_shape(value_of(ids)->shape), ".");
   }
   const Array keys = call(kGroupKeys, {value_of(ids), integer(count)}, {attr(key_dtype(count))});
-  return Grouping(call(kGroupBy, {value_of(keys)}, {count}));
+  return Grouping(call(kGroupBy, {value_of(keys), integer(count)}, {1}));
 }
 
 Ragged detail::group_rows(const Ragged& order, const Tensor& x) {

@@ -14,7 +14,7 @@ _PRECISIONS = ("full", "tf32")
 
 def _matmul(call: Call, g: Any, i: int) -> Any:
     (a, b), precision = call.inputs, _PRECISIONS[call.attrs[0]]
-    if not isinstance(a, sr.Ragged):
+    if not isinstance(a, sr.Ragged) or b.ndim == 1:
         return _dense(a, b, g, i, precision)
     if a.ndim == b.ndim == 3:
         if i == 0:
