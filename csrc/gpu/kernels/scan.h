@@ -134,15 +134,20 @@ KERNEL link_chunks(PIECE_PARAMETERS) {
 KERNEL scan_links(PIECE_PARAMETERS) {
   OPEN_PIECE(kMergeFan);
   const i64 end = smaller(divide_up(segment.length, kChunkRows), piece.chunk + kMergeFan);
-  Link total = empty_link();
+  Link blocks = empty_link();
+  Link block = empty_link();
   ROLLED for (i64 first = piece.chunk; first < end; first += DEPTH) {
     const i64 chunk = first + member.strand;
     const bool present = member.active && chunk < end;
     Link link = empty_link();
     if (present) link = LINK_AT(chunk);
-    link = join(total, scan_strands(link, member.strand, DEPTH));
-    if (present) LINK_AT(chunk) = link;
-    total = of_last_strand(link, DEPTH);
+    link = join(block, scan_strands(link, member.strand, DEPTH));
+    if (present) LINK_AT(chunk) = join(blocks, link);
+    block = of_last_strand(link, DEPTH);
+    if ((first + DEPTH) % kScanBlock == 0) {
+      blocks = join(blocks, block);
+      block = empty_link();
+    }
   }
 }
 
