@@ -40,6 +40,16 @@ def test_a_weighted_bag_writes_no_row(device, heads, dtype):
     assert peak < sum(MIXED) * table[0].nbytes / 8
 
 
+@pytest.mark.parametrize("shape", [(64,), (100,), (5, 16), (3, 24), (2048,)])
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_fused_bag_has_the_bits_of_its_steps(device, shape, dtype):
+    table, ids = tensor(draw((50, *shape), dtype), device), ids_for(MIXED, 50, device)[0]
+    weights = batch(MIXED, device, shape[:-1], dtype)[0]
+    pool = sr.fuse(lambda rows, weights: sr.sum(weights[..., None] * rows, axis=1))
+    steps = bits(bag(table, ids, weights))
+    assert bits(sr.fuse(bag)(table, ids, weights)) == bits(pool(table[ids], weights)) == steps
+
+
 @pytest.mark.parametrize("shape", [(3,), (64,), (2, 24), (3, 5), (2500,)])
 def test_gradients_of_a_bag_match_loops(device, shape):
     lengths = [5, 0, 40, 1, 300]

@@ -58,6 +58,20 @@ struct ReduceKernels {
                      std::int64_t width, std::int64_t stride);
 };
 
+// Rows of floats, each with a weight for every head. A head is a whole number of lines, or the row.
+struct WeightedRows {
+  const std::byte* rows;
+  const std::int64_t* ids;  // Which of the rows come, where a negative one is zeros. Null for all.
+  const std::byte* weights;
+  std::int64_t width;
+  std::int64_t heads;
+  std::int64_t readable;  // How many ids there are, the run's own among them.
+};
+
+// The sums of each segment's rows times their weights, row after row. They start from 0, or if it
+// `continues` from what is there.
+using WeightedKernel = void (*)(std::byte* sums, const WeightedRows& rows, Run run, bool continues);
+
 // Where a scan stands: 8 bytes for each column, since float32 runs in float64.
 struct ScanState {
   std::byte* totals;
@@ -95,6 +109,7 @@ struct Kernels {
   ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   ReduceKernels reduce[kOpCount][kDTypeCount];
+  WeightedKernel weighted[kDTypeCount];
   ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];
   const MatmulKernels* matmul[kDTypeCount];

@@ -46,10 +46,37 @@ class Planner {
     for (std::size_t i = 0; i < program_.passes.size(); ++i) {
       lower_for_long_segment(program_.passes[i], plan_->passes[i], first_shared);
     }
+    offer_weighted_sum();
     return std::move(plan_);
   }
 
  private:
+  void offer_weighted_sum() {
+    if (program_.passes.size() != 1) return;
+    const Pass& pass = program_.passes[0];
+    if (pass.rows.size() != 3 || pass.reductions.size() != 1 || !pass.stores.empty()) return;
+    const Instruction& sum = program_.instructions[pass.reductions[0]];
+    const Instruction& product = program_.instructions[sum.args[0]];
+    if (sum.op != Op::add || !is_float(sum.type) || product.kind != Kind::apply ||
+        product.op != Op::multiply) {
+      return;
+    }
+    for (int i = 0; i < 2; ++i) {
+      const Instruction& factor = program_.instructions[product.args[i]];
+      if (factor.kind != Kind::load || factor.storage != factor.type) return;
+      plan_->factors[i] = factor.slot;
+    }
+    auto weighted = std::make_shared<Plan>(*plan_);
+    weighted->only_reduces = true;
+    for (Steps* steps : {&weighted->whole, &weighted->passes[0].tile}) {
+      std::erase_if(*steps, [](const Step& step) { return step.level == Level::row; });
+      for (Step& step : *steps) {
+        if (step.reduce != nullptr) step.weighted = kernels_.weighted[index(sum.type)];
+      }
+    }
+    plan_->weighted = std::move(weighted);
+  }
+
   static void append(Steps& steps, const Steps& more) {
     steps.insert(steps.end(), more.begin(), more.end());
   }

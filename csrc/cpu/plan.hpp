@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "cpu/kernels.hpp"
@@ -57,6 +58,7 @@ struct Step {
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
   const ReduceKernels* reduce = nullptr;
   const ScanKernels* scan = nullptr;
+  WeightedKernel weighted = nullptr;  // Of a reduction that reads the plan's factors itself.
 };
 
 using Steps = std::vector<Step>;
@@ -89,6 +91,11 @@ struct Plan final : Derived {
   Steps before;
   std::vector<LongPass> passes;
   Steps finish;
+
+  // If all that the rows do is sum the product of two inputs, a plan with no step on rows, and the
+  // slots of those inputs. It serves where one is a weight for each row of the other.
+  std::shared_ptr<const Plan> weighted;
+  std::array<int, 2> factors = {};
 };
 
 // Made on first use, and kept in the Program.

@@ -36,6 +36,9 @@ struct Geometry {
   std::int64_t short_rows;
 };
 
+// The Program's plan, or its weighted one if the launch suits that.
+const Plan& plan_for(const SegmentLaunch& launch);
+
 class SegmentTile {
  public:
   SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, const Plan& plan);
@@ -71,11 +74,13 @@ class SegmentTile {
   const std::byte* count(const Step& step, std::byte* home) const;
   void spread(const Step& step, std::byte* home);
   void accumulate(const Step& step, std::byte* totals) const;
+  void sum_weighted(const Step& step, std::byte* sums);
   void scan(const Step& step, std::byte* to);
 
   const Kernels& kernels_ = kernels();
   const SegmentLaunch& launch_;
   const Geometry& geometry_;
+  std::array<int, 2> factors_;
   Frame frame_;
 
   Range columns_;

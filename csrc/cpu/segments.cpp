@@ -241,7 +241,7 @@ void run_huge_segments(const Job& job) {
 }  // namespace
 
 void run_segments(const SegmentLaunch& launch, Pool& pool) {
-  Job job{launch, plan_of(launch.program), pool, Geometry(launch.width)};
+  Job job{launch, plan_for(launch), pool, Geometry(launch.width)};
   const std::int64_t slabs = job.geometry.slabs;
   const std::int64_t cost = job.cost_before(launch.count);
   const std::int64_t wanted = job.tasks_for(cost, launch.width);

@@ -9,6 +9,7 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
 constexpr int kColumns = kLanes<double>;
+constexpr int64_t kAheadBytes = 16 << 10;  // Beyond the current tile.
 
 template <class T>
 using Total = std::conditional_t<std::is_floating_point_v<T>, double, T>;
@@ -62,6 +63,7 @@ struct Scan {
   const T* from;
   Operand decay;
   int64_t stride;  // From a row to the next one that is scanned.
+  int64_t ahead;   // From an element to one that a later tile is likely to want.
 
   // `at` is the first element to scan, of at least one row.
   template <int kCount>
@@ -74,6 +76,7 @@ struct Scan {
       --rows;
     }
     for (; rows > 0; --rows, at += stride) {
+      __builtin_prefetch(from + at + ahead, 0, 2);  // The loop waits for its total anyway.
       const auto value = read<kCount>(from + at);
       if constexpr (kDecays) {
         total = decayed(total, read<kCount>(as<T>(decay.data) + (at & decay.mask)), value);
@@ -106,12 +109,13 @@ template <class T, Op kOp>
 void segments(std::byte* to, const std::byte* from, const Operand* decay, Run run, int64_t width,
               bool reverse, ScanState state) {
   const int64_t stride = reverse ? -width : width;
+  const int64_t ahead = (reverse && state.started ? -kAheadBytes : kAheadBytes) / int64_t{sizeof(T)};
   if constexpr (std::is_floating_point_v<T> && kOp == Op::add) {
     if (decay != nullptr) {
-      return Scan<T, kOp, true>{as<T>(to), as<T>(from), *decay, stride}.segments(run, width, state);
+      return Scan<T, kOp, true>{as<T>(to), as<T>(from), *decay, stride, ahead}.segments(run, width, state);
     }
   }
-  Scan<T, kOp, false>{as<T>(to), as<T>(from), {}, stride}.segments(run, width, state);
+  Scan<T, kOp, false>{as<T>(to), as<T>(from), {}, stride, ahead}.segments(run, width, state);
 }
 
 // A product that sinks among the subnormals becomes 0, since they are slow and it could stay there.

@@ -1,0 +1,78 @@
+// Sums of wide rows times a weight for each: embedding bags, attention, and their gradients.
+//
+// Step by step, that copies each row, repeats its weight, multiplies and adds, while memory idles.
+// Here a few vectors of sums stay in registers, and rows are fetched well ahead. Each product is
+// rounded before it is added, in the same order, so the bits are those of the separate steps.
+#include "cpu/kernels/table.hpp"
+
+namespace serrate::detail::cpu::SERRATE_ISA {
+namespace {
+
+constexpr int kBlockVectors = 4;
+constexpr int64_t kRowsAhead = 16;
+
+// `kVectors` vectors of columns from `column`, of which the last has `last_lanes`.
+template <class T, int kVectors>
+SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first, int64_t end,
+                              int64_t column, int64_t last_lanes, bool continues) {
+  const auto read = [last_lanes](const T* from, int i) {
+    return kVectors > 1 ? load(from + i * kLanes<T>) : load_partial(from, last_lanes);
+  };
+  Vec<T> totals[kVectors];
+  int64_t heads[kVectors];
+#pragma GCC unroll 4
+  for (int i = 0; i < kVectors; ++i) {
+    totals[i] = continues ? read(sums + column, i) : Vec<T>{};
+    // Rows are short enough for 32 bits, which divide faster.
+    const auto place = static_cast<uint32_t>((column + i * kLanes<T>) * given.heads);
+    heads[i] = given.heads == 1 ? 0 : place / static_cast<uint32_t>(given.width);
+  }
+  const T* rows = as<T>(given.rows) + column;
+  for (int64_t row = first; row < end; ++row) {
+    const int64_t later = smaller(row + kRowsAhead, given.readable - 1);
+    const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.width;
+#pragma GCC unroll 4
+    for (int64_t at = 0; at < kVectors * kLanes<T>; at += kLineBytes / sizeof(T)) {
+      __builtin_prefetch(coming + at);
+    }
+    __builtin_prefetch(coming + kVectors * kLanes<T> - 1);  // Rows need not start a line.
+
+    const int64_t id = given.ids != nullptr ? given.ids[row] : row;
+    const T* weights = as<T>(given.weights) + row * given.heads;
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      totals[i] += (id >= 0 ? read(rows + id * given.width, i) : Vec<T>{}) * weights[heads[i]];
+    }
+  }
+  if constexpr (kVectors == 1) return store_partial(sums + column, totals[0], last_lanes);
+#pragma GCC unroll 4
+  for (int i = 0; i < kVectors; ++i) store(sums + column + i * kLanes<T>, totals[i]);
+}
+
+template <class T>
+void weighted_sums(std::byte* to, const WeightedRows& rows, Run run, bool continues) {
+  constexpr int64_t kBlock = kBlockVectors * kLanes<T>;
+  const WeightedRows given = rows;  // A copy, which stores cannot alias.
+  for (int64_t i = 0; i < run.count; ++i) {
+    T* sums = as<T>(to) + i * given.width;
+    const int64_t first = run.offsets[i] - run.offsets[0];
+    const int64_t end = run.offsets[i + 1] - run.offsets[0];
+    int64_t column = 0;
+    for (; column + kBlock <= given.width; column += kBlock) {
+      sum_block<T, kBlockVectors>(sums, given, first, end, column, kLanes<T>, continues);
+    }
+    for (; column < given.width; column += kLanes<T>) {
+      sum_block<T, 1>(sums, given, first, end, column, smaller(kLanes<T>, given.width - column),
+                      continues);
+    }
+  }
+}
+
+}  // namespace
+
+void install_weighted_sums(Kernels& kernels) {
+  kernels.weighted[kIndexOf<float>] = weighted_sums<float>;
+  kernels.weighted[kIndexOf<double>] = weighted_sums<double>;
+}
+
+}  // namespace serrate::detail::cpu::SERRATE_ISA
