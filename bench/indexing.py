@@ -28,7 +28,9 @@ def _bag_cell(batch: Batch, table: Array, placed_table: Callable[[str], Any]) ->
     ids = np.random.default_rng(2).integers(0, len(table), batch.rows)
 
     def with_serrate() -> Call:
-        both = (sr.Ragged(place(SERRATE, x, machine), batch.ragged.segments) for x in (ids, weights))
+        both = (
+            sr.Ragged(place(SERRATE, x, machine), batch.ragged.segments) for x in (ids, weights)
+        )
         return functools.partial(_bag, placed_table(SERRATE), *both)
 
     def with_torch() -> Call:
@@ -101,7 +103,9 @@ def _sort_rows(bench: Bench) -> Iterator[Result]:
         batch = Batch(bench.machine, "text", 1)
         sort = functools.partial(sr.sort, batch.ragged, axis=1)
         rival = Way("padded sort", functools.partial(_padded_sort, batch), checked=False)
-        yield bench.measure(Cell(batch.name, _values_of(sort), row_samples(batch, np.sort), [rival]))
+        yield bench.measure(
+            Cell(batch.name, _values_of(sort), row_samples(batch, np.sort), [rival])
+        )
 
 
 def _values_of(call: Call) -> Callable[[], Call]:

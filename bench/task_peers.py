@@ -129,7 +129,9 @@ def padded_graph_attention(batch: Batch, *arrays: Array) -> Call:
         return rows.index_select(0, neighbours).unflatten(0, mask.shape)
 
     def mix(sending: Any, receiving: Any) -> Any:
-        scores = load("torch").nn.functional.leaky_relu(of_neighbours(sending) + receiving[:, None], SLOPE)
+        scores = load("torch").nn.functional.leaky_relu(
+            of_neighbours(sending) + receiving[:, None], SLOPE
+        )
         weights = scores.masked_fill(~present, -1e30).softmax(1) * present
         return (weights[..., None] * of_neighbours(x)).sum(1)
 

@@ -88,7 +88,8 @@ def _pooling(machine: Machine) -> Task:
     def gradient(tokens: Array) -> Array:
         weights = softmax_reference(tokens @ query)
         pooled = weights @ tokens
-        return np.outer(weights, pooled) + np.outer(weights * ((tokens - pooled) @ pooled), query)
+        of_scores = weights * ((tokens - pooled) @ pooled)
+        return np.asarray(np.outer(weights, pooled) + np.outer(of_scores, query))
 
     last = batch.count - 1
     return Task(
@@ -142,7 +143,9 @@ def _measure(name: str, task: Task, bench: Bench) -> Result:
     step = task.serrate()
     step()  # What a Segments keeps is then in place.
     own = serrate_peak(step, machine) / 1e6
-    others = [torch_peak(way.prepare(), machine) / 1e6 for way in rivals if result.values.get(way.name)]
+    others = [
+        torch_peak(way.prepare(), machine) / 1e6 for way in rivals if result.values.get(way.name)
+    ]
     release_memory(machine)
     least = min(others, default=None)
     result.ratios |= {"MB": own, "peer's MB": least, "x memory": ratio(own, least)}

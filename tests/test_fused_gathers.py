@@ -1,4 +1,4 @@
-"""What fusing gathers and scans promises: no large intermediate, and nothing new for new lengths."""
+"""What fusing gathers and scans promises: no large intermediate, and no new trace."""
 
 import numpy as np
 import pytest
@@ -32,7 +32,10 @@ def bag(table, ids, weights):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_weighted_bag_writes_no_row(device, heads, dtype):
     table = draw((50, *heads, 128), dtype)
-    (ids, places), (weights, factors) = ids_for(MIXED, 50, device), batch(MIXED, device, heads, dtype)
+    (ids, places), (weights, factors) = (
+        ids_for(MIXED, 50, device),
+        batch(MIXED, device, heads, dtype),
+    )
     arguments = tensor(table, device, dtype), ids, weights
     sums, peak = with_peak(device, sr.fuse(bag), *arguments)
     rows = [table[i].astype("f8") * w[..., None] for i, w in zip(places, factors, strict=True)]

@@ -23,6 +23,11 @@ def test_a_module_saved_in_format_1_still_loads():
     assert (saved.width, saved(sr.ones(1)).tolist()) == (3, [1, 2, 3])
 
 
+def test_a_grouping_saved_in_format_1_still_loads():
+    saved = pickle.loads((Path(__file__).parent / "data" / "grouping_format_1.pickle").read_bytes())
+    assert saved.group(sr.asarray([7, 8, 9])).tolist() == [[8], [], [7, 9], []]
+
+
 def test_a_damaged_or_newer_pickle_is_refused():
     restore, (version, *fields, data) = sr.ones(3).__reduce_ex__(4)
     with pytest.raises(ValueError, match="11 pickled bytes"):

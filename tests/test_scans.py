@@ -92,7 +92,9 @@ def test_linear_scan_with_every_kind_of_decay(device, dtype, reverse):
         decay = round_to(rng_for(shape).uniform(-1, 1, shape), dtype)
         by_row = len(shape) == 2
         given = ragged(decay, MIXED, device, dtype) if by_row else tensor(decay, device, dtype)
-        parts = split(decay, MIXED) if by_row else decay if len(shape) == 3 else [decay] * len(MIXED)
+        parts = (
+            split(decay, MIXED) if by_row else decay if len(shape) == 3 else [decay] * len(MIXED)
+        )
         expected = [
             each_way(recurrence, reverse, x, np.broadcast_to(part, x.shape))
             for x, part in zip(segments, parts, strict=True)
@@ -116,9 +118,14 @@ def test_special_values_stay_in_their_segment(device):
     sums = [-INF, -INF, -INF, NAN, 1, INF, INF, NAN, -0.0, -0.0]
     assert_same(sr.cumulative_sum(r, axis=1).values, sums)
     assert np.signbit(sr.cumulative_sum(r, axis=1)[3].numpy()).all()
-    assert_near(sr.logcumsumexp(r, axis=1).values, [-INF, -INF, 2, NAN, 1, INF, INF, INF, 0, np.log(2)])
+    assert_near(
+        sr.logcumsumexp(r, axis=1).values, [-INF, -INF, 2, NAN, 1, INF, INF, INF, 0, np.log(2)]
+    )
     first_decays = ragged([NAN, 2, INF, 0.5], [2, 2], device)
-    assert sr.linear_scan(sr.ones_like(first_decays), first_decays, 1).tolist() == [[1, 3], [1, 1.5]]
+    assert sr.linear_scan(sr.ones_like(first_decays), first_decays, 1).tolist() == [
+        [1, 3],
+        [1, 1.5],
+    ]
 
 
 @pytest.mark.parametrize("reverse", [False, True])
@@ -142,7 +149,9 @@ def test_a_growing_decay_leaves_zeros_alone(device):
 
 def test_a_slowly_rising_logcumsumexp_does_not_drift(device):
     values = np.linspace(0, 3, 200_000, dtype="float32")
-    assert_near(sr.logcumsumexp(tensor(values, device)), np.logaddexp.accumulate(values, dtype="f8"))
+    assert_near(
+        sr.logcumsumexp(tensor(values, device)), np.logaddexp.accumulate(values, dtype="f8")
+    )
 
 
 def test_half_types_keep_a_decay_near_one(device):

@@ -25,7 +25,9 @@ def folder(tmp_path):
 def test_it_learns_as_its_padded_twin_does(folder):
     done = run_python("-m", "examples.wordnet", folder, "--device", "cpu", "--epochs", 4)
     assert done.returncode == 0, done.stderr
-    accuracies = dict(re.findall(r"^(serrate|majority class) +([\d.]+)%", done.stdout, re.MULTILINE))
+    accuracies = dict(
+        re.findall(r"^(serrate|majority class) +([\d.]+)%", done.stdout, re.MULTILINE)
+    )
     assert float(accuracies["serrate"]) > 95 and float(accuracies["majority class"]) < 30
     losses = [float(each) for each in re.findall(r"loss ([\d.]+)", done.stdout)]
     assert losses[4:] in ([], pytest.approx(losses[:4], abs=2e-3))

@@ -37,7 +37,8 @@ void bind_picking(py::module_& module) {
         return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
-      "For each id, the element at that place along `axis`.\n\nOn the ragged axis, ids count within "
+      "For each id, the element at that place along `axis`.\n\nOn the ragged axis, ids count "
+      "within "
       "the segment, and the result is ragged only if they are.");
   module.def(
       "slice_segments",
@@ -53,7 +54,8 @@ void bind_picking(py::module_& module) {
         return run(concat, to_arrays("concat", arrays), maybe(to_integer, "concat", axis));
       },
       "arrays"_a, py::pos_only(), "axis"_a = 0,
-      "The arrays joined along an axis, or flattened if that is None.\n\nAmong batches, axis 0 joins "
+      "The arrays joined along an axis, or flattened if that is None.\n\nAmong batches, axis 0 "
+      "joins "
       "them and axis 1 joins segment by segment. On a trailing axis, a dense (B, 1, ...) is "
       "repeated for each row.");
   module.def(
@@ -81,7 +83,8 @@ void bind_scans(py::module_& module) {
       "logcumsumexp",
       [](py::handle x, py::handle axis, bool reverse) {
         constexpr Name kOp = "logcumsumexp";
-        return run(logcumsumexp, to_array(kOp, x), ScanOptions{maybe(to_integer, kOp, axis), reverse});
+        return run(logcumsumexp, to_array(kOp, x),
+                   ScanOptions{maybe(to_integer, kOp, axis), reverse});
       },
       "x"_a, py::pos_only(), none("axis"), py::kw_only(), "reverse"_a = false,
       "log(cumulative_sum(exp(x))), without overflow.");
@@ -106,7 +109,8 @@ void bind_scans(py::module_& module) {
 
 void bind_sorting(py::module_& module) {
   const auto sorting = [&](const char* op, decltype(&sort) order, const char* doc) {
-    const auto function = [op, order](py::handle x, py::handle axis, bool descending, bool /*stable*/) {
+    const auto function = [op, order](py::handle x, py::handle axis, bool descending,
+                                      bool /*stable*/) {
       return run(order, to_array(op, x), SortOptions{to_integer(op, axis), descending});
     };
     module.def(op, function, "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(),

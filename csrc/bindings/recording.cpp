@@ -8,9 +8,9 @@
 #include "graph/tape.hpp"
 #include "graph/trace.hpp"
 #include "ops/adjoints.hpp"
+#include "ops/indexing/selection.hpp"
 #include "ops/internal.hpp"
 #include "ops/markers.hpp"
-#include "ops/indexing/selection.hpp"
 
 namespace serrate::python {
 namespace {
@@ -232,7 +232,8 @@ void bind_adjoints(py::module_& module) {
   module.def(
       "scatter",
       [](const Array& rows, const Array& ids, const Array& like, int leading, int coverage) {
-        return run(detail::scatter, rows, ids, like, leading, static_cast<detail::Coverage>(coverage));
+        return run(detail::scatter, rows, ids, like, leading,
+                   static_cast<detail::Coverage>(coverage));
       },
       "rows"_a, "ids"_a, "like"_a, "leading"_a, "coverage"_a);
   module.def(

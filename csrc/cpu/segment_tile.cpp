@@ -40,14 +40,18 @@ const Plan& plan_for(const SegmentLaunch& launch) {
   const SegmentOperand& a = launch.inputs[plan.factors[0]];
   const SegmentOperand& b = launch.inputs[plan.factors[1]];
   const std::int64_t heads = std::max(a.heads, b.heads);
-  const std::int64_t head_bytes = launch.width / heads * size_of(launch.program.inputs[plan.factors[0]]);
+  const std::int64_t head_bytes =
+      launch.width / heads * size_of(launch.program.inputs[plan.factors[0]]);
   const bool suits = a.along == Along::row && b.along == Along::row &&
                      a.has_columns != b.has_columns && (heads == 1 || head_bytes % kLineBytes == 0);
   return suits ? *plan.weighted : plan;
 }
 
 SegmentTile::SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, const Plan& plan)
-    : launch_(launch), geometry_(geometry), factors_(plan.factors), frame_(plan, launch.scalars, kSpareCount) {}
+    : launch_(launch),
+      geometry_(geometry),
+      factors_(plan.factors),
+      frame_(plan, launch.scalars, kSpareCount) {}
 
 void SegmentTile::set_segments(Range segments) {
   first_segment_ = segments.begin;
@@ -246,12 +250,13 @@ void SegmentTile::sum_weighted(const Step& step, std::byte* sums) {
   const bool rows_first = launch_.inputs[factors_[0]].has_columns;
   const SegmentOperand& rows = launch_.inputs[factors_[rows_first ? 0 : 1]];
   const SegmentOperand& weights = launch_.inputs[factors_[rows_first ? 1 : 0]];
-  WeightedRows given = {.rows = rows.memory.address(),
-                        .ids = nullptr,
-                        .weights = weights.memory.address() + first_row_ * weights.heads * step.size,
-                        .width = launch_.width,
-                        .heads = weights.heads,
-                        .readable = launch_.total() - first_row_};
+  WeightedRows given = {
+      .rows = rows.memory.address(),
+      .ids = nullptr,
+      .weights = weights.memory.address() + first_row_ * weights.heads * step.size,
+      .width = launch_.width,
+      .heads = weights.heads,
+      .readable = launch_.total() - first_row_};
   if (rows.is_gathered()) {
     given.ids = reinterpret_cast<const std::int64_t*>(rows.ids.address()) + first_row_;
   } else {

@@ -21,7 +21,8 @@ constexpr std::int64_t kShortRows = 48;
 constexpr std::int64_t kWorkPerRow = 32;
 constexpr std::int64_t kMinHugeRows = 1 << 16;
 
-// Wider digits save passes, once there are enough rows to pay for clearing and summing their counts.
+// Wider digits save passes, once there are enough rows to pay for clearing and summing their
+// counts.
 constexpr int kNarrowDigit = 8;
 constexpr int kWideDigit = 11;
 constexpr std::int64_t kRowsForWideDigits = 1 << 13;
@@ -78,7 +79,7 @@ class Sorter {
   }
 
   void rank(const Key* given, std::int64_t* order, int rows) const {
-    std::array<Key, kShortRows> keys;  // NOLINT(*-member-init)
+    std::array<Key, kShortRows> keys;   // NOLINT(*-member-init)
     std::array<int, kShortRows> ranks;  // NOLINT(*-member-init)
     for (int i = 0; i < rows; ++i) {
       const Key key = keys[i] = ordered(given[i]);
@@ -170,7 +171,9 @@ class Sorter {
 
 template <class Key>
 void sort_segments(const SortLaunch& launch, Pool& pool) {
-  const auto cost_before = [&](std::int64_t segment) { return start_of(launch, segment) + segment; };
+  const auto cost_before = [&](std::int64_t segment) {
+    return start_of(launch, segment) + segment;
+  };
   const std::int64_t cost = cost_before(launch.count);
   const std::int64_t parts = task_count(cost * kWorkPerRow);
   const std::int64_t huge = parts == 1 ? cost : std::max(4 * cost / parts, kMinHugeRows);

@@ -41,7 +41,8 @@ std::string op_function(Op op, DType type) {
 std::string functions_on(const Program& program, DType type) {
   std::set<Op> ops;
   for (const Instruction& step : program.instructions) {
-    const bool has_op = step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
+    const bool has_op =
+        step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
     if (has_op && operand_type(program, step) == type) ops.insert(step.op);
   }
   std::string text = message(
@@ -138,7 +139,7 @@ std::string common_text(const Target& target) {
 }
 
 std::string declarations(const Program& program, int columns, const Target& target,
- std::span<const SegmentOperand> inputs) {
+                         std::span<const SegmentOperand> inputs) {
   std::set<DType> computed;
   std::set<std::pair<std::string_view, int>> packed;
   const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
@@ -175,12 +176,13 @@ std::string expression(const Program& program, int instruction, const Namer& nam
     case Kind::cast: return cast(program.instructions[first].type, step.type, name(first));
     case Kind::narrow: return narrow(program.instructions[first].type, step.storage, name(first));
     case Kind::lookup:
-      return from_storage(step.storage, message("(", name(first), " < 0 ? (", type_name(step.storage),
-                                                ")0 : operands->in", step.slot, "[", name(first), "])"));
+      return from_storage(step.storage,
+                          message("(", name(first), " < 0 ? (", type_name(step.storage),
+                                  ")0 : operands->in", step.slot, "[", name(first), "])"));
     case Kind::check:
       return message("check_index(operands->fault, ", step.bits, ", ",
-                     wraps(static_cast<Indexer>(step.bits)) ? "true, " : "false, ", name(first), ", ",
-                     name(step.args[1]), ")");
+                     wraps(static_cast<Indexer>(step.bits)) ? "true, " : "false, ", name(first),
+                     ", ", name(step.args[1]), ")");
     default: return call(program, step, name);
   }
 }

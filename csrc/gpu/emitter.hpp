@@ -30,8 +30,8 @@ std::string declarations(const Program& program, int columns, const Target& targ
 // Gives the C expression that stands for an instruction's value.
 using Namer = std::function<std::string(int instruction)>;
 
-// The value of any instruction but a reduction or scan. A load converts the stored element `loaded`. The
-// others may use the variables `operands`, `position`, `length` and `segment`.
+// The value of any instruction but a reduction or scan. A load converts the stored element
+// `loaded`. The others may use the variables `operands`, `position`, `length` and `segment`.
 std::string expression(const Program& program, int instruction, const Namer& name,
                        const std::string& loaded);
 

@@ -97,15 +97,15 @@ class GpuEngine : public Engine {
   void run_long_segments(const Module& module, const SegmentLaunch& segment, Geometry geometry,
                          const Schedule& schedule, SegmentShape shape, const Arguments& operands);
 
-  void run_long_sort(const Module& module, const Schedule& schedule,
-                     SortShape& shape, const Arguments& common);
+  void run_long_sort(const Module& module, const Schedule& schedule, SortShape& shape,
+                     const Arguments& common);
 
   int units_;
   Target target_;
   ModuleCache modules_{kMaxModules};
 
-  std::mutex fault_mutex_;                   // Held while the record is made, or read and cleared.
-  BufferPtr fault_;                          // Null until a Program checks.
+  std::mutex fault_mutex_;                    // Held while the record is made, or read and cleared.
+  BufferPtr fault_;                           // Null until a Program checks.
   std::atomic<bool> may_have_fault_ = false;  // Whether one has run since the last look.
 };
 

@@ -1,5 +1,5 @@
-// The record in which kernels note an index that is out of range (see kernels/check.h). There is one
-// for the device, and the host reads it only if a kernel has been given it since it last did.
+// The record in which kernels note an index that is out of range (see kernels/check.h). There is
+// one for the device, and the host reads it only if a kernel has been given it since it last did.
 #include "gpu/engine.hpp"
 #include "program/fault.hpp"
 

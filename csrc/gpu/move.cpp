@@ -43,9 +43,10 @@ void GpuEngine::run(const ScatterLaunch& scatter) {
   const i64 row = scatter.row_bytes / unit;
   const ScatterShape shape = {.units = scatter.rows * row, .row = divisor(row)};
   Realigner realigner(*this);
-  launch(*module, kScatter, divide_up(shape.units, module->target.threads),
-         {by_value(shape), reads(scatter.ids),
-          realigner.input(scatter.from, scatter.rows * scatter.row_bytes, unit), writes(scatter.to)});
+  launch(
+      *module, kScatter, divide_up(shape.units, module->target.threads),
+      {by_value(shape), reads(scatter.ids),
+       realigner.input(scatter.from, scatter.rows * scatter.row_bytes, unit), writes(scatter.to)});
 }
 
 void GpuEngine::run(const MoveLaunch& move) {

@@ -49,8 +49,8 @@ RowWriter::RowWriter(const Program& program, std::span<const SegmentOperand> inp
 
 std::string RowWriter::preamble(Geometry geometry, const Target& target) const {
   return message(declarations(program_, geometry.columns, target, inputs_),
-                 constants(geometry, target), structures(), begin_segment(), load_row(), store_row(),
-                 store_segment(), kPiecesText, kBatchText, "#line 1 \"program\"\n");
+                 constants(geometry, target), structures(), begin_segment(), load_row(),
+                 store_row(), store_segment(), kPiecesText, kBatchText, "#line 1 \"program\"\n");
 }
 
 std::string RowWriter::constants(Geometry geometry, const Target& target) const {
@@ -70,8 +70,7 @@ std::string RowWriter::constants(Geometry geometry, const Target& target) const 
                                 kMaxUnrolled / (steps * geometry.columns)});
   const int unroll = std::clamp(fitting, 1, target.unroll);
   const bool tiled = target.has_warps() && geometry.one_pack && !program_.passes.empty();
-  const int tile_rows =
-      std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
+  const int tile_rows = std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
   return message(define("LANES", geometry.lanes), define("ONE_PACK", geometry.one_pack ? 1 : 0),
                  define("DEPTH", geometry.depth), define("STRANDS", geometry.strands),
                  define("UNROLL", unroll), define("TILE_ROWS", tiled ? tile_rows : 0),
@@ -93,8 +92,7 @@ std::string RowWriter::structures() const {
   for (const int i : stores_at(Level::row)) {
     results += message("  ", pack_of(program_.stores[i].storage), " out", i, ";\n");
   }
-  return structure("Known", known) + structure("Row", row) +
-         structure("Results", results);
+  return structure("Known", known) + structure("Row", row) + structure("Results", results);
 }
 
 bool RowWriter::varies(int i) const {
@@ -116,8 +114,8 @@ std::vector<int> RowWriter::stores_at(Level level) const {
 }
 
 std::string RowWriter::input_declaration(int slot) const {
-  return message(inputs_[slot].has_columns ? "Pack_" : "", type_name(program_.inputs[slot]),
-                 " in", slot);
+  return message(inputs_[slot].has_columns ? "Pack_" : "", type_name(program_.inputs[slot]), " in",
+                 slot);
 }
 
 // An input's pack, or its one element that applies to every column.
@@ -148,8 +146,7 @@ std::string RowWriter::assign(int i) const {
   std::string loaded;
   if (step(i).kind == Kind::load) {
     const int slot = step(i).slot;
-    loaded =
-        message(varies(i) ? "row->in" : "in", slot, inputs_[slot].has_columns ? ".at[c]" : "");
+    loaded = message(varies(i) ? "row->in" : "in", slot, inputs_[slot].has_columns ? ".at[c]" : "");
   }
   const Namer namer = [this](int instruction) { return name(instruction); };
   const std::string type = varies(i) ? message("const ", type_name(step(i).type), " ") : "";
@@ -184,8 +181,7 @@ std::string RowWriter::begin_segment() const {
   std::set<int> early(program_.uniform.begin(), program_.uniform.end());
   early.insert(program_.before.begin(), program_.before.end());
   for (const int i : known_loads_) {
-    loads +=
-        message("  const ", input_declaration(step(i).slot), " = ", load(step(i).slot), ";\n");
+    loads += message("  const ", input_declaration(step(i).slot), " = ", load(step(i).slot), ";\n");
     early.insert(i);
   }
   std::string steps;
@@ -220,8 +216,8 @@ std::string RowWriter::store_segment() const {
   std::string body;
   for (const int i : stores_at(Level::segment)) {
     const std::string pack = message("out", i);
-    body += message("  ", pack_of(program_.stores[i].storage), " ", pack, ";\n  EACH_COLUMN ",
-                    pack, ".at[c] = ", stored_value(i), ";\n", write_pack(i, pack));
+    body += message("  ", pack_of(program_.stores[i].storage), " ", pack, ";\n  EACH_COLUMN ", pack,
+                    ".at[c] = ", stored_value(i), ";\n", write_pack(i, pack));
   }
   return function("void store_segment(const Operands* operands, i64 place, const Known* known)",
                   body);

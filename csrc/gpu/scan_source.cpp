@@ -46,8 +46,9 @@ class ScanWriter {
     const std::string steps = message(
         "    b.total.at[c] = ", function_name(scan_.op, scan_.type),
         decays_ ? "(times(b.decay.at[c], a.total.at[c])" : "(a.total.at[c]", ", b.total.at[c]);\n",
-        decays_ ? "    b.decay.at[c] = b.decay.at[c] == 0 ? 0 : times(b.decay.at[c], a.decay.at[c]);\n"
-                : "");
+        decays_
+            ? "    b.decay.at[c] = b.decay.at[c] == 0 ? 0 : times(b.decay.at[c], a.decay.at[c]);\n"
+            : "");
     return times + function("Link join(Link a, Link b)", each_column(steps) + "  return b;\n");
   }
 
@@ -81,10 +82,10 @@ class ScanWriter {
   }
 
   std::string finish_row() const {
-    return function(message("void finish_row(", kRowParameters, "Link link, Results* results)"),
-                    each_column(message(assign_rows(true), "    const ", type_, " ",
-                                        rows_.name(index_), " = link.total.at[c];\n",
-                                        assign_rows(false), rows_.assign_results())));
+    return function(
+        message("void finish_row(", kRowParameters, "Link link, Results* results)"),
+        each_column(message(assign_rows(true), "    const ", type_, " ", rows_.name(index_),
+                            " = link.total.at[c];\n", assign_rows(false), rows_.assign_results())));
   }
 
   static constexpr std::string_view kRowParameters =

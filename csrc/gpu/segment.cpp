@@ -96,8 +96,8 @@ void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& seg
                                   const Arguments& operands) {
   const int reducing = reducing_passes(segment.program);
   const bool scans = segment.program.scan >= 0;
-  const BufferPtr partials =
-      allocate((scans ? 1 : reducing) * shape.slots * segment.width * totals_bytes(segment.program));
+  const BufferPtr partials = allocate((scans ? 1 : reducing) * shape.slots * segment.width *
+                                      totals_bytes(segment.program));
   const auto launch_on = [&](int kernel, const BufferPtr& pieces, i64 count) {
     shape.teams = count * shape.slabs.value;
     launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),

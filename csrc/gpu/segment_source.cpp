@@ -25,7 +25,8 @@ class SegmentWriter {
   std::string functions(const Target& target) const {
     std::string totals;
     for (const int i : reductions_) totals += message("  ", pack_of(step(i).type), " v", i, ";\n");
-    return structure("Totals", totals) + empty_totals() + step_row() + combines(target) + end_pass();
+    return structure("Totals", totals) + empty_totals() + step_row() + combines(target) +
+           end_pass();
   }
 
  private:
@@ -102,7 +103,9 @@ class SegmentWriter {
       for (const int i : pass.after) steps += rows_.assign(i);
       return steps;
     };
-    return function("void end_pass(int pass, const Operands* operands, Totals totals, Known* known)", by_pass(body));
+    return function(
+        "void end_pass(int pass, const Operands* operands, Totals totals, Known* known)",
+        by_pass(body));
   }
 
   const RowWriter& rows_;

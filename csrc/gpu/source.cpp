@@ -80,7 +80,8 @@ int vector_elements(const Program& program) {
 
 bool layout_fits(const Program& program, const Target& target) {
   const i64 operands = std::ssize(program.inputs) + std::ssize(program.stores);
-  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars) + (program.checks ? kBufferWords : 0);
+  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars) +
+                    (program.checks ? kBufferWords : 0);
   return i64{sizeof(MapShape)} + 8 * words <= target.parameter_bytes;
 }
 

@@ -2,7 +2,8 @@
 //
 // Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
 // gathers rows or has an operand per segment goes to the segment family. There each axis of the
-// domain counts segments, rows or columns, and an operand that isn't contiguous in that order is copied first.
+// domain counts segments, rows or columns, and an operand that isn't contiguous in that order is
+// copied first.
 #include "graph/bind.hpp"
 
 #include "core/scalar.hpp"
@@ -56,7 +57,8 @@ class SegmentInputs {
  public:
   SegmentInputs(const Step& step, const Values& values, const Layout& layout)
       : values_(values), domain_(values[step.group.domain]), layout_(layout) {
-    const auto gathers = std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
+    const auto gathers =
+        std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
     room_ = kMaxOperands - std::ssize(step.loads) - gathers - std::ssize(step.group.stored) -
             (step.program->checks ? 1 : 0);
     for (const Load& load : step.loads) operands.push_back(operand(load));
@@ -95,8 +97,8 @@ class SegmentInputs {
   }
 
   ValuePtr segment_ids() const {
-    const ValuePtr rows = share(
-        spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
+    const ValuePtr rows =
+        share(spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
     return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
   }
 
@@ -152,8 +154,12 @@ void launch_segments(const Step& step, Values& values, const Scalars& scalars, A
   const SegmentTablePtr table =
       layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
   engine_for(*step.program, domain->device)
-      .run(SegmentLaunch{{table.get(), layout.count(), layout.length()}, *step.program,
-                         layout.width(), inputs.operands, outputs, scalars});
+      .run(SegmentLaunch{{table.get(), layout.count(), layout.length()},
+                         *step.program,
+                         layout.width(),
+                         inputs.operands,
+                         outputs,
+                         scalars});
 }
 
 // The axes that count as rows in the segment family. Nothing, if the map family can run the step.
@@ -163,8 +169,8 @@ std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
   int leading = 0;
   for (const Load& load : step.loads) {
     if (load.ids >= 0) leading = values[load.ids]->rank();
-    per_segment = per_segment ||
-                  (!load.is_table && is_per_segment(*values[load.node], *values[step.group.domain]));
+    per_segment = per_segment || (!load.is_table &&
+                                  is_per_segment(*values[load.node], *values[step.group.domain]));
   }
   if (per_segment && leading <= 2) return kRaggedAxis;
   return leading > 0 ? std::optional(first_axes(leading)) : std::nullopt;

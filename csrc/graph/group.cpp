@@ -387,7 +387,8 @@ class Fuser {
       }
       if (!same_domain(group, next)) return message(name, " works on another shape");
       if (!same_axes(group, next)) return message(name, " works along other axes");
-      if (has_scan(group) || has_scan(next)) return "a scan shares a step with no scan or reduction";
+      if (has_scan(group) || has_scan(next))
+        return "a scan shares a step with no scan or reduction";
       return message(name, " waits for another step, or would make the kernel too large");
     }
     return "it gives the results";

@@ -94,7 +94,8 @@ class Repeater {
   int copy_of(int node, int group) {
     if (const auto made = copies_.find({node, group}); made != copies_.end()) return made->second;
     const auto full = full_inputs(graph_, node);
-    const int copy = append(node, group, [&](int input) { return std::ranges::count(full, input) > 0; });
+    const int copy =
+        append(node, group, [&](int input) { return std::ranges::count(full, input) > 0; });
     result_.nodes[copy].is_repeat = true;
     return copies_[{node, group}] = copy;
   }

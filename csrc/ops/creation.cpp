@@ -25,7 +25,8 @@ constexpr Primitive kArange{
     .expand =
         [](const Call& call) {
           const Array start(call.inputs[1]);
-          const Array steps = converted(flat_index(Array(call.inputs[0])), start.dtype()) * Array(call.inputs[2]);
+          const Array steps =
+              converted(flat_index(Array(call.inputs[0])), start.dtype()) * Array(call.inputs[2]);
           return converted(steps + start, call.input(0).dtype);
         },
 };
@@ -46,8 +47,9 @@ constexpr Primitive kRandn{
         [](const Call& call) {
           constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15ULL;
           const DType dtype = call.input(0).dtype;
-          const Array first = mix(mix(converted(flat_index(Array(call.inputs[0])), DType::uint64) * kStride) +
-                                  Array(call.inputs[1]));
+          const Array first =
+              mix(mix(converted(flat_index(Array(call.inputs[0])), DType::uint64) * kStride) +
+                  Array(call.inputs[1]));
           const auto uniform = [dtype](const Array& bits) {  // In (0, 1].
             const Array top = converted(bitwise_right_shift(bits, 11) + 1, DType::int64);
             return converted(top, compute_type(dtype)) * 0x1p-53;

@@ -82,7 +82,8 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
     return x.rank() == 1 || (x.rank() == 2 && x.shape[2 - back] == 1);
   };
   const bool by_column = is_line(right, 1);
-  if (left.device == serrate::cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2))) return {};
+  if (left.device == serrate::cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2)))
+    return {};
   const Array vector = reshape(by_column ? b : a, {-1});
   const auto along_rows = [&](const Array& rows) { return vecdot(rows, vector); };
   const auto along_columns = [&](const Array& x) {

@@ -56,9 +56,10 @@ struct SegmentOperand {
   // divides a head's too.
   std::int64_t heads = 1;
 
-  // With contiguous int64 ids, the matrix is a table of `table_rows`, and has all the columns. Along
-  // `row`, row i is the table's row ids[i]. Along `position`, the rows of segment i start at the
-  // table's row ids[i] * length. An id is inside the table, or else negative, which gives zeros.
+  // With contiguous int64 ids, the matrix is a table of `table_rows`, and has all the columns.
+  // Along `row`, row i is the table's row ids[i]. Along `position`, the rows of segment i start at
+  // the table's row ids[i] * length. An id is inside the table, or else negative, which gives
+  // zeros.
   Memory ids;
   std::int64_t table_rows = 0;
 
@@ -78,9 +79,9 @@ struct Segmentation {
 // There is at least one segment and one column, but there may be no rows. Outputs are contiguous
 // and overlap nothing: (rows, width) for a row-level store, and (count, width) for the others.
 //
-// The order in which a reduction or a scan combines rows may depend only on the compute type, the width, the
-// segment's length and the rows' places in it. It does not depend on addresses, on other segments
-// or on the number of threads.
+// The order in which a reduction or a scan combines rows may depend only on the compute type, the
+// width, the segment's length and the rows' places in it. It does not depend on addresses, on other
+// segments or on the number of threads.
 struct SegmentLaunch : Segmentation {
   const Program& program;
   std::int64_t width;
@@ -109,7 +110,8 @@ struct MoveLaunch {
 };
 
 // Copies row i of `from` to row ids[i] of `to`, both contiguous, unless that int64 is negative. The
-// other ids differ from one another, and are inside `to`, which starts a buffer of the engine's own. There is at least one byte to copy.
+// other ids differ from one another, and are inside `to`, which starts a buffer of the engine's
+// own. There is at least one byte to copy.
 struct ScatterLaunch {
   Memory from;
   Memory ids;
@@ -127,10 +129,11 @@ struct SortLaunch : Segmentation {
   DType dtype;  // A compute type.
   bool descending;
   Memory keys;
-  Memory order;  // For each row, as an int64, the position in its segment of the key that goes there.
+  Memory
+      order;  // For each row, as an int64, the position in its segment of the key that goes there.
 
-  // With `group_sizes`, there is one ascending segment of unsigned keys, which are below `groups` or
-  // else have every bit set. It gets the int64 count of each key below `groups`.
+  // With `group_sizes`, there is one ascending segment of unsigned keys, which are below `groups`
+  // or else have every bit set. It gets the int64 count of each key below `groups`.
   Memory group_sizes = {};
   std::int64_t groups = 0;
 

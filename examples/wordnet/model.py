@@ -16,7 +16,12 @@ Weights = dict[str, Any]
 
 def initial_weights(vocabulary: int) -> dict[str, NDArray[np.float32]]:
     rng = np.random.default_rng(0)
-    shapes = {"table": (vocabulary, WIDTH), "query": WIDTH, "head": (WIDTH, CLASSES), "bias": CLASSES}
+    shapes = {
+        "table": (vocabulary, WIDTH),
+        "query": (WIDTH,),
+        "head": (WIDTH, CLASSES),
+        "bias": (CLASSES,),
+    }
     return {name: 0.1 * rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
 
 
@@ -50,7 +55,9 @@ class Learner:
         self._device: Any = device
         self._words = sr.ragged(glosses.words, device=self._device)
         self._labels = sr.asarray(glosses.labels, device=self._device)
-        weights = {n: sr.asarray(x, device=self._device) for n, x in initial_weights(vocabulary).items()}
+        weights = {
+            n: sr.asarray(x, device=self._device) for n, x in initial_weights(vocabulary).items()
+        }
         zeros = {name: sr.zeros_like(x) for name, x in weights.items()}
         self._state: tuple[Weights, ...] = weights, zeros, zeros
         self._count: Any = sr.zeros((), device=self._device)

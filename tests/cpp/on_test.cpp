@@ -57,6 +57,8 @@ NEEDS_ONE_DEVICE(sr::assign(a, b));
 NEEDS_ONE_DEVICE(sr::from_padded(a, b));
 NEEDS_ONE_DEVICE(sr::to_padded(r, b));
 NEEDS_ONE_DEVICE(r.with_values(b));
+NEEDS_ONE_DEVICE(sr::take(a, b));
+NEEDS_ONE_DEVICE(sr::linear_scan(r, b, {.axis = 1}));
 NEEDS_ONE_DEVICE(On<A, sr::Ragged>(b, r.segments()));
 
 // An untyped array must be given a type first.
@@ -103,6 +105,20 @@ void ops_run() {
         "the wrong kind");
 }
 
+template <class D>
+void indexing_runs() {
+  const On<D> x = sr::asarray<D>(Floats{7, 8, 9});
+  const On<D> ids = sr::asarray<D>(Ints{2, 0, 2});
+  check(sr::take(x, ids).template to_vector<float>() == Floats{9, 7, 9}, "take");
+  const sr::GroupingOn<D> by = sr::group_by(ids, 3);
+  const On<D> sums = by.ungroup(sr::linear_scan(by.group(x), 2, {.axis = 1}));
+  check(sums.template to_vector<float>() == Floats{7, 8, 23}, "a scan within groups");
+  const auto [values, places] = sr::top_k(sr::concat(std::vector{x, -x}), 2, {.largest = false});
+  check(places.template to_vector<float>() == Floats{5, 4} && values.size(0) == 2, "top_k");
+  check(!thrown<sr::IndexError>([&] { sr::take(x, ids + 1).template to_vector<float>(); }).empty(),
+        "an id out of range");
+}
+
 // NOLINTBEGIN(bugprone-use-after-move)
 template <class D>
 void moves() {
@@ -125,6 +141,7 @@ void run_if_present() {
     if (device != D::device) continue;
     std::printf("on %s\n", sr::to_string(device).c_str());
     ops_run<D>();
+    indexing_runs<D>();
     moves<D>();
   }
 }

@@ -263,6 +263,25 @@ def fused() -> None:
     assert_type(scale.cache_info().hits, int)
 
 
+def indexing() -> None:
+    ids, rows = sr.argsort(g), sr.positions(rg)
+    assert_type(g[ids], Tensor[Gpu])
+    assert_type(c[np.zeros(2, int)], Tensor[Cpu])
+    assert_type(g[rows], Ragged[Gpu])
+    assert_type(rg[rows > 0], Ragged[Gpu])
+    assert_type(rg[[0]], Ragged[Gpu])
+    assert_type(rg[:, 1:], Ragged[Gpu])
+    assert_type(sr.take(g, rows), Ragged[Gpu])
+    assert_type(sr.take_along_axis(g, ids), Tensor[Gpu])
+    assert_type(sr.slice_segments(rg, 1), Ragged[Gpu])
+    assert_type(sr.concat([g, g]), Tensor[Gpu])
+    assert_type(sr.concat([rg, rg], axis=1), Ragged[Gpu])
+    assert_type(sr.linear_scan(rg, 0.5, axis=1), Ragged[Gpu])
+    assert_type(sr.top_k(rg, 1)[0], Ragged[Gpu])
+    by = sr.group_by(ids, 3)
+    assert_type(by.ungroup(by.group(g)), Tensor[Gpu])
+
+
 @dataclasses.dataclass
 class Weights:
     w: Tensor[Gpu]

@@ -198,6 +198,22 @@ def pipelines() -> None:
     _ = both(g, g)[0] + c  # error
 
 
+def indexing() -> None:
+    _ = g[c]  # error
+    _ = g[n]  # error
+    _ = g[rc]  # error
+    _ = rg[:, c]  # error
+    g[c] = 1  # error
+    sr.take(g, rc)  # error
+    sr.take_along_axis(rg, c)  # error
+    sr.slice_segments(rg, c)  # error
+    sr.concat([rg, rc])  # error
+    sr.stack([g, c])  # error
+    sr.linear_scan(rg, c, axis=1)  # error
+    sr.group_by(g, 2).group(c)  # error
+    _ = sr.top_k(rg, 1)[1] + c  # error
+
+
 def annotations(index: int) -> None:
     _a: sr.Tensor[sr.Cpu] = g  # error
     _b: sr.Tensor[sr.Cuda[Literal[0]]] = sr.zeros(3)  # error

@@ -68,7 +68,7 @@ struct Scan {
   // `at` is the first element to scan, of at least one row.
   template <int kCount>
   [[gnu::always_inline]] void columns(int64_t at, int64_t rows, Total<T>* state,
-                                     bool started) const {
+                                      bool started) const {
     Totals<T, kCount> total = started ? read<kCount>(state) : read<kCount>(from + at);
     if (!started) {
       write<kCount>(to + at, total);
@@ -109,10 +109,12 @@ template <class T, Op kOp>
 void segments(std::byte* to, const std::byte* from, const Operand* decay, Run run, int64_t width,
               bool reverse, ScanState state) {
   const int64_t stride = reverse ? -width : width;
-  const int64_t ahead = (reverse && state.started ? -kAheadBytes : kAheadBytes) / int64_t{sizeof(T)};
+  const int64_t ahead =
+      (reverse && state.started ? -kAheadBytes : kAheadBytes) / int64_t{sizeof(T)};
   if constexpr (std::is_floating_point_v<T> && kOp == Op::add) {
     if (decay != nullptr) {
-      return Scan<T, kOp, true>{as<T>(to), as<T>(from), *decay, stride, ahead}.segments(run, width, state);
+      return Scan<T, kOp, true>{as<T>(to), as<T>(from), *decay, stride, ahead}.segments(run, width,
+                                                                                        state);
     }
   }
   Scan<T, kOp, false>{as<T>(to), as<T>(from), {}, stride, ahead}.segments(run, width, state);

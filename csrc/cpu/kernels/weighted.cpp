@@ -24,7 +24,7 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first,
   for (int i = 0; i < kVectors; ++i) {
     totals[i] = continues ? read(sums + column, i) : Vec<T>{};
     // Rows are short enough for 32 bits, which divide faster.
-    const auto place = static_cast<uint32_t>((column + i * kLanes<T>) * given.heads);
+    const auto place = static_cast<uint32_t>((column + i * kLanes<T>)*given.heads);
     heads[i] = given.heads == 1 ? 0 : place / static_cast<uint32_t>(given.width);
   }
   const T* rows = as<T>(given.rows) + column;

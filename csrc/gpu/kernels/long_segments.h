@@ -18,7 +18,8 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
   begin_segment(&batch->operands, batch->packs, member.pack, segment.index, segment.length, known);
   UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
     if (pass >= passes) break;
-    end_pass(pass, &batch->operands, partials[partial_index(shape, pass, piece.first_slot, member)], known);
+    end_pass(pass, &batch->operands, partials[partial_index(shape, pass, piece.first_slot, member)],
+             known);
   }
 }
 

@@ -1,7 +1,7 @@
 // The move family: copies between flat rows and their padded form, in units of UNIT_BYTES.
 //
-// `pack` and `unpack` divide the destination among the threads, so that stores are contiguous, every
-// byte is written once, and the work is even whatever the lengths.
+// `pack` and `unpack` divide the destination among the threads, so that stores are contiguous,
+// every byte is written once, and the work is even whatever the lengths.
 //
 // A padded array is mostly padding. So `pack` fills a tile of shared memory with that, gives each
 // segment that meets the tile a few threads to copy its rows in, and stores the tile 16 bytes at a

@@ -110,13 +110,13 @@ KERNEL scan_segments(const SegmentShape shape, BUFFER(const i64, offsets),
 #define LINK_AT(chunk) links[(piece.first_slot + (chunk)) * shape.packs.value + member.pack]
 
 // The three kernels on long segments begin alike.
-#define OPEN_PIECE(chunks_each)                                                  \
-  OPEN(const i64, offsets);                                                      \
-  OPEN(const Piece, pieces);                                                     \
-  OPEN(Link, links);                                                             \
-  if (is_spare(&shape)) return;                                                  \
-  const Batch batch = BATCH(shape, offsets);                                     \
-  const Member member = member_of(&shape, team_index());                         \
+#define OPEN_PIECE(chunks_each)                                                 \
+  OPEN(const i64, offsets);                                                     \
+  OPEN(const Piece, pieces);                                                    \
+  OPEN(Link, links);                                                            \
+  if (is_spare(&shape)) return;                                                 \
+  const Batch batch = BATCH(shape, offsets);                                    \
+  const Member member = member_of(&shape, team_index());                        \
   const Piece piece = piece_at(pieces, shape.length, member.item, chunks_each); \
   const Segment segment = segment_at(&batch, piece.segment)
 

@@ -136,16 +136,16 @@ INLINE void rank_rows(const SortShape* shape, GLOBAL const Key* keys, int rows, 
   }
 }
 
-#define SORT_PARAMETERS                                                                    \
+#define SORT_PARAMETERS                                                                            \
   const SortShape shape, BUFFER(const i64, offsets), BUFFER(const Key, keys), BUFFER(Item, items), \
       BUFFER(i64, order)
 
-#define OPEN_SORT                           \
-  SHARED u32 counts[kBlockWarps][kDigits];  \
-  OPEN(const i64, offsets);                 \
-  OPEN(const Key, keys);                    \
-  OPEN(Item, items);                        \
-  OPEN(i64, order);                         \
+#define OPEN_SORT                              \
+  SHARED u32 counts[kBlockWarps][kDigits];     \
+  OPEN(const i64, offsets);                    \
+  OPEN(const Key, keys);                       \
+  OPEN(Item, items);                           \
+  OPEN(i64, order);                            \
   LOCAL u32* const own = counts[warp_index()]; \
   const i64 warp = block_index() * kBlockWarps + warp_index()
 
@@ -174,16 +174,16 @@ KERNEL sort_segments(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
 }
 
 // Digit d of the chunk has the entry `entry + d * chunks` among all the counts.
-#define OPEN_CHUNK                                                                   \
-  OPEN_SORT;                                                                         \
-  OPEN(const Piece, pieces);                                                         \
-  if (warp >= shape.warps) return;                                                   \
-  const Piece piece = piece_at(pieces, shape.length, warp, 1);                       \
-  const Segment segment = segment_in(offsets, shape.length, piece.segment);          \
-  const i64 chunks = divide_up(segment.length, kChunkRows);                          \
-  const i64 entry = piece.first_slot * kDigits + piece.chunk;                        \
+#define OPEN_CHUNK                                                                    \
+  OPEN_SORT;                                                                          \
+  OPEN(const Piece, pieces);                                                          \
+  if (warp >= shape.warps) return;                                                    \
+  const Piece piece = piece_at(pieces, shape.length, warp, 1);                        \
+  const Segment segment = segment_in(offsets, shape.length, piece.segment);           \
+  const i64 chunks = divide_up(segment.length, kChunkRows);                           \
+  const i64 entry = piece.first_slot * kDigits + piece.chunk;                         \
   Deal deal = deal_of(&shape, offsets, segment, (int)shape.pass, keys, items, order); \
-  deal.first = piece.chunk * kChunkRows;                                             \
+  deal.first = piece.chunk * kChunkRows;                                              \
   deal.rows = rows_of_chunk(segment, piece)
 
 KERNEL count_chunks(SORT_PARAMETERS, BUFFER(const Piece, pieces), BUFFER(i64, all_counts)) {

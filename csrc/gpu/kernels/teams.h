@@ -71,8 +71,12 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
 
 // A member's first strand of `rows` rows that start at `position`.
 INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
-  const Walk walk = {segment.index, segment.start, position + member.strand, member.pack,
-                     member.active ? rows - member.strand : 0, TEAM_STRANDS};
+  const Walk walk = {segment.index,
+                     segment.start,
+                     position + member.strand,
+                     member.pack,
+                     member.active ? rows - member.strand : 0,
+                     TEAM_STRANDS};
   return walk;
 }
 

@@ -17,7 +17,8 @@ INLINE void run_passes(const Batch* batch, Segment segment, Walk walk, LOCAL Exc
   begin_segment(&batch->operands, batch->packs, walk.pack, segment.index, segment.length, &known);
   EACH_PASS {
     const bool loaded = pass > 0 && segment.length <= UNROLL * walk.step;
-    end_pass(pass, &batch->operands, run_pass(pass, batch, walk, loaded, held, &known, exchange), &known);
+    end_pass(pass, &batch->operands, run_pass(pass, batch, walk, loaded, held, &known, exchange),
+             &known);
   }
   if (stores_segment) {
     store_segment(&batch->operands, segment.index * batch->packs + walk.pack, &known);

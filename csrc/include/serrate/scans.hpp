@@ -21,7 +21,8 @@ SERRATE_API Array cumulative_prod(const Array& x, const ScanOptions& options = {
 /// log(cumulative_sum(exp(x))), without overflow.
 SERRATE_API Array logcumsumexp(const Array& x, const ScanOptions& options = {});
 /// y[t] = x[t] + decay[t] * y[t - 1], from y[0] = x[0]. The decay broadcasts to the shape of `x`.
-SERRATE_API Array linear_scan(const Array& x, const Operand& decay, const ScanOptions& options = {});
+SERRATE_API Array linear_scan(const Array& x, const Operand& decay,
+                              const ScanOptions& options = {});
 
 struct ShiftOptions {
   std::optional<std::int64_t> axis = {};  ///< Only for a vector may it be left out.

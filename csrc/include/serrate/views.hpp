@@ -21,8 +21,8 @@ struct Ellipsis {};
 /// An array holds integer ids, or is a bool mask.
 using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Array>;
 
-/// Indexing as in NumPy, except that a mask must be the only array among the indices. It gives a view
-/// unless there is an array, a step between segments, or anything but ':' on the ragged axis.
+/// Indexing as in NumPy, except that a mask must be the only array among the indices. It gives a
+/// view unless there is an array, a step between segments, or anything but ':' on the ragged axis.
 SERRATE_API Array index(const Array& x, const std::vector<Index>& indices);
 
 /// Writes `source`, converted and broadcast, into `target`, as if it had been copied first.

@@ -94,7 +94,8 @@ void assign_at(const Array& target, const std::vector<Index>& indices, const Ope
   assign(values, source);
   engine_of(target.device()).raise_faults();  // Before anything is written.
   const Array origins = inverse_ids(last_of_each(as_vector(named)), target);
-  assign(target, where(origins >= 0, gather(values, origins, values.ndim(), Coverage::any), target));
+  assign(target,
+         where(origins >= 0, gather(values, origins, values.ndim(), Coverage::any), target));
 }
 
 }  // namespace serrate

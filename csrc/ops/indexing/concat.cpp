@@ -97,7 +97,8 @@ constexpr Primitive kRepeatedPart{
           const bool serves_all = !part.is_ragged() && part.shape[0] == 1;
           check_agree(batch, part, only(axis) | kRaggedAxis | (serves_all ? kBatchAxis : 0), axis);
           if (axis > 1 && !part.is_ragged() && differ(part.shape[1], 1)) {
-            fail<ValueError>("concat: on a trailing axis of ragged shape ", format_shape(batch.shape),
+            fail<ValueError>("concat: on a trailing axis of ragged shape ",
+                             format_shape(batch.shape),
                              ", a dense part needs one row for each segment, got shape ",
                              format_shape(part.shape), ".");
           }
@@ -193,7 +194,8 @@ Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
 
   const Array batch = whole_blank(*ragged);
   for (Array& part : parts) {
-    const Array like = call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, {chosen});
+    const Array like =
+        call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, {chosen});
     if (!part.is_ragged()) part = broadcast_like(part, like);
   }
   return chosen == 1 ? join_segments(parts) : joined(parts, chosen);

@@ -28,8 +28,9 @@ Array gather_in_graph(const Array& table, const Array& ids, int leading) {
     const int further = leading - first_ids.ndim();
     const Array each = size_along(table, first_axes(leading) & ~first_axes(first_ids.ndim()));
     const Array direct =
-        further == 0 ? lookup(first_ids, ids)
-                     : lookup(first_ids, where(ids < 0, -1, floor_divide(ids, each))) * each + ids % each;
+        further == 0
+            ? lookup(first_ids, ids)
+            : lookup(first_ids, where(ids < 0, -1, floor_divide(ids, each))) * each + ids % each;
     return gather_in_graph(first_table, where(ids < 0, -1, direct),
                            static_cast<int>(source.attrs[kLeading]) + further);
   }
@@ -67,7 +68,8 @@ constexpr Primitive kScatterDistinct{
             result = *value_of(full_like(Array(share(result)), call.attrs[kFill]));
           }
           const std::int64_t row_bytes =
-              product(std::span(result.shape).subspan(call.attrs[kLeading])) * size_of(result.dtype);
+              product(std::span(result.shape).subspan(call.attrs[kLeading])) *
+              size_of(result.dtype);
           for (int i = 1; i < std::ssize(call.inputs); i += 2) {
             if (element_count(call.input(i)) == 0) continue;
             const Value rows = contiguous(call.input(i));
@@ -88,8 +90,8 @@ constexpr Primitive kScatterSingle{
         [](const Call& call) {
           const Array like(call.inputs[0]);
           const int leading = call.attr<int>(kLeading);
-          const Array place =
-              detail::call(kPosition, {value_of(blank_axes(like, 0, leading))}, {only(leading - 1)});
+          const Array place = detail::call(kPosition, {value_of(blank_axes(like, 0, leading))},
+                                           {only(leading - 1)});
           const Array named = Array(call.inputs[2]) - starts_along(like, leading - 1, leading);
           return where(padded_to_rank(equal(place, named), like.ndim()), Array(call.inputs[1]),
                        false);
@@ -114,8 +116,8 @@ Array in_order(const Array& x, const Ragged& batch, const Ragged& order) {
   for (const int input : source.inputs) {
     const Array each(graph->examples[input]);
     const bool is_like = std::ssize(inputs) == source.op->shape_only;
-    inputs.push_back(value_of(is_like ? blank_batch(order.segments(), each, 2)
-                                      : in_order(each, batch, order)));
+    inputs.push_back(
+        value_of(is_like ? blank_batch(order.segments(), each, 2) : in_order(each, batch, order)));
   }
   return call(*source.op, inputs, source.attrs);
 }
@@ -157,7 +159,8 @@ Array scatter(const Array& rows, const Array& ids, const Array& like, int leadin
   if (coverage == Coverage::single) return call(kScatterSingle, inputs, attrs);
   if (leading == like.ndim()) return call(kScatterDistinct, inputs, attrs);
   // Whole rows are better gathered: that writes each once, zeros too, and fuses with what follows.
-  return gather(rows, inverse_ids(ids, blank_axes(like, 0, leading)), ids.ndim(), Coverage::distinct);
+  return gather(rows, inverse_ids(ids, blank_axes(like, 0, leading)), ids.ndim(),
+                Coverage::distinct);
 }
 
 Array scatter_parts(std::span<const Placed> parts, const Array& like, int leading) {

@@ -83,7 +83,8 @@ Array pick_by_ids(const Array& x, std::span<const Picker> pickers, int axis) {
     if (is_mask(ids)) fail<IndexError>("index: a mask must be the only array among the indices.");
     const Array size = size_along(x, only(each));
     const Array places = checked(Indexer::index, ids, size);
-    if (each > axis) broadcast_spec("index", std::array{value_of(flat), value_of(ids)}, ids.dtype());
+    if (each > axis)
+      broadcast_spec("index", std::array{value_of(flat), value_of(ids)}, ids.dtype());
     flat = each == axis ? places : flat * size + places;
   }
   return take_axes(Indexer::index, x, flat, axis, end);
@@ -112,7 +113,9 @@ Array pick(Array x, std::span<const Picker> pickers, bool apart) {
 
 // Whether something else comes between two of the arrays and integers.
 bool are_apart(Indices indices) {
-  const auto picks = [](const Index& each) { return is_a<Array>(each) || is_a<std::int64_t>(each); };
+  const auto picks = [](const Index& each) {
+    return is_a<Array>(each) || is_a<std::int64_t>(each);
+  };
   const auto first = std::ranges::find_if(indices, picks);
   return std::any_of(std::find_if_not(first, indices.end(), picks), indices.end(), picks);
 }
@@ -154,7 +157,8 @@ Ragged index_segments(const Ragged& x, const Index& each) {
 
 Array index_batch(const Ragged& x, Indices indices) {
   const auto refuse = [&x](std::string_view rule) {
-    fail<IndexError>("index: ragged shape ", format_shape(value_of(x)->shape), " takes ", rule, ".");
+    fail<IndexError>("index: ragged shape ", format_shape(value_of(x)->shape), " takes ", rule,
+                     ".");
   };
   if (const auto* place = std::get_if<std::int64_t>(indices.data())) {
     return index_axes(x[*place], 0, indices.subspan(1));
@@ -163,7 +167,8 @@ Array index_batch(const Ragged& x, Indices indices) {
   const bool masks_rows = first != nullptr && is_mask(*first) && first->ndim() > 1;
   const Indices trailing = indices.subspan(masks_rows ? 1 : 2);
   const Indices leading = indices.first(indices.size() - trailing.size());
-  if (std::ranges::any_of(leading, is_a<Array>) && std::ranges::count_if(indices, is_a<Array>) > 1) {
+  if (std::ranges::any_of(leading, is_a<Array>) &&
+      std::ranges::count_if(indices, is_a<Array>) > 1) {
     refuse("no second array beside one for its segments or rows. Index it in two steps");
   }
   if (masks_rows) {

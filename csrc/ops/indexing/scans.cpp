@@ -69,7 +69,8 @@ constexpr Primitive kCumulativeProd = scan<define_cumulative<Op::multiply>>("cum
 constexpr Primitive kLogcumsumexp = scan<define_logcumsumexp>("logcumsumexp");
 constexpr Primitive kLinearScan = scan<define_linear_scan>("linear_scan");
 
-Array call_scan(const Primitive& op, const Inputs& inputs, const ScanOptions& options, DType dtype) {
+Array call_scan(const Primitive& op, const Inputs& inputs, const ScanOptions& options,
+                DType dtype) {
   const int axis = single_axis(op.name, Array(inputs[0]), options.axis);
   return call(op, inputs, {axis, attr(options.reverse), attr(dtype)});
 }
@@ -151,11 +152,12 @@ Array logcumsumexp(const Array& x, const ScanOptions& options) {
 
 Array linear_scan(const Array& x, const Operand& decay, const ScanOptions& options) {
   const Array* array = decay.array();
-  const DType dtype = real_dtype(array != nullptr ? result_type(x.dtype(), array->dtype()) : x.dtype());
+  const DType dtype =
+      real_dtype(array != nullptr ? result_type(x.dtype(), array->dtype()) : x.dtype());
   // A number keeps the accumulator's precision: a half type has little of it so near 1.
-  const ValuePtr factor = array != nullptr
-                              ? value_of(*array)
-                              : scalar_value(kLinearScan.name, *decay.scalar(), compute_type(dtype));
+  const ValuePtr factor =
+      array != nullptr ? value_of(*array)
+                       : scalar_value(kLinearScan.name, *decay.scalar(), compute_type(dtype));
   return call_scan(kLinearScan, {value_of(x), factor}, options, dtype);
 }
 

@@ -33,10 +33,11 @@ constexpr Primitive kMaskFits{
           }
           for (int axis = 0; axis < mask.rank(); ++axis) {
             const std::int64_t size = x.shape[first + axis];
-            if (differ(mask.shape[axis], size) || (mask.shape[axis] == kRagged) != (size == kRagged)) {
+            if (differ(mask.shape[axis], size) ||
+                (mask.shape[axis] == kRagged) != (size == kRagged)) {
               fail<IndexError>("index: a mask of shape ", format_shape(mask.shape),
-                               " does not match shape ", format_shape(x.shape), " from axis ", first,
-                               ".");
+                               " does not match shape ", format_shape(x.shape), " from axis ",
+                               first, ".");
             }
           }
           return verdict(true);
@@ -93,8 +94,10 @@ class Slices {
   Array sizes_ = index(Array(call_.inputs[0]), {Slice{.start = 1}}) - starts_;
 };
 
-constexpr Primitive kSliceFirsts = inlined([](const Call& call) { return Slices(call).first_rows(); });
-constexpr Primitive kSliceLengths = inlined([](const Call& call) { return Slices(call).lengths(); });
+constexpr Primitive kSliceFirsts =
+    inlined([](const Call& call) { return Slices(call).first_rows(); });
+constexpr Primitive kSliceLengths =
+    inlined([](const Call& call) { return Slices(call).lengths(); });
 
 Ragged slice_each(const Ragged& x, const ValuePtr& start, const ValuePtr& stop, std::int64_t step) {
   const Inputs inputs = {value_of(x.segments().offsets()), start, stop, integer(std::abs(step))};
@@ -180,8 +183,8 @@ Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
 
 Ragged slice_segments(const Ragged& x, const std::optional<Operand>& start,
                       const std::optional<Operand>& stop) {
-  return slice_each(x, checked_bound(x, start.value_or(0)), checked_bound(x, stop.value_or(kBeyond)),
-                    1);
+  return slice_each(x, checked_bound(x, start.value_or(0)),
+                    checked_bound(x, stop.value_or(kBeyond)), 1);
 }
 
 }  // namespace serrate

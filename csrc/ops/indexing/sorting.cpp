@@ -19,8 +19,8 @@ namespace {
 
 void check_sortable(std::string_view op, std::int64_t length) {
   if (length > kMaxSortedRows) {
-    fail<ValueError>(op, ": can sort up to ", kMaxSortedRows, " elements along an axis, got ", length,
-                     ".");
+    fail<ValueError>(op, ": can sort up to ", kMaxSortedRows, " elements along an axis, got ",
+                     length, ".");
   }
 }
 
@@ -60,7 +60,8 @@ constexpr Primitive kArgsort{
           Value order = spec_like(keys, DType::int64);
           allocate(order);
           engine_of(keys.device)
-              .run(SortLaunch{lines, keys.dtype, call.attr<bool>(1), keys.memory(), order.memory()});
+              .run(
+                  SortLaunch{lines, keys.dtype, call.attr<bool>(1), keys.memory(), order.memory()});
           swap_axes(order, axis, order.rank() - 1);
           if (x.is_ragged()) order.strides.insert(0, 0);
           result.strides = order.strides;
@@ -85,8 +86,13 @@ Ragged group_now(const Array& ids, std::int64_t count) {
   const Tensor sizes = (size > 0 ? empty : zeros)({count}, DType::int64, keys.device);
   if (size > 0) {
     engine_of(keys.device)
-        .run(SortLaunch{{nullptr, 1, size}, keys.dtype, false, keys.memory(),
-                        value_of(order)->memory(), value_of(sizes)->memory(), count});
+        .run(SortLaunch{{nullptr, 1, size},
+                        keys.dtype,
+                        false,
+                        keys.memory(),
+                        value_of(order)->memory(),
+                        value_of(sizes)->memory(),
+                        count});
   }
   const Segments segments = Segments::from_lengths(sizes);
   return {index(order, {Slice{.stop = segments.total()}}), segments};
