@@ -121,6 +121,18 @@ def test_a_gather_of_a_computed_table_waits_for_it(device):
     assert (steps.tolist(), sums.tolist()) == ([[2, 6, 10], [], [10]], [20, 0, 5])
 
 
+def test_tables_and_ids_that_a_function_closes_over(device):
+    table, r = sr.ones((3, 2), device=device), sr.ragged([[2, 0], [1]], device=device)
+    look_up = sr.fuse(lambda ids: sr.sum(table[ids], axis=1))
+    assert look_up(r).tolist() == [[2, 2], [1, 1]]
+    table[2] = 5
+    assert look_up(r).tolist() == [[6, 6], [1, 1]]
+    rows = table[r]
+    pulled = sr.fuse(lambda x: sr.vjp(lambda x: x[r], x)[1](rows)[0])
+    assert_same(pulled(table), table.numpy())
+    assert sr.fuse(lambda i: r[i])(sr.argmax(r.lengths)).tolist() == [2, 0]
+
+
 def test_the_gradient_of_a_hot_id_has_the_same_bits_every_time(device):
     ids, weights = rng_for("hot").integers(0, 1000, 200_000), draw((200_000, 4))
     ids[::2] = 7

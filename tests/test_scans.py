@@ -147,6 +147,21 @@ def test_a_growing_decay_leaves_zeros_alone(device):
     assert sr.linear_scan(tensor(values, device), 2)[-4:].tolist() == [0, 1, 2, 4]
 
 
+def test_a_running_product_needs_only_its_results_to_be_in_range(device):
+    values = np.ones((3, 600_000), "float32")
+    values[0], values[0, 0] = 100, 0
+    values[1:, :2], values[1:, 50:53] = [[1e-15], [1e15]], [[1e20], [1e-20]]
+    products = sr.cumulative_prod(tensor(values, device), axis=1)
+    assert_near(products, values.cumprod(1, dtype="f8"), scale=0)
+
+
+@pytest.mark.parametrize("level", [0, 1e7, -1e9])
+def test_the_gradient_of_logcumsumexp_is_accurate_at_any_level(device, level):
+    x = tensor([-INF, level, level, level], device, "float32")
+    gradient = sr.vjp(sr.logcumsumexp, x)[1](sr.ones_like(x))[0]
+    assert_near(gradient, np.array([0, 11, 5, 2]) / 6)
+
+
 def test_a_slowly_rising_logcumsumexp_does_not_drift(device):
     values = np.linspace(0, 3, 200_000, dtype="float32")
     assert_near(

@@ -31,13 +31,18 @@ Index to_index(py::handle item, const Array& x) {
   if (item.ptr() == Py_Ellipsis) return Ellipsis{};
   if (PySlice_Check(item.ptr())) {
     const auto part = [item](const char* name) {
-      return maybe(to_integer, "index", item.attr(name));
+      const py::object bound = item.attr(name);
+      if (py::isinstance<Array>(bound) && bound.cast<Array>().ndim() > 0) {
+        fail<TypeError>(
+            "index: a slice takes ints. For a bound in each segment, use slice_segments.");
+      }
+      return maybe(to_integer, "index", bound);
     };
     return Slice{part("start"), part("stop"), part("step").value_or(1)};
   }
   if (py::isinstance<Array>(item)) {
     // One integer gives a view, unless it is traced and so cannot be read.
-    const auto array = item.cast<Array>();
+    auto array = item.cast<Array>();
     if (array.ndim() > 0 || !is_integer(array.dtype()) || detail::is_tracing()) return array;
   }
   const bool is_sequence = PyObject_Length(item.ptr()) >= 0;

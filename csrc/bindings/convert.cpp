@@ -126,6 +126,8 @@ Segments to_segments(py::handle object) {
 }
 
 std::int64_t to_integer(Name op, py::handle object) {
+  const Tensor* tensor = instance_of<Tensor>(object);
+  if (tensor != nullptr && tensor->ndim() > 0) refuse(op, "an int", object);
   if (PyBool_Check(object.ptr()) || PyIndex_Check(object.ptr()) == 0) refuse(op, "an int", object);
   // One that is out of range is clipped, and then refused as any other that is too large.
   const std::int64_t value = PyNumber_AsSsize_t(object.ptr(), nullptr);

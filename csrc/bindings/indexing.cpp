@@ -132,7 +132,7 @@ void bind_sorting(py::module_& module) {
 
   // What serrate.Grouping is made of.
   module.def("_group_by", [](py::handle ids, py::handle count) {
-    const Tensor keys = to_ids("group_by", ids, {});
+    const Tensor keys = to_tensor("group_by", wrap(to_ids("group_by", ids, {})));
     const std::int64_t groups = to_integer("group_by", count);
     return run([&] { return group_by(keys, groups).order(); });
   });

@@ -1,7 +1,8 @@
 // Writes the scan of a Program as the straight-line functions that kernels/scan.h calls.
 //
 // A Link has the `total` of some rows. If the scan decays, it also has the product of their
-// `decay`, by which they multiply the total before them.
+// `decay`, by which they multiply the total before them. A product of floats keeps its `exponent`
+// apart, since that of some rows may be out of range where no result is.
 #include "core/message.hpp"
 #include "gpu/emitter.hpp"
 #include "gpu/row_writer.hpp"
@@ -24,7 +25,7 @@ class ScanWriter {
  private:
   template <class Text>
   std::string by_member(Text text) const {
-    return decays_ ? text("total") + text("decay") : text("total");
+    return text("total") + (decays_ ? text("decay") : "") + (scales_ ? text("exponent") : "");
   }
 
   // Adding -0 leaves the sign of a zero alone.
@@ -32,7 +33,8 @@ class ScanWriter {
     const bool adds_floats = scan_.op == Op::add && is_float(scan_.type);
     const std::string steps =
         message("    link.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_), ";\n",
-                decays_ ? "    link.decay.at[c] = 1;\n" : "");
+                decays_ ? "    link.decay.at[c] = 1;\n" : "",
+                scales_ ? "    link.exponent.at[c] = 0;\n" : "");
     return function("Link empty_link(void)",
                     message("  Link link;\n", each_column(steps), "  return link;\n"));
   }
@@ -49,7 +51,17 @@ class ScanWriter {
         decays_
             ? "    b.decay.at[c] = b.decay.at[c] == 0 ? 0 : times(b.decay.at[c], a.decay.at[c]);\n"
             : "");
-    return times + function("Link join(Link a, Link b)", each_column(steps) + "  return b;\n");
+    return times +
+           function("Link join(Link a, Link b)",
+                    each_column(steps + rescale("b.", "a.exponent.at[c] + b.exponent.at[c]")) +
+                        "  return b;\n");
+  }
+
+  // Moves a total's own exponent to the link's, on top of `earlier`.
+  std::string rescale(std::string_view link, std::string_view earlier) const {
+    if (!scales_) return "";
+    return message("    int own;\n    ", link, "total.at[c] = frexp(", link,
+                   "total.at[c], &own);\n    ", link, "exponent.at[c] = ", earlier, " + own;\n");
   }
 
   std::string shuffle_link(const Target& target) const {
@@ -74,6 +86,7 @@ class ScanWriter {
   std::string read_link() const {
     std::string steps =
         message(assign_rows(true), "    link->total.at[c] = ", rows_.name(scan_.args[0]), ";\n");
+    steps += rescale("link->", "0");
     if (decays_) {
       steps += message("    link->decay.at[c] = is_first ? 1 : ", rows_.name(scan_.args[1]), ";\n");
     }
@@ -82,10 +95,14 @@ class ScanWriter {
   }
 
   std::string finish_row() const {
+    const std::string total =
+        scales_ ? message("ldexp(link.total.at[c], (int)fmax(fmin(link.exponent.at[c], (", type_,
+                          ")4096), (", type_, ")-4096))")
+                : "link.total.at[c]";
     return function(
         message("void finish_row(", kRowParameters, "Link link, Results* results)"),
-        each_column(message(assign_rows(true), "    const ", type_, " ", rows_.name(index_),
-                            " = link.total.at[c];\n", assign_rows(false), rows_.assign_results())));
+        each_column(message(assign_rows(true), "    const ", type_, " ", rows_.name(index_), " = ",
+                            total, ";\n", assign_rows(false), rows_.assign_results())));
   }
 
   static constexpr std::string_view kRowParameters =
@@ -96,6 +113,7 @@ class ScanWriter {
   const Instruction& scan_ = rows_.step(index_);
   std::string_view type_ = type_name(scan_.type);
   bool decays_ = scan_.args[1] >= 0;
+  bool scales_ = scan_.op == Op::multiply && is_float(scan_.type);
 };
 
 }  // namespace

@@ -44,7 +44,7 @@ class Grouping(Generic[_D]):
         return _core._ungroup(self._order, r)
 
     def __repr__(self) -> str:
-        return f"Grouping({self.segments!r})"
+        return f"Grouping({self._order!r})"
 
     def __reduce__(self) -> tuple[Any, ...]:
         ids = self.ungroup(_core.segment_ids(self._order))

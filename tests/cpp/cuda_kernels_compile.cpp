@@ -149,7 +149,8 @@ std::vector<Case> indexing_cases() {
           {"sort of 8 bytes", gpu::sort_source(8), 0},
           {"linear scan", scan(Op::add, DType::float32, 1), 0},
           {"wide linear scan", scan(Op::add, DType::float64, 128)},
-          {"running product", scan(Op::multiply, DType::int64, 3)},
+          {"running product", scan(Op::multiply, DType::float32, 3)},
+          {"running sum of integers", scan(Op::add, DType::int64, 1)},
           {"running maximum", scan(Op::maximum, DType::float32, 2)},
           {"gathered rows", gathered_sum(Along::row, 64), 0},
           {"gathered segments", gathered_sum(Along::position, 1), 0}};

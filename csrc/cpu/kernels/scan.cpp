@@ -145,6 +145,9 @@ void join(std::byte* totals, const std::byte* earlier, const std::byte* products
       // The product may have overflowed, where row by row a zero would have stayed one.
       const double product = products != nullptr ? as<double>(products)[column] : 1;
       if (before != 0 || !__builtin_isinf(product)) before *= product;
+      if (kOp == Op::multiply && before == 0 && __builtin_isinf(as<double>(totals)[column])) {
+        as<double>(totals)[column] = __builtin_copysign(1, as<double>(totals)[column]);
+      }
     }
     as<Total<T>>(totals)[column] = combined<kOp>(before, as<Total<T>>(totals)[column]);
   }

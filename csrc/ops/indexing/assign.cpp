@@ -38,7 +38,7 @@ Value prepared_source(const ValuePtr& target, const Operand& source) {
   while (!array.is_ragged() && array.ndim() > target->rank() && array.size(0) == 1) {
     array = remove_axes(array, only(0));  // As NumPy does.
   }
-  check_broadcasts_to("assign", value_of(array), target);
+  check_broadcasts_to("assign (the target's shape, then the source's)", value_of(array), target);
   ValuePtr value = value_of(converted(array, target->dtype));
   if (target->is_ragged() && !value->is_ragged()) value = apply(kBroadcastLike, {value, target});
   return flat(*value);

@@ -109,6 +109,23 @@ constexpr Primitive kRepeatedPart{
         },
 };
 
+// (first, another). It only checks.
+constexpr Primitive kStacks{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& a = call.input(0);
+          const Value& b = call.input(1);
+          if (a.form != b.form || !std::ranges::equal(a.shape, b.shape, std::not_fn(differ))) {
+            fail<ValueError>("stack: all arrays need one shape, got ", format_shape(a.shape),
+                             " and ", format_shape(b.shape), ".");
+          }
+          if (a.is_ragged()) check_same_lengths("stack", a.segments, b.segments);
+          return verdict(true);
+        },
+};
+
 Array joined(const Arrays& parts, int axis) {
   Inputs inputs;
   for (const Array& part : parts) inputs.push_back(value_of(part));
@@ -205,11 +222,7 @@ Array stack(const Arrays& arrays, std::int64_t axis) {
   Arrays parts = promoted_parts("stack", arrays);
   const int chosen = checked_axis("stack", axis, parts[0].ndim() + 1);
   for (const Array& part : parts) {
-    const Dims& first = value_of(parts[0])->shape;
-    if (!std::ranges::equal(first, value_of(part)->shape, std::not_fn(differ))) {
-      fail<ValueError>("stack: all arrays need one shape, got ", format_shape(first), " and ",
-                       format_shape(value_of(part)->shape), ".");
-    }
+    apply(kStacks, {value_of(parts[0]), value_of(part)});
     if (part.is_ragged() && chosen < 2) {
       fail<ValueError>("stack: batches take a new axis only among their trailing ones, got axis ",
                        chosen, ". To join them, use concat.");

@@ -21,7 +21,7 @@ Array lookup(const Array& table, const Array& ids) {
 // A gather from gathered rows goes straight to their table, so that they need not be written.
 Array gather_in_graph(const Array& table, const Array& ids, int leading) {
   const std::shared_ptr<Graph> graph = graph_of(*value_of(table));
-  const Node source = graph->nodes[value_of(table)->node];
+  const Node source = graph ? graph->nodes[value_of(table)->node] : Node{};  // Else a constant.
   if (source.op == &kGatherRows && graph->examples[source.inputs[1]]->rank() <= leading) {
     const Array first_table(graph->examples[source.inputs[0]]);
     const Array first_ids(graph->examples[source.inputs[1]]);
@@ -108,7 +108,7 @@ Array in_order(const Array& x, const Ragged& batch, const Ragged& order) {
     return gather(x, where(segments < size_along(x, kBatchAxis), segments, 0), 2, Coverage::any);
   }
   const std::shared_ptr<Graph> graph = graph_of(*value_of(x));
-  if (x.ndim() == 2 || !is_made_of_smaller(*graph, value_of(x)->node)) {
+  if (!graph || x.ndim() == 2 || !is_made_of_smaller(*graph, value_of(x)->node)) {
     return gather(x, order, 2, Coverage::distinct);
   }
   const Node source = graph->nodes[value_of(x)->node];

@@ -164,12 +164,17 @@ Array index_batch(const Ragged& x, Indices indices) {
     return index_axes(x[*place], 0, indices.subspan(1));
   }
   const auto* first = std::get_if<Array>(indices.data());
+  if (first != nullptr && first->ndim() == 0 && !is_mask(*first)) {
+    return index_axes(take_on(Indexer::index, x, *first, 0), 0, indices.subspan(1));
+  }
   const bool masks_rows = first != nullptr && is_mask(*first) && first->ndim() > 1;
   const Indices trailing = indices.subspan(masks_rows ? 1 : 2);
   const Indices leading = indices.first(indices.size() - trailing.size());
   if (std::ranges::any_of(leading, is_a<Array>) &&
       std::ranges::count_if(indices, is_a<Array>) > 1) {
-    refuse("no second array beside one for its segments or rows. Index it in two steps");
+    refuse(
+        "no second array beside one for its segments or rows. For one row of each segment, use "
+        "take_along_axis");
   }
   if (masks_rows) {
     if (first->ndim() > 2) refuse("a mask of shape (B, None), which keeps whole rows");

@@ -161,7 +161,8 @@ Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& id
                                Coverage coverage) {
   if (ids.ndim() != 1) {
     fail<IndexError>(label_of(indexer), ": the ids of segments must be a vector, got shape ",
-                     format_shape(value_of(ids)->shape), ".");
+                     format_shape(value_of(ids)->shape), ".",
+                     ids.is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
   }
   const Array chosen = checked(indexer, ids, size_along(x, kBatchAxis));
   const Segments segments = x.segments();

@@ -126,6 +126,9 @@ Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axi
   const std::string_view op = label_of(indexer);
   if (!x.is_ragged() || axis > 1) return take_axes(indexer, x, ids, axis, axis + 1);
   common_device(op, std::array{value_of(x), value_of(ids)});
+  if (axis == 0 && ids.ndim() == 0) {
+    return select_segments(indexer, x, insert_axes(ids, only(0)), Coverage::distinct).values();
+  }
   if (axis == 0) return select_segments(indexer, x, ids, Coverage::any);
   if (ids.ndim() > (ids.is_ragged() ? 2 : 1)) {
     fail<ValueError>(op, ": ids on the ragged axis must have shape (k,) or (B, None), got ",

@@ -51,6 +51,9 @@ class _Scan:
     def following(self, x: Any, fill: float = 0) -> Any:
         return sr.shift(x, 1 if self._reverse else -1, self._axis, fill=fill)
 
+    def forward(self, x: Any, decay: Any) -> Any:
+        return sr.linear_scan(x, decay, self._axis, reverse=bool(self._reverse))
+
     def back(self, g: Any, decay: Any) -> Any:
         """What reaches each row from the later ones, when each step multiplies by `decay`."""
         return sr.linear_scan(widened(g), decay, self._axis, reverse=not self._reverse)
@@ -75,13 +78,16 @@ def _linear_scan(call: Call, g: Any, i: int) -> Any:
 
 
 def _logcumsumexp(call: Call, g: Any, i: int) -> Any:
-    """Every exponent is at most 0. Where all so far is -inf, the gradient is 0."""
+    """The result is too coarse to divide by, so it only sets the scale of sums taken afresh."""
     scan, x, y = _Scan(call), widened(call.inputs[0]), call.result
-    if y.dtype != x.dtype:  # Rounded to a half type, it is too coarse for an exponent.
+    if y.dtype != x.dtype:  # Rounded to a half type, it could be off by enough to overflow.
         y = sr.logcumsumexp(x, call.attrs[0], reverse=bool(call.attrs[1]))
-    finite = sr.where(y == -math.inf, 0, y)
-    decay = sr.exp(y - scan.following(finite, fill=math.inf))
-    return sr.exp(x - finite) * scan.back(g, decay)
+    whole = sr.floor(_recording.stop_gradient(y))
+    is_flat = whole == -math.inf  # All so far is -inf, which has no gradient.
+    scale = sr.where(is_flat, 0, whole)
+    weights, decay = sr.exp(x - scale), sr.exp(scan.previous(whole, fill=-math.inf) - scale)
+    sums = sr.where(is_flat, 1, scan.forward(weights, decay))
+    return weights * scan.back(g / sums, scan.following(decay))
 
 
 RULES = {
