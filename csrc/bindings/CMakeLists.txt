@@ -17,10 +17,12 @@ else()
   set_target_properties(_core PROPERTIES INSTALL_RPATH "$ORIGIN/lib")
 endif()
 
-add_custom_command(OUTPUT _lists.cpp DEPENDS _lists.pyx VERBATIM
-  COMMAND Python::Interpreter -m cython --cplus --module-name serrate._lists
-    ${CMAKE_CURRENT_SOURCE_DIR}/_lists.pyx -o _lists.cpp)
-python_add_library(_lists MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/_lists.cpp)
+foreach(module _arrow_abi _lists)
+  add_custom_command(OUTPUT ${module}.cpp DEPENDS ${module}.pyx VERBATIM
+    COMMAND Python::Interpreter -m cython --cplus --module-name serrate.${module}
+      ${CMAKE_CURRENT_SOURCE_DIR}/${module}.pyx -o ${module}.cpp)
+  python_add_library(${module} MODULE WITH_SOABI ${CMAKE_CURRENT_BINARY_DIR}/${module}.cpp)
+endforeach()
 
-install(TARGETS _core _lists LIBRARY DESTINATION serrate COMPONENT python)
+install(TARGETS _core _arrow_abi _lists LIBRARY DESTINATION serrate COMPONENT python)
 install(TARGETS serrate LIBRARY DESTINATION serrate/lib COMPONENT python)
