@@ -11,18 +11,28 @@ from __future__ import annotations
 
 import math
 import pickle
+import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from serrate import _core
 from serrate._core import Ragged, Segments, Tensor
 
 _VERSION = 1
+_MAX_RANK = 32
+_FIELD_COUNTS = {"Tensor": 4, "Segments": 1, "Ragged": 2}
 
 
-def check_version(what: str, found: int, newest: int) -> None:
-    if not 1 <= found <= newest:
+def _damaged(what: str, cause: str) -> ValueError:
+    return ValueError(f"{what}: this pickle is damaged: {cause}.")
+
+
+def check_version(what: str, found: object, newest: int) -> None:
+    if type(found) is not int or found < 1:
+        raise _damaged(what, f"its format must be a positive integer, got {found!r}")
+    if found > newest:
         raise ValueError(
             f"{what}: this pickle has format {found}, but this release of serrate reads formats "
             f"1 to {newest}. Upgrade serrate."
@@ -41,15 +51,57 @@ def reduce(x: Tensor | Ragged | Segments, protocol: int) -> tuple[Any, ...]:
 
 def restore(version: int, kind: str, *fields: Any) -> Tensor | Ragged | Segments:
     check_version(kind, version, _VERSION)
-    if kind == "Ragged":
-        return Ragged(*fields)
-    return Segments.from_offsets(*fields) if kind == "Segments" else _restore_tensor(*fields)
+    if not isinstance(kind, str) or kind not in _FIELD_COUNTS:
+        raise _damaged("unpickle", f"it must hold a Tensor, Segments or Ragged, got {kind!r}")
+    if len(fields) != _FIELD_COUNTS[kind]:
+        raise _damaged(kind, f"its field count must be {_FIELD_COUNTS[kind]}, got {len(fields)}")
+    if kind == "Tensor":
+        return _restore_tensor(*fields)
+    # The constructors check the offsets, and that they cover the values.
+    if kind == "Segments":
+        _check_type(kind, "offsets", fields[0], Tensor)
+        return Segments.from_offsets(*fields)
+    _check_type(kind, "values", fields[0], Tensor)
+    _check_type(kind, "segments", fields[1], Segments)
+    return Ragged(*fields)
+
+
+def _check_type(kind: str, name: str, field: object, wanted: type) -> None:
+    if not isinstance(field, wanted):
+        raise _damaged(kind, f"its {name} must be a {wanted.__name__}, got {type(field).__name__}")
+
+
+def _check_shape(shape: tuple[int, ...], itemsize: int) -> None:
+    _check_type("Tensor", "shape", shape, tuple)
+    if len(shape) > _MAX_RANK:
+        raise _damaged("Tensor", f"its rank can be at most {_MAX_RANK}, got {len(shape)}")
+    if not all(type(size) is int and size >= 0 for size in shape):
+        raise _damaged("Tensor", f"its sizes must be integers from 0 up, got {shape}")
+    # With a 0 among the sizes, the count of bytes does not bound the others.
+    if math.prod(filter(None, shape)) * itemsize > sys.maxsize:
+        raise _damaged("Tensor", f"its shape {shape} is too large to address")
+
+
+def _bytes_of(data: Any) -> NDArray[np.uint8]:
+    """Out of band, `data` is whatever buffer the transport delivered."""
+    try:
+        view = memoryview(data)
+    except TypeError:
+        raise _damaged("Tensor", f"its data must be a buffer, got {type(data).__name__}") from None
+    return np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
 
 
 def _restore_tensor(dtype_name: str, shape: tuple[int, ...], device: str, data: Any) -> Tensor:
-    dtype = _core._dtype(dtype_name)
-    raw = np.frombuffer(data, np.uint8)
+    _check_type("Tensor", "dtype", dtype_name, str)
+    _check_type("Tensor", "device", device, str)
+    try:
+        dtype, target = _core._dtype(dtype_name), _core._device(device)
+    except (TypeError, ValueError) as error:
+        cause = f"its dtype and device must be serrate's, got {dtype_name!r} and {device!r}"
+        raise _damaged("Tensor", cause) from error
+    _check_shape(shape, dtype.itemsize)
+    raw = _bytes_of(data)
     if raw.size != math.prod(shape) * dtype.itemsize:
         raise ValueError(f"Tensor: {raw.size} pickled bytes do not make {dtype} of shape {shape}.")
     elements = np.require(raw.view(f"u{dtype.itemsize}"), requirements=["ALIGNED", "WRITEABLE"])
-    return _core._borrow(elements.reshape(shape), dtype).to(device)
+    return _core._borrow(elements.reshape(shape), dtype).to(target)
