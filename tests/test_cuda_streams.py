@@ -1,4 +1,4 @@
-"""Ordering between CUDA streams, and sharing memory with PyTorch and CuPy.
+"""Ordering between CUDA streams, and sharing memory with PyTorch, CuPy and JAX.
 
 A race is forced by stalling one stream, so that work which is not ordered after it overtakes it.
 """
@@ -154,3 +154,38 @@ def test_cupy_shares_memory_both_ways_and_gets_it_back(gpu, cupy):
     gc.collect()
     sr.synchronize(gpu)
     assert alive() is None
+
+
+def test_cupy_on_a_slow_side_stream_and_deleted_early(gpu, torch, cupy):
+    theirs = cupy.ones(SIZE, "float32")
+    theirs += 0  # Compiles now, rather than while the stream is stalled.
+    with cupy.cuda.ExternalStream(stalled(torch).cuda_stream):
+        theirs += 2
+        ours = sr.from_dlpack(theirs)
+    del theirs
+    with on(stalled(torch)):
+        doubled = ours + ours
+    del ours
+    overwriting = cupy.full(SIZE, 7, "float32")
+    exported = cupy.from_dlpack(doubled)
+    del doubled
+    assert (float(exported.mean()), float(overwriting[0])) == (6, 7)
+
+
+def test_jax_as_a_slow_producer_and_as_a_consumer_of_one(gpu, torch, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    if jax.default_backend() != "gpu" or gpu.index != 0:
+        pytest.skip(f"this JAX does not use {gpu}")
+    identity = jax.numpy.eye(1024)
+    slowly = jax.jit(lambda x: jax.lax.fori_loop(0, 2000, lambda _, y: identity @ y, x) + 2)
+    for _ in range(2):  # The first round also compiles.
+        assert total(sr.from_dlpack(slowly(jax.numpy.ones((1024, 1024))))) == 3
+
+    x = sr.full(SIZE, 1.0, device=gpu)
+    with on(stalled(torch)):
+        x[...] = 3.0
+    theirs = jax.dlpack.from_dlpack(x)
+    del x
+    sr.full(SIZE, 7.0, device=gpu)
+    assert float(theirs.sum()) == 3 * SIZE

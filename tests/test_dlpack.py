@@ -121,6 +121,26 @@ def test_torch_shares_memory_both_ways(device, dtype):
     assert ours.tolist() == theirs.tolist() == [[0, 0, 1], [1, 0, 0]]
 
 
+@pytest.mark.parametrize("dtype", ["bool", "int32", "bfloat16", "float32"])
+def test_jax_shares_memory_both_ways(device, dtype, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    platform = "gpu" if isinstance(device, sr.Cuda) else "cpu"
+    if isinstance(device, sr.OpenCL) or platform not in ("cpu", jax.default_backend()):
+        pytest.skip(f"this JAX cannot use {device}")
+    # JAX shares only what starts on 64 bytes, as serrate's own memory does and NumPy's may not.
+    ours = sr.asarray(tensor([[0, 1, 1], [1, 0, 0]], device, dtype), copy=True)
+    theirs = jax.dlpack.from_dlpack(ours, copy=False)
+    back = jax.dlpack.from_dlpack(sr.from_dlpack(theirs, copy=False), copy=False)
+    assert (theirs.dtype.name, theirs.tolist()) == (dtype, ours.tolist())
+    assert back.unsafe_buffer_pointer() == theirs.unsafe_buffer_pointer()
+
+    made = jax.device_put(np.arange(6.0), jax.devices(platform)[getattr(device, "index", 0)]) * 2
+    imported = sr.asarray(made)
+    del made
+    assert (imported.device, sr.sum(imported).item()) == (device, 30)
+
+
 def test_torch_cannot_corrupt_segments():
     torch = pytest.importorskip("torch")
     segments = sr.Segments.from_lengths([2, 3])
