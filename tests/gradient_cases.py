@@ -133,6 +133,21 @@ _INDEXING = {
     "concat trailing": Case(lambda a, b: sr.concat([a, b], axis=2), (R3, (4, 1, 2))),
     "stack": Case(lambda a, b: sr.stack([a, b], axis=-1), (R, R)),
     "ragged": Case(lambda a, b: sr.ragged([a, [], b]), ((2, 3), (1, 3))),
+    "roll": Case(lambda r: sr.roll(r, (2, -1), axis=(1, 2)) * sr.positions(r)[..., None], (R3,)),
+    "repeat": Case(lambda x: sr.repeat(x, [2, 0, 1], axis=1), ((2, 3),)),
+    "tile": Case(lambda x: sr.tile(x, (2, 1, 2)), ((2, 3),)),
+    "diff": Case(lambda r, x: sr.diff(r, axis=1, n=2, prepend=x), (R, (4, 1))),
+    "moveaxis": Case(lambda x: sr.moveaxis(x, 0, -1), ((2, 3, 2),)),
+    "matrix_transpose": Case(sr.matrix_transpose, ((2, 3),)),
+    "unstack": Case(lambda x: sr.multiply(*sr.unstack(x)), ((2, 3),)),
+    "meshgrid": Case(lambda a, b: sr.multiply(*sr.meshgrid(a, b)), ((2,), (3,))),
+    "broadcast_arrays": Case(lambda a, b: sr.multiply(*sr.broadcast_arrays(a, b)), ((2, 1), (3,))),
+    "unique_values": Case(sr.unique_values, ((2, 3),)),
+    **{
+        name: Case(lambda x, name=name: getattr(sr, name)(x).values, ((2, 3),))
+        for name in ("unique_all", "unique_counts", "unique_inverse")
+    },
+    **_unary("real conj"),
     "group_by": Case(regrouped, ((5, 2), (4, 1, 1))),
 }
 
@@ -155,7 +170,7 @@ CASES = {
     **_unary("erf sigmoid relu gelu sign floor ceil ceiling trunc truncate round"),
     **_unary("reciprocal sqrt rsqrt log log2 log10 log1p acosh", 1.1, 3),
     **_unary("tan asin acos atanh", -0.9, 0.9),
-    **_binary("add subtract multiply maximum minimum copysign hypot atan2 logaddexp"),
+    **_binary("add subtract multiply maximum minimum copysign nextafter hypot atan2 logaddexp"),
     **_binary("divide floor_divide remainder pow", 0.4, 3),
     **_reductions("sum prod mean max min var std logsumexp softmax log_softmax"),
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
@@ -215,5 +230,7 @@ WITHOUT_GRADIENT = """
     arange empty empty_like eye full full_like ones ones_like randn zeros zeros_like argsort
     from_dlpack stop_gradient grad value_and_grad vjp fuse pipeline trace producer register_plugin
     cpu cuda opencl device devices best_device frameworks cpu_isa stats reset_peak stream
+    linspace imag count_nonzero nonzero searchsorted isin
+    finfo iinfo isdtype result_type can_cast broadcast_shapes
     synchronize empty_cache get_num_threads set_num_threads
 """

@@ -189,6 +189,10 @@ def test_randn_repeats_only_for_the_same_seed(device):
         sr.randn(3, dtype=sr.int32)
 
 
+def test_small_seeds_start_with_ordinary_values(device):
+    assert max(abs(sr.randn((), seed=seed, device=device).item()) for seed in range(8)) < 4
+
+
 def test_a_second_size_is_not_taken_for_a_seed():
     with pytest.raises(TypeError):
         sr.randn(2, 3)

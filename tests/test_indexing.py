@@ -152,6 +152,7 @@ KEYS = [
     (slice(1, None), None, [1, 1], 2),
     ([0, 1], None, [2, 3]),
     MASK,
+    MASK[:, :0],
     (MASK, slice(None, None, -2)),
     (ALL, MASK[0]),
     (None, 1, draw((5, 6), "bool")),

@@ -232,7 +232,8 @@ def test_two_batches_need_one_rank_and_equal_lengths(device):
 
 def test_a_ragged_prints(device):
     r = sr.ragged([[1.5, 2], [], [7]], device=device)
-    assert all(part in repr(r) for part in ("1.5", "[]", "float32", str(device)))
+    parts = ("1.5", "[]", "lengths=[2, 0, 1]", "float32", str(device))
+    assert all(part in repr(r) for part in parts)
     assert len(repr(batch([300] * 300, device)[0])) < 2000
 
 

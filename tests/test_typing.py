@@ -73,7 +73,7 @@ def test_the_correct_code_runs_and_gives_the_classes_that_it_claims(monkeypatch)
 
 
 def test_the_stubs_match_the_modules():
-    modules = ("serrate._core", "serrate._lists")
+    modules = ("serrate._core", "serrate._arrow_abi", "serrate._lists")
     status, text = output_of("mypy.stubtest", "--concise", "--allowlist=allowlist.txt", *modules)
     assert status == 0, text
 

@@ -1,6 +1,4 @@
 // What Tensor and Ragged share, and Tensor itself.
-#include <numeric>
-
 #include "bindings/convert.hpp"
 #include "core/message.hpp"
 #include "core/value.hpp"
@@ -120,6 +118,12 @@ void bind_shared(py::class_<Array>& array) {
              const Operand source = to_source(x, value);
              without_gil([&] { assign_at(x, indices, source); });
            })
+      .def(
+          "__array_namespace__",
+          [](py::handle /*self*/, py::handle version) {
+            return helper("serrate._inspection", "namespace")(version);
+          },
+          py::kw_only(), none("api_version"))
       .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
       .def(
           "to_device",
@@ -138,21 +142,18 @@ void bind_shared(py::class_<Array>& array) {
           "device"_a, "As `to`, but it consumes this handle: any later use raises ValueError.");
 }
 
-Array swap_last_axes(Name op, const Tensor& x, bool allowed) {
-  if (!allowed) fail<ValueError>(op, ": cannot transpose a tensor of rank ", x.ndim(), ".");
-  Shape axes(x.ndim());
-  std::iota(axes.begin(), axes.end(), 0);
-  std::swap(axes[axes.size() - 2], axes.back());
-  return permute_dims(x, axes);
-}
-
 void bind_tensor(py::class_<Tensor, Array>& tensor) {
   tensor.def_property_readonly("size", &Array::element_count, "The number of elements.")
       .def_property_readonly(
-          "T", [](const Tensor& x) { return wrap(swap_last_axes("T", x, x.ndim() == 2)); },
+          "T",
+          [](const Tensor& x) {
+            if (x.ndim() != 2)
+              fail<ValueError>("T: cannot transpose a tensor of rank ", x.ndim(), ".");
+            return wrap(matrix_transpose(x));
+          },
           "A transposed view of a matrix.")
       .def_property_readonly(
-          "mT", [](const Tensor& x) { return wrap(swap_last_axes("mT", x, x.ndim() >= 2)); },
+          "mT", [](const Tensor& x) { return wrap(matrix_transpose(x)); },
           "A view with the last two axes swapped.")
       .def(
           "item", [](Tensor x) { return item_of("item", x); }, "The only element, as a number.")
@@ -166,6 +167,8 @@ void bind_tensor(py::class_<Tensor, Array>& tensor) {
              return helper("builtins", "format")(item_of("format", x), style);
            })
       .def("__float__", [](Tensor x) { return py::float_(item_of("float", x)); })
+      .def("__complex__",
+           [](Tensor x) { return helper("builtins", "complex")(item_of("complex", x)); })
       .def("__int__", [](Tensor x) { return helper("builtins", "int")(item_of("int", x)); })
       .def("__index__", [](Tensor x) {
         if (!is_integer(x.dtype()) || x.ndim() != 0) {

@@ -10,13 +10,6 @@ namespace {
 
 using detail::fail;
 
-Side to_side(Name op, py::handle side) {
-  const auto name = py::str(side).cast<std::string>();
-  if (name == "right") return Side::right;
-  if (name == "left") return Side::left;
-  fail<ValueError>(op, ": side must be 'right' or 'left', got '", name, "'.");
-}
-
 PackOptions pack_options(Name op, py::handle max_length, py::handle side, Scalar fill = 0) {
   return {maybe(to_integer, op, max_length), fill, to_side(op, side)};
 }
@@ -56,6 +49,9 @@ void bind_segments(py::class_<Segments>& segments) {
       .def_property_readonly(
           "lengths", [](const Segments& self) { return run(&Segments::lengths, self); },
           "Each segment's number of rows: a read-only int64 tensor.")
+      .def(
+          "cu_seqlens", [](const Segments& self) { return run(&Segments::cu_seqlens, self); },
+          "The offsets as int32, which variable-length attention kernels take.")
       .def_property_readonly("total", &Segments::total, "The number of rows.")
       .def_property_readonly("max_length", &Segments::max_length)
       .def_property_readonly("device", [](const Segments& self) { return wrap(self.device()); })
@@ -136,6 +132,22 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
       .def_static("from_padded", ragged_from_padded, "padded"_a, "lengths"_a = py::none(),
                   py::kw_only(), "mask"_a = py::none(), "side"_a = "right",
                   "The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.")
+      .def_static(
+          "from_arrow",
+          [](py::handle a, py::handle nulls) {
+            return helper("serrate._arrow", "from_arrow")(a, nulls);
+          },
+          "a"_a, "nulls"_a = "raise",
+          "A batch from an Arrow list column, whose memory it shares if that is one chunk. With "
+          "nulls='empty', a null list is an empty segment.")
+      .def(
+          "__arrow_c_array__",
+          [](py::handle self, py::handle schema) {
+            return helper("serrate._arrow", "export_array")(self, schema);
+          },
+          none("requested_schema"))
+      .def("__arrow_c_schema__",
+           [](py::handle self) { return helper("serrate._arrow", "export_schema")(self); })
       .def("to_padded", ragged_to_padded, "fill"_a = 0, py::kw_only(), "max_length"_a = py::none(),
            "side"_a = "right", "mask"_a = py::none(),
            "The batch as (B, L, ...). With a mask, the rows go to its true places.")

@@ -150,6 +150,13 @@ Axes to_axes(Name op, py::handle object) {
   return object.is_none() ? Axes() : Axes(to_integers(op, object));
 }
 
+Side to_side(Name op, py::handle side) {
+  const auto name = py::str(side).cast<std::string>();
+  if (name == "right") return Side::right;
+  if (name == "left") return Side::left;
+  fail<ValueError>(op, ": side must be 'right' or 'left', got '", name, "'.");
+}
+
 DType to_dtype(Name op, py::handle object) {
   if (const auto* own = instance_of<DTypeObject>(object)) return own->dtype;
   const auto name = helper("serrate._convert", "dtype_name")(object).cast<std::string>();

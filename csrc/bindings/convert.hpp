@@ -57,6 +57,14 @@ py::object run(const Function& function, const Arguments&... arguments) {
   return wrap(without_gil([&] { return std::invoke(function, arguments...); }));
 }
 
+// The same for an op that gives several arrays, which become a tuple.
+template <class Work>
+py::tuple run_for_tuple(const Work& work) {
+  py::list arrays;
+  for (const Array& each : without_gil(work)) arrays.append(wrap(each));
+  return {arrays};
+}
+
 // Holds a reference until the result is called.
 std::function<void()> keeping_alive(py::handle owner);
 
@@ -82,6 +90,7 @@ std::int64_t to_integer(Name op, py::handle object);
 // From an int or a sequence of them.
 Shape to_integers(Name op, py::handle object);
 Axes to_axes(Name op, py::handle object);
+Side to_side(Name op, py::handle side);
 DType to_dtype(Name op, py::handle object);
 Device to_device(Name op, py::handle object);
 
@@ -132,7 +141,9 @@ void bind_exchange(py::module_& module, Classes& classes);
 void bind_functions(py::module_& module, Classes& classes);
 void bind_indexing(py::module_& module);
 void bind_linalg(py::module_& module, Classes& classes);
+void bind_manipulation(py::module_& module);
 void bind_recording(py::module_& parent);
+void bind_searching(py::module_& module);
 void bind_tracing(py::module_& module);
 
 // Gives the Tensor type the buffer protocol.

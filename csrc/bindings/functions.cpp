@@ -147,6 +147,18 @@ void bind_creation(py::module_& module) {
       },
       "start, start + step, ..., up to but not including stop.", "start"_a, py::pos_only(),
       none("stop"), "step"_a = 1, py::kw_only());
+  module.def(
+      "linspace",
+      [](py::handle start, py::handle stop, py::handle num, py::handle dtype, py::handle device,
+         bool endpoint) {
+        constexpr Name kOp = "linspace";
+        return run(
+            linspace, to_scalar(kOp, start).real(), to_scalar(kOp, stop).real(),
+            to_integer(kOp, num),
+            LinspaceOptions{dtype_or_float32(kOp, dtype), device_or_cpu(kOp, device), endpoint});
+      },
+      "start"_a, "stop"_a, py::pos_only(), "num"_a, py::kw_only(), none("dtype"), none("device"),
+      "endpoint"_a = true, "`num` evenly spaced numbers from start to stop.");
   bind(
       "eye",
       [](py::handle rows, py::handle columns, py::handle k, py::handle dtype, py::handle device) {

@@ -2,6 +2,7 @@
 #include "bindings/convert.hpp"
 #include "core/settings.hpp"
 #include "cuda/engine.hpp"
+#include "program/engine.hpp"
 
 namespace serrate::python {
 namespace {
@@ -78,6 +79,10 @@ void bind_devices(py::module_& module) {
     return py::make_tuple(now.launches, now.compilations, now.transfers, now.bytes_in_use,
                           now.bytes_peak, now.bytes_cached);
   });
+  module.def("_has_float64", [](py::handle given) {
+    const Device device = to_device("dtypes", given);
+    return without_gil([device] { return detail::engine_of(device).has_float64; });
+  });
   bind_device_call(module, "synchronize", synchronize, "Wait for the work queued on a device.");
   bind_device_call(module, "empty_cache", empty_cache, "Give a device's pooled memory back.");
   bind_device_call(module, "reset_peak", reset_peak, "Restart bytes_peak from the bytes in use.");
@@ -110,7 +115,9 @@ PYBIND11_MODULE(_core, module) {
   bind_functions(module, classes);
   bind_indexing(module);
   bind_linalg(module, classes);
+  bind_manipulation(module);
   bind_recording(module);
+  bind_searching(module);
   bind_tracing(module);
   bind_backend(module);
 }

@@ -14,7 +14,7 @@ std::string format_scalar(Scalar scalar);
 // bool, int64 or float32.
 DType default_dtype(Scalar scalar);
 // The dtype in which a scalar and a tensor meet.
-DType result_type(DType dtype, Scalar scalar);
+SERRATE_API DType result_type(DType dtype, Scalar scalar);
 
 // Whether an integer or bool dtype holds the number exactly. Floats hold anything, by rounding.
 SERRATE_API bool holds(DType dtype, Scalar scalar);

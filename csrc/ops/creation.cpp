@@ -31,6 +31,21 @@ constexpr Primitive kArange{
         },
 };
 
+// (like, start, step, scale, stop, the place of the stop).
+constexpr Primitive kLinspace{
+    .name = "linspace",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          const auto input = [&call](int index) { return Array(call.inputs[index]); };
+          const Array place = flat_index(input(0));
+          const Array spaced =
+              (converted(place, input(1).dtype()) * input(2) + input(1)) * input(3);
+          return converted(where(equal(place, input(5)), input(4), spaced), call.input(0).dtype);
+        },
+};
+
 // The finalizer of SplitMix64: every input bit reaches every output bit.
 Array mix(Array bits) {
   bits = (bits ^ bitwise_right_shift(bits, 30)) * 0xbf58476d1ce4e5b9ULL;
@@ -47,9 +62,9 @@ constexpr Primitive kRandn{
         [](const Call& call) {
           constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15ULL;
           const DType dtype = call.input(0).dtype;
-          const Array first =
-              mix(mix(converted(flat_index(Array(call.inputs[0])), DType::uint64) * kStride) +
-                  Array(call.inputs[1]));
+          // Counts from 1: mix(0) is 0, so seed 0 would start with an extreme value.
+          const Array count = converted(flat_index(Array(call.inputs[0])) + 1, DType::uint64);
+          const Array first = mix(mix(count * kStride) + Array(call.inputs[1]));
           const auto uniform = [dtype](const Array& bits) {  // In (0, 1].
             const Array top = converted(bitwise_right_shift(bits, 11) + 1, DType::int64);
             return converted(top, compute_type(dtype)) * 0x1p-53;
@@ -139,6 +154,17 @@ Tensor arange(Scalar start, Scalar stop, Scalar step, std::optional<DType> dtype
                     : scalar_value("arange", scalar, DType::float64);
   };
   return call(kArange, {value_of(like), term(start), term(step)});
+}
+
+Tensor linspace(double start, double stop, std::int64_t count, const LinspaceOptions& options) {
+  const Array like = blank("linspace", {count}, options.dtype, options.device);
+  const DType wide = engine_of(options.device).has_float64 ? DType::float64 : DType::float32;
+  const auto term = [wide](double number) { return scalar_value("linspace", number, wide); };
+  const double scale = std::isinf(stop - start) ? 2 : 1;  // Halves cannot overflow.
+  const std::int64_t steps = std::max<std::int64_t>(count - (options.endpoint ? 1 : 0), 1);
+  const double step = (stop / scale - start / scale) / static_cast<double>(steps);
+  return call(kLinspace, {value_of(like), term(start / scale), term(step), term(scale), term(stop),
+                          integer(steps)});
 }
 
 Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype, Device device) {

@@ -48,6 +48,8 @@ Array blank_rows(const Segments& segments);
 AxisSet checked_axes(std::string_view op, const Axes& axes, std::int64_t rank);
 Array insert_axes(const Array& x, AxisSet axes);
 Array remove_axes(const Array& x, AxisSet axes);
+// A read-only view of `x` with the shape of `like`.
+Tensor broadcast_view(const Tensor& x, const Array& like);
 // Views with one element, and a slice, of a dense axis.
 Array selected(const Array& x, int axis, std::int64_t place);
 Array sliced(const Array& x, int axis, const Slice& slice);

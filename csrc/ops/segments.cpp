@@ -140,6 +140,22 @@ constexpr Primitive kLengths{
         },
 };
 
+constexpr Primitive kCuSeqlens{
+    .name = "cu_seqlens",
+    .role = Role::composite,
+    .infer =
+        [](const Call& call) {
+          const SegmentTable& table = *call.input(0).segments;
+          if (table.total > std::numeric_limits<std::int32_t>::max()) {
+            fail<OverflowError>("cu_seqlens: int32 offsets cannot reach ", table.total,
+                                " rows. Split the batch.");
+          }
+          return spec_like(offsets_of(table), DType::int32);
+        },
+    .expand =
+        [](const Call& call) { return astype(Segments(call.inputs[0]).offsets(), DType::int32); },
+};
+
 // (segments), attrs {Framework, index}.
 constexpr Primitive kPlace{
     .name = "to",
@@ -177,6 +193,7 @@ std::int64_t Segments::total() const { return read_size(value_of(*this), kTotal)
 std::int64_t Segments::max_length() const { return read_size(value_of(*this), kMaxLength); }
 Tensor Segments::offsets() const { return call(kOffsets, {value_of(*this)}); }
 Tensor Segments::lengths() const { return call(kLengths, {value_of(*this)}); }
+Tensor Segments::cu_seqlens() const { return call(kCuSeqlens, {value_of(*this)}); }
 
 Segments Segments::to(Device target) const {
   if (target == device()) return *this;

@@ -222,8 +222,11 @@ Array permute_dims(const Array& x, const Shape& axes) {
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
-  return call(kBroadcastTo,
-              {value_of(x), value_of(blank("broadcast_to", shape, x.dtype(), x.device()))});
+  return broadcast_view(x, blank("broadcast_to", shape, x.dtype(), x.device()));
+}
+
+Tensor detail::broadcast_view(const Tensor& x, const Array& like) {
+  return call(kBroadcastTo, {value_of(x), value_of(like)});
 }
 
 Array flip(const Array& x, const Axes& axis) {

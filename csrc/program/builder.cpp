@@ -1,6 +1,7 @@
 #include "program/builder.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 
 #include "core/message.hpp"
@@ -128,9 +129,33 @@ Term ProgramBuilder::narrow(Term value, DType dtype) {
   return add({.kind = Kind::narrow, .storage = dtype, .args = {value.instruction, -1, -1}}, dtype);
 }
 
+// Adding a little over half the gap to the next number rounds to it. Towards zero that gap may be
+// half as wide, and the same amount is then a little over all of it.
+Term ProgramBuilder::next_half(Term from, Term to) {
+  const DType dtype = from.dtype;
+  const bool is_brain = dtype == DType::bfloat16;
+  const auto number = [&](float value) {
+    return literal(std::bit_cast<std::uint32_t>(value), dtype);
+  };
+  const auto of = [this](Op op, auto... operands) { return apply(op, std::array{operands...}); };
+  const Term least = number(is_brain ? 0x1p-133F : 0x1p-24F);
+  const Term largest = number(is_brain ? 0x1.fep127F : 0x1.ffcp15F);
+  const Term share = of(Op::multiply, of(Op::abs, from), number(is_brain ? 0x1.2p-8F : 0x1.2p-11F));
+  const Term gap = of(Op::subtract, to, from);
+  const Term moved = of(Op::add, from, of(Op::copysign, of(Op::maximum, share, least), gap));
+  const Term size = of(Op::where, of(Op::isinf, from), largest, narrow(moved, dtype));
+  const Term is_zero = of(Op::equal, from, number(0));
+  const Term next = of(Op::copysign, size, of(Op::where, is_zero, to, from));
+  const Term unless_nan = of(Op::where, of(Op::isnan, gap), gap, next);
+  return of(Op::where, of(Op::equal, from, to), to, unless_nan);
+}
+
 Term ProgramBuilder::apply(Op op, std::span<const Term> operands) {
   const DType dtype = operands.back().dtype;
   if (info(op).rule == Rule::rounding && !is_float(dtype)) return operands[0];
+  if (op == Op::nextafter && size_of(dtype) == 2) {
+    return next_half(round_to_storage(operands[0]), round_to_storage(operands[1]));
+  }
   if (op == Op::bitwise_invert && dtype == DType::boolean) op = Op::logical_not;
 
   Instruction step{.kind = Kind::apply, .op = op};

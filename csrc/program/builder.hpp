@@ -57,6 +57,7 @@ class ProgramBuilder {
   Term add(Instruction instruction, DType dtype);
   Term narrow(Term value, DType dtype);
   Term nonzero(Term value);
+  Term next_half(Term from, Term to);  // nextafter, for a type that is computed as float32.
 
   std::vector<Instruction> instructions_;
   std::vector<Store> stores_;

@@ -37,6 +37,14 @@ from serrate._devices import devices as devices
 from serrate._devices import opencl as opencl
 from serrate._devices import stats as stats
 from serrate._devices import stream as stream
+from serrate._dtypes import can_cast as can_cast
+from serrate._dtypes import conj as conj
+from serrate._dtypes import finfo as finfo
+from serrate._dtypes import iinfo as iinfo
+from serrate._dtypes import imag as imag
+from serrate._dtypes import isdtype as isdtype
+from serrate._dtypes import real as real
+from serrate._dtypes import result_type as result_type
 from serrate._errors import AxisError as AxisError
 from serrate._errors import DeviceMismatchError as DeviceMismatchError
 from serrate._errors import DeviceUnavailableError as DeviceUnavailableError
@@ -46,6 +54,8 @@ from serrate._fuse import Fused as Fused
 from serrate._fuse import fuse as fuse
 from serrate._grouping import Grouping as Grouping
 from serrate._grouping import group_by as group_by
+from serrate._inspection import __array_namespace_info__ as __array_namespace_info__
+from serrate._inspection import broadcast_shapes as broadcast_shapes
 from serrate._modules.graph import Graph as Graph
 from serrate._modules.graph import Node as Node
 from serrate._modules.graph import producer as producer
@@ -54,6 +64,10 @@ from serrate._modules.module import Module as Module
 from serrate._modules.notation import Spec as Spec
 from serrate._pipeline import Pipeline as Pipeline
 from serrate._pipeline import pipeline as pipeline
+from serrate._unique import unique_all as unique_all
+from serrate._unique import unique_counts as unique_counts
+from serrate._unique import unique_inverse as unique_inverse
 
+__array_api_version__ = "2025.12"
 __version__ = "0.1.0"
 newaxis = None

@@ -67,6 +67,15 @@ SERRATE_INLINE V rsqrt(V x) {
   return 1 / sqrt(x);
 }
 
+// The bits of a float count its steps from zero.
+template <FloatVector V>
+SERRATE_INLINE V nextafter(V from, V to) {
+  const V start = select(from == 0, copysign(from, to), from);
+  const Mask<V> shrinks = (from != 0) & ((from < to) == (from < 0));
+  const V stepped = bit_cast<V>(to_bits(start) + (to_bits(shrinks) | 1));
+  return select((from < to) | (from > to), stepped, select(from == to, to, from + to));
+}
+
 template <FloatVector V>
 SERRATE_INLINE V hypot(V a, V b) {
   // Scaling by a power of two keeps the larger square in range.

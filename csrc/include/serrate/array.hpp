@@ -103,6 +103,8 @@ class SERRATE_API Segments : public detail::Handle {
   std::int64_t max_length() const;
   Tensor offsets() const;
   Tensor lengths() const;
+  /// The offsets as int32, for variable-length attention kernels. Throws OverflowError beyond that.
+  Tensor cu_seqlens() const;
   Segments to(Device device) const;
 
   /// Compares lengths, on whichever devices they are.

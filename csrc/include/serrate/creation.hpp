@@ -23,6 +23,14 @@ SERRATE_API Array full_like(const Array& like, Scalar value, std::optional<DType
 /// start, start + step, ..., up to but not including `stop`.
 SERRATE_API Tensor arange(Scalar start, Scalar stop, Scalar step = 1,
                           std::optional<DType> dtype = {}, Device device = {});
+struct LinspaceOptions {
+  DType dtype = DType::float32;
+  Device device = {};
+  bool endpoint = true;  ///< Whether `stop` is the last number, or else the one after it.
+};
+/// `count` evenly spaced numbers from `start`.
+SERRATE_API Tensor linspace(double start, double stop, std::int64_t count,
+                            const LinspaceOptions& options = {});
 /// Ones on the k-th diagonal.
 SERRATE_API Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,
                        DType dtype = DType::float32, Device device = {});

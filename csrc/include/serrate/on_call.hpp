@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <vector>
 
+#include "serrate/manipulation.hpp"
 #include "serrate/on.hpp"
 #include "serrate/reductions.hpp"
 
@@ -22,6 +23,14 @@ struct ReduceOptionsOn {
   double correction = 0;
 };
 
+template <class D>
+struct DiffOptionsOn {
+  std::int64_t axis = -1;
+  std::int64_t n = 1;
+  std::optional<On<D, Array>> prepend = {};
+  std::optional<On<D, Array>> append = {};
+};
+
 template <class T>
 const T& untyped(const T& argument) {  // NOLINT(*-return-const-ref-from-parameter)
   return argument;                     // NOLINT(*-return-const-ref-from-parameter)
@@ -34,9 +43,9 @@ template <class D, class Kind>
 std::optional<Array> untyped(const std::optional<On<D, Kind>>& x) {
   return x ? std::optional<Array>(x->untyped()) : std::nullopt;
 }
-template <class D, class Kind>
-std::vector<Array> untyped(const std::vector<On<D, Kind>>& arrays) {
-  std::vector<Array> all;
+template <class As = Array, class D, class Kind>
+std::vector<As> untyped(const std::vector<On<D, Kind>>& arrays) {
+  std::vector<As> all;
   all.reserve(arrays.size());
   for (const On<D, Kind>& each : arrays) all.push_back(each.untyped());
   return all;
@@ -45,6 +54,19 @@ template <class D>
 ReduceOptions untyped(const ReduceOptionsOn<D>& given) {
   return {given.axis,  given.keepdims, untyped(given.where),
           given.empty, given.dtype,    given.correction};
+}
+
+template <class D>
+DiffOptions untyped(const DiffOptionsOn<D>& given) {
+  return {given.axis, given.n, untyped(given.prepend), untyped(given.append)};
+}
+
+template <class D, class Kind>
+std::vector<On<D, Kind>> typed(const std::vector<Kind>& arrays) {
+  std::vector<On<D, Kind>> all;
+  all.reserve(arrays.size());
+  for (const Kind& each : arrays) all.emplace_back(each);
+  return all;
 }
 
 // The device and kind of an argument, or void for those of what is not an array. An untyped array
@@ -99,7 +121,9 @@ template <OfRagged Rule, class Op, class... Args>
 auto call_on(const Op& op, const Args&... args) {
   using Result = decltype(op(detail::untyped(args)...));
   using D = typename First<Args...>::Place;
-  if constexpr (!std::derived_from<Result, Array>) {
+  if constexpr (requires { requires std::derived_from<typename Result::value_type, Array>; }) {
+    return typed<D>(op(detail::untyped(args)...));
+  } else if constexpr (!std::derived_from<Result, Array>) {
     return op(detail::untyped(args)...);
   } else if constexpr (!std::is_same_v<Result, Array>) {
     return On<D, Result>(op(detail::untyped(args)...));

@@ -110,6 +110,17 @@ SERRATE_ON_2(expand_dims, ragged, Shape)
 SERRATE_ON_2(squeeze, ragged, Shape)
 SERRATE_ON_2(flip, ragged, Axes)
 
+SERRATE_ON(matrix_transpose, ragged)
+SERRATE_ON(unstack, either)
+SERRATE_ON(repeat, either)
+SERRATE_ON_2(tile, ragged, Shape)
+SERRATE_ON_2(diff, ragged, detail::DiffOptionsOn<D>)
+SERRATE_ON_2(count_nonzero, either, Axes)
+SERRATE_ON(nonzero, either)
+SERRATE_ON(searchsorted, ragged)
+SERRATE_ON(isin, either)
+SERRATE_ON(unique_values, either)
+
 SERRATE_ON(take, either)
 SERRATE_ON(take_along_axis, either)
 SERRATE_ON(slice_segments, ragged)
@@ -140,8 +151,30 @@ SERRATE_ON(to_dlpack, either)
 #undef SERRATE_ON_3
 #undef SERRATE_ON_OPERATOR
 
+template <class D, class Kind>
+On<D, Kind> moveaxis(const On<D, Kind>& x, const Shape& source, const Shape& destination) {
+  return On<D, Kind>(moveaxis(x.untyped(), source, destination));
+}
+template <class D, class Kind>
+On<D, Kind> roll(const On<D, Kind>& x, const Shape& shifts, const Axes& axis = {}) {
+  return On<D, Kind>(roll(x.untyped(), shifts, axis));
+}
+
 // These take or give more than one array.
 
+template <class D>
+Unique<On<D>> unique_all(const On<D>& x) {
+  const Unique<Tensor> all = unique_all(x.untyped());
+  return {On<D>(all.values), On<D>(all.indices), On<D>(all.inverse_indices), On<D>(all.counts)};
+}
+template <class D>
+std::vector<On<D>> broadcast_arrays(const std::vector<On<D>>& arrays) {
+  return detail::typed<D>(broadcast_arrays(detail::untyped<Tensor>(arrays)));
+}
+template <class D>
+std::vector<On<D>> meshgrid(const std::vector<On<D>>& vectors, bool cartesian = true) {
+  return detail::typed<D>(meshgrid(detail::untyped<Tensor>(vectors), cartesian));
+}
 template <class D, class Kind>
 On<D, Array> concat(const std::vector<On<D, Kind>>& arrays, std::optional<std::int64_t> axis = 0) {
   return On<D, Array>(concat(detail::untyped(arrays), axis));
@@ -196,6 +229,11 @@ On<D> full(const Shape& shape, Scalar value, std::optional<DType> dtype = {}) {
 template <DeviceType D>
 On<D> arange(Scalar start, Scalar stop, Scalar step = 1, std::optional<DType> dtype = {}) {
   return On<D>(arange(start, stop, step, dtype, D::device));
+}
+template <DeviceType D>
+On<D> linspace(double start, double stop, std::int64_t count, DType dtype = DType::float32,
+               bool endpoint = true) {
+  return On<D>(linspace(start, stop, count, {dtype, D::device, endpoint}));
 }
 template <DeviceType D>
 On<D> eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,

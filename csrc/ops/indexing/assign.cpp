@@ -59,8 +59,6 @@ void check_writable(const ValuePtr& value, const Operand& source) {
   if (source.array() != nullptr) check_real("assign", *value_of(*source.array()));
 }
 
-Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
-
 // The ids, with -1 in place of all but the last of those that are equal.
 Array last_of_each(const Tensor& ids) {
   const Array order = argsort(ids);

@@ -201,7 +201,7 @@ Array detail::part_of_concat(const Array& whole, const Arrays& parts, int axis, 
 Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
   Arrays parts = arrays;
   if (!axis) {
-    for (Array& part : parts) part = reshape(part.is_ragged() ? Ragged(part).values() : part, {-1});
+    for (Array& part : parts) part = as_vector(part);
   }
   parts = promoted_parts("concat", std::move(parts));
   const int chosen = checked_axis("concat", axis.value_or(0), parts[0].ndim());

@@ -68,6 +68,12 @@ Array pick_by_mask(Array x, Array mask, int axis) {
     x = expand_dims(x, {axis});
     mask = insert_axes(mask, only(0));
   }
+  for (int each = 0; each < mask.ndim() && !x.is_ragged(); ++each) {
+    if (value_of(mask)->shape[each] != 0) continue;  // An empty axis of a mask fits any size.
+    std::vector<Index> none(axis + each, Slice{});
+    none.emplace_back(Slice{.stop = 0});
+    x = index(x, none);
+  }
   check_mask(x, mask, axis);
   if (axis == 0) return masked_rows(x, mask);
   return take_axes(Indexer::index, x, true_places(mask), axis, axis + mask.ndim(),

@@ -56,6 +56,8 @@ Array blank_batch(const Segments& segments, const Array& x, int leading) {
   return call(kBlankBatch, {value_of(x), value_of(segments)}, {leading});
 }
 
+Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
+
 Array padded_to_rank(const Array& x, int rank) {
   return x.ndim() == rank ? x : insert_axes(x, axes_between(x.ndim(), rank));
 }

@@ -19,6 +19,8 @@ inline ValuePtr integer(std::int64_t value) { return scalar_value("index", value
 Array blank_axes(const Array& x, int first, int end);
 // A spec with these segments, and the axes of `x` after its first `leading` as the trailing shape.
 Array blank_batch(const Segments& segments, const Array& x, int leading);
+// All elements in row-major order, as a view where it can be.
+Tensor as_vector(const Array& x);
 // `x` with axes of size 1 at its end, up to `rank`.
 Array padded_to_rank(const Array& x, int rank);
 
@@ -33,6 +35,20 @@ Array flat_index(const Array& like);
 Array lengths_along(const Array& x, int axis, int end);
 // The first of them, for each element of the axes before `axis`.
 Array starts_along(const Array& x, int axis, int end);
+
+// Where rows lie along an axis of `x`.
+struct Line {
+  Line(const Array& x, int axis)
+      : rows(blank_axes(x, 0, axis + 1)),
+        place(call(kPosition, {value_of(rows)}, {only(axis)})),
+        length(call(kCount, {value_of(rows)}, {only(axis)})),
+        start(starts_along(x, axis, axis + 1)) {}
+
+  Array rows;
+  Array place;
+  Array length;
+  Array start;
+};
 
 // Indices from 0, or -1 after a fault.
 Array checked(Indexer indexer, const Array& ids, const Array& sizes);

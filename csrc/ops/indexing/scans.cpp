@@ -84,20 +84,6 @@ Array cumulative(const Primitive& op, const Array& x, const ScanOptions& options
   return concat(options.reverse ? std::vector{totals, first} : std::vector{first, totals}, axis);
 }
 
-// Where rows lie along an axis of `x`.
-struct Line {
-  Line(const Array& x, int axis)
-      : rows(blank_axes(x, 0, axis + 1)),
-        place(call(kPosition, {value_of(rows)}, {only(axis)})),
-        length(count_along(rows, only(axis))),
-        start(starts_along(x, axis, axis + 1)) {}
-
-  Array rows;
-  Array place;
-  Array length;
-  Array start;
-};
-
 // (x, n) and a fill that is not 0, attrs {axis}.
 constexpr Primitive kShift{
     .name = "shift",

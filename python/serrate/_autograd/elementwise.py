@@ -90,6 +90,7 @@ _PARTIALS: dict[str, tuple[Partial, ...]] = {
         lambda g, y, x, low, high: _if_smaller(g, high, _raised(x, low)),
     ),
     "where": (None, lambda g, y, c, *_: sr.where(c, g, 0), lambda g, y, c, *_: sr.where(c, 0, g)),
+    "nextafter": (lambda g, *_: g, None),
     "copysign": (lambda g, y, a, b: g * sr.sign(a) * sr.sign(y), None),
     "hypot": (lambda g, y, a, b: g * _over_length(a, y), lambda g, y, a, b: g * _over_length(b, y)),
     "atan2": (

@@ -1,0 +1,51 @@
+// Finding elements.
+#include "bindings/convert.hpp"
+
+namespace serrate::python {
+
+void bind_searching(py::module_& module) {
+  module.def(
+      "count_nonzero",
+      [](py::handle x, py::handle axis, bool keepdims) {
+        constexpr Name kOp = "count_nonzero";
+        return run(count_nonzero, to_array(kOp, x), to_axes(kOp, axis), keepdims);
+      },
+      "x"_a, py::pos_only(), none("axis"), py::kw_only(), "keepdims"_a = false,
+      "How many elements are not zero along `axis`, by default all axes.");
+  module.def(
+      "nonzero",
+      [](py::handle given) {
+        const Tensor x = to_tensor("nonzero", given);
+        return run_for_tuple([&] { return nonzero(x); });
+      },
+      "x"_a, py::pos_only(), "For each axis, the index of every element that is not zero.");
+  module.def(
+      "searchsorted",
+      [](py::handle x1, py::handle x2, py::handle side, py::handle sorter) {
+        constexpr Name kOp = "searchsorted";
+        return run(searchsorted, to_tensor(kOp, x1), to_operand(kOp, x2), to_side(kOp, side),
+                   maybe(to_array, kOp, sorter));
+      },
+      "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "side"_a = "left", none("sorter"),
+      "Where each of x2 would go in the sorted vector x1: on that side of any that equal it.");
+  module.def(
+      "isin",
+      [](py::handle x1, py::handle x2, bool invert) {
+        return run(isin, to_operand("isin", x1), to_operand("isin", x2), invert);
+      },
+      "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
+      "Whether each element of x1 equals any of x2, or with `invert` none.");
+  module.def(
+      "unique_values",
+      [](py::handle x) { return run(unique_values, to_tensor("unique_values", x)); }, "x"_a,
+      py::pos_only(), "The distinct elements, rising. Every NaN is a value of its own.");
+  module.def("_unique", [](const std::string& op, py::handle given) {
+    const Tensor x = to_tensor(op, given);
+    return run_for_tuple([&] {
+      const Unique<Tensor> all = unique_all(x);
+      return std::array{all.values, all.indices, all.inverse_indices, all.counts};
+    });
+  });
+}
+
+}  // namespace serrate::python

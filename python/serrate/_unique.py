@@ -1,0 +1,48 @@
+"""The functions that give a tensor's distinct elements together with more about them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Generic, NamedTuple
+
+from serrate import _core
+
+if TYPE_CHECKING:
+    from serrate._core import _T, _Host
+else:
+    from typing import TypeVar
+
+    _T = TypeVar("_T")
+
+
+class UniqueAll(NamedTuple, Generic[_T]):
+    values: _T
+    indices: _T
+    inverse_indices: _T
+    counts: _T
+
+
+class UniqueCounts(NamedTuple, Generic[_T]):
+    values: _T
+    counts: _T
+
+
+class UniqueInverse(NamedTuple, Generic[_T]):
+    values: _T
+    inverse_indices: _T
+
+
+def unique_all(x: _T | _Host, /) -> UniqueAll[_T]:
+    """`unique_values`, where each first occurs, which one each element is, and their counts."""
+    return UniqueAll(*_core._unique("unique_all", x))
+
+
+def unique_counts(x: _T | _Host, /) -> UniqueCounts[_T]:
+    """`unique_values`, and how often each occurs."""
+    values, _, _, counts = _core._unique("unique_counts", x)
+    return UniqueCounts(values, counts)
+
+
+def unique_inverse(x: _T | _Host, /) -> UniqueInverse[_T]:
+    """`unique_values`, and which of them each element is."""
+    values, _, inverse_indices, _ = _core._unique("unique_inverse", x)
+    return UniqueInverse(values, inverse_indices)
