@@ -62,6 +62,10 @@ clean:
 	$(call install_listed,["project"]["optional-dependencies"]["lint"])
 	@touch $@
 
+.venv-test/clients: .venv-test/tools
+	$(call install_listed,["project"]["optional-dependencies"]["clients"])
+	@touch $@
+
 # Installs a list of requirements from pyproject.toml.
 install_listed = @$(@D)/bin/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	> $@.txt && $(@D)/bin/python -m pip install --quiet --requirement $@.txt
