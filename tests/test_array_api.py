@@ -217,6 +217,7 @@ X = sr.ones((2, 3))
         (lambda: sr.nonzero(X[0, 0]), ValueError, "nonzero: .*one axis"),
         (lambda: sr.searchsorted(X, X), ValueError, "searchsorted: .*vector"),
         (lambda: sr.searchsorted(X[0], X, side="up"), ValueError, "'up'"),
+        (lambda: sr.searchsorted(X[0], X, sorter=[0]), ValueError, "searchsorted: the sorter"),
         (lambda: sr.isin(1, 2), TypeError, "isin: .*array"),
         (lambda: sr.linspace(0, 1, -1), ValueError, "linspace"),
         (lambda: sr.finfo(sr.int8), ValueError, "finfo: .*int8"),

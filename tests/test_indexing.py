@@ -138,6 +138,11 @@ def test_masks_keep_rows_or_segments(device, trailing):
         assert r[tensor(keep, device)].tolist() == expected
 
 
+def test_a_trace_of_an_empty_mask_serves_longer_ones(device):
+    x, positive = tensor([1, -2, 3], device), sr.fuse(lambda x: x[x > 0])
+    assert [positive(each).tolist() for each in (x[:0], x)] == [[], [1, 3]]
+
+
 MASK = draw((4, 5), "bool")
 KEYS = [
     [3, 0, -1],

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "core/message.hpp"
+#include "graph/trace.hpp"
 #include "ops/indexing/places.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/math.hpp"
@@ -68,8 +69,9 @@ Array pick_by_mask(Array x, Array mask, int axis) {
     x = expand_dims(x, {axis});
     mask = insert_axes(mask, only(0));
   }
-  for (int each = 0; each < mask.ndim() && !x.is_ragged(); ++each) {
-    if (value_of(mask)->shape[each] != 0) continue;  // An empty axis of a mask fits any size.
+  // An empty axis of a mask fits any size, except in a trace, which must serve other masks too.
+  for (int each = 0; each < mask.ndim() && !x.is_ragged() && !is_tracing(); ++each) {
+    if (value_of(mask)->shape[each] != 0) continue;
     std::vector<Index> none(axis + each, Slice{});
     none.emplace_back(Slice{.stop = 0});
     x = index(x, none);

@@ -56,6 +56,22 @@ constexpr Primitive kSearchsorted{
         },
 };
 
+// (vector, sorter). It only checks.
+constexpr Primitive kSorterFits{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Dims& shape = call.input(0).shape;
+          const Dims& given = call.input(1).shape;
+          if (given.size() != 1 || differ(given[0], shape[0])) {
+            fail<ValueError>("searchsorted: the sorter must have shape ", format_shape(shape),
+                             ", got ", format_shape(given), ".");
+          }
+          return verdict(true);
+        },
+};
+
 // The operand as an array, in the dtype in which it meets `other`.
 Array beside(const Operand& operand, const Operand& other) {
   const Array* own = operand.array();
@@ -100,11 +116,12 @@ std::vector<Tensor> nonzero(const Tensor& x) {
 Array searchsorted(const Tensor& sorted, const Operand& values, Side side,
                    const std::optional<Array>& sorter) {
   constexpr std::string_view kOp = "searchsorted";
-  const Tensor vector = sorter ? take(sorted, *sorter, 0) : Array(sorted);
-  if (vector.ndim() != 1) {
-    fail<ValueError>(kOp, ": searches a vector, got shape ", format_shape(value_of(vector)->shape),
+  if (sorted.ndim() != 1) {
+    fail<ValueError>(kOp, ": searches a vector, got shape ", format_shape(value_of(sorted)->shape),
                      ".");
   }
+  if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
+  const Tensor vector = sorter ? take(sorted, *sorter, 0) : Array(sorted);
   const Inputs inputs = {value_of(beside(vector, values)), value_of(beside(values, vector))};
   common_device(kOp, inputs);
   return call(kSearchsorted, inputs, {attr(side)});
