@@ -124,8 +124,10 @@ void bind_sorting(py::module_& module) {
         const Array x = to_array("top_k", given);
         const std::int64_t count = to_integer("top_k", k);
         const TopKOptions options = {to_integer("top_k", axis), largest};
-        const TopK<Array> best = without_gil([&] { return top_k(x, count, options); });
-        return py::make_tuple(wrap(best.values), wrap(best.indices));
+        return run_for_tuple([&] {
+          const TopK<Array> best = top_k(x, count, options);
+          return std::array{best.values, best.indices};
+        });
       },
       "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
       "(values, indices) of the best k along an axis, or of all if there are fewer, best first.");

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,6 +15,8 @@ using Dims = SmallVector<std::int64_t, 6>;
 
 // While tracing, a size that depends on data. Checks let it pass, and run again once it is known.
 inline constexpr std::int64_t kUnknown = -2;
+// No size or index is larger, so as a slice's bound it stands for the end.
+inline constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
 
 // One bit per axis.
 using AxisSet = std::int64_t;

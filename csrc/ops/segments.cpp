@@ -16,8 +16,6 @@ using namespace detail;
 
 namespace {
 
-constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max();
-
 Array differences(const Array& offsets) {
   return index(offsets, {Slice{.start = 1}}) - index(offsets, {Slice{.stop = -1}});
 }

@@ -15,7 +15,7 @@ from serrate._core import Ragged
 from serrate._errors import TraceError
 
 _IMPORT, _EXPORT = "from_arrow", "__arrow_c_array__"
-_MAX_TRAILING_AXES = 30
+_MAX_TRAILING_AXES = _core._MAX_RANK - 2
 _INT32_MAX = 2**31 - 1
 
 _LIST, _LARGE_LIST, _FIXED_LIST, _NULL = "+l", "+L", "+w:", "n"

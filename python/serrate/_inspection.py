@@ -15,7 +15,6 @@ from serrate._dtypes import DTYPES, isdtype
 from serrate._regions import HALVES
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
-_MAX_RANK = 32
 
 
 def namespace(api_version: str | None) -> ModuleType:
@@ -42,7 +41,7 @@ class NamespaceInfo:
         return {
             "boolean indexing": True,
             "data-dependent shapes": True,
-            "max dimensions": _MAX_RANK,
+            "max dimensions": _core._MAX_RANK,
         }
 
     def default_device(self) -> Device:

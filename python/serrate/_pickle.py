@@ -21,7 +21,6 @@ from serrate import _core
 from serrate._core import Ragged, Segments, Tensor
 
 _VERSION = 1
-_MAX_RANK = 32
 _FIELD_COUNTS = {"Tensor": 4, "Segments": 1, "Ragged": 2}
 
 
@@ -73,8 +72,8 @@ def _check_type(kind: str, name: str, field: object, wanted: type) -> None:
 
 def _check_shape(shape: tuple[int, ...], itemsize: int) -> None:
     _check_type("Tensor", "shape", shape, tuple)
-    if len(shape) > _MAX_RANK:
-        raise _damaged("Tensor", f"its rank can be at most {_MAX_RANK}, got {len(shape)}")
+    if len(shape) > _core._MAX_RANK:
+        raise _damaged("Tensor", f"its rank can be at most {_core._MAX_RANK}, got {len(shape)}")
     if not all(type(size) is int and size >= 0 for size in shape):
         raise _damaged("Tensor", f"its sizes must be integers from 0 up, got {shape}")
     # With a 0 among the sizes, the count of bytes does not bound the others.

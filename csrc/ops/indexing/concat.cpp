@@ -132,8 +132,6 @@ Array joined(const Arrays& parts, int axis) {
   return call(kConcat, inputs, {axis});
 }
 
-Array whole_blank(const Array& x) { return blank_axes(x, 0, x.ndim()); }
-
 Array join_batches(const Arrays& parts) {
   Arrays values;
   Arrays lengths;

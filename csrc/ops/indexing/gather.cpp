@@ -173,7 +173,7 @@ Array scatter_parts(std::span<const Placed> parts, const Array& like, int leadin
 }
 
 Array inverse_ids(const Array& ids, const Array& like) {
-  const Array places = flat_index(blank_axes(ids, 0, ids.ndim()));
+  const Array places = flat_index(whole_blank(ids));
   return call(kScatterDistinct, {value_of(like), value_of(places), value_of(ids)},
               {like.ndim(), attr(Coverage::distinct), -1});
 }

@@ -1,6 +1,5 @@
 // Reads a list of indices, and hands each to the op that applies it.
 #include <algorithm>
-#include <limits>
 
 #include "core/message.hpp"
 #include "graph/trace.hpp"
@@ -154,8 +153,7 @@ Ragged index_segments(const Ragged& x, const Index& each) {
   if (const auto* slice = std::get_if<Slice>(&each)) {
     if (slice->step != 1) return step_segments(x, *slice);
     if (is_whole(each)) return x;
-    return slice_batch(x, slice->start.value_or(0),
-                       slice->stop.value_or(std::numeric_limits<std::int64_t>::max()));
+    return slice_batch(x, slice->start.value_or(0), slice->stop.value_or(kLargest));
   }
   const auto& array = std::get<Array>(each);
   if (!is_mask(array)) return take_on(Indexer::index, x, array, 0);

@@ -114,7 +114,7 @@ std::vector<Array> unstack(const Array& x, std::int64_t axis) {
 std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& arrays) {
   if (arrays.empty()) return {};
   Inputs blanks;
-  for (const Tensor& each : arrays) blanks.push_back(value_of(blank_axes(each, 0, each.ndim())));
+  for (const Tensor& each : arrays) blanks.push_back(value_of(whole_blank(each)));
   const Array like = call(kBlankBroadcast, blanks);
   std::vector<Tensor> views = arrays;
   for (Tensor& each : views) each = broadcast_view(each, like);

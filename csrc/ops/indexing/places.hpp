@@ -17,6 +17,7 @@ inline ValuePtr integer(std::int64_t value) { return scalar_value("index", value
 
 // A spec of the axes of `x` from `first` up to `end`. It is ragged if it has the first two.
 Array blank_axes(const Array& x, int first, int end);
+inline Array whole_blank(const Array& x) { return blank_axes(x, 0, x.ndim()); }
 // A spec with these segments, and the axes of `x` after its first `leading` as the trailing shape.
 Array blank_batch(const Segments& segments, const Array& x, int leading);
 // All elements in row-major order, as a view where it can be.

@@ -1,8 +1,6 @@
 // Indexing that gives a batch new lengths: by masks, by segments, and by slices of each segment.
 #include "ops/indexing/selection.hpp"
 
-#include <limits>
-
 #include "core/message.hpp"
 #include "graph/tables.hpp"
 #include "ops/adjoints.hpp"
@@ -15,8 +13,6 @@ namespace serrate {
 using namespace detail;
 
 namespace {
-
-constexpr std::int64_t kBeyond = std::numeric_limits<std::int64_t>::max();
 
 // (x, mask), attrs {axis}. It only checks.
 constexpr Primitive kMaskFits{
@@ -82,7 +78,7 @@ class Slices {
   // As slice_bound does.
   Array bound(int input) const {
     Array given = broadcast_like(Array(call_.inputs[input]), sizes_);
-    if (given.dtype() == DType::uint64) given = minimum(given, kBeyond);
+    if (given.dtype() == DType::uint64) given = minimum(given, kLargest);
     given = converted(given, DType::int64);
     const int first = backward_ ? -1 : 0;
     return clip(where(given < 0, given + sizes_, given), first, sizes_ + first);
@@ -135,7 +131,7 @@ ValuePtr checked_bound(const Ragged& x, const Operand& bound) {
     fail<TypeError>("slice_segments: a bound must be an integer, got ", format_scalar(number), ".");
   }
   if (holds(DType::int64, number)) return integer(number.integer());
-  return integer(number.real() < 0 ? -kBeyond : kBeyond);
+  return integer(number.real() < 0 ? -kLargest : kLargest);
 }
 
 }  // namespace
@@ -154,7 +150,7 @@ Array detail::masked_rows(const Array& x, const Array& mask) {
 }
 
 Tensor detail::true_places(const Tensor& mask) {
-  return masked_rows(flat_index(blank_axes(mask, 0, mask.ndim())), mask);
+  return masked_rows(flat_index(whole_blank(mask)), mask);
 }
 
 Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& ids,
@@ -177,15 +173,15 @@ Ragged detail::step_segments(const Ragged& x, const Slice& slice) {
 
 Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
   const bool backward = slice.step < 0;
-  return slice_each(x, integer(slice.start.value_or(backward ? kBeyond : 0)),
-                    integer(slice.stop.value_or(backward ? -kBeyond : kBeyond)),
-                    std::max(slice.step, -kBeyond));
+  return slice_each(x, integer(slice.start.value_or(backward ? kLargest : 0)),
+                    integer(slice.stop.value_or(backward ? -kLargest : kLargest)),
+                    std::max(slice.step, -kLargest));
 }
 
 Ragged slice_segments(const Ragged& x, const std::optional<Operand>& start,
                       const std::optional<Operand>& stop) {
   return slice_each(x, checked_bound(x, start.value_or(0)),
-                    checked_bound(x, stop.value_or(kBeyond)), 1);
+                    checked_bound(x, stop.value_or(kLargest)), 1);
 }
 
 }  // namespace serrate

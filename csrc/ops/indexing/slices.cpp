@@ -1,6 +1,5 @@
 // Views of one element, or of a slice, along a dense axis.
 #include <algorithm>
-#include <limits>
 
 #include "core/message.hpp"
 #include "ops/internal.hpp"
@@ -10,8 +9,6 @@ namespace serrate {
 using namespace detail;
 
 namespace {
-
-constexpr std::int64_t kEnd = std::numeric_limits<std::int64_t>::max();
 
 // (x), attrs {axis, index}.
 constexpr Primitive kSelect{
@@ -73,9 +70,10 @@ Array detail::selected(const Array& x, int axis, std::int64_t place) {
 
 Array detail::sliced(const Array& x, int axis, const Slice& slice) {
   const bool backward = slice.step < 0;
-  return call(kSlice, {value_of(x)},
-              {axis, slice.start.value_or(backward ? kEnd : 0),
-               slice.stop.value_or(backward ? -kEnd : kEnd), std::max(slice.step, -kEnd)});
+  return call(
+      kSlice, {value_of(x)},
+      {axis, slice.start.value_or(backward ? kLargest : 0),
+       slice.stop.value_or(backward ? -kLargest : kLargest), std::max(slice.step, -kLargest)});
 }
 
 }  // namespace serrate

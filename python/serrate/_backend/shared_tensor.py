@@ -19,8 +19,6 @@ if TYPE_CHECKING:
     from serrate._core import _DTypeLike
     from serrate._devices import DeviceLike
 
-_MAX_RANK = 32
-
 
 class SharedTensor:
     """Keeps one copy per device, knows which are current, and copies only when one is stale.
@@ -156,6 +154,6 @@ def _sizes(op: str, shape: int | Sequence[int]) -> tuple[int, ...]:
 
 
 def _checked_shape(op: str, sizes: tuple[int, ...]) -> tuple[int, ...]:
-    if len(sizes) > _MAX_RANK or min(sizes, default=0) < 0:
-        raise ValueError(f"{op}: a shape has up to {_MAX_RANK} sizes from 0, got {sizes}.")
+    if len(sizes) > _core._MAX_RANK or min(sizes, default=0) < 0:
+        raise ValueError(f"{op}: a shape has up to {_core._MAX_RANK} sizes from 0, got {sizes}.")
     return sizes
