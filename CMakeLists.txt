@@ -1,11 +1,19 @@
-cmake_minimum_required(VERSION 3.20)
-project(serrate VERSION 0.1.0 LANGUAGES CXX)
+cmake_minimum_required(VERSION 3.21)
+file(READ csrc/include/serrate/version.hpp version)
+string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version}")
+project(serrate VERSION ${version} LANGUAGES CXX)
 
 option(SERRATE_PYTHON "Build the Python modules" OFF)
 option(SERRATE_TESTS "Build the C++ tests" OFF)
+option(SERRATE_INSTALL "Have cmake --install install serrate" ${PROJECT_IS_TOP_LEVEL})
 
-if(NOT CMAKE_BUILD_TYPE AND CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)
-  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+# Unoptimized kernels are useless, so that takes an explicit Debug. A parent project keeps its own.
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  if(PROJECT_IS_TOP_LEVEL)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+  else()
+    add_compile_options(-O2)
+  endif()
 endif()
 # The kernels are vectorized by hand, so -O3 would only lengthen the build.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
@@ -17,65 +25,29 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
-# What every target that sees the internals compiles with. Contraction would make fused and unfused
-# results differ.
-add_library(serrate_internals INTERFACE)
-target_include_directories(serrate_internals INTERFACE csrc csrc/include .)
-target_compile_options(serrate_internals INTERFACE
-  -Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno)
-
-# Adds the sources of some folders to a target. Most of a small file's compile time goes to the
-# headers and templates that its neighbours use too, so each folder is compiled as one unit.
-function(serrate_add_folders target)
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  foreach(folder IN LISTS ARGN)
-    get_filename_component(folder ${folder} ABSOLUTE)
-    get_filename_component(group ${folder} NAME)
-    file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-    target_sources(${target} PRIVATE ${sources})
-    set_source_files_properties(${sources} TARGET_DIRECTORY ${target} PROPERTIES UNITY_GROUP ${group})
-    set_property(GLOBAL APPEND PROPERTY serrate_sources ${sources})
-  endforeach()
-endfunction()
-
-add_library(serrate SHARED)
-serrate_add_folders(serrate csrc/core csrc/program csrc/graph csrc/ops csrc/ops/indexing)
-add_library(serrate::serrate ALIAS serrate)
-target_compile_features(serrate PUBLIC cxx_std_20)
-target_include_directories(serrate PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
-target_link_libraries(serrate PRIVATE serrate_internals)
-
-if(SERRATE_TESTS)
-  enable_testing()
-  find_package(Threads REQUIRED)
-  add_executable(core_test tests/cpp/core_test.cpp)
-  target_link_libraries(core_test PRIVATE serrate::serrate Threads::Threads)
-  add_test(NAME core COMMAND core_test)
-
-  add_executable(on_test tests/cpp/on_test.cpp)
-  target_link_libraries(on_test PRIVATE serrate::serrate)
-  add_test(NAME on COMMAND on_test)
-  add_test(NAME on_mixing_does_not_compile
-    COMMAND ${CMAKE_CXX_COMPILER} ${CMAKE_CXX20_STANDARD_COMPILE_OPTION} -fsyntax-only
-      -I${PROJECT_SOURCE_DIR}/csrc/include -DMIX_DEVICES ${PROJECT_SOURCE_DIR}/tests/cpp/on_test.cpp)
-  set_tests_properties(on_mixing_does_not_compile PROPERTIES
-    PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
-endif()
-
-# Each engine adds its own sources to the library.
+include(cmake/targets.cmake)
+serrate_add_folders(serrate_common csrc/core csrc/program csrc/graph csrc/ops csrc/ops/indexing)
 add_subdirectory(csrc/cpu)
 add_subdirectory(csrc/gpu)
 add_subdirectory(cuda)
 add_subdirectory(opencl)
 
-if(SERRATE_TESTS)
-  # Never built: the target tells the linter how to compile each file alone.
-  get_property(sources GLOBAL PROPERTY serrate_sources)
-  add_library(separate_sources OBJECT EXCLUDE_FROM_ALL ${sources})
-  find_package(OpenMP REQUIRED COMPONENTS CXX)
-  target_link_libraries(separate_sources PRIVATE serrate_internals OpenMP::OpenMP_CXX)
-endif()
+add_library(serrate SHARED)
+add_library(serrate::serrate ALIAS serrate)
+target_compile_features(serrate PUBLIC cxx_std_20)
+target_include_directories(serrate PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/csrc/include>)
+target_link_libraries(serrate PRIVATE serrate_core)
+serrate_limit_exports(serrate library.map)
+# Raise this when a program that was linked against the last release would have to be rebuilt.
+set_target_properties(serrate PROPERTIES SOVERSION 0)
 
 if(SERRATE_PYTHON)
   add_subdirectory(csrc/bindings)
+endif()
+if(SERRATE_TESTS)
+  enable_testing()
+  add_subdirectory(tests/cpp)
+endif()
+if(SERRATE_INSTALL)
+  include(cmake/install.cmake)
 endif()

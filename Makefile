@@ -6,20 +6,20 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # Folders count too, so that removing a file is a change.
 SOURCES := pyproject.toml CMakeLists.txt \
-	$(shell find csrc cuda opencl python -name __pycache__ -prune -o -print) $(wildcard tests/cpp/*)
+	$(shell find cmake csrc cuda opencl python -name __pycache__ -prune -o -print) $(wildcard tests/cpp/*)
 
 # NVRTC for the installed driver, if there is one. CUDA 13 needs driver 580 and a GPU of sm_75.
 CUDA_EXTRA = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader \
 	2>/dev/null | awk -F, '/^[0-9]/ { print ($$1 + 0 >= 580 && $$2 + 0 >= 7.5 ? "cuda13" : "cuda12"); exit }')
 
 TOOLS := .venv-test/bin
-NATIVE = $(shell find csrc cuda opencl tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' \
+NATIVE = $(shell find csrc cuda opencl examples tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' \
 	-o -name '*.cuh' -o -name '*.cl')
 
 comma := ,
 space := $() $()
 
-.PHONY: help demo test lint bench clean
+.PHONY: help demo test lint bench docs wheel test-install test-arm clean
 .PRECIOUS: .venv-%/tools
 
 help:
@@ -27,7 +27,11 @@ help:
 	@echo 'make test [ARGS=...]    run the C++ and Python tests; ARGS go to pytest'
 	@echo 'make lint               check formatting, lint and types'
 	@echo 'make bench [ARGS=...]   print the benchmark table; try ARGS=--help'
-	@echo 'make clean              remove the virtual environments'
+	@echo 'make docs               build the manual into build/site'
+	@echo 'make wheel              build the sdist and a self-contained wheel into dist'
+	@echo 'make test-install       try each way to install, from outside the checkout'
+	@echo 'make test-arm           cross-compile for aarch64 and run the C++ tests under QEMU'
+	@echo 'make clean              remove all that the others made'
 
 demo: .venv-demo/installed
 	@.venv-demo/bin/python -m examples.demo -- "$$FILE"
@@ -36,11 +40,11 @@ test: .venv-test/installed
 	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error
 	$(TOOLS)/python -m pytest $(ARGS)
 
-lint: .venv-test/installed .venv-test/linters
+lint: .venv-test/installed .venv-test/lint
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy --strict python bench examples tools
-	PATH="$(TOOLS):$$PATH" $(TOOLS)/cython-lint $$(find csrc python -name '*.pyx' -o -name '*.pxd')
+	PATH="$(TOOLS):$$PATH" $(TOOLS)/cython-lint $$(find csrc examples python tests -name '*.pyx' -o -name '*.pxd')
 	@echo clang-format; $(TOOLS)/clang-format --dry-run --Werror $(NATIVE)
 	@echo clang-tidy; printf '%s\n' $(filter %.cpp,$(NATIVE)) \
 		| xargs -n 1 -P $(JOBS) $(TOOLS)/clang-tidy --quiet -p .venv-test/build
@@ -48,8 +52,28 @@ lint: .venv-test/installed .venv-test/linters
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m bench $(ARGS)
 
+docs: .venv-test/installed .venv-test/docs
+	$(TOOLS)/mkdocs build --strict
+
+# The wheel is built from the sdist, which shows that the sdist is whole. auditwheel adds OpenMP's
+# runtime, which a machine with no compiler may lack.
+wheel: .venv-wheel/wheel
+	rm -rf dist .venv-wheel/dist
+	.venv-wheel/bin/python -m build --outdir .venv-wheel/dist
+	PATH="$(CURDIR)/.venv-wheel/bin:$$PATH" auditwheel repair --wheel-dir dist .venv-wheel/dist/*.whl
+	cp .venv-wheel/dist/*.tar.gz dist
+
+test-install: wheel
+	PYTHON=$(PYTHON) tools/test_install.sh dist/*.whl
+
+test-arm: .venv-test/tools
+	$(TOOLS)/cmake -B build/aarch64 -G Ninja --toolchain cmake/aarch64.cmake -DSERRATE_TESTS=ON \
+		-DCMAKE_MAKE_PROGRAM=$(CURDIR)/$(TOOLS)/ninja
+	$(TOOLS)/cmake --build build/aarch64 --target core_test kernels_test on_test
+	$(TOOLS)/ctest --test-dir build/aarch64 --output-on-failure --tests-regex '^(core|kernels|on)$$'
+
 clean:
-	rm -rf .venv-demo .venv-test .venv-bench
+	rm -rf .venv-demo .venv-test .venv-bench .venv-wheel build dist
 
 # The build tools stay in the environment, so that a rebuild compiles only what changed.
 .venv-%/tools: pyproject.toml
@@ -58,12 +82,11 @@ clean:
 	$(call install_listed,["build-system"]["requires"]) cmake ninja
 	@touch $@
 
-.venv-test/linters: .venv-test/tools
-	$(call install_listed,["project"]["optional-dependencies"]["lint"])
-	@touch $@
-
-.venv-test/clients: .venv-test/tools
-	$(call install_listed,["project"]["optional-dependencies"]["clients"])
+# Each installs the extra that it is named after.
+.venv-test/lint .venv-test/clients .venv-test/docs: .venv-test/tools
+.venv-wheel/wheel: .venv-wheel/tools
+.venv-test/lint .venv-test/clients .venv-test/docs .venv-wheel/wheel:
+	$(call install_listed,["project"]["optional-dependencies"]["$(@F)"])
 	@touch $@
 
 # Installs a list of requirements from pyproject.toml.

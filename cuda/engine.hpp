@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "program/engine.hpp"
-#include "serrate/export.hpp"
 #include "serrate/frameworks.hpp"
 
 namespace serrate::detail::cuda_engine {
@@ -20,6 +19,6 @@ std::vector<Hardware> hardware();
 
 // `locate` gives the path of the NVRTC library, or "". It is asked on first need, after
 // SERRATE_NVRTC and before the system's search path, and runs under none of our locks.
-SERRATE_API void set_nvrtc_locator(std::function<std::string()> locate);
+void set_nvrtc_locator(std::function<std::string()> locate);
 
 }  // namespace serrate::detail::cuda_engine

@@ -45,6 +45,10 @@ py::object adopt_array(const py::array& array, py::handle own_dtype, py::handle 
   });
 }
 
+py::capsule owner_of(const Array& x) {
+  return py::capsule(new Array(x), [](void* held) { delete static_cast<Array*>(held); });
+}
+
 py::array to_numpy(Tensor x) {
   detail::check_real("numpy", *value_of(x));
   const bool sealed = value_of(x)->access == Access::sealed;
@@ -56,9 +60,8 @@ py::array to_numpy(Tensor x) {
   const detail::Value& value = *value_of(host);
   Shape strides;
   for (const std::int64_t stride : value.strides) strides.push_back(stride * size_of(value.dtype));
-  const py::capsule owner(new Array(host), [](void* held) { delete static_cast<Array*>(held); });
   py::array array(py::dtype(std::string(name_of(value.dtype))), host.shape(), strides,
-                  value.memory().address(), owner);
+                  value.memory().address(), owner_of(host));
   if (sealed || value.access != Access::writable) array.attr("setflags")("write"_a = false);
   return array;
 }
@@ -71,6 +74,17 @@ py::array raw_bytes(Tensor x) {
   bytes.offset *= size_of(x.dtype());
   bytes.dtype = DType::uint8;
   return to_numpy(Array(share(std::move(bytes))));
+}
+
+// The address of the elements in row-major order, and an owner that keeps them there even if the
+// tensor is consumed. Unlike an export, it copies no offsets: Cython's views are const.
+py::tuple pin(const std::string& op, Tensor x) {
+  if (x.device() != cpu()) {
+    fail<ValueError>(op, ": needs an array on the CPU, got one on ", x.device(),
+                     ". Copy it with .to(serrate.cpu()).");
+  }
+  const Tensor host = without_gil([&] { return detail::on_host(op, x); });
+  return py::make_tuple(owner_of(host), reinterpret_cast<std::uintptr_t>(host.data()));
 }
 
 py::object array_protocol(Tensor x, py::handle dtype, py::handle copy) {
@@ -225,6 +239,7 @@ void bind_exchange(py::module_& module, Classes& classes) {
   classes.array.def("__reduce_ex__", reduce);
   classes.segments.def("__reduce_ex__", reduce);
   module.def("_raw_bytes", raw_bytes);
+  module.def("_pin", pin);
   module.def("_from_capsule", import_capsule);
   module.def("_adopt", adopt_array);
   module.def("_borrow", [](const py::array& array, py::handle dtype) {

@@ -105,6 +105,7 @@ void bind_devices(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   py::options options;
   options.disable_function_signatures();  // Every argument is an object; the stubs have the types.
+  module.attr("_VERSION") = SERRATE_VERSION;
   module.attr("_MAX_RANK") = kMaxRank;
   bind_errors();
   bind_dtypes(module);

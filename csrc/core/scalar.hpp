@@ -14,10 +14,10 @@ std::string format_scalar(Scalar scalar);
 // bool, int64 or float32.
 DType default_dtype(Scalar scalar);
 // The dtype in which a scalar and a tensor meet.
-SERRATE_API DType result_type(DType dtype, Scalar scalar);
+DType result_type(DType dtype, Scalar scalar);
 
 // Whether an integer or bool dtype holds the number exactly. Floats hold anything, by rounding.
-SERRATE_API bool holds(DType dtype, Scalar scalar);
+bool holds(DType dtype, Scalar scalar);
 // Throws ValueError unless it does.
 void check_holds(std::string_view op, std::string_view what, DType dtype, Scalar scalar);
 

@@ -3,8 +3,6 @@
 #include <cstdint>
 #include <string>
 
-#include "serrate/export.hpp"
-
 namespace serrate::detail {
 
 // An environment variable, or "" if it is not set.
@@ -17,9 +15,9 @@ bool poison_enabled();
 inline constexpr int kMaxThreads = 1024;
 
 // How many CPU threads this thread's ops use, in place of set_num_threads; 0 for no such choice.
-SERRATE_API int& thread_override();
+int& thread_override();
 
 // This thread's CUDA stream; 0 is the legacy stream.
-SERRATE_API std::uintptr_t& current_stream();
+std::uintptr_t& current_stream();
 
 }  // namespace serrate::detail

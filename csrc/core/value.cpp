@@ -11,8 +11,6 @@ const ValuePtr& value_of(const Handle& handle) {
   return handle.value_;
 }
 
-Device Handle::device() const { return value_of(*this)->device; }
-
 Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments) {
   Value value{.form = segments ? Form::ragged : Form::tensor, .dtype = dtype, .device = device};
   value.strides = row_major(shape);

@@ -50,7 +50,7 @@ struct Value {
 inline ValuePtr share(Value value) { return std::make_shared<const Value>(std::move(value)); }
 
 // A row-major spec. It is ragged if it has segments.
-SERRATE_API Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments = nullptr);
+Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments = nullptr);
 // A row-major spec with the shape, device and segments of `like`.
 Value spec_like(const Value& like, DType dtype);
 Value segments_value(SegmentTablePtr table);

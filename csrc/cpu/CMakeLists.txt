@@ -1,17 +1,16 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-serrate_add_folders(serrate . matmul)
-target_link_libraries(serrate PRIVATE OpenMP::OpenMP_CXX)
+serrate_add_folders(serrate_cpu . matmul)
+target_link_libraries(serrate_cpu PRIVATE OpenMP::OpenMP_CXX)
+target_link_libraries(serrate_core INTERFACE ${OpenMP_CXX_LIBRARIES})
 
 # Only the kernels are compiled per instruction set. isa.cpp checks the host for these flags.
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cpp)
 function(add_instruction_set name)
-  add_library(serrate_${name} OBJECT ${kernel_sources})
+  serrate_add_objects(serrate_${name} ${kernel_sources})
   target_compile_definitions(serrate_${name} PRIVATE SERRATE_ISA=${name})
   # Vectors never cross from one set's code to another's, so notes on their ABI do not apply.
   target_compile_options(serrate_${name} PRIVATE -Wno-psabi ${ARGN})
-  target_link_libraries(serrate_${name} PRIVATE serrate_internals)
-  target_sources(serrate PRIVATE $<TARGET_OBJECTS:serrate_${name}>)
 endfunction()
 
 add_instruction_set(baseline)

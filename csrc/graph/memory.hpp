@@ -24,7 +24,7 @@ void copy_into(const Value& to, const Value& from);
 // A row-major copy.
 Value copied(const Value& value);
 // The value itself if it is row-major, else a copy.
-SERRATE_API Value contiguous(const Value& value);
+Value contiguous(const Value& value);
 
 // Copies bytes between two different devices.
 void transfer(Device to_device, Memory to, Device from_device, Memory from, std::size_t bytes);

@@ -68,6 +68,6 @@ inline std::string_view label_of(const Primitive& op, const Attrs& attrs) {
 }
 
 // The gate that every op passes: it records the call if this thread is tracing, and else runs it.
-SERRATE_API ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
+ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
 
 }  // namespace serrate::detail

@@ -41,17 +41,16 @@ using Traceable = std::function<Values(const Values&)>;
 // What a trace depends on besides its guards: each argument's form, dtype, device and rank, and
 // which of its dense sizes are 1.
 using Signature = SmallVector<std::int64_t, 16>;
-SERRATE_API void append_signature(Signature& signature, std::span<const ValuePtr> arguments);
+void append_signature(Signature& signature, std::span<const ValuePtr> arguments);
 
 // The function's ops as it called them.
-SERRATE_API std::shared_ptr<Graph> record(const Traceable& function,
-                                          std::span<const ValuePtr> arguments);
+std::shared_ptr<Graph> record(const Traceable& function, std::span<const ValuePtr> arguments);
 // Lowers, simplifies and fuses.
-SERRATE_API RecipePtr make_recipe(const Graph& recorded);
-SERRATE_API RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
-SERRATE_API Plan explain(const Traceable& function, std::span<const ValuePtr> arguments);
+RecipePtr make_recipe(const Graph& recorded);
+RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
+Plan explain(const Traceable& function, std::span<const ValuePtr> arguments);
 
 // Nothing, and nothing has run, if a guard fails.
-SERRATE_API std::optional<Values> replay(const Recipe& recipe, std::span<const ValuePtr> arguments);
+std::optional<Values> replay(const Recipe& recipe, std::span<const ValuePtr> arguments);
 
 }  // namespace serrate::detail

@@ -12,9 +12,8 @@ namespace serrate::detail {
 // Takes offsets that are known to be valid, as a contiguous int64 value that nothing else holds.
 SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_t max_length);
 // Stands for a table that has not been computed. Any of its sizes may be kUnknown.
-SERRATE_API SegmentTablePtr unknown_table(Device device, std::int64_t count,
-                                          std::int64_t total = kUnknown,
-                                          std::int64_t max_length = kUnknown);
+SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total = kUnknown,
+                              std::int64_t max_length = kUnknown);
 
 Value offsets_of(const SegmentTable& table);
 // The table on `device`. A copy is kept with the original.

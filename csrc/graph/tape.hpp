@@ -13,7 +13,7 @@ namespace serrate::detail {
 // started tape of a thread sees them, which is how gradients nest.
 //
 // Its graph's examples are the values themselves. An input that it does not follow is a constant.
-class SERRATE_API Tape {
+class Tape {
  public:
   Tape() = default;
   Tape(const Tape&) = delete;

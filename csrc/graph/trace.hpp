@@ -47,7 +47,7 @@ class Tracer {
 };
 
 // Makes this thread's ops run at once while it lives, even under a trace, and no tape see them.
-class SERRATE_API Untraced {
+class Untraced {
  public:
   Untraced();
   ~Untraced();
@@ -59,18 +59,18 @@ class SERRATE_API Untraced {
   Tape* hidden_tape_;
 };
 
-SERRATE_API bool is_tracing();
+bool is_tracing();
 // Whether ops on a value are being recorded, by a trace or on a tape, so that it must not be
 // written.
-SERRATE_API bool is_recorded(const Value& value);
+bool is_recorded(const Value& value);
 // The graph that a stand-in is a node of, for as long as something holds that. Null otherwise.
-SERRATE_API std::shared_ptr<Graph> graph_of(const Value& value);
+std::shared_ptr<Graph> graph_of(const Value& value);
 // Sets what errors call the code being traced, such as a pipeline's step. Returns the old name.
-SERRATE_API std::string exchange_scope(const std::string& name);
+std::string exchange_scope(const std::string& name);
 
 // A size, for the user's code. If the value is a stand-in, the size becomes a guard.
 std::int64_t read_size(const ValuePtr& value, int which);
 // Throws TraceError for a stand-in, whose elements `op` would need.
-SERRATE_API void check_real(std::string_view op, const Value& value);
+void check_real(std::string_view op, const Value& value);
 
 }  // namespace serrate::detail

@@ -8,23 +8,21 @@
 
 namespace serrate::detail {
 
-SERRATE_API Array broadcast_like(const Array& x, const Array& like);
+Array broadcast_like(const Array& x, const Array& like);
 // Sums over the axes along which `like` broadcasts to the shape of `x`.
-SERRATE_API Array sum_like(const Array& x, const Array& like);
+Array sum_like(const Array& x, const Array& like);
 // How many elements of `like` lie along these axes, which it keeps with size 1.
-SERRATE_API Array count_along(const Array& like, AxisSet axes);
-SERRATE_API Tensor reshape_like(const Tensor& x, const Tensor& like);
+Array count_along(const Array& like, AxisSet axes);
+Tensor reshape_like(const Tensor& x, const Tensor& like);
 
 // Zeros shaped like `like`, with `x` where the call view(like) with those attributes looks.
-SERRATE_API Array embed(const Array& x, const Array& like, const Primitive& view,
-                        const Attrs& attrs);
+Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs);
 // What a call of embed with these attributes would put `x` in, taken out again.
-SERRATE_API Array extract(const Array& x, const Attrs& attrs_of_embed);
+Array extract(const Array& x, const Attrs& attrs_of_embed);
 
 // pack_segments with zeros, to the padded length of `like`.
-SERRATE_API Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like,
-                             Side side);
+Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like, Side side);
 // unpack_segments to all the segments' rows, with zeros for those that packing cut.
-SERRATE_API Tensor unpack_uncut(const Tensor& packed, const Segments& segments, Side side);
+Tensor unpack_uncut(const Tensor& packed, const Segments& segments, Side side);
 
 }  // namespace serrate::detail

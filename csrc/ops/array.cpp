@@ -52,6 +52,7 @@ Tensor detail::on_host(std::string_view op, const Array& x) {
   return Array(share(contiguous(*value_of(Array(share(flat(*value_of(x)))).to(serrate::cpu())))));
 }
 
+Device Array::device() const { return value_of(*this)->device; }
 bool Array::is_ragged() const { return value_of(*this)->is_ragged(); }
 DType Array::dtype() const { return value_of(*this)->dtype; }
 int Array::ndim() const { return value_of(*this)->rank(); }
@@ -92,6 +93,34 @@ Tensor::Tensor(Array array) : Array(std::move(array)) {
     fail<TypeError>("expected a Tensor, got a Ragged of shape ",
                     format_shape(value_of(*this)->shape), ". Pass its values, or pad it.");
   }
+}
+
+Shape Tensor::strides() const {
+  const Value& value = *value_of(*this);
+  check_real("strides", value);
+  return {value.strides.begin(), value.strides.end()};
+}
+
+bool Tensor::is_contiguous() const {
+  check_real("is_contiguous", *value_of(*this));
+  return is_row_major(*value_of(*this));
+}
+
+void* Tensor::address(std::optional<DType> expected, bool writes) const {
+  const std::string_view op = writes ? "mutable_data" : "data";
+  const Value& value = *value_of(*this);
+  check_real(op, value);
+  if (value.device != serrate::cpu()) {
+    fail<ValueError>(op, ": needs a tensor on the CPU, got one on ", value.device,
+                     ". Copy it with .to(cpu()), or share it with to_dlpack.");
+  }
+  if (expected && *expected != value.dtype) {
+    fail<TypeError>(op, ": asked for ", *expected, ", but the tensor is ", value.dtype, ".");
+  }
+  if (writes && value.access != Access::writable) {
+    fail<ValueError>(op, ": the tensor is read-only. Write to a copy of it.");
+  }
+  return value.memory().address();
 }
 
 Ragged::Ragged(Array array) : Array(std::move(array)) {

@@ -26,6 +26,6 @@ struct UserLaunch {
   std::span<const UserArgument> arguments;
 };
 
-SERRATE_API void launch_user_kernel(const UserKernel& kernel, const UserLaunch& launch);
+void launch_user_kernel(const UserKernel& kernel, const UserLaunch& launch);
 
 }  // namespace serrate::detail

@@ -24,10 +24,10 @@ constexpr std::int64_t attr(T value) {
 // The `infer` of a primitive whose result is like its first input.
 Value infer_like_input(const Call& call);
 
-SERRATE_API Array elementwise(Op op, std::span<const Operand> operands);
+Array elementwise(Op op, std::span<const Operand> operands);
 
 // `x` in `dtype`: itself if it has that dtype.
-SERRATE_API Array converted(const Array& x, DType dtype);
+Array converted(const Array& x, DType dtype);
 // float32 for integers and bool, else the dtype itself.
 constexpr DType real_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
 
@@ -72,6 +72,6 @@ std::int64_t checked_index(std::int64_t index, std::int64_t size, std::string_vi
 std::int64_t slice_bound(std::int64_t bound, std::int64_t size, bool backward);
 
 // `x` on the CPU in row-major order, with real values. It shares memory if it can.
-SERRATE_API Tensor on_host(std::string_view op, const Array& x);
+Tensor on_host(std::string_view op, const Array& x);
 
 }  // namespace serrate::detail

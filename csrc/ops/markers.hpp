@@ -10,17 +10,15 @@
 namespace serrate::detail {
 
 // The same array under a new identity, which a tape can follow apart from the old.
-SERRATE_API ValuePtr alias(const ValuePtr& x);
-SERRATE_API ValuePtr stop_gradient(const ValuePtr& x);
+ValuePtr alias(const ValuePtr& x);
+ValuePtr stop_gradient(const ValuePtr& x);
 
 // A region is a call of something larger than an op, such as a module. `owner` is a scalar whose
 // buffer stands for that thing. The token that this gives ties the region's results to its inputs.
-SERRATE_API ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs);
-SERRATE_API ValuePtr region_result(const ValuePtr& result, const ValuePtr& token,
-                                   std::int64_t index);
+ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs);
+ValuePtr region_result(const ValuePtr& result, const ValuePtr& token, std::int64_t index);
 
 // Under a trace, makes calls in which these two sizes differ trace again. It fixes neither size.
-SERRATE_API void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b,
-                                 int axis_of_b);
+void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b, int axis_of_b);
 
 }  // namespace serrate::detail

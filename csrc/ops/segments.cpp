@@ -186,6 +186,7 @@ Segments Segments::from_offsets(const std::vector<std::int64_t>& offsets) {
   return from_offsets(asarray(offsets));
 }
 
+Device Segments::device() const { return value_of(*this)->device; }
 std::int64_t Segments::size() const { return read_size(value_of(*this), 0); }
 std::int64_t Segments::total() const { return read_size(value_of(*this), kTotal); }
 std::int64_t Segments::max_length() const { return read_size(value_of(*this), kMaxLength); }

@@ -88,6 +88,6 @@ class Engine {
 
 // Opens the device on first use, or throws DeviceUnavailableError. Defined in ops/engines.cpp, the
 // one file that names the engines.
-SERRATE_API Engine& engine_of(Device device);
+Engine& engine_of(Device device);
 
 }  // namespace serrate::detail

@@ -24,6 +24,7 @@ from serrate._convert import asarray as asarray
 from serrate._convert import from_dlpack as from_dlpack
 from serrate._convert import ragged as ragged
 from serrate._core import *  # noqa: F403
+from serrate._core import _VERSION
 from serrate._devices import Cpu as Cpu
 from serrate._devices import Cuda as Cuda
 from serrate._devices import Device as Device
@@ -69,5 +70,5 @@ from serrate._unique import unique_counts as unique_counts
 from serrate._unique import unique_inverse as unique_inverse
 
 __array_api_version__ = "2025.12"
-__version__ = "0.1.0"
+__version__ = _VERSION
 newaxis = None

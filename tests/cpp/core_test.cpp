@@ -72,6 +72,22 @@ void fusion(sr::Device device) {
         "a size that is read is guarded");
 }
 
+void fusion_by_parameters(sr::Device device) {
+  const auto scaled = sr::fuse([](const sr::Ragged& x, const sr::Tensor& scale) -> sr::Tensor {
+    return sr::sum(x * scale, {.axis = 1});
+  });
+  const sr::Ragged r = sr::ragged<float>({{1, 2}, {}, {4}}, device);
+  const sr::Tensor two = sr::full({}, 2, {}, device);
+  check(scaled(r, two).to_vector<float>() == Floats{6, 0, 8}, "arguments arrive in order");
+  check(scaled.explain(r, two).kernels.size() == 1 && scaled.cache_info().misses == 1, "one trace");
+
+  const auto both =
+      sr::fuse([](const sr::Array& x) { return std::vector{sr::ones_like(x), sr::zeros_like(x)}; });
+  check(both(r)[0].to_vector<int>() == std::vector{1, 1, 1} &&
+            both(r)[1].to_vector<int>() == std::vector{0, 0, 0},
+        "several results");
+}
+
 void errors(sr::Device device) {
   check(mentions(thrown<sr::ValueError>([&] { batch({1, 2}, {3, 4}, device); }), "7"),
         "lengths that do not fit");
@@ -94,6 +110,27 @@ void borrowed_memory() {
   check(released, "the deleter runs after the last use");
 }
 
+void pointers() {
+  const sr::Tensor x = sr::reshape(sr::arange(0, 6, 1, sr::DType::float32), {2, 3});
+  const sr::Tensor column = sr::index(x, {sr::Slice{.step = -1}, 2});
+  check(x.is_contiguous() && !column.is_contiguous() && column.strides() == sr::Shape{-3},
+        "layout");
+  column.mutable_data<float>()[-3] = 9;
+  check(x.data<float>()[2] == 9 && column.data() == x.data<float>() + 5, "views share memory");
+
+  check(mentions(thrown<sr::TypeError>([&] { x.data<int>(); }), "float32"), "another dtype");
+  const sr::Tensor offsets = batch({1, 2}, {2}, sr::cpu()).segments().offsets();
+  check(offsets.data<std::int64_t>()[1] == 2 &&
+            mentions(thrown<sr::ValueError>([&] { offsets.mutable_data(); }), "read-only"),
+        "offsets can only be read");
+  const auto peeks = sr::fuse([](const sr::Tensor& y) { return y * *y.data<float>(); });
+  check(!thrown<sr::TraceError>([&] { peeks(x); }).empty(), "a traced tensor has no memory");
+  for (const sr::Device device : sr::devices()) {
+    const std::string refusal = thrown<sr::ValueError>([&] { sr::Tensor(x.to(device)).data(); });
+    check(refusal.empty() == (device == sr::cpu()), "only the CPU's memory has pointers");
+  }
+}
+
 }  // namespace
 
 int main() try {
@@ -103,9 +140,11 @@ int main() try {
     ragged_math(device);
     products(device);
     fusion(device);
+    fusion_by_parameters(device);
     errors(device);
   }
   borrowed_memory();
+  pointers();
   return failures == 0 ? 0 : 1;
 } catch (const std::exception& error) {
   std::printf("FAILED: %s\n", error.what());

@@ -1,9 +1,11 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <optional>
 #include <span>
+#include <type_traits>
 #include <utility>
 #include <variant>
 #include <vector>
@@ -31,15 +33,13 @@ class SERRATE_API Handle {
  public:
   explicit Handle(ValuePtr value) : value_(std::move(value)) {}
   // Throws ValueError if the handle has been moved from.
-  friend SERRATE_API const ValuePtr& value_of(const Handle& handle);
-
-  Device device() const;
+  friend const ValuePtr& value_of(const Handle& handle);
 
  private:
   ValuePtr value_;
 };
 
-SERRATE_API const ValuePtr& value_of(const Handle& handle);
+const ValuePtr& value_of(const Handle& handle);
 
 }  // namespace detail
 
@@ -48,6 +48,7 @@ class SERRATE_API Array : public detail::Handle {
  public:
   using Handle::Handle;
 
+  Device device() const;
   bool is_ragged() const;
   DType dtype() const;
   int ndim() const;
@@ -69,7 +70,7 @@ class SERRATE_API Array : public detail::Handle {
   template <class T>
     requires(!std::is_same_v<T, bool>)
   std::vector<T> to_vector() const {
-    std::vector<T> values(element_count());
+    std::vector<T> values(static_cast<std::size_t>(element_count()));
     read(values.data(), element_count(), dtype_of<T>());
     return values;
   }
@@ -84,6 +85,34 @@ class SERRATE_API Tensor : public Array {
  public:
   /// Throws TypeError for a Ragged.
   Tensor(Array array);  // NOLINT(*-explicit-*)
+
+  /// In elements. They may be negative or 0.
+  Shape strides() const;
+  /// Whether the elements lie in row-major order with no gaps. Those of a `copy` do.
+  bool is_contiguous() const;
+
+  /// The first element of a CPU tensor whose dtype stores T. It is valid while any tensor shares
+  /// the memory. With `void`, any dtype will do.
+  template <class T = void>
+  const T* data() const {
+    return static_cast<const T*>(address(stored_as<T>(), false));
+  }
+  /// The same for writing. Throws ValueError if the tensor is read-only.
+  template <class T = void>
+  T* mutable_data() const {
+    return static_cast<T*>(address(stored_as<T>(), true));
+  }
+
+ private:
+  template <class T>
+  static constexpr std::optional<DType> stored_as() {
+    if constexpr (std::is_void_v<T>) {
+      return {};
+    } else {
+      return dtype_of<T>();
+    }
+  }
+  void* address(std::optional<DType> expected, bool writes) const;
 };
 
 /// The validated, immutable lengths of a batch's segments.
@@ -96,6 +125,7 @@ class SERRATE_API Segments : public detail::Handle {
   static Segments from_offsets(const Tensor& offsets);
   static Segments from_offsets(const std::vector<std::int64_t>& offsets);
 
+  Device device() const;
   /// The number of segments.
   std::int64_t size() const;
   /// The number of rows.

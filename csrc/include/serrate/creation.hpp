@@ -19,6 +19,19 @@ SERRATE_API Tensor full(const Shape& shape, Scalar value, std::optional<DType> d
 /// An array with the shape and segments of `like`, and by default its dtype and device.
 SERRATE_API Array full_like(const Array& like, Scalar value, std::optional<DType> dtype = {},
                             std::optional<Device> device = {});
+inline Array zeros_like(const Array& like, std::optional<DType> dtype = {},
+                        std::optional<Device> device = {}) {
+  return full_like(like, 0, dtype, device);
+}
+inline Array ones_like(const Array& like, std::optional<DType> dtype = {},
+                       std::optional<Device> device = {}) {
+  return full_like(like, 1, dtype, device);
+}
+/// Its elements may be anything.
+inline Array empty_like(const Array& like, std::optional<DType> dtype = {},
+                        std::optional<Device> device = {}) {
+  return zeros_like(like, dtype, device);
+}
 
 /// start, start + step, ..., up to but not including `stop`.
 SERRATE_API Tensor arange(Scalar start, Scalar stop, Scalar step = 1,
@@ -44,6 +57,19 @@ SERRATE_API Tensor from_host(const void* data, const Shape& shape, DType dtype, 
 template <class T>
 Tensor asarray(const std::vector<T>& values, Device device = {}) {
   return from_host(values.data(), {std::ssize(values)}, dtype_of<T>(), device);
+}
+
+/// A copy of some sequences, as a batch of shape (B, kRagged).
+template <class T>
+Ragged ragged(const std::vector<std::vector<T>>& sequences, Device device = {}) {
+  std::vector<T> values;
+  std::vector<std::int64_t> lengths;
+  lengths.reserve(sequences.size());
+  for (const std::vector<T>& each : sequences) {
+    values.insert(values.end(), each.begin(), each.end());
+    lengths.push_back(std::ssize(each));
+  }
+  return {asarray(values, device), Segments::from_lengths(lengths)};
 }
 
 struct BorrowOptions {

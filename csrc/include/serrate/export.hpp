@@ -1,4 +1,4 @@
 #pragma once
 
-// Marks what libserrate exports. Whatever is in `detail` is exported for the Python modules alone.
+// Marks what libserrate exports: the public API, and nothing in `detail`.
 #define SERRATE_API __attribute__((visibility("default")))

@@ -21,7 +21,8 @@ namespace serrate {
 inline Array truncate(const Operand& x) { return trunc(x); }
 inline Array ceiling(const Operand& x) { return ceil(x); }
 
-/// A copy in another dtype. Floats truncate and saturate to integers; integers wrap.
+/// A copy in another dtype. Integers wrap. Floats truncate and saturate to integers of 32 bits or
+/// more, and go to narrower ones through int32.
 SERRATE_API Array astype(const Array& x, DType dtype);
 
 /// Zeroes what lies below, or above, the k-th diagonal of the last two axes.

@@ -112,7 +112,7 @@ template <class T>
 concept IsOperand = Typed<T> || std::is_convertible_v<T, Scalar>;
 
 // What the deleted overloads return, so that the compiler's message gives the rule and the fix.
-struct OperandsMustBeOnOneDevice_CopyOneWithTo;
+struct OperandsMustBeOnOneDevice_CopyOneWithTo {};
 
 // What an op that returns Array makes of a Ragged. Of Tensors it always makes a Tensor.
 enum class OfRagged : bool { ragged, either };

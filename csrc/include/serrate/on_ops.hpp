@@ -103,6 +103,9 @@ SERRATE_ON(assign, ragged)
 SERRATE_ON_2(assign_at, ragged, std::vector<Index>)
 SERRATE_ON(copy, ragged)
 SERRATE_ON(full_like, ragged)
+SERRATE_ON(zeros_like, ragged)
+SERRATE_ON(ones_like, ragged)
+SERRATE_ON(empty_like, ragged)
 SERRATE_ON_2(reshape, ragged, Shape)
 SERRATE_ON_2(broadcast_to, ragged, Shape)
 SERRATE_ON_2(permute_dims, ragged, Shape)
@@ -247,6 +250,10 @@ On<D> randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::float32
 template <DeviceType D, class T>
 On<D> asarray(const std::vector<T>& values) {
   return On<D>(asarray(values, D::device));
+}
+template <DeviceType D, class T>
+On<D, Ragged> ragged(const std::vector<std::vector<T>>& sequences) {
+  return On<D, Ragged>(ragged(sequences, D::device));
 }
 
 }  // namespace serrate

@@ -18,4 +18,5 @@
 #include "serrate/scans.hpp"
 #include "serrate/searching.hpp"
 #include "serrate/sorting.hpp"
+#include "serrate/version.hpp"
 #include "serrate/views.hpp"

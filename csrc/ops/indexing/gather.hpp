@@ -21,10 +21,10 @@ enum class Coverage : std::uint8_t {
 };
 
 // The rows that the ids name, or zeros, in the shape of the ids.
-SERRATE_API Array gather(const Array& table, const Array& ids, int leading, Coverage coverage);
+Array gather(const Array& table, const Array& ids, int leading, Coverage coverage);
 // A table shaped like `like`, in which each row is the sum of the `rows` whose ids name it.
-SERRATE_API Array scatter(const Array& rows, const Array& ids, const Array& like, int leading,
-                          Coverage coverage);
+Array scatter(const Array& rows, const Array& ids, const Array& like, int leading,
+              Coverage coverage);
 
 struct Placed {
   Array rows;

@@ -38,11 +38,10 @@ Array running_count(const Array& mask, AxisSet axes);
 Ragged flip_rows(const Ragged& x);
 
 // Grouping's methods. The order names each of its own rows once.
-SERRATE_API Ragged group_rows(const Ragged& order, const Tensor& x);
-SERRATE_API Tensor ungroup_rows(const Ragged& order, const Ragged& x);
+Ragged group_rows(const Ragged& order, const Tensor& x);
+Tensor ungroup_rows(const Ragged& order, const Ragged& x);
 
 // The `index`th of the arrays that were joined along `axis` to give one shaped like `whole`.
-SERRATE_API Array part_of_concat(const Array& whole, const std::vector<Array>& parts, int axis,
-                                 int index);
+Array part_of_concat(const Array& whole, const std::vector<Array>& parts, int axis, int index);
 
 }  // namespace serrate::detail

@@ -1,0 +1,40 @@
+find_package(Threads REQUIRED)
+
+# These use libserrate as any program does.
+foreach(name core kernels on)
+  add_executable(${name}_test ${name}_test.cpp)
+  target_link_libraries(${name}_test PRIVATE serrate::serrate Threads::Threads)
+endforeach()
+add_test(NAME core COMMAND core_test)
+add_test(NAME kernels COMMAND kernels_test)
+add_test(NAME on COMMAND on_test)
+add_test(NAME on_mixing_does_not_compile
+  COMMAND ${CMAKE_CXX_COMPILER} ${CMAKE_CXX20_STANDARD_COMPILE_OPTION} -fsyntax-only
+    -I${PROJECT_SOURCE_DIR}/csrc/include -DMIX_DEVICES ${CMAKE_CURRENT_SOURCE_DIR}/on_test.cpp)
+set_tests_properties(on_mixing_does_not_compile PROPERTIES
+  PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
+
+# These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
+foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)
+  add_executable(${name} ${name}.cpp)
+  target_link_libraries(${name} PRIVATE serrate_internals)
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endforeach()
+target_link_libraries(cuda_kernels_compile PRIVATE serrate_core Threads::Threads)
+
+get_filename_component(nvrtc_folder "$ENV{SERRATE_NVRTC}" DIRECTORY)
+foreach(header cuda nvrtc)
+  find_path(SERRATE_${header}_HEADERS ${header}.h PATH_SUFFIXES include
+    HINTS ENV CUDA_HOME /usr/local/cuda ${nvrtc_folder}/..)
+  if(SERRATE_${header}_HEADERS)
+    target_include_directories(cuda_declarations SYSTEM PRIVATE ${SERRATE_${header}_HEADERS})
+  endif()
+endforeach()
+
+# Never built: the target tells the linter how to compile each file alone.
+get_property(sources GLOBAL PROPERTY serrate_sources)
+add_library(separate_sources OBJECT EXCLUDE_FROM_ALL ${sources} broken_platform.cpp
+  ${PROJECT_SOURCE_DIR}/examples/native/main.cpp)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+target_link_libraries(separate_sources PRIVATE serrate_internals OpenMP::OpenMP_CXX)
