@@ -75,6 +75,13 @@ test-arm: .venv-test/tools
 clean:
 	rm -rf .venv-demo .venv-test .venv-bench .venv-wheel build dist
 
+# Type checkers read only source, so the stub of the elementwise ops is kept beside it.
+python/serrate/_elementwise.pyi: csrc/include/serrate/elementwise.def
+	{ printf '%s\n' '# The Makefile writes this from elementwise.def.' \
+		'from serrate._families import Binary, Unary' ''; \
+	sed -nE 's/^SERRATE_OP[(]([a-z0-9_]+), 1,.*/\1: Unary/p; s/^SERRATE_OP[(]([a-z0-9_]+), 2,.*/\1: Binary/p' $<; \
+	} > $@
+
 # The build tools stay in the environment, so that a rebuild compiles only what changed.
 .venv-%/tools: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("serrate needs Python 3.11 or later: try make PYTHON=python3.12")'

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from elementwise_cases import OPS, arity
 from support import rng_for, tensor
 
 import serrate as sr
@@ -49,6 +50,14 @@ def _binary(names, low=-2, high=2):
         cases[f"{name} numbers"] = Case(
             lambda x, op=op: op(x, 1.3) + op(0.7, x), ((5,),), low, high
         )
+    return cases
+
+
+def _elementwise():
+    cases = {}
+    for name, op in OPS.items():
+        if op.smooth:
+            cases |= (_unary if arity(name) == 1 else _binary)(name, *op.smooth)
     return cases
 
 
@@ -166,12 +175,8 @@ _PRODUCTS = [
 ]
 
 CASES = {
-    **_unary("negative positive abs square exp exp2 expm1 sin cos atan sinh cosh tanh asinh"),
-    **_unary("erf sigmoid relu gelu sign floor ceil ceiling trunc truncate round"),
-    **_unary("reciprocal sqrt rsqrt log log2 log10 log1p acosh", 1.1, 3),
-    **_unary("tan asin acos atanh", -0.9, 0.9),
-    **_binary("add subtract multiply maximum minimum copysign nextafter hypot atan2 logaddexp"),
-    **_binary("divide floor_divide remainder pow", 0.4, 3),
+    **_elementwise(),
+    **_unary("ceiling truncate"),
     **_reductions("sum prod mean max min var std logsumexp softmax log_softmax"),
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
     **_INDEXING,
@@ -224,13 +229,11 @@ CASES = {
 
 # They give no floats, take no array whose values count, or are not ops at all.
 WITHOUT_GRADIENT = """
-    equal not_equal less less_equal greater greater_equal isnan isinf isfinite signbit
-    logical_and logical_or logical_xor logical_not bitwise_and bitwise_or bitwise_xor bitwise_invert
-    bitwise_left_shift bitwise_right_shift any all argmax argmin positions segment_ids
+    any all argmax argmin positions segment_ids
     arange empty empty_like eye full full_like ones ones_like randn zeros zeros_like argsort
     from_dlpack stop_gradient grad value_and_grad vjp fuse pipeline trace producer register_plugin
     cpu cuda opencl device devices best_device frameworks cpu_isa stats reset_peak stream
     linspace imag count_nonzero nonzero searchsorted isin
     finfo iinfo isdtype result_type can_cast broadcast_shapes
     synchronize empty_cache get_num_threads set_num_threads
-"""
+""" + " ".join(name for name, op in OPS.items() if not op.smooth and name not in CASES)

@@ -1,10 +1,12 @@
 """Elementwise functions on floats, against NumPy in a wider type."""
 
 import functools
-import inspect
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
+from elementwise_cases import APPROXIMATE, EXACT, OPS, PREDICATES, arity
 from math_cases import (
     FLOATS,
     HALVES,
@@ -22,59 +24,9 @@ import serrate as sr
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def erf(x):
-    """By a series whose terms all have one sign, so it keeps the precision of x's type."""
-    x = np.clip(x, -6.5, 6.5)
-    series = np.ones_like(x)
-    ratio = 2 * x * x
-    for odd in range(301, 1, -2):
-        series = 1 + series * ratio / odd
-    pi = np.arccos(x.dtype.type(-1))
-    return 2 / np.sqrt(pi) * np.exp(-x * x) * series * x
-
-
-def gelu(x):
-    return np.where(x < -9, 0, x / 2 * (1 + erf(x / np.sqrt(x.dtype.type(2)))))
-
-
-def floor_divide(a, b):
-    """NumPy's, but with the Array API's results for infinities."""
-    return np.where(np.isinf(a) | np.isinf(b), a / b, a // b)
-
-
-def power(a, b):
-    # NumPy may take the square root for the exponent 0.5, which IEEE's pow is not at -0 and -inf.
-    return np.power(np.where((b == 0.5) & ((a == 0) | np.isinf(a)), np.abs(a), a), b)
-
-
-def from_numpy(names):
-    return {name: getattr(np, name) for name in names.split()}
-
-
-APPROXIMATE = {
-    **from_numpy("exp exp2 expm1 log log2 log10 log1p logaddexp hypot sin cos tan sinh cosh tanh"),
-    **from_numpy("asin acos atan atan2 asinh acosh atanh"),
-    "pow": power,
-    "rsqrt": lambda x: 1 / np.sqrt(x),
-    "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
-    "erf": erf,
-    "gelu": gelu,
-}
-EXACT = {
-    **from_numpy("add subtract multiply divide remainder copysign negative positive abs sign"),
-    **from_numpy("square reciprocal sqrt floor ceil trunc"),
-    "round": np.rint,
-    "floor_divide": floor_divide,
-    "relu": lambda x: np.where(x <= 0, 0, x),
-}
-PREDICATES = {
-    **from_numpy("equal not_equal less less_equal greater greater_equal"),
-    **from_numpy("isnan isinf isfinite logical_and logical_or logical_xor logical_not"),
-}
-
-
-def arity(oracle):
-    return oracle.nin if isinstance(oracle, np.ufunc) else len(inspect.signature(oracle).parameters)
+def test_every_op_in_the_table_has_a_row():
+    table = Path(__file__).parent.parent / "csrc/include/serrate/elementwise.def"
+    assert set(OPS) == set(re.findall(r"^SERRATE_OP\((\w+)", table.read_text(), re.MULTILINE))
 
 
 @functools.cache
@@ -125,7 +77,7 @@ def check_accuracy(name, arrays, dtype, device):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", APPROXIMATE)
 def test_approximations_keep_their_bounds(device, name, dtype):
-    check_accuracy(name, arguments(dtype, arity(APPROXIMATE[name])), dtype, device)
+    check_accuracy(name, arguments(dtype, arity(name)), dtype, device)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
@@ -146,7 +98,7 @@ def test_small_integer_powers_are_exact_on_the_cpu(dtype):
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("name", EXACT)
 def test_arithmetic_and_rounding_match_numpy_exactly(device, name, dtype):
-    arrays = arguments(dtype, arity(EXACT[name]))
+    arrays = arguments(dtype, arity(name))
     computed_in = np.float32 if dtype in HALVES else dtype
     if name == "copysign":  # A conversion may change the sign of a NaN.
         arrays = arrays[0], np.where(np.isnan(arrays[1]), 1, arrays[1])
@@ -155,14 +107,15 @@ def test_arithmetic_and_rounding_match_numpy_exactly(device, name, dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("name", PREDICATES)
+@pytest.mark.parametrize("name", [name for name in PREDICATES if name != "signbit"])
 def test_predicates_match_numpy(device, name, dtype):
-    arrays = arguments(dtype, arity(PREDICATES[name]))
+    arrays = arguments(dtype, arity(name))
     assert_same(apply(name, arrays, dtype, device, "bool"), PREDICATES[name](*arrays), *arrays)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_signbit_sees_the_sign_of_zero(device, dtype):
+    """Not that of a NaN, which a conversion may change."""
     got = apply("signbit", [[0.0, -0.0, 1, -1, np.inf, -np.inf]], dtype, device, "bool")
     assert got.tolist() == [False, True] * 3
 
@@ -194,7 +147,7 @@ def test_bounded_functions_stay_in_range(device, name, low, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 @pytest.mark.parametrize("name", [*APPROXIMATE, "remainder", "floor_divide"])
 def test_a_result_does_not_depend_on_its_place(device, name, dtype):
-    arrays = arguments(dtype, arity((APPROXIMATE | EXACT)[name]))
+    arrays = arguments(dtype, arity(name))
     expected = apply(name, arrays, dtype, device)
     shuffled = np.random.default_rng(0).permutation(expected.size)
     # Sorting fills whole vectors with alike values, which take the shortcuts. Short ones are tails.

@@ -5,65 +5,13 @@ import operator
 
 import numpy as np
 import pytest
+from elementwise_cases import OPS, PREDICATES, arity
 from math_cases import INTEGERS, assert_same, special_integers, tensor, wrap
 
 import serrate as sr
 
-
-def power(base, exponent):
-    if exponent < 0 and abs(base) != 1:
-        return 0
-    return pow(base, abs(exponent), 2**64)
-
-
-def shift_count(count):
-    return count if 0 <= count < 64 else 64
-
-
-# name: (number of arguments, oracle before wrapping)
-ALSO_FOR_BOOLS = {
-    "add": (2, operator.add),
-    "multiply": (2, operator.mul),
-    "maximum": (2, max),
-    "minimum": (2, min),
-    "abs": (1, abs),
-    "square": (1, lambda x: x * x),
-    "relu": (1, lambda x: max(x, 0)),
-    "clip": (3, lambda x, low, high: min(max(x, low), high)),
-    "bitwise_and": (2, operator.and_),
-    "bitwise_or": (2, operator.or_),
-    "bitwise_xor": (2, operator.xor),
-    **dict.fromkeys(["floor", "ceil", "trunc", "round"], (1, operator.pos)),
-}
-ARITHMETIC = {
-    **ALSO_FOR_BOOLS,
-    "subtract": (2, operator.sub),
-    "floor_divide": (2, lambda a, b: a // b if b else 0),
-    "remainder": (2, lambda a, b: a % b if b else 0),
-    "pow": (2, power),
-    "negative": (1, operator.neg),
-    "positive": (1, operator.pos),
-    "sign": (1, lambda x: (x > 0) - (x < 0)),
-    "bitwise_invert": (1, operator.invert),
-    "bitwise_left_shift": (2, lambda x, count: x << shift_count(count)),
-    "bitwise_right_shift": (2, lambda x, count: x >> shift_count(count)),
-}
-PREDICATES = {
-    "equal": (2, operator.eq),
-    "not_equal": (2, operator.ne),
-    "less": (2, operator.lt),
-    "less_equal": (2, operator.le),
-    "greater": (2, operator.gt),
-    "greater_equal": (2, operator.ge),
-    "logical_and": (2, lambda a, b: a and b),
-    "logical_or": (2, lambda a, b: a or b),
-    "logical_xor": (2, lambda a, b: bool(a) != bool(b)),
-    "logical_not": (1, operator.not_),
-    "isnan": (1, lambda _: False),
-    "isinf": (1, lambda _: False),
-    "isfinite": (1, lambda _: True),
-    "signbit": (1, lambda x: x < 0),
-}
+ON_INTEGERS = [name for name, op in OPS.items() if op.on_integers]
+ARITHMETIC = [name for name in ON_INTEGERS if name not in PREDICATES]
 
 
 def check(function, count, oracle, dtype, result_dtype, device):
@@ -79,15 +27,19 @@ def check(function, count, oracle, dtype, result_dtype, device):
     assert_same(got.numpy(), expected, *columns)
 
 
+def check_op(name, dtype, result_dtype, device):
+    check(getattr(sr, name), arity(name), OPS[name].on_integers, dtype, result_dtype, device)
+
+
 @pytest.mark.parametrize("dtype", INTEGERS)
 @pytest.mark.parametrize("name", ARITHMETIC)
 def test_integer_arithmetic_wraps(device, name, dtype):
-    check(getattr(sr, name), *ARITHMETIC[name], dtype, dtype, device)
+    check_op(name, dtype, dtype, device)
 
 
-@pytest.mark.parametrize("name", ALSO_FOR_BOOLS)
+@pytest.mark.parametrize("name", [name for name in ARITHMETIC if OPS[name].takes_bools])
 def test_arithmetic_on_bools_gives_bools(device, name):
-    check(getattr(sr, name), *ALSO_FOR_BOOLS[name], "bool", "bool", device)
+    check_op(name, "bool", "bool", device)
 
 
 def test_inverting_a_bool_negates_it(device):
@@ -97,7 +49,7 @@ def test_inverting_a_bool_negates_it(device):
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS])
 @pytest.mark.parametrize("name", PREDICATES)
 def test_predicates(device, name, dtype):
-    check(getattr(sr, name), *PREDICATES[name], dtype, "bool", device)
+    check_op(name, dtype, "bool", device)
 
 
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS])

@@ -1,4 +1,4 @@
-# docs/typing.md says how these types work, and how to add a function.
+# docs/typing.md says how these types work, and docs/architecture.md how to add a function.
 # Overloads overlap by design: the first that fits is the most exact.
 # mypy: disable-error-code="overload-overlap"
 import builtins
@@ -26,7 +26,8 @@ from numpy.typing import DTypeLike, NDArray
 from typing_extensions import TypeVar
 
 from serrate._devices import Cpu, Device, DeviceLike, KnownDevice, UnknownDevice
-from serrate._families import Binary, Create, CreateLike, Normalize, Reduce, ReduceMethod, Unary
+from serrate._elementwise import *  # noqa: F403
+from serrate._families import Create, CreateLike, Normalize, Reduce, ReduceMethod, Unary
 from serrate._recording import Graph
 
 # The operands' device. It is invariant, or two devices would pass as their common base.
@@ -455,78 +456,8 @@ argmin: Reduce
 softmax: Normalize
 log_softmax: Normalize
 
-# The rows of the elementwise table.
-negative: Unary
-positive: Unary
-abs: Unary
-sign: Unary
-square: Unary
-reciprocal: Unary
-sqrt: Unary
-rsqrt: Unary
-isnan: Unary
-isinf: Unary
-isfinite: Unary
-signbit: Unary
-logical_not: Unary
-bitwise_invert: Unary
-exp: Unary
-exp2: Unary
-expm1: Unary
-log: Unary
-log2: Unary
-log10: Unary
-log1p: Unary
-sin: Unary
-cos: Unary
-tan: Unary
-asin: Unary
-acos: Unary
-atan: Unary
-sinh: Unary
-cosh: Unary
-tanh: Unary
-asinh: Unary
-acosh: Unary
-atanh: Unary
-floor: Unary
-ceil: Unary
-trunc: Unary
-round: Unary
-erf: Unary
-sigmoid: Unary
-relu: Unary
-gelu: Unary
 truncate: Unary
 ceiling: Unary
-add: Binary
-subtract: Binary
-multiply: Binary
-divide: Binary
-floor_divide: Binary
-remainder: Binary
-pow: Binary
-maximum: Binary
-minimum: Binary
-copysign: Binary
-nextafter: Binary
-hypot: Binary
-equal: Binary
-not_equal: Binary
-less: Binary
-less_equal: Binary
-greater: Binary
-greater_equal: Binary
-logical_and: Binary
-logical_or: Binary
-logical_xor: Binary
-bitwise_and: Binary
-bitwise_or: Binary
-bitwise_xor: Binary
-bitwise_left_shift: Binary
-bitwise_right_shift: Binary
-logaddexp: Binary
-atan2: Binary
 
 @overload
 def where(condition: _Either[_D], x1: _Operand[_D], x2: _Operand[_D], /) -> _Either[_D]: ...
