@@ -99,9 +99,11 @@ py::object moved(py::handle self, py::handle device) {
 void bind_shared(py::class_<Array>& array) {
   array.attr("__array_priority__") = 1000;  // NumPy leaves `ndarray + tensor` to us.
   array.def_property_readonly("shape", shape_of, "The sizes, with None for the ragged axis.")
-      .def_property_readonly("ndim", &Array::ndim)
-      .def_property_readonly("dtype", [](const Array& x) { return wrap(x.dtype()); })
-      .def_property_readonly("device", [](const Array& x) { return wrap(x.device()); })
+      .def_property_readonly("ndim", &Array::ndim, "The number of axes.")
+      .def_property_readonly(
+          "dtype", [](const Array& x) { return wrap(x.dtype()); }, "The type of the elements.")
+      .def_property_readonly(
+          "device", [](const Array& x) { return wrap(x.device()); }, "Where the elements are.")
       .def("__len__", length_of)
       .def("__bool__", [](const Array& x) { return py::bool_(item_of("bool", x)); })
       .def("__repr__", [](py::handle self) { return helper("serrate._format", "show")(self); })
@@ -195,11 +197,20 @@ Classes bind_arrays(py::module_& module) {
       published(py::class_<Array>(module, "_Array")),
       array_class<Tensor>(module, "Tensor", "A strided dense array on one device.",
                           py::custom_type_setup(add_buffer_protocol)),
-      array_class<Ragged>(
-          module, "Ragged",
-          "A batch of variable-length segments: `values` of shape (total, ...) and `segments`."),
+      array_class<Ragged>(module, "Ragged",
+                          R"doc(A batch of variable-length segments.
+
+`Ragged(values, segments)` takes rows of shape (total, ...), which it does not copy, and a
+`Segments` or lengths.
+
+>>> r = sr.Ragged(sr.zeros((5, 8)), [2, 0, 3])
+>>> r.shape, r[2].shape
+((3, None, 8), (3, 8)))doc"),
       published(py::class_<Segments>(module, "Segments", py::is_final(),
-                                     "The validated, immutable lengths of a batch's segments.")),
+                                     R"doc(The validated, immutable lengths of a batch's segments.
+
+>>> sr.Segments.from_lengths([2, 0, 3]) == sr.Segments.from_offsets([0, 2, 2, 5])
+True)doc")),
   };
   bind_shared(classes.array);
   bind_tensor(classes.tensor);

@@ -53,8 +53,11 @@ void bind_segments(py::class_<Segments>& segments) {
           "cu_seqlens", [](const Segments& self) { return run(&Segments::cu_seqlens, self); },
           "The offsets as int32, which variable-length attention kernels take.")
       .def_property_readonly("total", &Segments::total, "The number of rows.")
-      .def_property_readonly("max_length", &Segments::max_length)
-      .def_property_readonly("device", [](const Segments& self) { return wrap(self.device()); })
+      .def_property_readonly("max_length", &Segments::max_length,
+                             "The largest length, or 0 if there is none.")
+      .def_property_readonly(
+          "device", [](const Segments& self) { return wrap(self.device()); },
+          "Where the offsets are.")
       .def(
           "to",
           [](const Segments& self, py::handle device) {
@@ -131,7 +134,12 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
           "values"_a, "offsets"_a, "A batch over `values`, which are not copied.")
       .def_static("from_padded", ragged_from_padded, "padded"_a, "lengths"_a = py::none(),
                   py::kw_only(), "mask"_a = py::none(), "side"_a = "right",
-                  "The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.")
+                  R"doc(The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.
+
+`side` is where the padding is.
+
+>>> sr.Ragged.from_padded([[1, 2], [0, 3]], [2, 1], side="left").tolist()
+[[1, 2], [3]])doc")
       .def_static(
           "from_arrow",
           [](py::handle a, py::handle nulls) {
@@ -150,17 +158,25 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
            [](py::handle self) { return helper("serrate._arrow", "export_schema")(self); })
       .def("to_padded", ragged_to_padded, "fill"_a = 0, py::kw_only(), "max_length"_a = py::none(),
            "side"_a = "right", "mask"_a = py::none(),
-           "The batch as (B, L, ...). With a mask, the rows go to its true places.")
+           R"doc(The batch as (B, L, ...). With a mask, the rows go to its true places.
+
+>>> sr.ragged([[1, 2], [3]]).to_padded(-1, max_length=3).tolist()
+[[1, 2, -1], [3, -1, -1]])doc")
       .def_property_readonly(
           "values", [](const Ragged& x) { return wrap(x.values()); },
           "A view of all rows, of shape (total, ...).")
-      .def_property_readonly("segments", [](const Ragged& x) { return wrap(x.segments()); })
-      .def_property_readonly("offsets",
-                             [](const Ragged& x) { return wrap(x.segments().offsets()); })
-      .def_property_readonly("lengths",
-                             [](const Ragged& x) { return run(&Segments::lengths, x.segments()); })
-      .def_property_readonly("max_length",
-                             [](const Ragged& x) { return x.segments().max_length(); })
+      .def_property_readonly(
+          "segments", [](const Ragged& x) { return wrap(x.segments()); },
+          "The `Segments`, which other batches may share.")
+      .def_property_readonly(
+          "offsets", [](const Ragged& x) { return wrap(x.segments().offsets()); },
+          "`segments.offsets`.")
+      .def_property_readonly(
+          "lengths", [](const Ragged& x) { return run(&Segments::lengths, x.segments()); },
+          "`segments.lengths`.")
+      .def_property_readonly(
+          "max_length", [](const Ragged& x) { return x.segments().max_length(); },
+          "`segments.max_length`.")
       .def(
           "with_values",
           [](Ragged x, py::handle values) {
@@ -180,7 +196,10 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
             }
             return parts;
           },
-          "n"_a, "n consecutive batches with near-equal numbers of rows.")
+          "n"_a, R"doc(n consecutive batches with near-equal numbers of rows.
+
+>>> [part.tolist() for part in sr.ragged([[1, 2], [3], [4]]).split(2)]
+[[[1, 2]], [[3], [4]]])doc")
       .def("__array__", [](const Ragged&, const py::args&, const py::kwargs&) {
         fail<TypeError>(
             "a Ragged is not one NumPy array: take .values, .to_padded() or .tolist().");
@@ -208,7 +227,14 @@ void bind_batches(py::module_& module, Classes& classes) {
   module.def("pack_segments", pack, "data"_a, "lengths"_a, py::kw_only(),
              "max_length"_a = py::none(), "fill"_a = 0, "pad_minf"_a = false, "side"_a = "right",
              "return_presence_mask"_a = false,
-             "Pad (total, ...) to (B, L, ...). A longer segment keeps its first L rows.");
+             R"doc(Pad (total, ...) to (B, L, ...). A longer segment keeps its first L rows.
+
+L is `max_length`, or else the largest length. The padding goes on `side`, and is `fill`, or -inf
+with `pad_minf`.
+
+>>> packed, present = sr.pack_segments([1, 2, 3], [2, 1], return_presence_mask=True)
+>>> packed.tolist(), present.tolist()
+([[1, 2], [3, 0]], [[True, True], [True, False]]))doc");
   module.def(
       "unpack_segments",
       [](py::handle packed, py::handle lengths, py::handle max_length, py::handle side) {
@@ -217,13 +243,24 @@ void bind_batches(py::module_& module, Classes& classes) {
                    pack_options(kOp, max_length, side));
       },
       "packed"_a, "lengths"_a, py::kw_only(), "max_length"_a = py::none(), "side"_a = "right",
-      "The rows of (B, L, ...) as (total, ...). Lengths above L are cut only with max_length=L.");
+      R"doc(The rows of (B, L, ...) as (total, ...): the inverse of `pack_segments`.
+
+Lengths above L are cut only with `max_length=L`.
+
+>>> sr.unpack_segments([[1, 2], [3, 0]], [2, 1]).tolist()
+[1, 2, 3])doc");
   module.def(
       "positions", [](py::handle r) { return run(positions, to_ragged("positions", r)); }, "r"_a,
-      "Each row's place in its segment, as an int64 batch of shape (B, None).");
+      R"doc(Each row's place in its segment, as an int64 batch of shape (B, None).
+
+>>> sr.positions(sr.ragged([[7, 8], [], [9]])).tolist()
+[[0, 1], [], [0]])doc");
   module.def(
       "segment_ids", [](py::handle r) { return run(segment_ids, to_ragged("segment_ids", r)); },
-      "r"_a, "The index of each row's segment, as an int64 batch of shape (B, None).");
+      "r"_a, R"doc(The index of each row's segment, as an int64 batch of shape (B, None).
+
+>>> sr.segment_ids(sr.ragged([[7, 8], [], [9]])).tolist()
+[[0, 0], [], [2]])doc");
 }
 
 }  // namespace serrate::python

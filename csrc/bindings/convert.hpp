@@ -146,6 +146,9 @@ void bind_recording(py::module_& parent);
 void bind_searching(py::module_& module);
 void bind_tracing(py::module_& module);
 
+// Call it once all of a module's functions and classes are bound.
+void publish_signatures(py::handle scope);
+
 // Gives the Tensor type the buffer protocol.
 void add_buffer_protocol(PyHeapTypeObject* type);
 

@@ -10,6 +10,17 @@ namespace {
 
 using Reduce = Array (*)(const Array&, const ReduceOptions&);
 
+constexpr const char* kAboutReductions = R"doc( along `axis`, by default all axes.
+
+Along a Ragged's axis 1, each segment gives one result. What the bool mask `where` leaves out counts
+as absent. `empty` is the result where nothing is left.)doc";
+
+constexpr const char* kExampleOfMean = R"doc(
+
+>>> r = sr.ragged([[1.0, 3.0, -9.0], [-1.0], []])
+>>> sr.mean(r, axis=1, where=r > 0, empty=0).tolist()
+[2.0, 0.0, 0.0])doc";
+
 ReduceOptions reduce_options(Name op, py::handle axis, bool keepdims, py::handle where,
                              py::handle empty) {
   return {to_axes(op, axis), keepdims, maybe(to_array, op, where), maybe(to_scalar, op, empty)};
@@ -18,10 +29,8 @@ ReduceOptions reduce_options(Name op, py::handle axis, bool keepdims, py::handle
 void bind_reductions(py::module_& module, py::handle array) {
   const auto bind = [&](const char* name, const auto& function, const char* what,
                         const auto&... extra) {
-    const std::string doc = std::string(what) +
-                            " along `axis`, by default all axes.\n\nWhat the bool mask `where` "
-                            "leaves out counts as absent. `empty` is the result where nothing is "
-                            "left.";
+    std::string doc = std::string(what) + kAboutReductions;
+    if (Name(name) == "mean") doc += kExampleOfMean;
     define(module, array, name, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(),
            "keepdims"_a = false, none("where"), none("empty"), extra..., doc.c_str());
   };
@@ -69,7 +78,11 @@ void bind_reductions(py::module_& module, py::handle array) {
     };
     module.def(op, function, "x"_a, "axis"_a = -1, py::kw_only(), none("where"), doc);
   };
-  normalizing("softmax", softmax, "exp(x), scaled to add up to 1. What `where` leaves out gets 0.");
+  normalizing("softmax", softmax,
+              R"doc(exp(x), scaled to add up to 1. What `where` leaves out gets 0.
+
+>>> sr.softmax(sr.ragged([[3.0, 3.0], [], [7.0]]), axis=1).tolist()
+[[0.5, 0.5], [], [1.0]])doc");
   normalizing("log_softmax", log_softmax, "log(softmax(x)). What `where` leaves out gets -inf.");
 }
 

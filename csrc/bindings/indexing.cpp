@@ -28,7 +28,11 @@ void bind_picking(py::module_& module) {
         return run(take, x, to_ids("take", indices, x.device()), maybe(to_integer, "take", axis));
       },
       "x"_a, "indices"_a, py::pos_only(), none("axis"),
-      "The entries that integer ids name along an axis. Ragged ids give a Ragged.");
+      R"doc(The entries that integer ids name along an axis. Ragged ids give a Ragged.
+
+>>> table = sr.asarray([[1, 2], [3, 4]])
+>>> sr.take(table, sr.ragged([[1, 0], [1]]), axis=0).tolist()
+[[[3, 4], [1, 2]], [[3, 4]]])doc");
   module.def(
       "take_along_axis",
       [](py::handle given, py::handle indices, py::handle axis) {
@@ -37,9 +41,12 @@ void bind_picking(py::module_& module) {
         return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
-      "For each id, the element at that place along `axis`.\n\nOn the ragged axis, ids count "
-      "within "
-      "the segment, and the result is ragged only if they are.");
+      R"doc(For each id, the element at that place along `axis`.
+
+On the ragged axis, ids count within the segment, and the result is ragged only if they are.
+
+>>> sr.take_along_axis(sr.ragged([[5, 6, 7], [8]]), [[2], [0]], axis=1).tolist()
+[[7], [8]])doc");
   module.def(
       "slice_segments",
       [](py::handle r, py::handle start, py::handle stop) {
@@ -47,17 +54,23 @@ void bind_picking(py::module_& module) {
         return run(slice_segments, x, to_bound(start, x.device()), to_bound(stop, x.device()));
       },
       "r"_a, none("start"), none("stop"),
-      "Python's start:stop in each segment. A bound is an int, or a (B,) tensor.");
+      R"doc(Python's start:stop in each segment. A bound is an int, or a (B,) tensor.
+
+>>> sr.slice_segments(sr.ragged([[1, 2, 3], [4, 5]]), [1, 0], -1).tolist()
+[[2], [4]])doc");
   module.def(
       "concat",
       [](py::handle arrays, py::handle axis) {
         return run(concat, to_arrays("concat", arrays), maybe(to_integer, "concat", axis));
       },
       "arrays"_a, py::pos_only(), "axis"_a = 0,
-      "The arrays joined along an axis, or flattened if that is None.\n\nAmong batches, axis 0 "
-      "joins "
-      "them and axis 1 joins segment by segment. On a trailing axis, a dense (B, 1, ...) is "
-      "repeated for each row.");
+      R"doc(The arrays joined along an axis, or flattened if that is None.
+
+Among batches, axis 0 joins them and axis 1 joins segment by segment. On a trailing axis, a dense
+(B, 1, ...) is repeated for each row.
+
+>>> sr.concat([sr.ragged([[1], []]), sr.ragged([[2], [3, 4]])], axis=1).tolist()
+[[1, 2], [3, 4]])doc");
   module.def(
       "stack",
       [](py::handle arrays, py::handle axis) {
@@ -77,7 +90,10 @@ void bind_scans(py::module_& module) {
     module.def(op, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(), none("dtype"),
                "include_initial"_a = false, "reverse"_a = false, doc);
   };
-  cumulative("cumulative_sum", cumulative_sum, "The running sum along an axis.");
+  cumulative("cumulative_sum", cumulative_sum, R"doc(The running sum along an axis.
+
+>>> sr.cumulative_sum(sr.ragged([[1, 2, 3], [4]]), axis=1, reverse=True).tolist()
+[[6, 5, 3], [4]])doc");
   cumulative("cumulative_prod", cumulative_prod, "The running product along an axis.");
   module.def(
       "logcumsumexp",
@@ -96,7 +112,10 @@ void bind_scans(py::module_& module) {
                    ScanOptions{maybe(to_integer, kOp, axis), reverse});
       },
       "x"_a, py::pos_only(), "decay"_a, none("axis"), py::kw_only(), "reverse"_a = false,
-      "y[t] = x[t] + decay[t] * y[t - 1], from y[0] = x[0]; in reverse, from the end.");
+      R"doc(y[t] = x[t] + decay[t] * y[t - 1], from y[0] = x[0]; in reverse, from the end.
+
+>>> sr.linear_scan(sr.ragged([[4.0, 1.0, 1.0], [2.0]]), 0.5, axis=1).tolist()
+[[4.0, 3.0, 2.5], [2.0]])doc");
   module.def(
       "shift",
       [](py::handle x, py::handle n, py::handle axis, py::handle fill) {
@@ -104,7 +123,10 @@ void bind_scans(py::module_& module) {
                    ShiftOptions{maybe(to_integer, "shift", axis), to_scalar("shift", fill)});
       },
       "x"_a, py::pos_only(), "n"_a, none("axis"), py::kw_only(), "fill"_a = 0,
-      "y[t] = x[t - n] along an axis, or `fill` where there is none.");
+      R"doc(y[t] = x[t - n] along an axis, or `fill` where there is none.
+
+>>> sr.shift(sr.ragged([[1, 2, 3], [4]]), 1, axis=1).tolist()
+[[0, 1, 2], [0]])doc");
 }
 
 void bind_sorting(py::module_& module) {
@@ -130,7 +152,11 @@ void bind_sorting(py::module_& module) {
         });
       },
       "x"_a, py::pos_only(), "k"_a, "axis"_a = -1, py::kw_only(), "largest"_a = true,
-      "(values, indices) of the best k along an axis, or of all if there are fewer, best first.");
+      R"doc((values, indices) of the best k along an axis, or of all if there are fewer, best first.
+
+>>> values, indices = sr.top_k(sr.ragged([[1, 9, 5], [4]]), 2, axis=1)
+>>> values.tolist(), indices.tolist()
+([[9, 5], [4]], [[1, 2], [0]]))doc");
 
   // What serrate.Grouping is made of.
   module.def("_group_by", [](py::handle ids, py::handle count) {

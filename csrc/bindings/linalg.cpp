@@ -67,8 +67,14 @@ auto if_operand(Operator apply) {
 void bind_linalg(py::module_& module, Classes& classes) {
   const py::arg_v precision = "precision"_a = "full";
   module.def("matmul", multiply, "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), precision,
-             "The matrix product. A Ragged (B, None, K) takes (K,), (K, N), or a matrix for each "
-             "segment, (B, K, N).\n\nprecision='tf32' lets a GPU round float32 inputs to 11 bits.");
+             R"doc(The matrix product.
+
+A Ragged (B, None, K) takes (K,), (K, N), or a matrix for each segment, (B, K, N).
+`precision='tf32'` lets a GPU round float32 inputs to 11 bits.
+
+>>> r = sr.Ragged(sr.ones((5, 8)), [2, 3])
+>>> (r @ sr.ones((2, 8, 4))).shape
+(2, None, 4))doc");
   module.def(
       "segment_outer",
       [](py::handle a, py::handle b, py::handle given) {

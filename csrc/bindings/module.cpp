@@ -39,9 +39,10 @@ void bind_dtypes(py::module_& module) {
   const auto name = [](const DTypeObject& self) { return name_of(self.dtype); };
   auto dtype = published(
       py::class_<DTypeObject>(module, "DType", "The type of a tensor's elements.", py::is_final()));
-  dtype.def_property_readonly("name", name)
-      .def_property_readonly("itemsize",
-                             [](const DTypeObject& self) { return size_of(self.dtype); })
+  dtype.def_property_readonly("name", name, "Its name, such as 'float32'.")
+      .def_property_readonly(
+          "itemsize", [](const DTypeObject& self) { return size_of(self.dtype); },
+          "The bytes in one element.")
       .def("__str__", name)
       .def("__reduce__", name)
       .def("__repr__",
@@ -103,8 +104,6 @@ void bind_devices(py::module_& module) {
 }  // namespace
 
 PYBIND11_MODULE(_core, module) {
-  py::options options;
-  options.disable_function_signatures();  // Every argument is an object; the stubs have the types.
   module.attr("_VERSION") = SERRATE_VERSION;
   module.attr("_MAX_RANK") = kMaxRank;
   bind_errors();
@@ -122,6 +121,7 @@ PYBIND11_MODULE(_core, module) {
   bind_searching(module);
   bind_tracing(module);
   bind_backend(module);
+  publish_signatures(module);
 }
 
 }  // namespace serrate::python

@@ -55,6 +55,10 @@ def asarray(
 
     It shares memory when it can. `copy=True` always copies, and `copy=False` raises ValueError
     where a copy is needed. Python floats make float32, and ints int64.
+
+    >>> host = np.zeros(3)
+    >>> np.shares_memory(sr.asarray(host).numpy(), host)
+    True
     """
     if isinstance(obj, Ragged):
         raise TypeError("asarray: a Ragged is not one tensor: take .values or .to_padded().")
@@ -128,7 +132,12 @@ def ragged(seqs: Iterable[Foreign], dtype: _DTypeLike = None, device: None = Non
 def ragged(
     seqs: Iterable[Any], dtype: _DTypeLike = None, device: DeviceLike | None = None
 ) -> Ragged:
-    """A batch from lists, arrays or tensors. Their trailing shapes must agree; `[]` fits any."""
+    """A batch from lists, arrays or tensors. Their trailing shapes must agree; `[]` fits any.
+
+    >>> r = sr.ragged([np.ones((2, 8)), [], np.ones((3, 8))])
+    >>> r.shape, r.lengths.tolist()
+    ((3, None, 8), [2, 0, 3])
+    """
     segments = list(seqs)
     wanted = None if dtype is None else _core._dtype(dtype)
     try:

@@ -167,7 +167,11 @@ def opencl(i: SupportsIndex = 0) -> OpenCL[Any]:
 
 
 def device(name: DeviceLike) -> Device:
-    """The device for a string such as "cuda:1", or for a `torch.device`."""
+    """The device for a string such as "cuda:1", or for a `torch.device`.
+
+    >>> sr.device("cuda:1") == sr.cuda(1)
+    True
+    """
     return _core._device(name)
 
 
@@ -185,7 +189,12 @@ def best_device() -> Device:
 
 
 class Stats(NamedTuple):
-    """A device's counters at one moment. The bytes are serrate's own."""
+    """A device's counters at one moment.
+
+    It counts kernel `launches` and `compilations`, and `transfers` to or from other devices. Of
+    serrate's own memory, arrays hold `bytes_in_use`, which has reached `bytes_peak`, and the pool
+    keeps `bytes_cached` for later.
+    """
 
     launches: int
     compilations: int

@@ -54,7 +54,7 @@ def _dtype_of(x: Any) -> DType:
 
 
 def finfo(type: _DTypeLike | Tensor | Ragged, /) -> FloatInfo:
-    """The limits of a float dtype, or of an array's."""
+    """Of a float dtype or array: `bits`, `eps`, `max`, `min`, `smallest_normal` and `dtype`."""
     dtype = _dtype_of(type)
     if dtype not in _FORMATS:
         raise ValueError(f"finfo: needs a float dtype, got {dtype}. See iinfo.")
@@ -66,7 +66,7 @@ def finfo(type: _DTypeLike | Tensor | Ragged, /) -> FloatInfo:
 
 
 def iinfo(type: _DTypeLike | Tensor | Ragged, /) -> IntegerInfo:
-    """The limits of an integer dtype, or of an array's."""
+    """Of an integer dtype or array: `bits`, `max`, `min` and `dtype`."""
     dtype = _dtype_of(type)
     if dtype not in _KINDS["integral"]:
         raise ValueError(f"iinfo: needs an integer dtype, got {dtype}. See finfo.")
@@ -87,7 +87,11 @@ def isdtype(dtype: _DTypeLike, kind: DType | str | tuple[DType | str, ...]) -> b
 
 
 def result_type(*arrays_and_dtypes: _DTypeLike | Tensor | Ragged | float) -> DType:
-    """The dtype in which arrays, dtypes and numbers meet."""
+    """The dtype in which arrays, dtypes and numbers meet.
+
+    >>> sr.result_type(sr.int8, sr.uint8), sr.result_type(sr.float16, 2.5)
+    (serrate.int16, serrate.float16)
+    """
     given = [number(each) for each in arrays_and_dtypes]
     numbers = [each for each in given if isinstance(each, int | float)]
     dtypes = [_dtype_of(each) for each in given if not isinstance(each, int | float)]

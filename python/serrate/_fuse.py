@@ -27,7 +27,7 @@ _MAX_TRACES = 128
 
 
 class CacheInfo(NamedTuple):
-    """How often a fused function found its trace, and how often it traced."""
+    """How often a fused function found its trace (`hits`), and how often it traced (`misses`)."""
 
     hits: int
     misses: int
@@ -47,7 +47,7 @@ class _Trace:
 
 
 class Fused(Generic[_P, _R]):
-    """What `fuse` returns."""
+    """What `fuse` returns. Call it as you would the function."""
 
     __module__ = "serrate"
 
@@ -146,6 +146,10 @@ def fuse(function: Callable[_P, _R]) -> Fused[_P, _R]:
     Arrays may be nested in tuples, lists, dicts and dataclasses. New lengths and sizes reuse the
     trace, unless the function read them. Tensors that it closes over are held by reference; other
     captured values are frozen at the trace.
+
+    >>> center = sr.fuse(lambda r: r - sr.mean(r, axis=1, keepdims=True))
+    >>> center(sr.ragged([[1.0, 3.0], [5.0]])).tolist()
+    [[-1.0, 1.0], [0.0]]
     """
     if not callable(function):
         raise TypeError(f"fuse: expected a function, got a {type(function).__name__}.")

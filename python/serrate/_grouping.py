@@ -64,7 +64,12 @@ def group_by(ids: OnHost, count: SupportsIndex) -> Grouping[Cpu]: ...
 @overload
 def group_by(ids: Foreign, count: SupportsIndex) -> Grouping: ...
 def group_by(ids: object, count: SupportsIndex) -> Grouping[Any]:
-    """Groups a vector of ids in [0, count), keeping the order within each group."""
+    """Groups a vector of ids in [0, count), keeping the order within each group.
+
+    >>> by = sr.group_by([2, 0, 2], 3)
+    >>> by.group(sr.asarray([10, 20, 30])).tolist()
+    [[20], [], [10, 30]]
+    """
     grouping: Grouping[Any] = object.__new__(Grouping)
     object.__setattr__(grouping, "_order", _core._group_by(ids, count))
     return grouping

@@ -201,6 +201,13 @@ def pipeline(
     input is the previous step's result. The parameters are `inputs`, or else the first step's.
     `outputs` names what to return as a tuple; the default is the last result. NumPy arrays and
     lists given to the pipeline go on `device`.
+
+    >>> from serrate import steps
+    >>> variance = sr.pipeline(
+    ...     ("x", steps.mean, "m"), (("x", "m"), steps.residuals), steps.square, steps.mean
+    ... )
+    >>> variance(sr.ragged([[1.0, 3.0], [5.0]])).tolist()
+    [1.0, 0.0]
     """
     return Pipeline(*steps, inputs=inputs, outputs=outputs, device=device)
 

@@ -32,7 +32,11 @@ class UniqueInverse(NamedTuple, Generic[_T]):
 
 
 def unique_all(x: _T | _Host, /) -> UniqueAll[_T]:
-    """`unique_values`, where each first occurs, which one each element is, and their counts."""
+    """`unique_values`, where each first occurs, which one each element is, and their counts.
+
+    >>> [part.tolist() for part in sr.unique_all([7, 3, 7])]
+    [[3, 7], [1, 0], [1, 0, 1], [1, 2]]
+    """
     return UniqueAll(*_core._unique("unique_all", x))
 
 

@@ -27,6 +27,11 @@ def function(f: Callable[..., Any]) -> Callable[..., Any]:
 
     Torch tensors reach `f` as Tensors, and jagged nested tensors as Raggeds. Other arguments pass
     through, and results go back the same way. It runs on PyTorch's current stream.
+
+    >>> import torch, serrate.torch
+    >>> total = serrate.torch.function(lambda x, lengths: sr.sum(sr.Ragged(x, lengths), axis=1))
+    >>> total(torch.tensor([1.0, 2.0, 4.0]), torch.tensor([2, 1]))
+    tensor([3., 4.])
     """
     if not callable(f):
         raise TypeError(f"serrate.torch.function: expected a function, got a {type(f).__name__}.")

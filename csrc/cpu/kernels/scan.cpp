@@ -40,7 +40,8 @@ template <Op kOp, class V>
 SERRATE_INLINE V combined(V total, V value) {
   if constexpr (kOp == Op::add) return total + value;
   if constexpr (kOp == Op::multiply) return total * value;
-  return (total != total) | (total > value) ? total : value;  // NOLINT(misc-redundant-expression)
+  // NOLINTNEXTLINE(misc-redundant-expression)
+  return ((total != total) | (total > value)) ? total : value;
 }
 
 // One rounding, where the processor has that: it halves the wait from row to row.

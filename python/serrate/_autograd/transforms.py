@@ -37,7 +37,12 @@ def stop_gradient(x: _T) -> _T:
 
 
 def vjp(f: Callable[..., Any], /, *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
-    """`f(*args)`, and its pullback: from a gradient shaped like that, one for each argument."""
+    """`f(*args)`, and its pullback: from a gradient shaped like that, one for each argument.
+
+    >>> sums, pullback = sr.vjp(lambda r: sr.sum(r, axis=1), sr.ragged([[1.0, 2.0], [3.0]]))
+    >>> pullback(sr.asarray([10.0, 20.0]))[0].tolist()
+    [[10.0, 10.0], [20.0]]
+    """
     run = _Run(f, args, {}, range(len(args)))
 
     def pullback(grad: Any) -> tuple[Any, ...]:
@@ -78,6 +83,9 @@ def grad(
     """A function that gives `f`'s gradient, or with `has_aux` the pair of that and `f`'s second.
 
     A gradient has its argument's dtype and structure. Unused floats get zeros, and integers None.
+
+    >>> sr.grad(lambda r: sr.sum(r * r))(sr.ragged([[1.0, 2.0], [3.0]])).tolist()
+    [[2.0, 4.0], [6.0]]
     """
     both = value_and_grad(f, argnums, has_aux)
 

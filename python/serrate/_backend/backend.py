@@ -21,6 +21,11 @@ class Backend:
 
     The device is the best one present, or the first of a framework such as "opencl", or the one
     given. Every operation takes `config=OperationConfig(...)` last, and returns an Event.
+
+    >>> x, y = sr.SharedTensor.from_array([1.0, 2.0]), sr.SharedTensor.from_array([10.0, 10.0])
+    >>> sr.Backend().axpy(2, x, y).wait()
+    >>> y.read("cpu").tolist()
+    [12.0, 14.0]
     """
 
     __module__ = "serrate"
@@ -31,6 +36,7 @@ class Backend:
 
     @property
     def device(self) -> Device:
+        """Where its operations run."""
         return self._device
 
     def __getattr__(self, name: str) -> Callable[..., Event]:

@@ -19,7 +19,11 @@ if TYPE_CHECKING:
 
 
 class BinaryKernel:
-    """One kernel of a Binary. `binary["name"]` makes these."""
+    """One kernel of a Binary. `binary["name"]` makes these.
+
+    `kernel(*args, groups=, group_size=, config=None)` queues it, and returns an Event. Its
+    arguments are Tensors and NumPy scalars, and each size has one to three axes.
+    """
 
     __module__ = "serrate"
 
@@ -75,6 +79,7 @@ class Binary:
 
     @property
     def device(self) -> Device:
+        """The device that it was compiled for."""
         return self._device
 
     def __getitem__(self, name: str) -> BinaryKernel:

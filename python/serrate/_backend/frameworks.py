@@ -10,7 +10,10 @@ from serrate._devices import Device
 
 
 class Hardware(NamedTuple):
-    """A usable device. `kind` is "cpu", "gpu" or "accelerator", and `memory` is in bytes."""
+    """A usable `device`, with its `name` and its number of `compute_units`.
+
+    `kind` is "cpu", "gpu" or "accelerator", and `memory` is in bytes.
+    """
 
     name: str
     kind: str
@@ -20,7 +23,10 @@ class Hardware(NamedTuple):
 
 
 class FrameworkInfo(NamedTuple):
-    """The CPU, CUDA or OpenCL. If it is not available, `reason` says why and what to do."""
+    """The CPU, CUDA or OpenCL, by `name`, with a list of its `hardware`.
+
+    If it is not `available`, `reason` says why and what to do.
+    """
 
     name: str
     available: bool

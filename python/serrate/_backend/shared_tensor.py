@@ -45,10 +45,12 @@ class SharedTensor:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         return self._shape
 
     @property
     def dtype(self) -> DType:
+        """The type of the elements."""
         return self._dtype
 
     @property

@@ -18,7 +18,7 @@ _REDUCTIONS = "sum prod mean max min var std logsumexp any all argmax argmin"
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Node:
-    """One call: an op's name or a module's class name, its settings, and its traced inputs."""
+    """One call: the `op` or module class by name, its settings `attrs`, and its traced `inputs`."""
 
     __module__ = "serrate"
 
@@ -75,7 +75,11 @@ class Graph:
 
 
 def trace(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
-    """The graph of `f` on arguments like these. Nothing is computed, and a module is one node."""
+    """The graph of `f` on arguments like these. Nothing is computed, and a module is one node.
+
+    >>> [node.op for node in sr.trace(lambda x: sr.sum(x * x), sr.ones(3)).nodes]
+    ['multiply', 'sum']
+    """
     leaves: list[Leaf] = []
     flat = FlatFunction(f, flatten(args, leaves), flatten(kwargs, leaves))
     with deferring(True):

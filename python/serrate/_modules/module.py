@@ -38,6 +38,14 @@ class Module:
     A subclass defines `impl(self, *inputs)`, and declares its result with `where="..."` or
     `forward(self, *specs)`. It may define `backward(self, grad, *inputs)` and
     `simplify(self, *inputs)`. Fields that hold arrays or modules are its parameters.
+
+    >>> class Scale(sr.Module, where="X[~] -> X[~]"):
+    ...     factor: float
+    ...
+    ...     def impl(self, x):
+    ...         return x * self.factor
+    >>> Scale(2.0)(sr.ragged([[1.0], [2.0, 3.0]])).tolist()
+    [[2.0], [4.0, 6.0]]
     """
 
     __module__ = "serrate"

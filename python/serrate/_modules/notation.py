@@ -16,7 +16,7 @@ _TOKEN = re.compile(r"->|[^\W\d]\w*|\d+|\S")
 
 
 class Spec(NamedTuple):
-    """An array's shape and dtype, without its values. None is the ragged axis."""
+    """An array's `shape` and `dtype`, without its values. None is the ragged axis."""
 
     shape: Shape
     dtype: DType
