@@ -40,6 +40,12 @@ def test_examples_do_what_they_say(page):
             exec(code, namespace)
 
 
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    pages = [page.name for page in ROOT.glob("docs/*.md")]
+    assert [name for name in pages if f"(docs/{name})" not in readme] == []
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text("utf-8"), flags=re.DOTALL)

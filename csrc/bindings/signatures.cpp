@@ -30,12 +30,13 @@ void rewrite(py::handle object) {
   const py::object function = py::getattr(object, "__func__", object);  // Of a method.
   if (PyCFunction_Check(function.ptr()) == 0) return;
   PyMethodDef& method = *reinterpret_cast<PyCFunctionObject*>(function.ptr())->m_ml;
-  if (method.ml_name[0] == '_') return;  // The parameters of these have no names.
+  const std::string name = method.ml_name;
+  if (name.empty() || name.starts_with('_')) return;  // Their parameters have no names.
   const std::string doc = method.ml_doc != nullptr ? method.ml_doc : "";
   const std::string first = doc.substr(0, doc.find('\n'));
   // A function that has two names, or is a method too, comes here again.
   const std::size_t arrow = first.rfind(" -> ");
-  if (!first.starts_with(std::string(method.ml_name) + "(") || arrow == std::string::npos) return;
+  if (!first.starts_with(name + "(") || arrow == std::string::npos) return;
 
   std::string text = doc.substr(std::min(doc.size(), first.size() + 2));
   if (text.ends_with('\n')) text.pop_back();

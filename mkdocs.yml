@@ -1,0 +1,61 @@
+site_name: serrate
+site_description: Fast tensors for batches of variable-length sequences
+site_dir: build/site
+use_directory_urls: false  # So that the pages also open as plain files.
+
+# Makes index.md from the README, and the pages under reference.md from the docstrings.
+hooks: [tools/manual.py]
+watch: [README.md]
+
+nav:
+  - Overview: index.md
+  - Installing: install.md
+  - Tutorial: tutorial.md
+  - Topics:
+      - tensors.md
+      - ragged.md
+      - indexing.md
+      - matmul.md
+      - fusion.md
+      - gradients.md
+      - modules.md
+      - devices.md
+      - typing.md
+      - backends.md
+      - numerics.md
+  - With other tools:
+      - torch.md
+      - Coming from padding: recipes.md
+      - interop.md
+      - cpp.md
+      - cython.md
+  - Reference: [reference.md]
+  - Internals:
+      - architecture.md
+      - cpu.md
+      - cuda.md
+      - opencl.md
+      - benchmarks.md
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+theme:
+  name: material
+  font: false  # The theme's own come from another site.
+  features: [content.code.copy, navigation.footer]
+  palette:
+    - media: "(prefers-color-scheme: light)"
+      scheme: default
+    - media: "(prefers-color-scheme: dark)"
+      scheme: slate
+
+markdown_extensions:
+  - attr_list
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc:
+      permalink: true
