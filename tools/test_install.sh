@@ -55,7 +55,7 @@ stage_wheel() {
   install wheel "$wheel" "numpy==$oldest_numpy.0"
   run_main_job wheel --self-contained
 
-  install wheel cmake cython pytest setuptools
+  install wheel cmake cython pytest 'setuptools>=74.1'
   SERRATE_TEST_DEVICES=cpu wheel/bin/python -m pytest -q -p no:cacheprovider \
     "$root"/tests/test_{sdk_cpp,sdk_cython,docs}.py
 }

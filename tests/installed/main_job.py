@@ -4,6 +4,7 @@
 is a device that must be present.
 """
 
+import importlib.metadata
 import sys
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from serrate import steps
 
 package = Path(sr.__file__).parent
 assert not package.is_relative_to(Path(__file__).parents[2] / "python"), package
+assert sr.__version__ == importlib.metadata.version("serrate")
 for name in (
     "py.typed",
     "_core.pyi",

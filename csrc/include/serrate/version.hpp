@@ -1,4 +1,4 @@
 #pragma once
 
-// The one place that has the version: CMake and the Python package read it from here.
+// CMake and serrate.__version__ read it from here. Raise it in pyproject.toml too.
 #define SERRATE_VERSION "0.1.0"
