@@ -44,18 +44,11 @@ validation:
   anchors: warn
 
 theme:
-  name: material
-  font: false  # The theme's own come from another site.
-  features: [content.code.copy, navigation.footer]
-  palette:
-    - media: "(prefers-color-scheme: light)"
-      scheme: default
-    - media: "(prefers-color-scheme: dark)"
-      scheme: slate
+  name: readthedocs
+  navigation_depth: 2
+  hljs_languages: [cmake, python-repl]
 
 markdown_extensions:
   - attr_list
-  - pymdownx.highlight
-  - pymdownx.superfences
   - toc:
       permalink: true

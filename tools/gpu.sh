@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Builds, tests, sanitizes and benchmarks serrate on an NVIDIA GPU, through CUDA and OpenCL.
 #
-#   tools/gpu.sh [build] [test] [sanitize] [bench]      (all four if none is named)
+#   tools/gpu.sh [build] [test] [sanitize] [bench] [wheel]    (the first four if none is named)
 #
 # It downloads nothing. $PYTHON (python3) needs the build's requirements, pytest, pytest-xdist,
 # mpmath and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a failed
@@ -13,6 +13,9 @@
 #   PYTEST_ARGS   for the test and sanitize stages
 #   TOOLS         compute-sanitizer's tools: "memcheck racecheck synccheck initcheck"
 #   BENCH_ARGS    for python -m bench
+#   WHEELS        for the wheel stage, a folder with serrate's wheel and all that its extra needs:
+#                 pip download --dest dist "$(ls dist/*.whl)[cuda13]"
+#   EXTRA         cuda13
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -69,10 +72,19 @@ stage_bench() {
   return $status
 }
 
+# As a user gets it: in an environment of its own, where NVRTC can only have come from pip.
+stage_wheel() {
+  "$python" -m venv --clear --without-pip "$work/venv" &&
+    PYTHONPATH='' "$python" -m pip --python "$work/venv/bin/python" install --quiet --no-index \
+      --find-links "${WHEELS:-dist}" --only-binary :all: "serrate[${EXTRA:-cuda13}]" &&
+    env -u SERRATE_NVRTC SERRATE_CACHE_DIR="$work/venv/kernels" "$work/venv/bin/python" -I \
+      tests/installed/main_job.py --self-contained "${devices[@]}"
+}
+
 [ $# -gt 0 ] || set -- build test sanitize bench
 for stage in "$@"; do
   declare -F "stage_$stage" >/dev/null || {
-    echo "$0: '$stage' is not one of build, test, sanitize and bench" >&2
+    echo "$0: '$stage' is not one of build, test, sanitize, bench and wheel" >&2
     exit 2
   }
 done

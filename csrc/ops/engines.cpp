@@ -1,4 +1,4 @@
-// The one file that names the engines.
+// The one file that opens the engines.
 #include "cpu/engine.hpp"
 #include "cuda/engine.hpp"
 #include "opencl/engine.hpp"

@@ -87,7 +87,7 @@ class Engine {
 };
 
 // Opens the device on first use, or throws DeviceUnavailableError. Defined in ops/engines.cpp, the
-// one file that names the engines.
+// one file that opens the engines.
 Engine& engine_of(Device device);
 
 }  // namespace serrate::detail

@@ -1,7 +1,7 @@
 """Checks an installed serrate with NumPy alone: its files, then the main job on every device.
 
---self-contained also checks that OpenMP's runtime did not come from the system. Any other argument
-is a device that must be present.
+--self-contained also checks that OpenMP's runtime and NVRTC did not come from the system. Any other
+argument is a device that must be present.
 """
 
 import importlib.metadata
@@ -26,11 +26,6 @@ for name in (
 ):
     assert (package / name).is_file(), name
 
-if "--self-contained" in sys.argv:
-    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
-    (openmp,) = (Path(path) for path in mapped if "libgomp" in path)
-    assert openmp.is_relative_to(package.parent), openmp
-
 frameworks = sr.frameworks()
 assert [each.name for each in frameworks] == ["cpu", "cuda", "opencl"]
 assert all(each.available or each.reason for each in frameworks)
@@ -54,5 +49,10 @@ for device in sr.devices():
     gradient = sr.grad(lambda r: sr.sum(spread(r)))(batch)
     expected = np.concatenate([2 * (x - x.mean(0)) for x in rows])
     np.testing.assert_allclose(gradient.values.numpy(), expected, atol=1e-4)
+
+if "--self-contained" in sys.argv:
+    mapped = {line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines()}
+    runtimes = [Path(path) for path in mapped if "libgomp" in path or "libnvrtc" in path]
+    assert runtimes and all(path.is_relative_to(package.parent) for path in runtimes), runtimes
 
 print(f"serrate {sr.__version__} with NumPy {np.__version__} works on", *sr.devices())
