@@ -51,7 +51,7 @@ void bind_tracing(py::module_& module) {
         recorded.examples.clear();  // They would keep the example's segments alive.
         return made;
       }))
-      .def("replay", replay_recipe, "leaves"_a);
+      .def("replay", replay_recipe, "leaves"_a, py::pos_only());
   module.def("_explain", [](const py::function& function, const py::list& leaves) {
     return detail::explain(traceable(function), values_of(leaves));
   });
