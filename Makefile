@@ -40,7 +40,7 @@ test: .venv-test/installed
 	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error
 	$(TOOLS)/python -m pytest $(ARGS)
 
-lint: .venv-test/installed .venv-test/lint
+lint: .venv-test/installed .venv-test/lint .venv-test/docs
 	$(TOOLS)/ruff check .
 	$(TOOLS)/ruff format --check .
 	$(TOOLS)/mypy --strict python bench examples tools
