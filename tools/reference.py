@@ -138,10 +138,8 @@ def _members(owner: type) -> Iterator[Entry]:
         for name, raw in vars(base).items():
             if name.startswith("_") or name in fields_of(owner):
                 continue
-            member, title = getattr(owner, name), f"{owner.__name__}.{name}"
-            entry = _entry(title, member, skipped=not isinstance(raw, staticmethod | classmethod))
-            is_function = member is getattr(sr, name, None)
-            yield entry._replace(doc=f"`{name}` as a method.") if is_function else entry
+            takes_self = not isinstance(raw, staticmethod | classmethod)
+            yield _entry(f"{owner.__name__}.{name}", getattr(owner, name), skipped=takes_self)
     if owner is sr.Backend:
         backend = sr.Backend(sr.cpu())
         for name in sorted(set(dir(backend)) - set(dir(owner)) - set(vars(backend))):

@@ -28,18 +28,18 @@ ReduceOptions reduce_options(Name op, py::handle axis, bool keepdims, py::handle
 
 void bind_reductions(py::module_& module, py::handle array) {
   const auto bind = [&](const char* name, const auto& function, const char* what,
-                        const auto&... extra) {
-    std::string doc = std::string(what) + kAboutReductions;
-    if (Name(name) == "mean") doc += kExampleOfMean;
+                        const char* example, const auto&... extra) {
+    const std::string doc = std::string(what) + kAboutReductions + example;
     define(module, array, name, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(),
            "keepdims"_a = false, none("where"), none("empty"), extra..., doc.c_str());
   };
-  const auto plain = [&](const char* op, Reduce reduce, const char* what) {
+  const auto plain = [&](const char* op, Reduce reduce, const char* what,
+                         const char* example = "") {
     const auto function = [op, reduce](py::handle x, py::handle axis, bool keepdims,
                                        py::handle where, py::handle empty) {
       return run(reduce, to_array(op, x), reduce_options(op, axis, keepdims, where, empty));
     };
-    bind(op, function, what);
+    bind(op, function, what, example);
   };
   // `set` takes the one further keyword that the op has.
   using Set = void (*)(Name, ReduceOptions&, py::handle);
@@ -51,7 +51,7 @@ void bind_reductions(py::module_& module, py::handle array) {
       set(op, options, extra);
       return run(reduce, to_array(op, x), options);
     };
-    bind(op, function, what, keyword);
+    bind(op, function, what, "", keyword);
   };
   const Set dtype = [](Name op, ReduceOptions& options, py::handle given) {
     options.dtype = maybe(to_dtype, op, given);
@@ -63,7 +63,7 @@ void bind_reductions(py::module_& module, py::handle array) {
   extended("prod", prod, "The product", none("dtype"), dtype);
   extended("var", var, "The variance", "correction"_a = 0.0, correction);
   extended("std", serrate::std, "The standard deviation", "correction"_a = 0.0, correction);
-  plain("mean", mean, "The mean");
+  plain("mean", mean, "The mean", kExampleOfMean);
   plain("max", max, "The largest element, or NaN if there is one,");
   plain("min", min, "The smallest element, or NaN if there is one,");
   plain("logsumexp", logsumexp, "log(sum(exp(x))), without overflow,");
