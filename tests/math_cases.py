@@ -50,6 +50,18 @@ INTEGERS = {
     for dtype in ("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64")
 }
 
+ABSOLUTE = ("gelu", "logaddexp")  # Their errors are not relative to a small result.
+
+
+def error_unit(name, exact, dtype):
+    form = FLOATS[dtype]
+    return form.eps * np.maximum(1, np.abs(exact)) if name in ABSOLUTE else form.ulp(exact)
+
+
+def allowed_error(name, device):
+    """In those units. NVIDIA's largest bound is 4 too, but it counts from the rounded result."""
+    return 8 if name in ABSOLUTE else 4 if device == sr.cpu() else 4.5
+
 
 def tensor(values, dtype, device):
     """A tensor of host values that the dtype holds exactly."""

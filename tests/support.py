@@ -43,13 +43,17 @@ def rng_for(*key):
     return np.random.default_rng(zlib.crc32(repr(key).encode()))
 
 
+def hardware_of(device):
+    listed = (each for framework in sr.frameworks() for each in framework.hardware)
+    return next(each for each in listed if each.device == device)
+
+
 @functools.cache
 def is_sampled(device):
     """Whether it is OpenCL on the CPU, where compiling every case takes too long to wait for."""
     if not isinstance(device, sr.OpenCL) or os.environ.get("SERRATE_TEST_CASES") == "all":
         return False
-    hardware = [each for framework in sr.frameworks() for each in framework.hardware]
-    return any(each.device == device and each.kind == "cpu" for each in hardware)
+    return hardware_of(device).kind == "cpu"
 
 
 def cases(device, limit, *choices):

@@ -1,7 +1,6 @@
-"""Finding NVRTC, the kernel cache, the memory pool, and living beside other users of the driver."""
+"""Finding NVRTC, the memory pool, and living beside other users of the driver."""
 
 import ctypes
-import stat
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -16,12 +15,6 @@ WHY_UNAVAILABLE = """
         sr.ones(3, device="cuda:0")
     except sr.DeviceUnavailableError as error:
         print(sr.cuda(0) not in sr.devices(), sr.sum(sr.ones(3)).item(), error)
-"""
-
-COMPILATIONS = """
-    x = sr.asarray([1.0, 2.0], device=sys.argv[1])
-    assert (x * x).tolist() == [1, 4]
-    print(sr.stats(x.device).compilations)
 """
 
 
@@ -46,46 +39,6 @@ def test_the_newest_nvrtc_wheel_is_found_without_pathfinder(monkeypatch, tmp_pat
         library.parent.mkdir(parents=True)
         library.touch()
         assert _nvrtc.locate() == str(library)
-
-
-def test_the_disk_cache_is_private_and_serves_the_next_process(gpu, tmp_path):
-    settings = {"SERRATE_CACHE_DIR": None, "XDG_CACHE_HOME": tmp_path}
-    assert [output_of(COMPILATIONS, gpu, **settings) for _ in range(2)] == ["1", "0"]
-    folder = tmp_path / "serrate"
-    modes = [stat.S_IMODE(path.stat().st_mode) for path in (folder, *folder.iterdir())]
-    assert modes == [0o700, 0o600]
-
-
-@pytest.mark.parametrize(
-    "spoil",
-    [
-        lambda entry: entry.write_bytes(entry.read_bytes()[:-1] + b"\xff"),
-        lambda entry: entry.write_bytes(entry.read_bytes()[:9]),
-        lambda entry: entry.chmod(0o666),
-    ],
-    ids=["changed", "truncated", "writable by others"],
-)
-def test_a_doubtful_cache_entry_is_compiled_again(gpu, tmp_path, spoil):
-    output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path)
-    (entry,) = tmp_path.iterdir()
-    spoil(entry)
-    assert [output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path) for _ in "ab"] == ["1", "0"]
-
-
-def test_a_cache_folder_that_cannot_be_made_costs_a_compilation(gpu, tmp_path):
-    (tmp_path / "file").touch()
-    assert output_of(COMPILATIONS, gpu, SERRATE_CACHE_DIR=tmp_path / "file" / "cache") == "1"
-
-
-def test_threads_compile_a_new_kernel_once(gpu, tmp_path):
-    script = """
-        from concurrent.futures import ThreadPoolExecutor
-        x = sr.asarray([1.0, 2.0], device=sys.argv[1])
-        with ThreadPoolExecutor(8) as pool:
-            assert list(pool.map(lambda _: (x * x).tolist(), range(8))) == [[1, 4]] * 8
-        print(sr.stats(x.device).compilations)
-    """
-    assert output_of(script, gpu, SERRATE_CACHE_DIR=tmp_path) == "1"
 
 
 def test_a_thread_without_a_context_is_left_without_one(gpu):

@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 from elementwise_cases import APPROXIMATE, EXACT, OPS, PREDICATES, arity
 from math_cases import (
+    ABSOLUTE,
     FLOATS,
     HALVES,
+    allowed_error,
     assert_all,
     assert_same,
+    error_unit,
     every_half,
     random_floats,
     special_floats,
@@ -50,13 +53,9 @@ def apply(name, arrays, dtype, device, result_dtype=None):
 
 
 def tolerance(name, exact, dtype, device):
-    computed_in = FLOATS["float32" if dtype in HALVES else dtype]
+    computed_in = "float32" if dtype in HALVES else dtype
     last_rounding = FLOATS[dtype].ulp(exact) / 2 if dtype in HALVES else 0
-    if name in ("gelu", "logaddexp"):
-        return 8 * computed_in.eps * np.maximum(1, np.abs(exact)) + last_rounding
-    # NVIDIA's largest bound is 4 too, but it counts from the rounded result.
-    ulps = 4 if device == sr.cpu() else 4.5
-    return ulps * computed_in.ulp(exact) + last_rounding
+    return allowed_error(name, device) * error_unit(name, exact, computed_in) + last_rounding
 
 
 def check_accuracy(name, arrays, dtype, device):
@@ -70,7 +69,7 @@ def check_accuracy(name, arrays, dtype, device):
     close = np.abs(got - exact) <= tolerance(name, exact, dtype, device)
     special = (got == rounded) | (np.isnan(got) & np.isnan(exact))
     assert_all(np.where(np.isfinite(rounded), close, special), got, exact, *arrays)
-    if name not in ("gelu", "logaddexp"):
+    if name not in ABSOLUTE:
         assert_all((exact != 0) | (np.signbit(got) == np.signbit(exact)), got, exact, *arrays)
 
 

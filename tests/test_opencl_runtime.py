@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import output_of, run_python
+from support import hardware_of, output_of, run_python
 
 import serrate as sr
 
@@ -21,10 +21,6 @@ WHY_UNAVAILABLE = """
 
 def empty(size, device):
     return sr.empty(size, dtype=sr.uint8, device=device)
-
-
-def memory_of(device):
-    return sr.frameworks()[2].hardware[device.index].memory
 
 
 def test_no_platform_leaves_the_cpu_and_says_what_to_install(tmp_path):
@@ -72,14 +68,14 @@ def test_the_pool_is_bounded_and_gives_way_when_memory_runs_out(opencl):
         held.clear()
         print(sr.stats(device).bytes_cached / memory, sr.asarray([5], device=device).item())
     """
-    if sr.frameworks()[2].hardware[0].kind != "cpu" or opencl.index != 0:
+    if hardware_of(opencl).kind != "cpu" or opencl.index != 0:
         pytest.skip("would take a shared GPU's whole memory")
     assert output_of(script, POCL_MEMORY_LIMIT=1, SERRATE_POISON=None) == "16 0 True\n0.25 5"
 
 
 def test_more_than_the_largest_allocation_is_refused_with_the_limit(opencl):
     with pytest.raises(MemoryError, match=f"{opencl}, whose largest allocation is"):
-        empty(memory_of(opencl) + 1, opencl)
+        empty(hardware_of(opencl).memory + 1, opencl)
     assert sr.asarray([1], device=opencl).tolist() == [1]
 
 

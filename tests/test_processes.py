@@ -2,6 +2,7 @@
 
 import os
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -109,6 +110,73 @@ def test_a_forked_child_computes_on_one_thread():
 
 
 @linux_only
+@pytest.mark.parametrize("before", ["pass", "import serrate"])
+def test_a_child_computes_after_only_pytorch_has_used_openmp(before):
+    pytest.importorskip("torch")
+    script = (
+        f"import os, signal, torch; {before}\n"
+        "torch.set_num_threads(3)\n"
+        "torch.ones(1 << 22).exp()\n"
+        "if os.fork() == 0:\n"
+        "    signal.alarm(60)\n"
+        "    import serrate as sr\n"
+        "    print(sr.sum(sr.ones(1 << 22)).item(), flush=True)\n"
+        "    os._exit(0)\n"
+        "os.wait()"
+    )
+    assert run_python("-c", script, SERRATE_NUM_THREADS=3).stdout == "4194304.0\n"
+
+
+@linux_only
+def test_a_child_computes_whatever_other_threads_were_doing():
+    script = """
+        import signal, threading, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+        segments = sr.Segments.from_lengths([3, 40_000])
+        total = sr.fuse(lambda r, k: sr.sum(r * k, axis=1))
+
+        def compute(k):
+            r = sr.Ragged(sr.ones(segments.total), sr.Segments.from_offsets(segments.offsets))
+            return total(r * sr.Ragged(r.values, segments), k).tolist() == [3 * k, 40_000 * k]
+
+        def work():
+            while all(map(compute, range(100))):
+                pass
+
+        for _ in range(2):
+            threading.Thread(target=work, daemon=True).start()
+        statuses = set()
+        for k in range(50):
+            if os.fork() == 0:
+                signal.alarm(60)
+                os._exit(0 if compute(k) else 1)
+            statuses.add(os.wait()[1])
+        print(statuses)
+    """
+    assert output_of(script) == "{0}"
+
+
+@pytest.mark.parametrize("order", ["serrate, torch, sklearn", "sklearn, torch, serrate"])
+def test_other_users_of_openmp_keep_their_threads_in_either_import_order(order):
+    pytest.importorskip("torch")
+    pytest.importorskip("sklearn")
+    script = (
+        f"import {order}, numpy, sklearn.cluster, threadpoolctl\n"
+        "torch.set_num_threads(2)\n"
+        "before = threadpoolctl.threadpool_info()\n"
+        "serrate.set_num_threads(3)\n"
+        "points = numpy.repeat([[0.0], [8.0]], 1 << 18, axis=0)\n"
+        "for _ in range(2):\n"
+        "    centers = sklearn.cluster.KMeans(2, n_init=1).fit(points).cluster_centers_\n"
+        "    sums = serrate.sum(serrate.asarray(points)), torch.from_numpy(points).sum()\n"
+        "    print(round(centers.sum()), *map(int, sums))\n"
+        "print(threadpoolctl.threadpool_info() == before)"
+    )
+    done = run_python("-c", script)
+    assert done.stdout == "8 2097152 2097152\n" * 2 + "True\n", done.stderr
+
+
+@linux_only
 def test_a_gpu_opened_before_a_fork_is_unavailable_in_the_child(device):
     if device == sr.cpu():
         pytest.skip("needs a GPU")
@@ -134,6 +202,73 @@ def test_an_interrupt_during_a_trace_leaves_the_library_usable(device):
     with pytest.raises(KeyboardInterrupt):
         sr.pipeline(sr.exp, interrupted)(sr.ones(2, device=device))
     assert (sr.ones(2, device=device) + 1).tolist() == [2, 2]
+
+
+def test_interrupts_at_any_moment_leave_the_library_usable(device):
+    script = """
+        import signal
+        r = sr.Ragged.from_lengths(sr.ones(40, device=sys.argv[1]), [30, 10])
+
+        def gradient():
+            loss = sr.pipeline(lambda r: sr.sum((r * r).values))
+            return sr.grad(loss)(r).values.tolist()
+
+        gradient()
+        sr.synchronize(r.device)
+        before = sr.stats(r.device).bytes_in_use
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-4)
+        for moment in range(300):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 1e-5 + moment * 7e-6)
+                while True:
+                    gradient()
+            except KeyboardInterrupt:
+                pass
+            assert gradient() == [2] * 40
+            assert (r + r).values[0].item() == 2
+        sr.synchronize(r.device)
+        print(sr.stats(r.device).bytes_in_use <= before)
+    """
+    assert output_of(script, device) == "True"
+
+
+# Each is given a batch with rows of 8.
+RELEASING = {
+    "add": lambda r: r + r,
+    "sum": lambda r: sr.sum(r, axis=1),
+    "softmax": lambda r: sr.softmax(r, axis=1),
+    "scan": lambda r: sr.cumulative_sum(r, axis=1),
+    "sort": lambda r: sr.sort(r, axis=1),
+    "matmul": lambda r: r @ r.values[:8],
+    "pack": lambda r: r.to_padded(),
+    "slice": lambda r: r[:, 1:],
+    "concat": lambda r: sr.concat([r, r], axis=1),
+    "cast": lambda r: r.astype(sr.float64),
+    "assign": lambda r: r.values.__setitem__(..., 1.0),
+    "ones": lambda r: sr.ones_like(r),
+    "fused": sr.fuse(lambda r: r * r + 1),
+}
+
+
+@pytest.mark.parametrize("name", RELEASING)
+def test_ops_release_the_gil(name):
+    """With no forced switches, the other thread gets to run only if the op lets it."""
+    r = sr.Ragged.from_lengths(sr.ones((1 << 17, 8)), [1 << 16] * 2)
+    ran, start = [], threading.Event()
+    other = threading.Thread(target=lambda: ran.append(start.wait()))
+    other.start()
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1000)
+    try:
+        start.set()
+        for _ in range(2000):
+            if not ran:
+                RELEASING[name](r)
+        assert ran
+    finally:
+        sys.setswitchinterval(interval)
+        other.join()
 
 
 def test_exit_is_clean_with_exports_traces_and_threads_alive(device):

@@ -237,11 +237,11 @@ void bind_adjoints(py::module_& module) {
       },
       "rows"_a, "ids"_a, "like"_a, "leading"_a, "coverage"_a);
   module.def(
-      "part_of_concat",
-      [](const Array& whole, const std::vector<Array>& parts, int axis, int index) {
-        return run(detail::part_of_concat, whole, parts, axis, index);
+      "parts_of_concat",
+      [](const Array& whole, const std::vector<Array>& like, int axis) {
+        return run_for_tuple([&] { return detail::parts_of_concat(whole, like, axis); });
       },
-      "whole"_a, "parts"_a, "axis"_a, "index"_a);
+      "whole"_a, "like"_a, "axis"_a);
   module.def(
       "pack_like",
       [](const Tensor& rows, const Segments& segments, const Tensor& like, int side) {

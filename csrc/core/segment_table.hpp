@@ -18,6 +18,7 @@ struct SegmentTable {
   std::int64_t count = 0;
   std::int64_t total = 0;
   std::int64_t max_length = 0;
+  std::weak_ptr<const SegmentTable> origin;  // The table on another device that this is a copy of.
 
   // Tables with one identity are known to be equal, which saves comparing them again.
   mutable std::atomic<std::uint64_t> identity = 0;

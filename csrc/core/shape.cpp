@@ -29,6 +29,14 @@ void check_rank(std::string_view op, std::int64_t rank) {
   }
 }
 
+void check_part_count(std::string_view op, std::int64_t count, std::int64_t least) {
+  constexpr std::int64_t kMostParts = 1 << 24;
+  if (count < least || count > kMostParts) {
+    fail<ValueError>(op, ": the number of parts must be from ", least, " to ", kMostParts, ", got ",
+                     count, ".");
+  }
+}
+
 Dims checked_shape(std::string_view op, const Shape& shape) {
   check_rank(op, std::ssize(shape));
   std::int64_t count = 1;

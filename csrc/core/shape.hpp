@@ -38,6 +38,8 @@ std::string format_axes(AxisSet axes);
 // A user's shape, after refusing negative sizes, too high a rank and too many elements.
 Dims checked_shape(std::string_view op, const Shape& shape);
 void check_rank(std::string_view op, std::int64_t rank);
+// For an op that returns a list of arrays, whose handles could fill the memory on their own.
+void check_part_count(std::string_view op, std::int64_t count, std::int64_t least);
 // kUnknown if any size is. Throws ValueError if the product overflows.
 std::int64_t product(std::span<const std::int64_t> sizes);
 

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <sstream>
 #include <string>
 #include <vector>
 
@@ -19,19 +20,19 @@ namespace {
 // The folders of this process's cgroup and of its ancestors, all of whose limits apply. In a
 // container only some of them exist. Lines of /proc/self/cgroup are "id:controllers:path", where
 // version 2 leaves the controllers empty.
-std::vector<std::string> cgroup_folders(const std::string& controller) {
+std::vector<std::string> cgroup_folders(const std::string& root, const std::string& controller) {
   std::vector<std::string> folders;
-  std::ifstream groups("/proc/self/cgroup");
+  std::ifstream groups(root + "/proc/self/cgroup");
   std::string id;
   std::string controllers;
   std::string path;
   while (getline(groups, id, ':') && getline(groups, controllers, ':') && getline(groups, path)) {
     const bool listed = ("," + controllers + ",").find("," + controller + ",") != std::string::npos;
     if (!listed && !controllers.empty()) continue;
-    const std::string root = "/sys/fs/cgroup/" + (listed ? controller : "");
+    const std::string top = root + "/sys/fs/cgroup/" + (listed ? controller : "");
     path += '/';
     for (auto end = path.find('/'); end != std::string::npos; end = path.find('/', end + 1)) {
-      folders.push_back(root + path.substr(0, end + 1));
+      folders.push_back(top + path.substr(0, end + 1));
     }
   }
   return folders;
@@ -54,10 +55,6 @@ std::int64_t allowed_cores() {
   return sysconf(_SC_NPROCESSORS_ONLN);
 }
 
-std::int64_t physical_memory() {
-  return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
-}
-
 }  // namespace
 
 std::string processor_name() {
@@ -69,17 +66,30 @@ std::string processor_name() {
   return "CPU";
 }
 
-int usable_cores() {
+int usable_cores(const std::string& root) {
   std::int64_t cores = allowed_cores();
   const auto limit = [&cores](std::int64_t quota, std::int64_t period) {
     if (quota > 0 && period > 0) cores = std::min(cores, (quota + period - 1) / period);
   };
-  for (const std::string& folder : cgroup_folders("cpu")) {
+  for (const std::string& folder : cgroup_folders(root, "cpu")) {
     const auto [quota, period] = numbers_in(folder + "cpu.max");
     limit(quota, period);
     limit(numbers_in(folder + "cpu.cfs_quota_us")[0], numbers_in(folder + "cpu.cfs_period_us")[0]);
   }
   return static_cast<int>(std::max<std::int64_t>(cores, 1));
+}
+
+bool is_fork() {
+  constexpr unsigned kForkedWithoutExec = 0x40;  // Linux's PF_FORKNOEXEC.
+  std::string line;
+  getline(std::ifstream("/proc/self/stat"), line, '\0');
+  // The flags are the seventh field after the program's name, which may hold any character.
+  std::istringstream fields(line.substr(line.rfind(')') + 1));
+  std::string skipped;
+  for (int field = 0; field < 6; ++field) fields >> skipped;
+  unsigned flags = 0;
+  fields >> flags;
+  return (flags & kForkedWithoutExec) != 0;
 }
 
 std::int64_t second_level_cache_bytes() {
@@ -89,19 +99,19 @@ std::int64_t second_level_cache_bytes() {
   return 512 << 10;
 }
 
-std::int64_t total_memory() {
+std::int64_t swap_bytes() {
 #if defined(__linux__)
   struct sysinfo machine{};
   if (sysinfo(&machine) == 0) {
-    return static_cast<std::int64_t>((machine.totalram + machine.totalswap) * machine.mem_unit);
+    return static_cast<std::int64_t>(machine.totalswap * machine.mem_unit);
   }
 #endif
-  return physical_memory();
+  return 0;
 }
 
-std::int64_t usable_memory() {
-  std::int64_t bytes = physical_memory();
-  for (const std::string& folder : cgroup_folders("memory")) {
+std::int64_t usable_memory(const std::string& root) {
+  std::int64_t bytes = std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE);
+  for (const std::string& folder : cgroup_folders(root, "memory")) {
     for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
       const std::int64_t limit = numbers_in(folder + file)[0];
       if (limit > 0) bytes = std::min(bytes, limit);

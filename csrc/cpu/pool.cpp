@@ -14,6 +14,14 @@
 #include "cpu/host.hpp"
 #include "cpu/kernels.hpp"
 
+// AddressSanitizer knows only where a block ends, so it is told what part of one is a buffer.
+#if defined(__SANITIZE_ADDRESS__)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(address, bytes)
+#define ASAN_UNPOISON_MEMORY_REGION(address, bytes)
+#endif
+
 namespace serrate::detail::cpu {
 namespace {
 
@@ -56,6 +64,11 @@ void* map_pages(std::size_t bytes) {
   return data;
 }
 
+void unmap_pages(void* data, std::size_t bytes) {
+  ASAN_UNPOISON_MEMORY_REGION(data, bytes);
+  munmap(data, bytes);
+}
+
 }  // namespace
 
 void poison(void* data, std::size_t bytes) {
@@ -66,17 +79,21 @@ class Pool::PooledBuffer final : public Buffer {
  public:
   PooledBuffer(Pool& pool, std::size_t size) : pool_(pool), guarded_(poison_enabled()) {
     const std::size_t guard = guarded_ ? kGuardBytes : 0;
-    if (size <= pool.largest_) block_ = pool.take(size + 2 * guard);
+    const bool fits = size <= pool.room();
+    if (fits) block_ = pool.take(size + 2 * guard);
     if (block_.data == nullptr) {
       pool.empty();
-      if (size <= pool.largest_) block_ = pool.take(size + 2 * guard);
+      if (fits) block_ = pool.take(size + 2 * guard);
     }
     if (block_.data == nullptr) {
-      fail<MemoryError>("cannot allocate ", size, " bytes on cpu, which has ", pool.largest_,
-                        " with ", pool.counters_.bytes_in_use.load(), " in use by serrate");
+      fail<MemoryError>("cannot allocate ", size, " bytes on cpu, which has ", pool.limit_,
+                        " with ", pool.counters_.bytes_in_use.load(), " in use by serrate",
+                        fits ? ". The system refused, as it does past ulimit -v." : ".");
     }
     data = align_up(block_.data, kLineBytes) + guard;
     bytes = size;
+    ASAN_POISON_MEMORY_REGION(block_.data, block_.bytes);
+    ASAN_UNPOISON_MEMORY_REGION(align_up(block_.data, kLineBytes), bytes + 2 * guard);
     pool.counters_.count_bytes(static_cast<std::int64_t>(bytes));
     if (guarded_) {
       poison(data, bytes);
@@ -112,7 +129,7 @@ class Pool::PooledBuffer final : public Buffer {
 
 Pool::Pool(Counters& counters)
     : counters_(counters),
-      largest_(total_memory()),
+      limit_(usable_memory() + swap_bytes()),
       capacity_(std::min<std::size_t>(usable_memory() / 8, kMaxCapacity)) {
   idle_.reserve(kMaxIdleBlocks);  // So that freeing never allocates.
 }
@@ -129,9 +146,14 @@ std::int64_t Pool::bytes_cached() {
   return static_cast<std::int64_t>(idle_bytes_);
 }
 
+std::size_t Pool::room() const {
+  return limit_ - std::min<std::size_t>(counters_.bytes_in_use.load(), limit_);
+}
+
 Pool::Block Pool::take(std::size_t bytes) {
   // Aligning by hand keeps to malloc's per-thread cache, which aligned_alloc passes by.
-  if (bytes < kSmallestMapped) return {std::malloc(bytes + kLineBytes), bytes};
+  const std::size_t padded = bytes + kLineBytes;
+  if (padded < kSmallestMapped) return {std::malloc(padded), padded};
 
   bytes = size_class(bytes);
   {
@@ -144,15 +166,17 @@ Pool::Block Pool::take(std::size_t bytes) {
       idle_bytes_ -= bytes;
       return block;
     }
+    while (!idle_.empty() && idle_bytes_ + bytes > room()) evict_oldest();
   }
   return {map_pages(bytes), bytes};
 }
 
 void Pool::give_back(Block block) noexcept {
+  ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
   if (block.bytes < kSmallestMapped) {
     std::free(block.data);
   } else if (block.bytes > capacity_) {
-    munmap(block.data, block.bytes);
+    unmap_pages(block.data, block.bytes);
   } else {
     const std::lock_guard lock(mutex_);
     while (idle_bytes_ + block.bytes > capacity_ || idle_.size() == kMaxIdleBlocks) evict_oldest();
@@ -162,7 +186,7 @@ void Pool::give_back(Block block) noexcept {
 }
 
 void Pool::evict_oldest() noexcept {
-  munmap(idle_.front().data, idle_.front().bytes);
+  unmap_pages(idle_.front().data, idle_.front().bytes);
   idle_bytes_ -= idle_.front().bytes;
   idle_.erase(idle_.begin());
 }

@@ -32,12 +32,14 @@ class Pool {
     std::size_t bytes = 0;
   };
 
+  std::size_t room() const;
   Block take(std::size_t bytes);
   void give_back(Block block) noexcept;
   void evict_oldest() noexcept;
 
   Counters& counters_;
-  const std::size_t largest_;   // The largest buffer that the machine could hold.
+  // The most bytes to have in use. The system would grant more, then kill the process for using it.
+  const std::size_t limit_;
   const std::size_t capacity_;  // The most bytes to keep.
 
   std::mutex mutex_;         // Guards the members below.

@@ -5,7 +5,10 @@
 #include <cfenv>
 #include <charconv>
 #include <exception>
+#include <latch>
 #include <string>
+#include <thread>
+#include <vector>
 
 #include "core/message.hpp"
 #include "core/settings.hpp"
@@ -23,9 +26,9 @@ constexpr std::int64_t kTasksPerThread = 16;
 
 std::atomic<int> thread_count = 0;  // 0 until it is first set or read.
 
-// OpenMP's threads do not survive a fork, and it would wait for them for ever. The handler is
-// registered on loading, since another library may start those threads before we do.
-std::atomic<bool> forked = false;
+// OpenMP's threads do not survive a fork, and it would wait for them for ever. Another library may
+// have started them, before we did or even before we were loaded.
+std::atomic<bool> forked = is_fork();
 [[maybe_unused]] const int kForkHandler = pthread_atfork(nullptr, nullptr, [] { forked = true; });
 
 // 0 unless the text is a count of threads.
@@ -47,6 +50,29 @@ int default_thread_count() {
   return std::min(usable_cores(), kMaxThreads);
 }
 
+bool can_start_threads(int count) {
+  std::latch all_started(1);
+  std::vector<std::thread> started;
+  started.reserve(count);
+  try {
+    while (std::ssize(started) < count) started.emplace_back([&] { all_started.wait(); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the count below tells.
+  }
+  all_started.count_down();
+  for (std::thread& each : started) each.join();
+  return std::ssize(started) == count;
+}
+
+// OpenMP ends the process if it cannot start a thread, as under ulimit -v or a limit on processes.
+// So the calling thread's team grows only once that many threads have been seen to start.
+int team_size() {
+  thread_local int size = 1;
+  const int wanted = get_num_threads();
+  if (wanted == 1) return 1;  // This leaves the team as it is.
+  if (wanted <= size || can_start_threads(wanted - size)) size = wanted;
+  return size;
+}
+
 }  // namespace
 
 std::int64_t task_count(std::int64_t work) {
@@ -57,7 +83,7 @@ std::int64_t task_count(std::int64_t work) {
 
 void on_every_thread(const std::function<void()>& body) {
   // Always the whole team: OpenMP would end the threads that a smaller one left out.
-  const int threads = get_num_threads();
+  const int threads = team_size();
   if (threads == 1) return body();
 
   // The caller's floating-point mode holds for all its work, or results would depend on the thread.

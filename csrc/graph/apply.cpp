@@ -3,6 +3,7 @@
 #include "graph/recipe.hpp"
 #include "graph/tape.hpp"
 #include "graph/trace.hpp"
+#include "serrate/error.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -31,7 +32,7 @@ RecipePtr eager_recipe(const Call& call) {
   return recipes[key] = std::move(recipe);
 }
 
-ValuePtr run(const Call& call) {
+ValuePtr run(const Call& call) try {
   const auto& [op, inputs, attrs] = call;
   for (const ValuePtr& input : inputs) check_real(label_of(op, attrs), *input);
 
@@ -42,6 +43,9 @@ ValuePtr run(const Call& call) {
   Value result = op.infer(call);
   if (op.run != nullptr) op.run(call, result);
   return share(std::move(result));
+} catch (MemoryError& error) {
+  error.add_context(std::string(label_of(call.op, call.attrs)));
+  throw;
 }
 
 // A tape notes the op, and not the ops that it is made of.

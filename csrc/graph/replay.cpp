@@ -54,7 +54,8 @@ class Replay {
     values_[current_] = share(node.op->infer({*node.op, inputs, node.attrs}));
   }
 
-  // Infers what depends on `revealed`, none of which has run yet.
+  // Infers what depends on `revealed`, none of which has run yet. What also waits for a later such
+  // step is left until that has run.
   void infer_after(int revealed) {
     std::vector<bool> stale(nodes_.size());
     stale[revealed] = true;
@@ -63,6 +64,7 @@ class Replay {
       stale[current_] = std::ranges::any_of(nodes_[current_].inputs, is_stale);
       if (!stale[current_]) continue;
       infer_current();
+      stale[current_] = !nodes_[current_].op->data_dependent;
       if (!guards_hold()) {
         throw ValueError(
             "fuse: a size that depends on data differs from one that a module's where= says it "

@@ -29,7 +29,8 @@ bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
 
 }  // namespace
 
-SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_t max_length) {
+std::shared_ptr<SegmentTable> make_table(const Value& offsets, std::int64_t total,
+                                         std::int64_t max_length) {
   auto table = std::make_shared<SegmentTable>();
   table->device = offsets.device;
   table->offsets = offsets.buffer;
@@ -56,6 +57,8 @@ Value offsets_of(const SegmentTable& table) {
 SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   if (table->device == device) return table;
   if (!table->offsets) return unknown_table(device, table->count, table->total);
+  // Or a table that goes back and forth would hold a chain of copies of copies.
+  if (const SegmentTablePtr origin = table->origin.lock()) return placed(origin, device);
   const auto on_device = [device](const SegmentTablePtr& copy) { return copy->device == device; };
   {
     const std::scoped_lock lock(table->mutex);
@@ -67,7 +70,8 @@ SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   allocate(offsets);
   transfer(device, offsets.memory(), table->device, {table->offsets.get()},
            (table->count + 1) * sizeof(std::int64_t));
-  const SegmentTablePtr copy = make_table(offsets, table->total, table->max_length);
+  const auto copy = make_table(offsets, table->total, table->max_length);
+  copy->origin = table;
   copy->identity = table->identity.load();
 
   const std::scoped_lock lock(table->mutex);
@@ -75,9 +79,9 @@ SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   return found != table->copies.end() ? *found : table->copies.emplace_back(copy);
 }
 
-std::span<const std::int64_t> host_offsets(const SegmentTablePtr& table) {
-  const auto* offsets = static_cast<const std::int64_t*>(placed(table, Device{})->offsets->data);
-  return {offsets, static_cast<std::size_t>(table->count + 1)};
+HostOffsets::HostOffsets(const SegmentTablePtr& table) : held_(placed(table, Device{})->offsets) {
+  span::operator=(
+      {static_cast<const std::int64_t*>(held_->data), static_cast<std::size_t>(table->count + 1)});
 }
 
 SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor) {
@@ -103,8 +107,8 @@ void check_same_lengths(std::string_view op, const SegmentTablePtr& a, const Seg
                      " segments and the other ", b->count, ".");
   }
   if (!a->offsets || !b->offsets || same_lengths(a, b)) return;
-  const auto first = host_offsets(a);
-  const auto second = host_offsets(b);
+  const HostOffsets first(a);
+  const HostOffsets second(b);
   const auto end = std::ranges::mismatch(first, second).in1 - first.begin();
   fail<ValueError>(op, ": two ragged batches need equal lengths, but segment ", end - 1, " has ",
                    first[end] - first[end - 1], " rows in one and ", second[end] - second[end - 1],

@@ -10,7 +10,8 @@
 namespace serrate::detail {
 
 // Takes offsets that are known to be valid, as a contiguous int64 value that nothing else holds.
-SegmentTablePtr make_table(const Value& offsets, std::int64_t total, std::int64_t max_length);
+std::shared_ptr<SegmentTable> make_table(const Value& offsets, std::int64_t total,
+                                         std::int64_t max_length);
 // Stands for a table that has not been computed. Any of its sizes may be kUnknown.
 SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total = kUnknown,
                               std::int64_t max_length = kUnknown);
@@ -18,8 +19,16 @@ SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t to
 Value offsets_of(const SegmentTable& table);
 // The table on `device`. A copy is kept with the original.
 SegmentTablePtr placed(const SegmentTablePtr& table, Device device);
-// The offsets on the host. They live as long as `table`.
-std::span<const std::int64_t> host_offsets(const SegmentTablePtr& table);
+
+// The offsets of a table on any device, for the host to read.
+class HostOffsets : public std::span<const std::int64_t> {
+ public:
+  explicit HostOffsets(const SegmentTablePtr& table);
+
+ private:
+  BufferPtr held_;
+};
+
 // The table with every length multiplied by `factor`.
 SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor);
 

@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <utility>
 
 #include "core/message.hpp"
 #include "core/scalar.hpp"
@@ -97,6 +98,22 @@ std::int64_t arange_count(Scalar start, Scalar stop, Scalar step, bool integral)
                      format_scalar(stop), " in steps of ", format_scalar(step), ".");
   }
   return count > 0 ? static_cast<std::int64_t>(count) : 0;
+}
+
+// Memory that went to another library and back, again and again, has a chain of owners. Each
+// deleter would call the next until the stack ran out, so one that starts within another waits.
+void release_in_turn(std::function<void()> deleter) {
+  thread_local std::vector<std::function<void()>>* waiting = nullptr;
+  if (waiting != nullptr) return waiting->push_back(std::move(deleter));
+  std::vector<std::function<void()>> deleters;
+  waiting = &deleters;
+  std::exchange(deleter, {})();
+  while (!deleters.empty()) {
+    const std::function<void()> next = std::move(deleters.back());
+    deleters.pop_back();
+    next();
+  }
+  waiting = nullptr;
 }
 
 }  // namespace
@@ -208,9 +225,11 @@ Tensor borrow(void* pointer, const Shape& shape, DType dtype, Device device,
   const auto [first, last] =
       is_empty ? std::pair<std::int64_t, std::int64_t>(0, -1) : reach(value.shape, value.strides);
   value.offset = -first;
-  if (!deleter) deleter = [] {};
+  auto release = [deleter = std::move(deleter)]() mutable {
+    if (deleter) release_in_turn(std::move(deleter));
+  };
   value.buffer = engine_of(device).borrow(static_cast<std::byte*>(pointer) + first * size,
-                                          (last - first + 1) * size, std::move(deleter));
+                                          (last - first + 1) * size, std::move(release));
   return Array(share(std::move(value)));
 }
 

@@ -21,7 +21,7 @@ constexpr std::int64_t kFewSegments = 1 << 16;
 
 std::int64_t offset_at(const SegmentTablePtr& table, std::int64_t index) {
   if (table->device == serrate::cpu() || table->count < kFewSegments) {
-    return host_offsets(table)[index];
+    return HostOffsets(table)[index];
   }
   return serrate::index(Array(share(offsets_of(*table))), {index}).item<std::int64_t>();
 }
@@ -160,13 +160,9 @@ Tensor Ragged::operator[](std::int64_t index) const {
 }
 
 std::vector<Ragged> Ragged::split(std::int64_t count) const {
-  constexpr std::int64_t kMostParts = 1 << 24;
-  if (count < 1 || count > kMostParts) {
-    fail<ValueError>("split: the number of parts must be from 1 to ", kMostParts, ", got ", count,
-                     ".");
-  }
+  check_part_count("split", count, 1);
   check_real("split", *value_of(*this));
-  const auto offsets = host_offsets(value_of(*this)->segments);
+  const HostOffsets offsets(value_of(*this)->segments);
   const std::int64_t segment_count = std::ssize(offsets) - 1;
   std::vector<Ragged> parts;
   parts.reserve(count);

@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import operator
 import sys
-import threading
 import types
 from collections.abc import Callable, Hashable
 from typing import Any, Concatenate, Generic, NamedTuple, ParamSpec, Self, TypeVar, overload
@@ -57,9 +56,9 @@ class Fused(Generic[_P, _R]):
         # A module goes in as an argument, so that new parameters in its fields are seen.
         self._has_fields = isinstance(function, Module)
         self._traced: Callable[..., Any] = operator.call if self._has_fields else function
-        # Traces under one key differ in the sizes that they read. Readers take no lock.
+        # Traces under one key differ in the sizes that they read. The dict is replaced and never
+        # changed, so that there is no lock for a fork to inherit. A race only costs a trace.
         self._traces: dict[Hashable, tuple[_Trace, ...]] = {}
-        self._lock = threading.RLock()
         self._hits = self._misses = 0
 
     def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -99,11 +98,12 @@ class Fused(Generic[_P, _R]):
         return trace, results
 
     def _remember(self, key: Hashable, trace: _Trace) -> None:
-        with self._lock:
-            self._misses += 1
-            self._traces[key] = (trace, *self._traces.pop(key, ()))[:_MAX_TRACES]
-            while sum(map(len, self._traces.values())) > _MAX_TRACES:
-                del self._traces[next(iter(self._traces))]
+        self._misses += 1
+        traces = self._traces.copy()
+        traces[key] = (trace, *traces.pop(key, ()))[:_MAX_TRACES]
+        while sum(map(len, traces.values())) > _MAX_TRACES:
+            del traces[next(iter(traces))]
+        self._traces = traces
 
     def explain(self, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
         """The fused steps that a call with these arguments takes. Nothing is computed."""

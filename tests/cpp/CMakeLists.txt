@@ -1,18 +1,20 @@
 find_package(Threads REQUIRED)
 
 # These use libserrate as any program does.
-foreach(name core kernels on)
+foreach(name core kernels on threads)
   add_executable(${name}_test ${name}_test.cpp)
   target_link_libraries(${name}_test PRIVATE serrate::serrate Threads::Threads)
+  add_test(NAME ${name} COMMAND ${name}_test)
 endforeach()
-add_test(NAME core COMMAND core_test)
-add_test(NAME kernels COMMAND kernels_test)
-add_test(NAME on COMMAND on_test)
 add_test(NAME on_mixing_does_not_compile
   COMMAND ${CMAKE_CXX_COMPILER} ${CMAKE_CXX20_STANDARD_COMPILE_OPTION} -fsyntax-only
     -I${PROJECT_SOURCE_DIR}/csrc/include -DMIX_DEVICES ${CMAKE_CURRENT_SOURCE_DIR}/on_test.cpp)
 set_tests_properties(on_mixing_does_not_compile PROPERTIES
   PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
+
+add_executable(host_test host_test.cpp ${PROJECT_SOURCE_DIR}/csrc/cpu/host.cpp)
+target_link_libraries(host_test PRIVATE serrate_internals)
+add_test(NAME host COMMAND host_test)
 
 # These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
 foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)

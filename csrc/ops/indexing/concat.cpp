@@ -71,6 +71,9 @@ constexpr Primitive kConcat{
         },
 };
 
+// (a blank of each part...), attrs {axis}: a spec of their concat.
+constexpr Primitive kBlankConcat{.name = "blank", .role = Role::view, .infer = kConcat.infer};
+
 // (whole, a blank of each part...), attrs {axis, index}.
 constexpr Primitive kConcatPart{
     .name = "concat_part",
@@ -188,12 +191,27 @@ Arrays promoted_parts(std::string_view op, Arrays parts) {
   return parts;
 }
 
+// By halves, since finding each part from all the others would take quadratic time.
+void split_like(const Array& whole, std::span<const ValuePtr> blanks, int axis, Arrays& parts) {
+  if (blanks.size() == 1) return parts.push_back(whole);
+  const std::array halves = {blanks.first(blanks.size() / 2), blanks.subspan(blanks.size() / 2)};
+  Inputs inputs = {value_of(whole)};
+  for (const auto half : halves) {
+    inputs.push_back(apply(kBlankConcat, {half.begin(), half.end()}, {axis}));
+  }
+  for (const int half : {0, 1}) {
+    split_like(call(kConcatPart, inputs, {axis, half}), halves[half], axis, parts);
+  }
+}
+
 }  // namespace
 
-Array detail::part_of_concat(const Array& whole, const Arrays& parts, int axis, int index) {
-  Inputs inputs = {value_of(whole)};
-  for (const Array& part : parts) inputs.push_back(value_of(whole_blank(part)));
-  return call(kConcatPart, inputs, {axis, index});
+Arrays detail::parts_of_concat(const Array& whole, const Arrays& like, int axis) {
+  Inputs blanks;
+  for (const Array& part : like) blanks.push_back(value_of(whole_blank(part)));
+  Arrays parts;
+  split_like(whole, blanks, axis, parts);
+  return parts;
 }
 
 Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
@@ -218,6 +236,7 @@ Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
 
 Array stack(const Arrays& arrays, std::int64_t axis) {
   Arrays parts = promoted_parts("stack", arrays);
+  check_rank("stack", parts[0].ndim() + 1);
   const int chosen = checked_axis("stack", axis, parts[0].ndim() + 1);
   for (const Array& part : parts) {
     apply(kStacks, {value_of(parts[0]), value_of(part)});

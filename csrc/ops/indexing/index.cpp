@@ -145,6 +145,7 @@ Array index_axes(Array x, int axis, Indices indices) {
       inserted.push_back(later);
     }
   }
+  check_rank("index", x.ndim() + std::ssize(inserted));
   if (!inserted.empty()) x = expand_dims(x, inserted);
   return pickers.empty() ? x : pick(x, pickers, are_apart(indices));
 }

@@ -103,8 +103,10 @@ std::vector<Array> unstack(const Array& x, std::int64_t axis) {
                      format_shape(value_of(x)->shape), " has no number of entries.");
   }
   std::vector<Index> indices(chosen + 1, Slice{});
+  const std::int64_t size = x.size(chosen);
+  check_part_count("unstack", size, 0);
   std::vector<Array> entries;
-  for (std::int64_t i = 0, size = x.size(chosen); i < size; ++i) {
+  for (std::int64_t i = 0; i < size; ++i) {
     indices.back() = i;
     entries.push_back(index(x, indices));
   }

@@ -41,7 +41,7 @@ Ragged flip_rows(const Ragged& x);
 Ragged group_rows(const Ragged& order, const Tensor& x);
 Tensor ungroup_rows(const Ragged& order, const Ragged& x);
 
-// The `index`th of the arrays that were joined along `axis` to give one shaped like `whole`.
-Array part_of_concat(const Array& whole, const std::vector<Array>& parts, int axis, int index);
+// Undoes a concat along `axis` of arrays with the sizes of those in `like`.
+std::vector<Array> parts_of_concat(const Array& whole, const std::vector<Array>& like, int axis);
 
 }  // namespace serrate::detail

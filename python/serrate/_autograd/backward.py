@@ -75,6 +75,7 @@ class Recording:
             masks = [each for each, x in zip(sources, inputs, strict=True) if not is_float(x)]
             self._check_unchanged(name, masks)
         call = Call(graph, node, attrs, inputs, result)
+        g = rule.prepare(call, g) if rule.prepare else g
         meets_array = rule.broadcasts and sum(hasattr(x, "ndim") for x in inputs) > 1
         for i, source in enumerate(sources):
             if wanted[i] and (pulled := rule.pull(call, g, i)) is not None:

@@ -27,12 +27,14 @@ class Rule(NamedTuple):
     """`pull(call, g, i)` is the gradient of input i, given `g` for the result, or None for zeros.
 
     It reads no size, so that a traced gradient serves any batch. It may return another float
-    dtype, and if the op `broadcasts`, the shape that the input was broadcast to.
+    dtype, and if the op `broadcasts`, the shape that the input was broadcast to. If there is a
+    `prepare(call, g)`, it runs once for all the inputs, and `pull` gets its result as `g`.
     """
 
     pull: Callable[[Call, Any, int], Any]
     broadcasts: bool = False
     reads_values: bool = True
+    prepare: Callable[[Call, Any], Any] | None = None
 
 
 def widened(x: Any) -> Any:

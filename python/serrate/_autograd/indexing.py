@@ -29,8 +29,8 @@ def _scatter(call: Call, g: Any, i: int) -> Any:
     )
 
 
-def _concat(call: Call, g: Any, i: int) -> Any:
-    return _recording.part_of_concat(g, call.inputs, call.attrs[0], i)
+def _parts(call: Call, g: Any) -> Any:
+    return _recording.parts_of_concat(g, call.inputs, call.attrs[0])
 
 
 def _concat_part(call: Call, g: Any, i: int) -> Any:
@@ -93,7 +93,7 @@ def _logcumsumexp(call: Call, g: Any, i: int) -> Any:
 RULES = {
     "gather": Rule(_gather, reads_values=False),
     "scatter": Rule(_scatter, reads_values=False),
-    "concat": Rule(_concat, reads_values=False),
+    "concat": Rule(lambda call, parts, i: parts[i], reads_values=False, prepare=_parts),
     "concat_part": Rule(_concat_part, reads_values=False),
     "shift": Rule(lambda call, g, i: sr.shift(g, -call.inputs[1], *call.attrs), reads_values=False),
     "cumulative_sum": Rule(_cumulative_sum, reads_values=False),
