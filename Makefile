@@ -19,12 +19,13 @@ NATIVE = $(shell find csrc cuda opencl examples tests -name '*.[ch]pp' -o -name 
 comma := ,
 space := $() $()
 
-.PHONY: help demo test lint bench docs wheel test-install test-arm clean
+.PHONY: help demo test sanitize lint bench docs wheel test-install test-arm clean
 .PRECIOUS: .venv-%/tools
 
 help:
 	@echo 'make demo [FILE=path]   find the most unusual paragraphs of a text'
 	@echo 'make test [ARGS=...]    run the C++ and Python tests; ARGS go to pytest'
+	@echo 'make sanitize           run tests under ASan and UBSan, then under ThreadSanitizer'
 	@echo 'make lint               check formatting, lint and types'
 	@echo 'make bench [ARGS=...]   print the benchmark table; try ARGS=--help'
 	@echo 'make docs               build the manual into build/site'
@@ -39,6 +40,9 @@ demo: .venv-demo/installed
 test: .venv-test/installed
 	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error
 	$(TOOLS)/python -m pytest $(ARGS)
+
+sanitize: .venv-test/installed
+	PATH="$(CURDIR)/$(TOOLS):$$PATH" tools/sanitize.sh $(ARGS)
 
 lint: .venv-test/installed .venv-test/lint .venv-test/docs
 	$(TOOLS)/ruff check .

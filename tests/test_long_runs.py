@@ -65,7 +65,9 @@ class Training:
         sr.synchronize(self.device)
         stats = sr.stats(self.device)
         exact = (stats.bytes_in_use, stats.compilations, self.fused.cache_info().misses)
-        return exact, np.array([heap_bytes(), 64 * sys.getallocatedblocks()]), resident_bytes()
+        large = np.array([resident_bytes(), stats.bytes_cached])
+        sr.empty_cache(self.device)  # The pool may be on the heap, and gains a rare size at times.
+        return exact, np.array([heap_bytes(), 64 * sys.getallocatedblocks()]), large
 
 
 @pytest.mark.every_case
@@ -73,14 +75,14 @@ class Training:
 def test_training_on_new_lengths_holds_memory_flat(device, steps):
     training = Training(device)
     training.run(steps // 5)
-    exact_before, small_before, resident_before = training.usage()
+    exact_before, small_before, large_before = training.usage()
     training.run(steps - steps // 5)
-    exact, small, resident = training.usage()
+    exact, small, large = training.usage()
     assert training.error < 1e-3
     assert exact == exact_before
     # Less than the smallest allocation a step.
     assert (small - small_before < 16 * steps).all()
-    assert resident - resident_before < 16 << 20
+    assert (large - large_before <= 32 << 20).all()  # CUDA's pool grows by that at a time.
 
 
 def test_the_trace_cache_is_bounded():
@@ -92,7 +94,8 @@ def test_the_trace_cache_is_bounded():
         gc.collect()
         return heap_bytes()
 
-    assert -heap_after(range(1000)) + heap_after(range(1000, 3000)) < 16 * 2000
+    full = heap_after(range(1000))
+    assert heap_after(range(1000, 3000)) - full < 16 * 2000
 
 
 def test_a_batch_that_goes_back_and_forth_keeps_no_copies(accelerator):
