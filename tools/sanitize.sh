@@ -4,8 +4,8 @@
 #   tools/sanitize.sh [address] [thread]    (both if none is named)
 #
 #   address   AddressSanitizer and UBSan, with GCC: the C++ tests, and the Python tests in $TESTS
-#   thread    ThreadSanitizer on concurrent calls. It needs Clang and its OpenMP (libomp-dev),
-#             since it cannot see the barriers of GCC's
+#   thread    ThreadSanitizer on concurrent calls. It needs Clang 16 or later, as $CLANG, with its
+#             OpenMP, whose Archer library tells the sanitizer about barriers
 #
 # `make sanitize` calls it with the tools that it needs on the PATH.
 set -euo pipefail
@@ -24,7 +24,9 @@ run_address() {
     -Dpybind11_DIR="$(python -m pybind11 --cmakedir)" \
     -DCMAKE_CXX_FLAGS="-Og -g1 -fsanitize=$checks -fno-sanitize-recover=all"
   cmake --build "$work" --target {core,kernels,threads}_test _core _arrow_abi _lists _sdk -- --quiet
-  ctest --test-dir "$work" --output-on-failure --tests-regex '^(core|kernels|threads)$'
+  printf 'leak:%s\n' libpocl libLLVM libclang >"$work/leaks" # PoCL's compiler leaks.
+  LSAN_OPTIONS=suppressions=$work/leaks ctest --test-dir "$work" --output-on-failure \
+    --tests-regex '^(core|kernels|threads)$'
 
   rm -rf "$work/site"
   mkdir "$work/site"
@@ -38,9 +40,11 @@ run_address() {
 }
 
 run_thread() {
-  configure -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
+  local clang=${CLANG:-clang++}
+  configure -DCMAKE_CXX_COMPILER="$clang" -DCMAKE_CXX_FLAGS="-O1 -g1 -fsanitize=thread"
   cmake --build "$work" --target threads_test -- --quiet
-  TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" "$work/tests/cpp/threads_test"
+  OMP_TOOL_LIBRARIES=$("$clang" -print-resource-dir)/../../libarcher.so \
+    TSAN_OPTIONS="halt_on_error=1 ignore_noninstrumented_modules=1" "$work/tests/cpp/threads_test"
 }
 
 [ $# -gt 0 ] || set -- address thread
