@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import serrate as sr
-from bench import dense, gradients, indexing, matmul, overhead, ragged, tasks
+from bench import dense, gradients, indexing, matmul, overhead, ragged, scaling, tasks
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -24,7 +24,7 @@ from bench.timing import SERRATE, Bench, Result, ratio
 
 ROWS = {
     row.name: row
-    for module in (ragged, gradients, indexing, tasks, dense, matmul, overhead)
+    for module in (ragged, gradients, indexing, tasks, dense, matmul, overhead, scaling)
     for row in module.ROWS
 }
 
