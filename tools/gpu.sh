@@ -1,11 +1,13 @@
 #!/usr/bin/env bash
 # Builds, tests, sanitizes and benchmarks serrate on an NVIDIA GPU, through CUDA and OpenCL.
 #
-#   tools/gpu.sh [build] [test] [sanitize] [bench] [wheel]    (the first four if none is named)
+#   tools/gpu.sh [build] [test] [sanitize] [bench] [wheel] [huge] [math] [random]
+#
+# With no stage named, it runs the first four.
 #
 # It downloads nothing. $PYTHON (python3) needs the build's requirements, pytest, pytest-xdist,
-# mpmath and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a failed
-# build goes on to the next, and the exit status says whether all passed.
+# mpmath, SciPy and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a
+# failed build goes on to the next, and the exit status says whether all passed.
 #
 #   DEVICES       "cuda:0 opencl:0". The sanitize stage takes only CUDA's
 #   WORK          where the build, the package and the kernel cache go: build/gpu
@@ -13,6 +15,7 @@
 #   PYTEST_ARGS   for the test and sanitize stages
 #   TOOLS         compute-sanitizer's tools: "memcheck racecheck synccheck initcheck"
 #   BENCH_ARGS    for python -m bench
+#   RANDOM_ARGS   for python -m random_programs: "--count 100000 --seconds 60"
 #   WHEELS        for the wheel stage, a folder with serrate's wheel and all that its extra needs:
 #                 pip download --dest dist "$(ls dist/*.whl)[cuda13]"
 #   EXTRA         cuda13
@@ -81,10 +84,32 @@ stage_wheel() {
       tests/installed/main_job.py --self-contained "${devices[@]}"
 }
 
+# One test at a time, since each may take most of the memory.
+stage_huge() {
+  "$python" -m pytest -q -rs -m huge "${pytest_args[@]}"
+}
+
+stage_math() {
+  local device status=0
+  for device in "${devices[@]}"; do
+    echo "-- $device"
+    "$python" tests/sweep_math.py float32 --every 257 --device "$device" || status=1
+    "$python" tests/sweep_math.py float64 --samples 1000000 --device "$device" || status=1
+  done
+  return $status
+}
+
+stage_random() {
+  local options
+  read -ra options <<<"${RANDOM_ARGS:---count 100000 --seconds 60}"
+  PYTHONPATH=$PYTHONPATH:tests "$python" -m random_programs --processes "${JOBS:-8}" \
+    --device=cpu "${devices[@]/#/--device=}" "${options[@]}"
+}
+
 [ $# -gt 0 ] || set -- build test sanitize bench
 for stage in "$@"; do
   declare -F "stage_$stage" >/dev/null || {
-    echo "$0: '$stage' is not one of build, test, sanitize, bench and wheel" >&2
+    echo "$0: '$stage' is not a stage. The opening of this script lists them." >&2
     exit 2
   }
 done
