@@ -1,0 +1,111 @@
+"""When two results agree."""
+
+import numpy as np
+from support import INF
+
+from .oracle.arrays import HALVES, REFUSALS, TooLarge, rounded
+
+
+class Mismatch(AssertionError):
+    pass
+
+
+def _same_form(a, b):
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and np.array_equal(a.lengths, b.lengths)
+
+
+def assert_form(actual, expected, what):
+    if not _same_form(actual, expected):
+        raise Mismatch(
+            f"{what} is {actual.dtype} {actual.form}, not {expected.dtype} {expected.form}"
+        )
+
+
+def _assert_all(right, actual, expected, what):
+    if not np.all(right):
+        wrong = np.argwhere(~np.asarray(right))
+        place = tuple(wrong[0].tolist())
+        raise Mismatch(
+            f"{what} has {actual.data[place]} at {place}, not {expected.data[place]} "
+            f"({len(wrong)} of {actual.data.size} are wrong)"
+        )
+
+
+def _identical(a, b):
+    if a.dtype.kind != "f":
+        return a == b
+    return ((a == b) & (np.signbit(a) == np.signbit(b))) | (np.isnan(a) & np.isnan(b))
+
+
+def same_bits(a, b):
+    """NaN payloads aside."""
+    return _same_form(a, b) and bool(_identical(a.data, b.data).all())
+
+
+def assert_same_bits(actual, expected, what):
+    assert_form(actual, expected, what)
+    _assert_all(_identical(actual.data, expected.data), actual, expected, what)
+
+
+def assert_expected(actual, expected, what):
+    """It must be a rounding of some number within the oracle's error."""
+    assert_form(actual, expected, what)
+    got, exact, error = actual.data, expected.data, expected.error
+    if not actual.is_float:
+        right = got == exact
+    elif error is None:
+        right = _identical(got, rounded(exact, actual.dtype))
+    else:
+        low, high = rounded(exact - error, actual.dtype), rounded(exact + error, actual.dtype)
+        right = ((low <= got) & (got <= high)) | (np.isnan(got) & np.isnan(exact)) | (error == INF)
+    _assert_all(right, actual, expected, what)
+
+
+class Unstable(Exception):
+    """Rounding may change this program's shapes, or a value beyond any bound."""
+
+
+def _disturbed(x, rng, keeps_float32):
+    if not x.is_float:
+        return x
+    data = x.data
+    if np.any(x.error == INF):
+        raise Unstable
+    if x.error is not None:
+        shape = data.shape if rng.random() < 0.6 else ()
+        data = data + x.error * rng.choice([-1, -0.1, 0, 0.1, 1], shape)
+        data = np.where(data == 0, rng.choice([0.0, -0.0], shape), data)
+    data = np.where(np.isnan(data), rng.choice([np.nan, -np.nan]), data)
+    return x.holding(rounded(data, "float32" if keeps_float32 and x.dtype in HALVES else x.dtype))
+
+
+def variants(steps, values, count=48):
+    """Runs of the oracle in which each step errs as it may, and half types may keep float32."""
+    rng, runs = np.random.default_rng(0), []
+    for turn in range(count):
+        run = dict(values)
+        for step in steps:
+            try:
+                result = step.expect(run)
+            except (*REFUSALS, TooLarge):
+                raise Unstable from None
+            if not _same_form(result, values[step.name]):
+                raise Unstable
+            run[step.name] = _disturbed(result, rng, turn % 2 == 0 or rng.random() < 0.5)
+        runs.append(run)
+    return runs
+
+
+def assert_among(actual, expected, others, what):
+    """Each element must be within the range of the others, widened by its width on both sides."""
+    assert_form(actual, expected, what)
+    got, seen = actual.data, np.stack([x.data for x in (expected, *others)])
+    seen = rounded(seen, actual.dtype) if actual.is_float else seen
+    exact = (seen == got).any(axis=0)
+    got, seen = got.astype(np.float64), seen.astype(np.float64)
+    low, high = seen.min(axis=0), seen.max(axis=0)
+    near = (high > low) & (got >= 2 * low - high) & (got <= 2 * high - low)
+    is_nan = np.isnan(seen)
+    unbounded = ~np.isfinite(seen).all(axis=0) & ~is_nan.all(axis=0) & (low != high)
+    right = exact | near | unbounded | (np.isnan(got) & is_nan.any(axis=0))
+    _assert_all(right, actual, expected, what)

@@ -1,0 +1,118 @@
+"""The sizes and values of a program's inputs, and their way to a device and back."""
+
+from typing import NamedTuple
+
+import numpy as np
+from support import FLOATS, INF, LAYOUTS, NAN, tensor, view
+
+import serrate as sr
+
+from .oracle.arrays import Array, limit, rounded
+
+ALL_LAYOUTS = (*LAYOUTS, "broadcast")
+
+
+def _some(rng, choices, most):
+    return [rng.choice(choices) for _ in range(rng.randint(1, most))]
+
+
+def _among_short(rng, length):
+    lengths = [length, *_some(rng, range(4), 3)]
+    rng.shuffle(lengths)
+    return lengths
+
+
+# How often each is drawn. The engines change schedule at 32 and 2,048 rows.
+DISTRIBUTIONS = {
+    "no segments": (4, lambda rng: []),
+    "all empty": (4, lambda rng: _some(rng, [0], 3)),
+    "one segment": (6, lambda rng: [rng.randint(1, 9)]),
+    "short": (45, lambda rng: _some(rng, range(7), 5)),
+    "none empty": (20, lambda rng: _some(rng, range(1, 12), 4)),
+    "many": (2, lambda rng: _some(rng, range(5), 70)),
+    "near 32": (15, lambda rng: _some(rng, [0, 1, 15, 16, 17, 31, 32, 33, 64, 65], 4)),
+    "near 2,048": (2, lambda rng: _among_short(rng, rng.randint(2047, 2049))),
+    "skewed": (2, lambda rng: _among_short(rng, rng.choice([257, 700, 4099, 8200]))),
+}
+
+
+class Sizes(NamedTuple):
+    distribution: str
+    lengths: list
+    width: int
+    other: int  # A second dense size.
+
+
+EQUAL_BY_CHANCE = Sizes("equal by chance", [3, 3, 3], 3, 3)
+
+
+def draw_sizes(rng):
+    weights = [weight for weight, _ in DISTRIBUTIONS.values()]
+    (name,) = rng.choices(list(DISTRIBUTIONS), weights)
+    lengths = DISTRIBUTIONS[name][1](rng)
+    if sum(lengths) > 250:
+        return Sizes(name, lengths, rng.choice([1, 2, 3, 4]), rng.choice([1, 2]))
+    widths = rng.choice([[1, 2, 3, 4]] * 15 + [[7, 8, 16, 24]] * 4 + [[0, 33, 100, 128]])
+    return Sizes(name, lengths, rng.choice(widths), rng.choice([1, 2, 2, 3, 4, 5]))
+
+
+def _floats(rng, shape, kind):
+    if kind == "ties":
+        return rng.integers(-4, 5, shape) / 2
+    if kind == "positive":
+        return rng.uniform(0.2, 1.2, shape)
+    data = rng.standard_normal(shape)
+    if kind == "wide":
+        return data * 10 ** rng.uniform(-4, 4, shape)
+    if kind == "special":
+        special = rng.choice([NAN, INF, -INF, -INF, 0.0, -0.0], shape)
+        return np.where(rng.random(shape) < min(0.2, 4 / max(np.size(data), 1)), special, data)
+    return data
+
+
+def _integers(rng, shape, dtype, kind, bounds):
+    if dtype == "bool":
+        return rng.random(shape) < (0.9 if kind == "positive" else 0.5)
+    limits = np.iinfo(dtype)
+    if bounds is None and kind in ("wide", "special"):
+        return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+    low, high = bounds or (kind == "positive" or -5, 6)
+    low = np.maximum(low, max(limits.min, -(2**62)))
+    return rng.integers(low, np.clip(high, low + 1, min(limits.max, 2**62)), shape)
+
+
+def draw_array(rng, form, dtype, kind, bounds=None, repeated_axis=None):
+    """`bounds` is a range for integers. The data is constant along `repeated_axis`, if any."""
+    is_ragged = len(form) > 1 and np.ndim(form[1]) == 1
+    lengths = np.array(form[1], np.int64) if is_ragged else None
+    shape = (int(lengths.sum()), *form[2:]) if is_ragged else tuple(form)
+    limit(*shape)
+    if dtype in FLOATS:
+        data = rounded(_floats(rng, shape, kind), dtype)
+    else:
+        data = _integers(rng, shape, dtype, kind, bounds)
+    if repeated_axis is not None and shape:
+        data = np.broadcast_to(_first_along(data, repeated_axis), shape)
+    return Array(data, dtype, lengths)
+
+
+def _first_along(data, axis):
+    return data[*[slice(None)] * (axis % data.ndim), :1]
+
+
+def to_device(x, device, layout="contiguous", repeated_axis=None):
+    if x.data.ndim == 0:
+        values = tensor(x.data, device, x.dtype)
+    elif layout == "broadcast":
+        first = tensor(_first_along(x.data, repeated_axis), device, x.dtype)
+        values = sr.broadcast_to(first, x.data.shape)
+    else:
+        values = view(np.ascontiguousarray(x.data), layout, device, x.dtype)
+    return sr.Ragged.from_lengths(values, x.lengths.tolist()) if x.is_ragged else values
+
+
+def to_host(x):
+    dtype = str(x.dtype).rpartition(".")[2]
+    if isinstance(x, sr.Ragged):
+        return Array(x.values.numpy().copy(), dtype, x.lengths.numpy().copy())
+    return Array(x.numpy().copy(), dtype)

@@ -1,0 +1,143 @@
+"""Indexing, gathers, grouping and searching."""
+
+import numpy as np
+
+from .arrays import Array, axes_of, batch_of, cast, limit, promoted, require, rows_for
+
+
+def _plain(index):
+    if not isinstance(index, Array):
+        return index
+    require(not index.is_ragged)
+    return index.data if index.dtype == "bool" else index.data.astype(np.int64)
+
+
+def _ids(ids, size):
+    """NumPy does not check ids where the result is empty."""
+    require(((ids >= -size) & (ids < size)).all())
+    return ids
+
+
+def _index_batch(x, key):
+    if Ellipsis in key:
+        place, used = key.index(Ellipsis), sum(each is not None for each in key) - 1
+        require(used <= x.ndim)
+        key = (*key[:place], *[slice(None)] * (x.ndim - used), *key[place + 1 :])
+    segments, rows, *trailing = (*key, *[slice(None)] * (2 - len(key)))
+    require(segments is not None and rows is not None)
+    x = x.holding(x.data[:, *map(_plain, trailing)])
+    chosen, parts = np.arange(len(x.lengths))[_plain(segments)], x.parts
+    if chosen.ndim == 0:
+        return Array(parts[chosen][rows], x.dtype)
+    if isinstance(rows, slice):
+        return batch_of([parts[i][rows] for i in chosen], x)
+    return Array(batch_of([parts[i][rows][None] for i in chosen], x).data, x.dtype)
+
+
+def index(x, key):
+    if isinstance(key, Array) and key.is_ragged:
+        if key.dtype != "bool":
+            return take(x, key, 0)
+        require(x.is_ragged and key.ndim == 2 and np.array_equal(x.lengths, key.lengths))
+        return batch_of([part[keep] for part, keep in zip(x.parts, key.parts, strict=True)], x)
+    key = key if isinstance(key, tuple) else (key,)
+    return _index_batch(x, key) if x.is_ragged else x.holding(x.data[tuple(map(_plain, key))])
+
+
+def take(x, ids, axis):
+    (axis,), places = axes_of(axis, x.ndim), ids.data.astype(np.int64)
+    if not x.is_ragged:
+        require(axis == 0 or not ids.is_ragged)
+        limit(places.size, x.data.size // max(x.shape[axis], 1))
+        return Array(np.take(x.data, _ids(places, x.shape[axis]), axis), x.dtype, ids.lengths)
+    if axis != 1:
+        return index(x, (*[slice(None)] * axis, ids))
+    places = places.reshape(*[1] * (not ids.is_ragged), len(places), *[1] * (x.ndim - 2))
+    return take_along_axis(x, Array(places, "int64", ids.lengths), 1)
+
+
+def _along(data, ids, axis):
+    return np.take_along_axis(data, _ids(ids.astype(np.int64), data.shape[axis]), axis)
+
+
+def take_along_axis(x, ids, axis=-1):
+    (axis,) = axes_of(axis, x.ndim)
+    require(ids.ndim == x.ndim)
+    if not x.is_ragged:
+        require(not ids.is_ragged)
+        return x.holding(_along(x.data, ids.data, axis))
+    require(axis > 0)
+    if axis > 1:
+        return x.holding(_along(x.data, rows_for(ids, x), axis - 1))
+    count = len(x.lengths)
+    each = ids.parts if ids.is_ragged else np.broadcast_to(ids.data, (count, *ids.shape[1:]))
+    parts = [_along(part, places, 0) for part, places in zip(x.parts, each, strict=True)]
+    trailing = np.broadcast_shapes(x.shape[2:], ids.shape[2:])
+    taken = batch_of(parts, Array(np.zeros((0, *trailing)), x.dtype))
+    if ids.is_ragged:
+        return taken
+    return Array(taken.data.reshape(count, ids.shape[1], *trailing), x.dtype)
+
+
+def slice_segments(x, start, stop):
+    def bounds(given):
+        return given.data.tolist() if isinstance(given, Array) else [given] * len(x.lengths)
+
+    return batch_of(
+        [p[a:b] for p, a, b in zip(x.parts, bounds(start), bounds(stop), strict=True)], x
+    )
+
+
+class Grouping:
+    def __init__(self, ids, count):
+        require(((ids.data >= 0) & (ids.data < count)).all())
+        self._rows = [np.flatnonzero(ids.data == group) for group in range(count)]
+        self._total = len(ids.data)
+
+    def group(self, x):
+        require(x.shape[0] == self._total)
+        return batch_of([x.data[rows] for rows in self._rows], x)
+
+    def ungroup(self, x):
+        require(x.lengths.tolist() == [len(rows) for rows in self._rows])
+        data = np.empty_like(x.data)
+        for rows, part in zip(self._rows, x.parts, strict=True):
+            data[rows] = part
+        return Array(data, x.dtype)
+
+
+def searchsorted(vector, x, side="left", sorter=None):
+    dtype = promoted(vector, x)
+    ordered, x = cast(vector, dtype).data, cast(x, dtype)
+    ordered = ordered if sorter is None else ordered[sorter.data]
+    return Array(np.searchsorted(ordered, x.data, side), "int64", x.lengths)
+
+
+def isin(x, members, invert=False):
+    dtype = promoted(x, members)
+    x, members = cast(x, dtype), set(cast(members, dtype).data.ravel().tolist())
+    found = [(each in members) != invert for each in x.data.ravel().tolist()]
+    return Array(np.reshape(found, x.data.shape), "bool", x.lengths)
+
+
+def unique_all(x):
+    _, first, inverse, counts = np.unique(
+        x.anchored().data.ravel(), True, True, True, equal_nan=False
+    )
+    places = (first, inverse.reshape(x.shape), counts)
+    return x.holding(x.data.ravel()[first]), *(Array(each, "int64") for each in places)
+
+
+FUNCTIONS = {
+    "take": take,
+    "take_along_axis": take_along_axis,
+    "slice_segments": slice_segments,
+    "group_by": Grouping,
+    "searchsorted": searchsorted,
+    "isin": isin,
+    "nonzero": lambda x: [Array(each, "int64") for each in np.nonzero(x.data)],
+    "unique_all": unique_all,
+    "unique_values": lambda x: unique_all(x)[0],
+    "unique_counts": lambda x: unique_all(x)[::3],
+    "unique_inverse": lambda x: unique_all(x)[::2],
+}

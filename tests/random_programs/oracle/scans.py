@@ -1,0 +1,134 @@
+"""Ops on each line along one axis: scans, shifts and sorts."""
+
+import functools
+
+import numpy as np
+from oracles import result_dtype
+from support import INF
+
+from .arrays import (
+    LARGEST,
+    Array,
+    accumulator,
+    along,
+    axes_of,
+    cast,
+    magnitude,
+    promoted,
+    real,
+    require,
+    roundings,
+    stretched,
+    sum_error,
+)
+from .reductions import product_error
+
+
+def on_lines(function, x, axis, *others, reverse=False):
+    """`function` works along the last axis, and gives a tuple."""
+    require(axis is not None or x.ndim == 1)
+    (axis,) = axes_of(axis or 0, x.ndim)
+    step = -1 if reverse else 1
+
+    def on_dense(*operands):
+        results = function(*(each.swapaxes(axis, -1)[..., ::step] for each in operands))
+        return [each[..., ::step].swapaxes(axis, -1) for each in results]
+
+    return along(on_dense, x, (axis,), x.data, *others)
+
+
+def _counts(line):
+    return np.arange(1, line.shape[-1] + 1)
+
+
+def _cumulative(name, x, axis=None, dtype=None, include_initial=False, reverse=False):
+    x = cast(x, dtype or result_dtype(name, x.dtype))
+    operation = np.add if name == "sum" else np.multiply
+
+    def accumulate(line):
+        return operation.accumulate(line, -1, np.longdouble if x.is_float else x.dtype)
+
+    def scan(line):
+        if include_initial:
+            first = np.full((*line.shape[:-1], 1), operation.identity, line.dtype)
+            line = np.concatenate([first, line], -1)
+        if not x.is_float:
+            error = np.zeros(line.shape)
+        elif name == "sum":
+            error = sum_error(_counts(line), accumulate(magnitude(line)), x.dtype)
+        else:
+            error = product_error(accumulate, line, _counts(line), x.dtype)
+        return accumulate(line), error.astype(np.float64)
+
+    (result, error), lengths = on_lines(scan, x, axis, reverse=reverse)
+    return Array(result, x.dtype, lengths, error)
+
+
+def logcumsumexp(x, axis=None, reverse=False):
+    x = cast(x, real(x.dtype))
+
+    def scan(line):
+        result = np.logaddexp.accumulate(line.astype(np.longdouble), -1).astype(np.float64)
+        error = sum_error(_counts(line) + 16, 1, x.dtype)
+        return result, error + roundings(4, magnitude(result), x.dtype)
+
+    (result, error), lengths = on_lines(scan, x, axis, reverse=reverse)
+    return Array(result, x.dtype, lengths, error)
+
+
+def linear_scan(x, decay, axis=None, reverse=False):
+    dtype = real(promoted(x, decay))
+    x, decay = cast(x, dtype), cast(decay, accumulator(dtype))
+    largest = LARGEST[accumulator(dtype)] / 2
+
+    def scan(line, factor):
+        # Beside the result: its size, the largest product of decays, and whether one vanishes.
+        state = np.stack([line, magnitude(line) + roundings(1, 0, "float32"), np.ones(line.shape)])
+        state = np.moveaxis(state, -1, 0).astype(np.longdouble)
+        factors = np.moveaxis(np.stack([factor, magnitude(factor), magnitude(factor)]), -1, 0)
+        for t in range(1, len(state)):
+            state[t] += factors[t] * state[t - 1]
+        result, size, growth = np.moveaxis(state, 0, -1).astype(np.float64)
+        # A product of decays that is out of range may turn an infinity into NaN.
+        lost = np.logical_or.accumulate(
+            np.isinf(result) | ~(np.maximum(size, growth) < largest), -1
+        )
+        lost &= _counts(line) > 2
+        error = roundings(_counts(line) + 1, size, dtype)
+        return result, np.where(lost | ~(size < largest), INF, error)
+
+    (result, error), lengths = on_lines(scan, x, axis, stretched(decay, x), reverse=reverse)
+    return Array(result, dtype, lengths, error)
+
+
+def shift(x, n, axis=None, fill=0):
+    def move(line):
+        source = np.arange(line.shape[-1]) - n
+        exists = (source >= 0) & (source < line.shape[-1])
+        return [np.where(exists, line[..., source * exists], cast(fill, x.dtype).data)]
+
+    return x.holding(on_lines(move, x, axis)[0][0])
+
+
+def _ordered(x, axis, descending, k=None):
+    def order(line, key):
+        if descending:
+            places = key.shape[-1] - 1 - np.argsort(key[..., ::-1], -1, kind="stable")[..., ::-1]
+        else:
+            places = np.argsort(key, -1, kind="stable")
+        return np.take_along_axis(line, places[..., :k], -1), places[..., :k]
+
+    (values, places), lengths = on_lines(order, x, axis, x.anchored().data)
+    return Array(values, x.dtype, lengths), Array(places, "int64", lengths)
+
+
+FUNCTIONS = {
+    "cumulative_sum": functools.partial(_cumulative, "sum"),
+    "cumulative_prod": functools.partial(_cumulative, "prod"),
+    "logcumsumexp": logcumsumexp,
+    "linear_scan": linear_scan,
+    "shift": shift,
+    "sort": lambda x, axis=-1, descending=False: _ordered(x, axis, descending)[0],
+    "argsort": lambda x, axis=-1, descending=False: _ordered(x, axis, descending)[1],
+    "top_k": lambda x, k, axis=-1, largest=True: _ordered(x, axis, largest, k),
+}
