@@ -3,7 +3,7 @@
 import numpy as np
 from support import INF
 
-from .oracle.arrays import HALVES, REFUSALS, TooLarge, rounded
+from .oracle.arrays import HALVES, REFUSALS, TooLarge, accumulator, rounded
 
 
 class Mismatch(AssertionError):
@@ -65,7 +65,7 @@ class Unstable(Exception):
     """Rounding may change this program's shapes, or a value beyond any bound."""
 
 
-def _disturbed(x, rng, keeps_float32):
+def _disturbed(x, rng):
     if not x.is_float:
         return x
     data = x.data
@@ -76,7 +76,11 @@ def _disturbed(x, rng, keeps_float32):
         data = data + x.error * rng.choice([-1, -0.1, 0, 0.1, 1], shape)
         data = np.where(data == 0, rng.choice([0.0, -0.0], shape), data)
     data = np.where(np.isnan(data), rng.choice([np.nan, -np.nan]), data)
-    return x.holding(rounded(data, "float32" if keeps_float32 and x.dtype in HALVES else x.dtype))
+    return x.holding(rounded(data, accumulator(x.dtype)))
+
+
+def _stored(x):
+    return x.holding(rounded(x.data, x.dtype)) if x.dtype in HALVES else x
 
 
 def variants(steps, values, count=48):
@@ -85,13 +89,15 @@ def variants(steps, values, count=48):
     for turn in range(count):
         run = dict(values)
         for step in steps:
+            # One reader may get a half value from memory, and another before it is rounded.
+            read = [name for name in step.operands if rng.random() < turn % 4 / 3]
             try:
-                result = step.expect(run)
+                result = step.expect(run | {name: _stored(run[name]) for name in read})
             except (*REFUSALS, TooLarge):
                 raise Unstable from None
             if not _same_form(result, values[step.name]):
                 raise Unstable
-            run[step.name] = _disturbed(result, rng, turn % 2 == 0 or rng.random() < 0.5)
+            run[step.name] = _disturbed(result, rng)
         runs.append(run)
     return runs
 
@@ -100,12 +106,13 @@ def assert_among(actual, expected, others, what):
     """Each element must be within the range of the others, widened by its width on both sides."""
     assert_form(actual, expected, what)
     got, seen = actual.data, np.stack([x.data for x in (expected, *others)])
-    seen = rounded(seen, actual.dtype) if actual.is_float else seen
     exact = (seen == got).any(axis=0)
     got, seen = got.astype(np.float64), seen.astype(np.float64)
     low, high = seen.min(axis=0), seen.max(axis=0)
-    near = (high > low) & (got >= 2 * low - high) & (got <= 2 * high - low)
+    varies, low, high = high > low, 2 * low - high, 2 * high - low
+    if actual.is_float:
+        low, high = rounded(low, actual.dtype), rounded(high, actual.dtype)
     is_nan = np.isnan(seen)
-    unbounded = ~np.isfinite(seen).all(axis=0) & ~is_nan.all(axis=0) & (low != high)
-    right = exact | near | unbounded | (np.isnan(got) & is_nan.any(axis=0))
-    _assert_all(right, actual, expected, what)
+    unbounded = ~np.isfinite(seen).all(axis=0) & (varies | is_nan.any(axis=0)) & ~is_nan.all(axis=0)
+    right = exact | (varies & (low <= got) & (got <= high)) | unbounded
+    _assert_all(right | (np.isnan(got) & is_nan.any(axis=0)), actual, expected, what)

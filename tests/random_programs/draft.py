@@ -1,4 +1,4 @@
-"""A program while it is drawn. Only the oracle says what fits, so a seed means the same anywhere."""
+"""A program while it is drawn. Only the oracle says what fits, so a seed is the same anywhere."""
 
 import random
 import re
@@ -125,7 +125,7 @@ class Draft:
         rounds = [self.sizes, draw_sizes(self.rng)]
         if self.sizes is EQUAL_BY_CHANCE:
             rounds.append(draw_sizes(self.rng))
-        elif self.chance(0.6):  # A trace is replayed only while the trailing sizes stay.
-            if sum(rounds[1].lengths) * self.sizes.width < 20_000:
-                rounds[1] = rounds[1]._replace(width=self.sizes.width, other=self.sizes.other)
+        elif self.chance(0.6) and sum(rounds[1].lengths) * self.sizes.width < 20_000:
+            # A trace is replayed only while the trailing sizes stay.
+            rounds[1] = rounds[1]._replace(width=self.sizes.width, other=self.sizes.other)
         return Program(self.seed, self._lines, sorted({*outputs, steps[-1].name}), rounds)

@@ -249,7 +249,7 @@ def _ids_in_segments(d, x, ragged, trailing):
         return segments, rows, *trailing(rest)
 
     def bounds(values):
-        segments, rows, *rest = form(None, values)
+        _, rows, *rest = form(None, values)
         lengths = np.repeat(values[x].lengths, rows) if ragged else values[x].lengths[:, None]
         lengths = lengths.reshape(lengths.shape + (1,) * len(rest))
         return -lengths, lengths

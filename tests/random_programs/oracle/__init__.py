@@ -1,4 +1,4 @@
-"""serrate's ops again, under the same names, in float64 and exact integers. It calls none of them."""
+"""serrate's ops again, under the same names, in float64 and exact integers."""
 
 import types
 

@@ -65,6 +65,16 @@ def _on_floats(name, data, dtype):
     return result, None
 
 
+def _between_jumps(name, arrays, data, dtype):
+    """These jump too often to be differenced, so they go on in a line from their anchors."""
+    (a, b), _ = broadcast(*(x.anchored() for x in arrays))
+    result = _nextafter(a, b, dtype) if name == "nextafter" else np.remainder(a, b)
+    if all(x.anchor is None for x in arrays):
+        return result
+    quotient = 0 if name == "nextafter" else EXACT["floor_divide"](a, b)
+    return result + (data[0] - a) - quotient * (data[1] - b)
+
+
 def _apply(name, *operands):
     op, dtype = OPS[name], promoted(*operands)
     if name.startswith("logical"):
@@ -74,14 +84,12 @@ def _apply(name, *operands):
     require(dtype != "bool" or op.takes_bools or name in PREDICATES or name == "bitwise_invert")
     require(dtype not in FLOATS or not name.startswith("bitwise"))
     arrays = [cast(x, dtype) for x in operands]
-    data, lengths = broadcast(*([x.anchored() for x in arrays] if name in _FLAT else arrays))
+    flat = range(len(arrays)) if name in _FLAT else [1] if name == "copysign" else []
+    data, lengths = broadcast(*(x.anchored() if i in flat else x for i, x in enumerate(arrays)))
     if name in PREDICATES:
         return Array(PREDICATES[name](*data), "bool", lengths)
-    if name == "nextafter":
-        start, _ = broadcast(*(x.anchored() for x in arrays))
-        result = _nextafter(*start, dtype).astype(np.float64)
-        moved = np.isfinite(data[0]) & (data[0] != start[0])
-        return Array(np.where(moved, result + (data[0] - start[0]), result), dtype, lengths, 0.0)
+    if dtype in FLOATS and name in ("nextafter", "remainder"):
+        return Array(_between_jumps(name, arrays, data, dtype), dtype, lengths)
     if dtype in FLOATS:
         result, error = _on_floats(name, data, dtype)
         return Array(result, dtype, lengths, error)

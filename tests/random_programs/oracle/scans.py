@@ -41,6 +41,12 @@ def _counts(line):
     return np.arange(1, line.shape[-1] + 1)
 
 
+def _running_error(count, size, dtype):
+    """The CPU adds row after row in float64, which for that dtype is no wider than its terms."""
+    error = sum_error(count, size, dtype)
+    return np.maximum(error, roundings(count / 2, size, dtype)) if dtype == "float64" else error
+
+
 def _cumulative(name, x, axis=None, dtype=None, include_initial=False, reverse=False):
     x = cast(x, dtype or result_dtype(name, x.dtype))
     operation = np.add if name == "sum" else np.multiply
@@ -55,7 +61,7 @@ def _cumulative(name, x, axis=None, dtype=None, include_initial=False, reverse=F
         if not x.is_float:
             error = np.zeros(line.shape)
         elif name == "sum":
-            error = sum_error(_counts(line), accumulate(magnitude(line)), x.dtype)
+            error = _running_error(_counts(line), accumulate(magnitude(line)), x.dtype)
         else:
             error = product_error(accumulate, line, _counts(line), x.dtype)
         return accumulate(line), error.astype(np.float64)
@@ -69,7 +75,7 @@ def logcumsumexp(x, axis=None, reverse=False):
 
     def scan(line):
         result = np.logaddexp.accumulate(line.astype(np.longdouble), -1).astype(np.float64)
-        error = sum_error(_counts(line) + 16, 1, x.dtype)
+        error = _running_error(_counts(line) + 16, 1, x.dtype)
         return result, error + roundings(4, magnitude(result), x.dtype)
 
     (result, error), lengths = on_lines(scan, x, axis, reverse=reverse)
