@@ -211,6 +211,10 @@ def test_endless_modules_name_their_cycle_and_ending_ones_run():
         ("A[* i] -> A[i]", 2),
         ("A[i] -> A[k]", 10),
         ("A[i] -> A[i] -> A[i]", 13),
+        ("A[i i *] -> A[i]", 6),
+        ("A[2i] -> A[i]", 2),
+        (f"A[{'9' * 19}] -> A[]", 2),
+        (f"A[{'i ' * 33}] -> A[]", 66),
     ],
 )
 def test_a_malformed_where_points_at_the_fault(where, place):
@@ -233,6 +237,32 @@ def test_inputs_must_fit_where_on_every_call(transform):
         transform(identity("A[b n] -> A[b n]"))(sr.ragged([[1.0]]))
     with pytest.raises(ValueError, match="that is not ragged"):
         transform(identity("A[b *] -> A[b *]"))(sr.ones((2, 2)))
+
+
+@pytest.mark.parametrize("size", [-1, 2**70, 2.0, None, "3", sr.ones(1)], ids=repr)
+def test_a_field_that_gives_a_size_must_hold_one(size):
+    class Fill(sr.Module, where="A[] -> A[2 n]"):
+        n: int
+
+        def impl(self, x):
+            return sr.broadcast_to(x, (2, 3))
+
+    assert Fill(3)(1.0).shape == (2, 3)
+    with pytest.raises(ValueError, match=r"Fill: the field 'n' in A\[2 n\] must be a size"):
+        Fill(size)(1.0)
+
+
+@pytest.mark.parametrize("shape", [(None,), (2, 2, None), (-2,), (1,) * 33, ("2",)])
+def test_a_declared_shape_must_be_that_of_some_array(shape):
+    class Odd(sr.Module):
+        def forward(self, x):
+            return sr.Spec(shape, x.dtype)
+
+        def impl(self, x):
+            return x
+
+    with pytest.raises(ValueError, match="Odd: it declares the shape"):
+        sr.trace(Odd(), sr.ones(2))
 
 
 def test_checking_shapes_ties_a_trace_to_no_size():

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 from serrate import _core, _recording
 from serrate._convert import asarray
 from serrate._core import Ragged, Tensor
-from serrate._modules.notation import Notation, Spec
+from serrate._modules.notation import Notation, Spec, check_declared
 from serrate._pickle import check_version
 from serrate._regions import enclose, is_float, shape_of, shapes_agree, tied_to
 from serrate._tree import Leaf, flatten, unflatten
@@ -127,6 +127,8 @@ class ModuleCall:
         declared = self._declare(module, inputs)
         self._is_tuple = not isinstance(declared, Spec)
         self._specs = specs = (declared,) if isinstance(declared, Spec) else declared
+        for spec in specs:
+            check_declared(self.name, spec)
         is_tracing = _core._is_tracing()
         if is_tracing and hasattr(module, "simplify"):
             simpler = module.simplify(*inputs)
@@ -197,7 +199,7 @@ class ModuleCall:
 
     def _declare(self, module: Any, inputs: Sequence[Any]) -> Spec | tuple[Spec, ...]:
         if module._notation is not None:
-            declared: Spec | tuple[Spec, ...] = module._notation.results(inputs, self.attrs)
+            declared: Spec | tuple[Spec, ...] = module._notation.results(inputs, module)
             return declared
         specs = [
             Spec(shape_of(x), x.dtype) if isinstance(x, Tensor | Ragged) else x for x in inputs

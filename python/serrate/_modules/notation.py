@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple, NoReturn
 
 from serrate import _core, _recording
@@ -12,7 +13,8 @@ from serrate._regions import shape_of, shapes_agree
 
 Shape = tuple[int | None, ...]
 
-_TOKEN = re.compile(r"->|[^\W\d]\w*|\d+|\S")
+_TOKEN = re.compile(r"->|\w+|\S")
+_MAX_DIGITS = 18  # So that a size fits in int64.
 
 
 class Spec(NamedTuple):
@@ -20,6 +22,22 @@ class Spec(NamedTuple):
 
     shape: Shape
     dtype: DType
+
+
+def check_declared(owner: str, spec: Spec) -> None:
+    """Raises ValueError unless some array has that shape. A size of -1 depends on data."""
+    shape = tuple(spec.shape)
+    sizes = shape[:1] + shape[2:] if len(shape) > 1 and shape[1] is None else shape
+    if len(shape) > _core._MAX_RANK or not all(_is_size(size, lowest=-1) for size in sizes):
+        raise ValueError(
+            f"{owner}: it declares the shape {shape}, but an array has at most {_core._MAX_RANK} "
+            "axes, each with a size or, on axis 1, None."
+        )
+
+
+def _is_size(size: Any, lowest: int = 0) -> bool:
+    is_integer = type(size) is int or (isinstance(size, Integral) and not isinstance(size, bool))
+    return is_integer and lowest <= int(size) < 2**63
 
 
 class _Token(NamedTuple):
@@ -51,7 +69,7 @@ class Notation:
             if not (axis.text in bound or axis.text in fields or axis.text.isdecimal()):
                 self._refuse(axis, f"no input has '{axis.text}', and it is not a field")
 
-    def results(self, inputs: Sequence[Any], fields: Mapping[str, Any]) -> Spec | tuple[Spec, ...]:
+    def results(self, inputs: Sequence[Any], module: object) -> Spec | tuple[Spec, ...]:
         """Raises ValueError unless the inputs fit."""
         if len(inputs) != len(self._inputs):
             raise TypeError(
@@ -67,7 +85,7 @@ class Notation:
             dtypes.setdefault(term.name, x.dtype)
         first = next(iter(dtypes.values()), _core.float32)
         specs = tuple(
-            Spec(_shape_from(term, bound, fields), dtypes.get(term.name, first))
+            Spec(self._shape_from(term, bound, module), dtypes.get(term.name, first))
             for term in self._outputs
         )
         return specs if len(specs) > 1 else specs[0]
@@ -93,6 +111,20 @@ class Notation:
             for theirs, ours in zip(known.axes, axes, strict=True) if known is not here else ():
                 _recording.guard_same_size(known.array, theirs, x, ours)
 
+    def _shape_from(self, term: _Term, bound: Mapping[str, _Binding], module: object) -> Shape:
+        shape: list[int | None] = []
+        for symbol in (axis.text for axis in term.axes):
+            if symbol.isdecimal():
+                shape.append(int(symbol))
+            elif symbol in bound:
+                shape += bound[symbol].sizes
+            else:
+                size: Any = getattr(module, symbol, None)
+                if not _is_size(size):
+                    self._mismatch(f"the field '{symbol}' in {term} must be a size, got {size!r}")
+                shape.append(int(size))
+        return tuple(shape)
+
     def _mismatch(self, problem: str) -> NoReturn:
         raise ValueError(f"{self._owner}: {problem} (where='{self._text}').")
 
@@ -116,9 +148,14 @@ class Notation:
         token, earlier = self._peek(), [each.text for each in before]
         if not (token.text in ("~", "*") or token.text.isidentifier() or token.text.isdecimal()):
             self._refuse(token, "expected a symbol, a size, '~', '*' or ']'")
+        if token.text.isdecimal() and len(token.text) > _MAX_DIGITS:
+            self._refuse(token, f"a size has at most {_MAX_DIGITS} digits")
+        fixed = len(earlier) - earlier.count("~")
+        if fixed == _core._MAX_RANK:
+            self._refuse(token, f"an array has at most {_core._MAX_RANK} axes")
         if token.text == "~" and earlier:
             self._refuse(token, "'~' stands for the leading axes, so it comes first")
-        if token.text == "*" and (not earlier or "*" in earlier or len(set(earlier) - {"~"}) > 1):
+        if token.text == "*" and (not earlier or "*" in earlier or fixed > 1):
             self._refuse(token, "'*' is the ragged axis, which is axis 1")
         return self._tokens.pop()
 
@@ -145,13 +182,3 @@ class _Binding(NamedTuple):
 
     def __str__(self) -> str:
         return str(self.sizes[0] if len(self.sizes) == 1 else self.sizes)
-
-
-def _shape_from(term: _Term, bound: Mapping[str, _Binding], fields: Mapping[str, Any]) -> Shape:
-    shape: list[int | None] = []
-    for symbol in (axis.text for axis in term.axes):
-        if symbol.isdecimal():
-            shape.append(int(symbol))
-        else:
-            shape += bound[symbol].sizes if symbol in bound else [fields[symbol]]
-    return tuple(shape)
