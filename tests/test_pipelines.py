@@ -160,6 +160,13 @@ def test_unknown_names_are_found_when_it_is_built(parts, options, mentions):
         sr.pipeline(*parts, **options)
 
 
+def test_any_string_is_a_name():
+    twice = sr.pipeline(("self", sr.square, ""), (("", ""), sr.add))
+    assert twice(self=sr.asarray(3)).item() == 18
+    assert len(twice.explain(self=sr.asarray(3)).kernels) == 1
+    assert sr.pipeline(lambda self: -self)(self=sr.asarray(3)).item() == -3
+
+
 @pytest.mark.parametrize("parts", [[], [3], [()], [("x", "y")], [("x", sr.exp, "y", "z")]])
 def test_malformed_steps(parts):
     with pytest.raises((TypeError, ValueError), match="step"):

@@ -61,7 +61,7 @@ class Fused(Generic[_P, _R]):
         self._traces: dict[Hashable, tuple[_Trace, ...]] = {}
         self._hits = self._misses = 0
 
-    def __call__(self, *args: _P.args, **kwargs: _P.kwargs) -> _R:
+    def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
         if _core._is_tracing():
             return self._function(*args, **kwargs)
         leaves: list[Leaf] = []
@@ -105,7 +105,7 @@ class Fused(Generic[_P, _R]):
             del traces[next(iter(traces))]
         self._traces = traces
 
-    def explain(self, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
+    def explain(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
         """The fused steps that a call with these arguments takes. Nothing is computed."""
         leaves: list[Leaf] = []
         arguments = self._flatten(args, kwargs, leaves)

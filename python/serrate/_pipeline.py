@@ -59,18 +59,19 @@ class Pipeline(Generic[Place]):
         self._check_names()
 
     def _check_names(self) -> None:
-        known = list(self._inputs or ())
-        if len(set(known)) < len(known):
+        known = dict.fromkeys(self._inputs or ())
+        if len(known) < len(self._inputs or ()):
             raise ValueError(f"pipeline: inputs must differ, got {self._inputs}.")
 
         def check(names: _Names | None, user: str) -> None:
             for name in names or ():
                 if name not in known:
-                    raise ValueError(f"pipeline: {user} names {name!r}, but has only {known}.")
+                    raise ValueError(f"pipeline: {user} names {name!r}, but has only {[*known]}.")
 
         for index, step in enumerate(self._steps):
             check(step.inputs, _label(index, step.op))
-            known += _names("a step's name", step.outputs or ())
+            if step.outputs is not None:
+                known.update(dict.fromkeys(_names("a step's name", step.outputs)))
         check(self._outputs, "outputs")
 
     @overload
@@ -94,7 +95,7 @@ class Pipeline(Generic[Place]):
         args, kwargs = self._arguments(args, kwargs)
         return self._fused(*args, **kwargs)
 
-    def explain(self, *args: Any, **kwargs: Any) -> _core.Plan:
+    def explain(self, /, *args: Any, **kwargs: Any) -> _core.Plan:
         """The fused steps that a call with these arguments takes. Nothing is computed."""
         args, kwargs = self._arguments(args, kwargs)
         return self._fused.explain(*args, **kwargs)
@@ -138,7 +139,7 @@ class Pipeline(Generic[Place]):
             return ragged(argument, device=self._device)
         return asarray(argument, device=self._device)
 
-    def _run(self, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, /, *args: Any, **kwargs: Any) -> Any:
         named = dict(zip(self._inputs or (), args, strict=False))
         result: Any = args
         with _axis.one_pipeline():
