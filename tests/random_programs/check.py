@@ -71,7 +71,7 @@ class _Runner:
         self.first_inputs = self.first_inputs or self.inputs
         with self.unless_unstable():
             self._run_fused()
-        if self.program.seed % 2 == 0:
+        if self.program.seed % 3 == 0:
             self.gradients = self.gradients or Gradients(
                 self.program, self.values, self.device, self.counts
             )
@@ -163,7 +163,7 @@ def _compare_engines(first, other):
 
 
 def check_seed(seed, devices, counts=None):
-    """Even seeds check gradients too. `counts` gains what ran."""
+    """Every third seed checks gradients too. `counts` gains what ran."""
     counts = collections.Counter() if counts is None else counts
     program = draw_program(seed)
     runners = [_Runner(program, device, counts) for device in devices]

@@ -11,7 +11,9 @@ class Mismatch(AssertionError):
 
 
 def _same_form(a, b):
-    return (a.dtype, a.shape) == (b.dtype, b.shape) and np.array_equal(a.lengths, b.lengths)
+    if (a.dtype, a.shape) != (b.dtype, b.shape):
+        return False
+    return not a.is_ragged or a.lengths.tolist() == b.lengths.tolist()
 
 
 def assert_form(actual, expected, what):
@@ -22,7 +24,7 @@ def assert_form(actual, expected, what):
 
 
 def _assert_all(right, actual, expected, what):
-    if not np.all(right):
+    if not right.all():
         wrong = np.argwhere(~np.asarray(right))
         place = tuple(wrong[0].tolist())
         raise Mismatch(

@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from support import FLOATS, INF, LAYOUTS, NAN, tensor, view
+from support import DTYPES, FLOATS, INF, LAYOUTS, NAN, tensor, view
 
 import serrate as sr
 
 from .oracle.arrays import Array, limit, rounded
 
 ALL_LAYOUTS = (*LAYOUTS, "broadcast")
+_DTYPE_NAMES = {getattr(sr, name): name for name in DTYPES}
 
 
 def _some(rng, choices, most):
@@ -112,7 +113,7 @@ def to_device(x, device, layout="contiguous", repeated_axis=None):
 
 
 def to_host(x):
-    dtype = str(x.dtype).rpartition(".")[2]
+    dtype = _DTYPE_NAMES[x.dtype]
     if isinstance(x, sr.Ragged):
         return Array(x.values.numpy().copy(), dtype, x.lengths.numpy().copy())
     return Array(x.numpy().copy(), dtype)

@@ -46,16 +46,9 @@ class Array:
     anchor: np.ndarray | None = None
 
     def __post_init__(self):
-        limit(np.size(self.data))
+        self.is_float, self.is_ragged = self.dtype in FLOATS, self.lengths is not None
         self.data = np.asarray(self.data, np.float64 if self.is_float else self.dtype)
-
-    @property
-    def is_float(self):
-        return self.dtype in FLOATS
-
-    @property
-    def is_ragged(self):
-        return self.lengths is not None
+        limit(self.data.size)
 
     @property
     def ndim(self):
@@ -187,7 +180,8 @@ def rows_for(x, batch):
 def broadcast(*arrays):
     """Their data in one shape, and its lengths."""
     batch = next((x for x in arrays if x.is_ragged), None)
-    data = np.broadcast_arrays(*(rows_for(x, batch) if batch else x.data for x in arrays))
+    data = [rows_for(x, batch) if batch else x.data for x in arrays]
+    data = np.broadcast_arrays(*data) if len(data) > 1 else data
     limit(data[0].size)
     return data, batch and batch.lengths
 
