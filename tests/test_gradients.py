@@ -132,6 +132,16 @@ def test_a_size_of_one_by_chance_does_not_stick():
         assert_near(gradient(sr.ones((1, 2)), r), r.values.numpy().sum(0, keepdims=True))
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_size_of_one_that_depends_on_data_is_summed_over(device, order):
+    r = sr.ragged([[[1.0, 2.0]], [[3.0, 4.0], [5.0, 6.0]]], device=device)
+    by_segment, _ = ORDERS[order](sr.fuse(lambda r: sr.sum(r[0] * r)))
+    assert by_segment(r).tolist() == [[[10, 14]], [[1, 2], [1, 2]]]
+    by_column, _ = ORDERS[order](sr.fuse(lambda r, keep: sr.sum(r[:, :, keep] * r)))
+    keep = tensor([False, True], device)
+    assert by_column(r, keep).tolist() == [[[2, 5]], [[4, 11], [6, 17]]]
+
+
 def test_a_fused_function_is_differentiated_as_it_was_traced():
     def loss(w, x):
         for scale in (2.0, 5.0):

@@ -16,7 +16,9 @@ std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
   AxisSet single = first_axes(missing);
   AxisSet stretched = single;
   for (int axis = missing; axis < x.rank(); ++axis) {
-    if (like.shape[axis - missing] != 1) continue;
+    // A dense size that meets the ragged axis can only be 1, even if it is not known yet.
+    const bool meets_rows = x.shape[axis] == kRagged && !like.is_ragged();
+    if (like.shape[axis - missing] != 1 && !meets_rows) continue;
     single |= only(axis);
     if (x.shape[axis] != 1) stretched |= only(axis);
   }
@@ -134,7 +136,8 @@ Array sum_like(const Array& x, const Array& like) {
   }
   Array sums = axes == 0 ? x : sum(x, {.axis = listed, .keepdims = true});
   if (x.ndim() > like.ndim()) sums = remove_axes(sums, first_axes(x.ndim() - like.ndim()));
-  if (!like.is_ragged() && std::ranges::count(value_of(like)->shape, kUnknown) > 0) {
+  const Dims& shape = value_of(like)->shape;  // A batch's first two axes are never broadcast.
+  if (std::count(shape.begin() + (like.is_ragged() ? 2 : 0), shape.end(), kUnknown) > 0) {
     return call(kSumLikeLater, {value_of(sums), value_of(like)});
   }
   guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, {axes});
