@@ -95,6 +95,20 @@ def test_random_graphs_match_eager_execution(device):
                 np.testing.assert_allclose(got, eager, rtol=1e-11, atol=1e-11, err_msg=f"{seed=}")
 
 
+@pytest.mark.parametrize("dtype", [sr.float16, sr.bfloat16], ids=str)
+def test_a_half_argmax_finds_a_maximum_that_another_step_stored(dtype):
+    @sr.fuse
+    def best(column, row):
+        products = column * row
+        top = sr.max(products, axis=1, keepdims=True)
+        for _ in range(140):  # It fills the step, so the next computes the products again.
+            top = sr.sin(top)
+        return top, sr.argmax(products, axis=1)
+
+    column, row = sr.asarray([[1.1], [-1.3]], dtype=dtype), sr.asarray([0.7, 1.7], dtype=dtype)
+    assert best(column, row)[1].tolist() == [1, 0]
+
+
 def test_long_chains_and_many_operands(device):
     @sr.fuse
     def weighted(terms):

@@ -142,6 +142,18 @@ def test_a_size_of_one_that_depends_on_data_is_summed_over(device, order):
     assert by_column(r, keep).tolist() == [[[2, 5]], [[4, 11], [6, 17]]]
 
 
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("extreme", "row"), [(sr.max, 0), (sr.min, 1)])
+def test_the_extreme_of_stored_halves_keeps_its_gradient(device, order, dtype, extreme, row):
+    def loss(x):
+        return sr.sum(extreme(x / sr.sum(x, axis=1, keepdims=True), axis=0)[0])
+
+    gradient, _ = ORDERS[order](sr.fuse(loss))
+    found = gradient(tensor([[1, 2], [1, 6]], device, dtype))
+    assert_near(found, np.array([[2 / 9, -1 / 9], [6 / 49, -1 / 49]]) * np.eye(2)[row][:, None])
+
+
 def test_a_fused_function_is_differentiated_as_it_was_traced():
     def loss(w, x):
         for scale in (2.0, 5.0):

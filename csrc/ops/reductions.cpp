@@ -104,11 +104,17 @@ Array define_logsumexp(const Reduction& r) {
   return r.finish(log(r.sum(exp(x - shift))) + shift);
 }
 
+// Fused, a half value is rounded only where it is stored, and so may not equal its own extreme.
+Array rounded(const Array& x) {
+  const bool is_half = is_float(x.dtype()) && size_of(x.dtype()) == 2;
+  return is_half ? astype(x, DType::float32) : x;
+}
+
 // The first row that equals the extreme. If that is NaN none does, and the first NaN wins.
 template <bool kLargest>
 Array define_arg_extreme(const Reduction& r) {
   constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::max();
-  const Array x = r.input();
+  const Array x = rounded(r.input());
   Array wins = equal(x, kLargest ? r.max(x) : r.min(x));
   if (is_float(x.dtype())) wins = wins | isnan(x);
   const Array first = r.min(where(wins, r.position(), kNone));

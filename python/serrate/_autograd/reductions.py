@@ -12,7 +12,7 @@ from typing import Any
 
 from serrate import _core, _recording
 from serrate._autograd.call import Call, Rule, widened
-from serrate._regions import axes_in
+from serrate._regions import HALVES, axes_in
 
 sr: Any = _core  # Rules mix tensors, batches and numbers freely.
 
@@ -66,9 +66,14 @@ def _mean(r: _Reduction) -> Any:
     return _recording.broadcast_like(r.g / sr.maximum(r.count(), 1), r.like)
 
 
-def _extreme(r: _Reduction) -> Any:
-    x = r.x()
-    wins = r.selected((x == r.y) | sr.isnan(x), False)
+def _extreme(reduce: Callable[..., Any], absent: float, r: _Reduction) -> Any:
+    if r.like.dtype in HALVES:
+        # Fused, x and the result may be rounded or not, each by itself, and then be unequal.
+        x = r.selected(sr.astype(r.like, sr.float32), absent)
+        y = reduce(x, axis=r.axes, keepdims=True, empty=absent)
+    else:
+        x, y = r.x(), r.y
+    wins = r.selected((x == y) | sr.isnan(x), False)
     return sr.where(wins, r.g / sr.maximum(r.sum(wins), 1), 0)
 
 
@@ -127,8 +132,8 @@ RULES = {
     "sum": _rule(_sum, reads_values=False),
     "mean": _rule(_mean, reads_values=False),
     "prod": _rule(_prod),
-    "max": _rule(_extreme),
-    "min": _rule(_extreme),
+    "max": _rule(lambda r: _extreme(sr.max, -math.inf, r)),
+    "min": _rule(lambda r: _extreme(sr.min, math.inf, r)),
     "var": _rule(lambda r: _spread(r, _centred(r, r.x()), 0.5)),
     "std": _rule(_std),
     "logsumexp": _rule(_logsumexp),
