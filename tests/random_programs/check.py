@@ -12,11 +12,11 @@ import serrate as sr
 from .compare import (
     Mismatch,
     Unstable,
-    assert_among,
     assert_expected,
     assert_same_bits,
+    assert_within_rounding,
+    check_stable,
     same_bits,
-    variants,
 )
 from .draws import draw_program
 from .gradients import Gradients
@@ -123,7 +123,7 @@ class _Runner:
             try:
                 _assert_refuses(fused, self.inputs, self.device, f"replayed, {step.name}")
             except Mismatch:
-                variants(steps[:-1], self.values)
+                check_stable(steps[:-1], self.values)
                 raise
 
     def _run_fused(self):
@@ -134,7 +134,7 @@ class _Runner:
         try:
             results = [to_host(x) for x in self.fused(self.inputs)]
         except REFUSALS:
-            variants(self.program.steps, self.values)
+            check_stable(self.program.steps, self.values)
             raise
         self.counts[
             "fused: replays" if self.fused.cache_info().hits > hits else "fused: traces"
@@ -150,8 +150,8 @@ class _Runner:
         if same_bits(result, self.values[name]):
             self.counts[f"{how}: outputs that need not have the same bits, but do"] += 1
             return
-        runs = variants(self.program.leading_to([name]), self.values)
-        assert_among(result, self.values[name], [run[name] for run in runs], f"{how}, {name}")
+        steps = self.program.leading_to([name])
+        assert_within_rounding(result, steps, self.values, f"{how}, {name}")
         self.counts[f"{how}: outputs that differ by rounding"] += 1
 
 

@@ -1,5 +1,7 @@
 """When two results agree."""
 
+import itertools
+
 import numpy as np
 from support import INF
 
@@ -85,9 +87,9 @@ def _stored(x):
     return x.holding(rounded(x.data, x.dtype)) if x.dtype in HALVES else x
 
 
-def variants(steps, values, count=48):
+def variants(steps, values, count):
     """Runs of the oracle in which each step errs as it may, and half types may keep float32."""
-    rng, runs = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
     for turn in range(count):
         run = dict(values)
         for step in steps:
@@ -100,11 +102,16 @@ def variants(steps, values, count=48):
             if not _same_form(result, values[step.name]):
                 raise Unstable
             run[step.name] = _disturbed(result, rng)
-        runs.append(run)
-    return runs
+        yield run
 
 
-def assert_among(actual, expected, others, what):
+def check_stable(steps, values):
+    """Raises Unstable if rounding could explain a refusal, or the lack of one."""
+    for _ in variants(steps, values, 64):
+        pass
+
+
+def _assert_among(actual, expected, others, what):
     """Each element must be within the range of the others, widened by its width on both sides."""
     assert_form(actual, expected, what)
     got, seen = actual.data, np.stack([x.data for x in (expected, *others)])
@@ -118,3 +125,14 @@ def assert_among(actual, expected, others, what):
     unbounded = ~np.isfinite(seen).all(axis=0) & (varies | is_nan.any(axis=0)) & ~is_nan.all(axis=0)
     right = exact | (varies & (low <= got) & (got <= high)) | unbounded
     _assert_all(right | (np.isnan(got) & is_nan.any(axis=0)), actual, expected, what)
+
+
+def assert_within_rounding(actual, steps, values, what):
+    """Of the last step's value. Most differences need only a few variants to explain them."""
+    name = steps[-1].name
+    runs = (run[name] for run in variants(steps, values, 256))
+    few = list(itertools.islice(runs, 12))
+    try:
+        _assert_among(actual, values[name], few, what)
+    except Mismatch:
+        _assert_among(actual, values[name], [*few, *runs], what)

@@ -5,7 +5,7 @@ import numpy as np
 import serrate as sr
 
 from . import slopes
-from .compare import Mismatch, assert_form, same_bits, variants
+from .compare import Mismatch, assert_form, check_stable, same_bits, variants
 from .inputs import to_device, to_host
 from .oracle.arrays import rounded
 from .program import function_of
@@ -69,7 +69,7 @@ class Gradients:
                 found = {name: to_host(x) for name, x in function(floats, rest, placed).items()}
             except (ValueError, IndexError):
                 if mode != "grad":
-                    variants(self._steps, values)
+                    check_stable(self._steps, values)
                 raise
             self._counts[f"gradients: {mode}"] += 1
             for name in floats:
@@ -87,7 +87,7 @@ class Gradients:
         expected, *found = slopes.slope(self._moving, values, direction, weights)
         allowed, size = slopes.allowance(self._moving, values, *found, adjoints | gradient)
         if abs(actual - expected) > allowed and mode != "grad":  # Fusing may move the values.
-            for run in variants(self._steps, values):
+            for run in variants(self._steps, values, 64):
                 other, *found = slopes.slope(self._moving, run, direction, weights)
                 more, _ = slopes.allowance(self._moving, run, *found, adjoints | gradient)
                 allowed = max(allowed, 2 * abs(other - expected) + more)
