@@ -143,6 +143,13 @@ def test_a_size_of_one_that_depends_on_data_is_summed_over(device, order):
 
 
 @pytest.mark.parametrize("order", ORDERS)
+def test_a_batch_of_one_meets_one_whose_size_depends_on_data(device, order):
+    gradient, _ = ORDERS[order](sr.fuse(lambda one, r, keep: sr.sum(r[keep] * one)))
+    one, r = (sr.ragged(each, device=device) for each in ([[1.0, 1.0]], [[1.0], [2.0, 3.0]]))
+    assert gradient(one, r, tensor([False, True], device)).tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize("order", ORDERS)
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize(("extreme", "row"), [(sr.max, 0), (sr.min, 1)])
 def test_the_extreme_of_stored_halves_keeps_its_gradient(device, order, dtype, extreme, row):

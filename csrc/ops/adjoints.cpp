@@ -9,16 +9,18 @@
 namespace serrate::detail {
 namespace {
 
+// A batch's first two axes are never broadcast.
+int first_stretchable(const Value& x) { return x.is_ragged() ? 2 : 0; }
+
 // Of the axes of `x`: those on which `like` has size 1 or nothing, and of those the ones that must
 // be summed to match it.
 std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
   const int missing = x.rank() - like.rank();
   AxisSet single = first_axes(missing);
   AxisSet stretched = single;
-  for (int axis = missing; axis < x.rank(); ++axis) {
+  for (int axis = missing + first_stretchable(like); axis < x.rank(); ++axis) {
     // A dense size that meets the ragged axis can only be 1, even if it is not known yet.
-    const bool meets_rows = x.shape[axis] == kRagged && !like.is_ragged();
-    if (like.shape[axis - missing] != 1 && !meets_rows) continue;
+    if (like.shape[axis - missing] != 1 && x.shape[axis] != kRagged) continue;
     single |= only(axis);
     if (x.shape[axis] != 1) stretched |= only(axis);
   }
@@ -136,8 +138,8 @@ Array sum_like(const Array& x, const Array& like) {
   }
   Array sums = axes == 0 ? x : sum(x, {.axis = listed, .keepdims = true});
   if (x.ndim() > like.ndim()) sums = remove_axes(sums, first_axes(x.ndim() - like.ndim()));
-  const Dims& shape = value_of(like)->shape;  // A batch's first two axes are never broadcast.
-  if (std::count(shape.begin() + (like.is_ragged() ? 2 : 0), shape.end(), kUnknown) > 0) {
+  const Dims& shape = value_of(like)->shape;
+  if (std::count(shape.begin() + first_stretchable(*value_of(like)), shape.end(), kUnknown) > 0) {
     return call(kSumLikeLater, {value_of(sums), value_of(like)});
   }
   guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, {axes});
