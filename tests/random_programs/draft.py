@@ -112,7 +112,7 @@ class Draft:
 
     def finish(self, draws):
         """Applies draws, given with their weights, until there are enough steps that fit."""
-        wanted = self.between(2, 9)
+        wanted = self.between(2, 8) if self.chance(0.95) else self.between(9, 20)
         while sum(isinstance(line, Step) for line in self._lines) < wanted:
             before = len(self._lines)
             try:

@@ -42,7 +42,7 @@ _APPROXIMATE = {
 
 def _nextafter(a, b, dtype):
     if dtype != "bfloat16":
-        return np.nextafter(a.astype(dtype), b.astype(dtype))
+        return np.where(a == b, b, np.nextafter(a.astype(dtype), b.astype(dtype)))
     bits = a.astype(np.float32).view(np.int32) + np.where((a < b) == (a > 0), 1 << 16, -1 << 16)
     moved = np.asarray(bits, np.int32).view(np.float32).astype(np.float64)
     moved = np.where(a == 0, np.copysign(SMALLEST[dtype], b), moved)
