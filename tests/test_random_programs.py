@@ -10,7 +10,7 @@ from random_programs.check import Failure, check_seed
 from random_programs.draws import draw_program
 from random_programs.inputs import ALL_LAYOUTS, DISTRIBUTIONS
 from random_programs.program import Input
-from support import DTYPES, run_python
+from support import DTYPES, is_sampled, run_python
 
 import serrate as sr
 from serrate._autograd.rules import RULES
@@ -29,7 +29,8 @@ program_for = functools.cache(draw_program)
 
 def test_programs_agree_with_the_oracle(device):
     # Elsewhere every program costs dozens of compilations.
-    count, devices = (200, ["cpu"]) if device == sr.cpu() else (1, ["cpu", device])
+    count = 200 if device == sr.cpu() else 1 if is_sampled(device) else 4
+    devices = dict.fromkeys([sr.cpu(), device])
     path = os.pathsep.join(filter(None, [str(Path(__file__).parent), os.getenv("PYTHONPATH")]))
     options = [f"--count={count}", *(f"--device={each}" for each in devices)]
     done = run_python("-m", "random_programs", *options, PYTHONPATH=path)

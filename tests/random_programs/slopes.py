@@ -39,7 +39,8 @@ def _difference(step, values, tangents):
         (middle.data - at(-stride).data) / stride,
     )
     doubt = np.abs(ahead - behind)
-    doubt = np.where(doubt > 1e3 * speed, INF, doubt)  # A jump or a pole.
+    jumps = np.abs(ahead) * stride > 0.1 * np.maximum(np.abs(middle.data), 1)
+    doubt = np.where(jumps | (doubt > 1e3 * speed), INF, doubt)  # Or it is near a pole.
     error = 0 if middle.error is None else middle.error / EPSILON[accumulator(middle.dtype)]
     doubt = doubt + _NOISE * (np.abs(middle.data) + error) / stride
     known = np.isfinite(doubt)
