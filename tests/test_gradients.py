@@ -132,6 +132,35 @@ def test_a_size_of_one_by_chance_does_not_stick():
         assert_near(gradient(sr.ones((1, 2)), r), r.values.numpy().sum(0, keepdims=True))
 
 
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_size_of_one_that_depends_on_data_is_summed_over(device, order):
+    r = sr.ragged([[[1.0, 2.0]], [[3.0, 4.0], [5.0, 6.0]]], device=device)
+    by_segment, _ = ORDERS[order](sr.fuse(lambda r: sr.sum(r[0] * r)))
+    assert by_segment(r).tolist() == [[[10, 14]], [[1, 2], [1, 2]]]
+    by_column, _ = ORDERS[order](sr.fuse(lambda r, keep: sr.sum(r[:, :, keep] * r)))
+    keep = tensor([False, True], device)
+    assert by_column(r, keep).tolist() == [[[2, 5]], [[4, 11], [6, 17]]]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_batch_of_one_meets_one_whose_size_depends_on_data(device, order):
+    gradient, _ = ORDERS[order](sr.fuse(lambda one, r, keep: sr.sum(r[keep] * one)))
+    one, r = (sr.ragged(each, device=device) for each in ([[1.0, 1.0]], [[1.0], [2.0, 3.0]]))
+    assert gradient(one, r, tensor([False, True], device)).tolist() == [[2, 3]]
+
+
+@pytest.mark.parametrize("order", ORDERS)
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize(("extreme", "row"), [(sr.max, 0), (sr.min, 1)])
+def test_the_extreme_of_stored_halves_keeps_its_gradient(device, order, dtype, extreme, row):
+    def loss(x):
+        return sr.sum(extreme(x / sr.sum(x, axis=1, keepdims=True), axis=0)[0])
+
+    gradient, _ = ORDERS[order](sr.fuse(loss))
+    found = gradient(tensor([[1, 2], [1, 6]], device, dtype))
+    assert_near(found, np.array([[2 / 9, -1 / 9], [6 / 49, -1 / 49]]) * np.eye(2)[row][:, None])
+
+
 def test_a_fused_function_is_differentiated_as_it_was_traced():
     def loss(w, x):
         for scale in (2.0, 5.0):
