@@ -4,6 +4,7 @@ test_opencl_limits.py repeats this file on smaller devices and in a simulator.
 """
 
 import numpy as np
+import oracles
 import pytest
 from support import (
     assert_near,
@@ -29,14 +30,15 @@ def test_passes_over_short_medium_and_long_segments(accelerator, width):
     @sr.fuse
     def drops(r):
         below = r - sr.max(r, axis=1, keepdims=True)
-        return below, sr.sum(below, axis=1)
+        return below, sr.sum(below, axis=1), sr.argmin(r, axis=1)
 
     # Sums of small integers are exact in any order.
     values = rng_for(width).integers(-9, 9, (sum(LENGTHS), width)).astype("float32")
-    below, sums = drops(sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS))
+    below, sums, places = drops(sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS))
     expected = [rows - rows.max(0, initial=-np.inf) for rows in split(values, LENGTHS)]
     assert_same(below, expected)
     assert_same(sums, [rows.sum(0) for rows in expected])
+    assert_same(places, oracles.reduce_segments("argmin", expected))
 
 
 def test_a_last_pass_that_only_stores(accelerator):

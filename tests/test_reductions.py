@@ -226,6 +226,28 @@ def test_the_first_nan_or_else_the_first_tie_wins(device, length, width):
         assert_same(sr.max(r, axis=1), np.full(values[:, 0].shape, winner))
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint32", "int64"])
+def test_extremes_are_located_among_ties_at_any_length(device, dtype):
+    @sr.fuse
+    def places(r):
+        return sr.argmax(r, axis=1), sr.sum(r != r, axis=1), sr.argmin(+r, axis=1)
+
+    worst = np.array([oracles.of_nothing(name, dtype) for name in ("max", "min")], dtype)
+    for (width,) in cases(device, 2, (1, 2, 7, 24, 100, 2100)):
+        rng = rng_for(dtype, width)
+        lengths = [*range(35), 63, 64, 65, 127, 129, 300, 100_000 // width]
+        segments = [np.full((length, width), rng.choice(worst), dtype) for length in lengths]
+        for rows in segments:
+            for value in (1, 2, NAN if dtype in FLOATS else 3):
+                rows[rng.random(rows.shape) * len(rows) < 1] = value
+        r = sr.Ragged.from_lengths(tensor(np.concatenate(segments), device), lengths)
+        largest, _, smallest = places(r)
+        for name, fused in (("argmax", largest), ("argmin", smallest)):
+            expected = oracles.reduce_segments(name, segments)
+            assert_same(fused, expected, (name, width))
+            assert_same(getattr(sr, name)(r, axis=1), expected, (name, width))
+
+
 def test_nan_and_infinity_stay_in_their_segment(device):
     r = sr.ragged([[1.0], [NAN], [2.0, 3.0], [INF, -INF], [4.0]] * 40, device=device)
     assert_same(sr.sum(r, axis=1), [1, NAN, 5, NAN, 4] * 40)

@@ -58,6 +58,20 @@ struct ReduceKernels {
                      std::int64_t width, std::int64_t stride);
 };
 
+// Leaders are the best value so far of each column, and its place in the chunk. They take at most
+// 16 bytes a column, and two lines more.
+struct LocateKernels {
+  // Gives a row of int64 places per segment, and uses `leaders` as it likes.
+  void (*segments)(std::byte* to, const std::byte* from, Run run, std::int64_t width,
+                   std::byte* leaders);
+  // Takes rows that lie `stride` elements apart. The first has the place `first`; 0 starts afresh.
+  void (*advance)(std::byte* leaders, const std::byte* from, std::int64_t rows, std::int64_t width,
+                  std::int64_t stride, std::int64_t first);
+  // Gives a segment's row of places from its chunks' leaders, which lie `pitch` bytes apart.
+  void (*merge)(std::byte* to, std::byte* leaders, std::int64_t chunks, std::int64_t chunk_rows,
+                std::int64_t width, std::int64_t pitch);
+};
+
 // Rows of floats, each with a weight for every head. A head is a whole number of lines, or the row.
 struct WeightedRows {
   const std::byte* rows;
@@ -109,6 +123,7 @@ struct Kernels {
   ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   ReduceKernels reduce[kOpCount][kDTypeCount];
+  LocateKernels locate[kOpCount][kDTypeCount];
   WeightedKernel weighted[kDTypeCount];
   ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];

@@ -189,6 +189,12 @@ class Planner {
         return {.action = Action::check,
                 .args = operands_of(instruction, steps),
                 .bits = instruction.bits};
+      case Kind::locate:
+        return {
+            .action = Action::reduce,
+            .args = {array_of(arg, Level::row, steps), -1, -1},
+            .locate =
+                &kernels_.locate[index(instruction.op)][index(program_.instructions[arg].type)]};
       case Kind::reduce: break;
     }
     return {.action = Action::reduce,
@@ -243,6 +249,7 @@ class Planner {
       step.args[0] = array_of(program_.instructions[step.value].args[0], Level::row, steps);
       step.value = -1;
       step.home = reduction.totals = take_home();
+      if (step.locate != nullptr) take_home();  // Leaders take two.
       steps.push_back(step);
     }
     for (const int slot : pass.stores) lower_store(slot, steps);

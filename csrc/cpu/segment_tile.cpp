@@ -11,7 +11,7 @@ constexpr std::int64_t kStripeElements = 64;
 // A running total takes this many values before it is set aside, which bounds its rounding error.
 constexpr std::int64_t kChunkStripes = 128;
 
-// The spare homes.
+// The spare homes. The first two are in use only within a step, and together hold leaders.
 enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kScanTotals, kSpareCount };
 
 static_assert(kMaxHeadedWidth <= kTileElements, "a slab never cuts a head");
@@ -106,9 +106,7 @@ void SegmentTile::perform(const Step& step, std::byte* home) {
   switch (step.action) {
     case Action::load: return frame_.set_value(step.value, load(step, home));
     case Action::spread: return spread(step, home);
-    case Action::reduce:
-      step.reduce->segments(home, frame_.value(step.args[0]), run_, columns_.size());
-      return frame_.set_value(step.value, home);
+    case Action::reduce: return reduce(step, home);
     case Action::accumulate: return accumulate(step, home);
     case Action::scan: return scan(step, home);
     case Action::store:
@@ -233,9 +231,23 @@ void SegmentTile::spread(const Step& step, std::byte* home) {
   frame_.set_value(step.value, home);
 }
 
+void SegmentTile::reduce(const Step& step, std::byte* to) {
+  const std::byte* from = frame_.value(step.args[0]);
+  if (step.locate != nullptr) {
+    step.locate->segments(to, from, run_, columns_.size(), frame_.spare(kWidened));
+  } else {
+    step.reduce->segments(to, from, run_, columns_.size());
+  }
+  frame_.set_value(step.value, to);
+}
+
 void SegmentTile::accumulate(const Step& step, std::byte* totals) const {
   const std::byte* from = frame_.value(step.args[0]);
   const std::int64_t width = columns_.size();
+  if (step.locate != nullptr) {
+    return step.locate->advance(totals, from, rows_, width, launch_.width,
+                                first_position_ % geometry_.chunk_rows);
+  }
   const std::int64_t stripe_rows = geometry_.stripe_rows;
   const std::int64_t stripes = rows_ >> std::countr_zero<std::uint64_t>(stripe_rows);
   const std::int64_t whole = stripes * stripe_rows;

@@ -73,6 +73,7 @@ class SegmentTile {
   void read_ahead(int input, const std::byte* tile, int size);
   const std::byte* count(const Step& step, std::byte* home) const;
   void spread(const Step& step, std::byte* home);
+  void reduce(const Step& step, std::byte* to);
   void accumulate(const Step& step, std::byte* totals) const;
   void sum_weighted(const Step& step, std::byte* sums);
   void scan(const Step& step, std::byte* to);

@@ -156,10 +156,19 @@ class Worker {
     return end;
   }
 
-  std::int64_t partials_bytes(std::int64_t chunks) const { return chunks * width() * 8; }
+  // Of one chunk.
+  std::int64_t partial_bytes(const Step& result) const {
+    return result.locate != nullptr ? 16 * width() + 2 * kLineBytes : result.size * width();
+  }
+
+  // Of all chunks, rounded so that the next reduction's are aligned.
+  std::int64_t partials_bytes(const Step& result, std::int64_t chunks) const {
+    return divide_up(chunks * partial_bytes(result), 8) * 8;
+  }
 
   std::byte* reserve_partials(const LongPass& pass, std::int64_t chunks) {
-    const std::size_t bytes = pass.reductions.size() * partials_bytes(chunks);
+    std::size_t bytes = 0;
+    for (const LongReduction& each : pass.reductions) bytes += partials_bytes(each.result, chunks);
     if (bytes == 0) return nullptr;
     if (!partials_ || partials_->bytes < bytes) {
       partials_.reset();
@@ -177,6 +186,7 @@ class Worker {
     const std::array<std::int64_t, 2> stripe = {0, geometry.stripe_rows};
     for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       for (const auto& [result, totals] : sweep.pass.reductions) {
+        if (result.locate != nullptr) continue;
         kernels_.of_size[result.size].fill(frame.home(totals), result.reduce->identity,
                                            geometry.stripe_rows * width());
       }
@@ -187,9 +197,13 @@ class Worker {
       }
       std::byte* partials = sweep.partials;
       for (const auto& [result, totals] : sweep.pass.reductions) {
-        result.reduce->segments(partials + chunk * width() * result.size, frame.home(totals),
-                                {stripe.data(), 1}, width());
-        partials += partials_bytes(sweep.chunks);
+        std::byte* partial = partials + chunk * partial_bytes(result);
+        if (result.locate != nullptr) {
+          kernels_.copy(partial, frame.home(totals), partial_bytes(result));
+        } else {
+          result.reduce->segments(partial, frame.home(totals), {stripe.data(), 1}, width());
+        }
+        partials += partials_bytes(result, sweep.chunks);
       }
     }
   }
@@ -214,10 +228,15 @@ class Worker {
     std::byte* partials = sweep.partials;
     for (const LongReduction& reduction : sweep.pass.reductions) {
       const Step& result = reduction.result;
-      fold(result, partials, sweep.chunks, width());
-      kernels_.copy(frame.home(result.home), partials, width() * result.size);
+      if (result.locate != nullptr) {
+        result.locate->merge(frame.home(result.home), partials, sweep.chunks,
+                             job_.geometry.chunk_rows, width(), partial_bytes(result));
+      } else {
+        fold(result, partials, sweep.chunks, width());
+        kernels_.copy(frame.home(result.home), partials, width() * result.size);
+      }
       frame.set_value(result.value, frame.home(result.home));
-      partials += partials_bytes(sweep.chunks);
+      partials += partials_bytes(result, sweep.chunks);
     }
   }
 

@@ -196,12 +196,12 @@ std::string function_name(Op op, DType type) {
   return message("op_", info(op).name, "_", type_name(type));
 }
 
-std::string identity(const Instruction& reduction) {
-  if (reduction.op == Op::add) return "0";
-  if (reduction.op == Op::multiply) return "1";
-  const bool lowest = reduction.op == Op::maximum;
-  if (is_float(reduction.type)) return message(lowest ? "-" : "", "f32_of_bits(0x7f800000)");
-  return message(lowest ? "lowest_" : "highest_", type_name(reduction.type), "()");
+std::string identity(Op op, DType type) {
+  if (op == Op::add) return "0";
+  if (op == Op::multiply) return "1";
+  const bool lowest = op == Op::maximum;
+  if (is_float(type)) return message(lowest ? "-" : "", "f32_of_bits(0x7f800000)");
+  return message(lowest ? "lowest_" : "highest_", type_name(type), "()");
 }
 
 }  // namespace serrate::detail::gpu

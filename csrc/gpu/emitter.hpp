@@ -42,6 +42,6 @@ std::string to_storage(DType storage, const std::string& value);
 std::string function_name(Op op, DType type);
 
 // What a reduction starts from.
-std::string identity(const Instruction& reduction);
+std::string identity(Op op, DType type);
 
 }  // namespace serrate::detail::gpu

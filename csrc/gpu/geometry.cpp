@@ -48,9 +48,11 @@ Geometry Geometry::fitted(const Program& program, const Target& target) const {
 
 i64 totals_bytes(const Program& program) {
   if (program.scan >= 0) return i64{2} * size_of(DType::float64);
-  i64 reductions = 0;
-  for (const Pass& pass : program.passes) reductions += std::ssize(pass.reductions);
-  return reductions * size_of(DType::float64);
+  i64 members = 0;
+  for (const Instruction& step : program.instructions) {
+    if (is_reduction(step.kind)) members += step.kind == Kind::locate ? 2 : 1;
+  }
+  return members * size_of(DType::float64);
 }
 
 }  // namespace serrate::detail::gpu

@@ -32,8 +32,8 @@ class ScanWriter {
   std::string empty_link() const {
     const bool adds_floats = scan_.op == Op::add && is_float(scan_.type);
     const std::string steps =
-        message("    link.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_), ";\n",
-                decays_ ? "    link.decay.at[c] = 1;\n" : "",
+        message("    link.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_.op, scan_.type),
+                ";\n", decays_ ? "    link.decay.at[c] = 1;\n" : "",
                 scales_ ? "    link.exponent.at[c] = 0;\n" : "");
     return function("Link empty_link(void)",
                     message("  Link link;\n", each_column(steps), "  return link;\n"));

@@ -1,5 +1,6 @@
 // Writes the reductions of a Program as the straight-line functions that the segment skeletons
-// call. They add a struct to those of row_writer.hpp: Totals, the reductions so far.
+// call. They add a struct to those of row_writer.hpp: Totals, the reductions so far. One that
+// locates has the best value too.
 //
 // Every row-level store is put off until the last pass, so that the skeletons have one place where
 // rows are written.
@@ -24,7 +25,10 @@ class SegmentWriter {
 
   std::string functions(const Target& target) const {
     std::string totals;
-    for (const int i : reductions_) totals += message("  ", pack_of(step(i).type), " v", i, ";\n");
+    for (const int i : reductions_) {
+      totals += message("  ", pack_of(step(i).type), " v", i, ";\n");
+      if (locates(i)) totals += message("  ", pack_of(argument_type(i)), " best", i, ";\n");
+    }
     return structure("Totals", totals) + empty_totals() + step_row() + combines(target) +
            end_pass();
   }
@@ -32,7 +36,26 @@ class SegmentWriter {
  private:
   const Instruction& step(int i) const { return rows_.step(i); }
 
+  bool locates(int i) const { return step(i).kind == Kind::locate; }
+  DType argument_type(int i) const { return step(step(i).args[0]).type; }
+
   static std::string total(int i) { return message("totals->v", i, ".at[c]"); }
+  static std::string best(int i) { return message("totals->best", i, ".at[c]"); }
+
+  std::string beats(int i, const std::string& a, const std::string& b) const {
+    return message("(!(", a, step(i).op == Op::maximum ? " <= " : " >= ", b, ") && ", b, " == ", b,
+                   ")");
+  }
+
+  // Takes `value` and its `place` if it beats the best so far, or if `also` holds.
+  std::string challenge(int i, const std::string& value, const std::string& place,
+                        const std::string& also) const {
+    return message("    {\n      const ", type_name(argument_type(i)), " value = ", value,
+                   ";\n      const i64 place = ", place,
+                   ";\n      const bool wins = ", beats(i, "value", best(i)), " || ", also,
+                   ";\n      ", best(i), " = wins ? value : ", best(i), ";\n      ", total(i),
+                   " = wins ? place : ", total(i), ";\n    }\n");
+  }
 
   std::string accumulate(int reduction, const std::string& value) const {
     return message("    ", total(reduction), " = ",
@@ -53,7 +76,9 @@ class SegmentWriter {
   std::string empty_totals() const {
     std::string steps;
     for (const int i : reductions_) {
-      steps += message("    totals.v", i, ".at[c] = ", identity(step(i)), ";\n");
+      const std::string start = identity(step(i).op, argument_type(i));
+      if (locates(i)) steps += message("    totals.best", i, ".at[c] = ", start, ";\n");
+      steps += message("    totals.v", i, ".at[c] = ", locates(i) ? "-1" : start, ";\n");
     }
     return function("Totals empty_totals(void)",
                     message("  Totals totals;\n", each_column(steps), "  return totals;\n"));
@@ -67,7 +92,11 @@ class SegmentWriter {
         if (last && !other.stores.empty()) needed.insert(other.rows.begin(), other.rows.end());
       }
       std::string steps = rows_.assign_rows(needed);
-      for (const int i : pass.reductions) steps += accumulate(i, rows_.name(step(i).args[0]));
+      for (const int i : pass.reductions) {
+        const std::string value = rows_.name(step(i).args[0]);
+        steps +=
+            locates(i) ? challenge(i, value, "position", total(i) + " < 0") : accumulate(i, value);
+      }
       return last ? steps + rows_.assign_results() : steps;
     };
     return function(
@@ -77,18 +106,28 @@ class SegmentWriter {
   }
 
   std::string combines(const Target& target) const {
+    // `other` spells a member of the other totals, given its type and name.
     const auto with = [this](auto other) {
       return by_pass([&](const Pass& pass) {
         std::string steps;
-        for (const int i : pass.reductions) steps += accumulate(i, other(i));
+        for (const int i : pass.reductions) {
+          const std::string theirs = other(step(i).type, message("v", i, ".at[c]"));
+          // As an unsigned number, the -1 of no rows comes last.
+          steps += locates(i)
+                       ? challenge(i, other(argument_type(i), message("best", i, ".at[c]")), theirs,
+                                   message("(!", beats(i, best(i), "value"),
+                                           " && (u64)place < (u64)", total(i), ")"))
+                       : accumulate(i, theirs);
+        }
         return steps;
       });
     };
-    const auto shuffled = [this](int i) {
-      return message("warp_shuffle_xor(", type_name(step(i).type), ", ", total(i), ", distance)");
+    const auto shuffled = [](DType type, const std::string& member) {
+      return message("warp_shuffle_xor(", type_name(type), ", totals->", member, ", distance)");
     };
-    std::string text = function("void combine(int pass, Totals* totals, Totals other)",
-                                with([](int i) { return message("other.v", i, ".at[c]"); }));
+    std::string text =
+        function("void combine(int pass, Totals* totals, Totals other)",
+                 with([](DType, const std::string& member) { return "other." + member; }));
     if (!target.has_warps()) return text;
     return text + function("void combine_across_warp(int pass, Totals* totals, int distance)",
                            with(shuffled));

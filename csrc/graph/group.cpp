@@ -352,6 +352,7 @@ class Fuser {
     for (const Member member : group.members) {
       const auto inputs = data_inputs(member.node);
       if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
+      if (is(member.node, kLocate)) ++reductions;  // It keeps two numbers.
       if (is(member.node, kScan)) ++scans;
       checks = checks || is(member.node, kCheck);
       const std::size_t from_memory = inputs_from_memory(member.node).size();

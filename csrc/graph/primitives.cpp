@@ -93,6 +93,17 @@ constexpr Primitive kReduce{
     },
 };
 
+constexpr Primitive kLocate{
+    .name = "locate",
+    .role = Role::reduction,
+    .infer = infer_per_segment_index,
+    .emit = [](const Call& call, ProgramBuilder& builder,
+               Terms terms) { return builder.locate(call.attr<Op>(1), terms[0]); },
+    .label = [](const Attrs& attrs) -> std::string_view {
+      return static_cast<Op>(attrs[1]) == Op::maximum ? "argmax" : "argmin";
+    },
+};
+
 constexpr Primitive kCount{
     .name = "count",
     .role = Role::reduction,

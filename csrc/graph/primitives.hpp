@@ -17,6 +17,7 @@ extern const Primitive kBroadcastLike;
 
 // These take attrs {AxisSet}. Along those axes, in row-major order:
 extern const Primitive kReduce;    // (x), with an Op as a second attribute.
+extern const Primitive kLocate;    // The same: the position of the first extreme, or -1.
 extern const Primitive kCount;     // (like): the number of elements.
 extern const Primitive kPosition;  // (like): each element's index.
 // (like): the flat index over the axes before them.

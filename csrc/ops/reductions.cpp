@@ -1,5 +1,6 @@
-// The reductions and softmax. Each is a composite of four primitive reductions (sum, product,
-// maximum and minimum) and elementwise ops, which the fuser turns back into one step.
+// The reductions and softmax. Each is a composite of the primitive reductions (sum, product,
+// maximum, minimum and the places of the last two) and elementwise ops, which the fuser turns back
+// into one step.
 #include "serrate/reductions.hpp"
 
 #include <array>
@@ -34,9 +35,10 @@ class Reduction {
   Array widened() const { return converted(input(), compute_type(dtype())); }
   Array correction() const { return Array(call_.inputs.back()); }
 
+  bool is_masked() const { return call_.attr<bool>(kMasked); }
   // `x` where the mask selects, else `absent`.
   Array selected(const Array& x, Scalar absent) const {
-    return call_.attr<bool>(kMasked) ? where(mask(), x, absent) : x;
+    return is_masked() ? where(mask(), x, absent) : x;
   }
   Array reduce(Op op, const Array& x) const {
     return call(kReduce, {value_of(x)}, {axes_, attr(op)});
@@ -44,10 +46,13 @@ class Reduction {
   Array sum(const Array& x) const { return reduce(Op::add, selected(x, 0)); }
   Array max(const Array& x) const { return reduce(Op::maximum, selected(x, lowest(x.dtype()))); }
   Array min(const Array& x) const { return reduce(Op::minimum, selected(x, highest(x.dtype()))); }
+  Array locate(Op op, const Array& x) const {
+    return call(kLocate, {value_of(x)}, {axes_, attr(op)});
+  }
   Array position() const { return call(kPosition, {call_.inputs[0]}, {axes_}); }
 
   Array count() const {
-    if (!call_.attr<bool>(kMasked)) return call(kCount, {call_.inputs[0]}, {axes_});
+    if (!is_masked()) return call(kCount, {call_.inputs[0]}, {axes_});
     const Array full_mask = call(kBroadcastLike, {call_.inputs[1], call_.inputs[0]});
     return reduce(Op::add, converted(full_mask, DType::int64));
   }
@@ -110,11 +115,13 @@ Array rounded(const Array& x) {
   return is_half ? astype(x, DType::float32) : x;
 }
 
-// The first row that equals the extreme. If that is NaN none does, and the first NaN wins.
+// No value can stand for a row that a mask leaves out, since a selected row may have it too. So
+// that takes a second pass, for the first row that equals the extreme or is NaN.
 template <bool kLargest>
 Array define_arg_extreme(const Reduction& r) {
   constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::max();
   const Array x = rounded(r.input());
+  if (!r.is_masked()) return r.finish(r.locate(kLargest ? Op::maximum : Op::minimum, x));
   Array wins = equal(x, kLargest ? r.max(x) : r.min(x));
   if (is_float(x.dtype())) wins = wins | isnan(x);
   const Array first = r.min(where(wins, r.position(), kNone));

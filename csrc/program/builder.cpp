@@ -46,7 +46,7 @@ void sort_into_passes(Program& program) {
     for (const int arg : step.args) {
       if (arg >= 0) waits[i] = std::max(waits[i], waits[arg]);
     }
-    if (step.kind == Kind::reduce) {
+    if (is_reduction(step.kind)) {
       pass(waits[i]++).reductions.push_back(i);
     } else if (step.level == Level::uniform) {
       program.uniform.push_back(i);
@@ -87,7 +87,7 @@ std::string key_of(const Program& program) {
 Term ProgramBuilder::add(Instruction instruction, DType dtype) {
   instruction.type = compute_type(dtype);
   for (const int arg : instruction.args) {
-    if (arg >= 0 && instruction.kind != Kind::reduce) {
+    if (arg >= 0 && !is_reduction(instruction.kind)) {
       instruction.level = std::max(instruction.level, instructions_[arg].level);
     }
   }
@@ -204,6 +204,14 @@ Term ProgramBuilder::reduce(Op op, Term value) {
   const std::int32_t lowest = is_signed_integer(dtype) ? -(1 << (bits - 1)) : 0;
   const std::int32_t limit = op == Op::maximum ? lowest : lowest + (1 << bits) - 1;
   return apply(op, std::array{result, literal(static_cast<std::uint32_t>(limit), dtype)});
+}
+
+Term ProgramBuilder::locate(Op op, Term value) {
+  return add({.kind = Kind::locate,
+              .op = op,
+              .level = Level::segment,
+              .args = {value.instruction, -1, -1}},
+             DType::int64);
 }
 
 Term ProgramBuilder::scan(Op op, bool reverse, Term value, std::optional<Term> decay) {

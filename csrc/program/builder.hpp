@@ -36,6 +36,7 @@ class ProgramBuilder {
   // An empty segment gives the identity of the value's dtype. Sums and products of narrow integers
   // are not wrapped: widen them first.
   Term reduce(Op op, Term value);
+  Term locate(Op op, Term value);
   // The value and the decay have one dtype, which is its own compute type.
   Term scan(Op op, bool reverse, Term value, std::optional<Term> decay = {});
   void store(Term value, Level level);

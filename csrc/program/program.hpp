@@ -55,6 +55,8 @@ enum class Kind : std::uint8_t {
   reduce,    // The argument's rows combined by `op`: add, multiply, maximum or minimum. The start
              // is 0, 1, or the lowest or highest value of `type` (infinite for floats), which is
              // therefore the result for an empty segment. maximum and minimum propagate NaN.
+  locate,    // int64: the position of the first row whose argument is the maximum or the minimum,
+             // as `op` says, or is NaN. It counts as a reduction. An empty segment gives -1.
   scan,      // The first argument's rows so far, combined by add, multiply or (for floats) maximum,
              // from the last row if `bits` is 1. With a second argument the op is add, and the
              // result of the row before is first multiplied by that. Integers are 64 bits wide.
@@ -64,8 +66,10 @@ enum class Kind : std::uint8_t {
              // a fault (program/fault.hpp), for the Indexer `bits`.
 };
 
+constexpr bool is_reduction(Kind kind) { return kind == Kind::reduce || kind == Kind::locate; }
+
 // How often a value changes. An instruction's level is never below that of its arguments, except
-// that `reduce` takes an argument of any level, once per row.
+// that a reduction takes an argument of any level, once per row.
 enum class Level : std::uint8_t {
   uniform,  // One value for the launch.
   segment,  // One per segment and column.

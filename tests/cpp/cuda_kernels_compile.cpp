@@ -96,6 +96,8 @@ gpu::Source every_reduction(DType dtype, std::int64_t width) {
   ProgramBuilder builder;
   for (const Op op : {Op::add, Op::multiply, Op::maximum, Op::minimum}) {
     builder.store(builder.reduce(op, builder.load(0, dtype, Level::row)), Level::segment);
+    if (op != Op::maximum && op != Op::minimum) continue;
+    builder.store(builder.locate(op, builder.load(0, dtype, Level::row)), Level::segment);
   }
   return on_segments(builder, width);
 }

@@ -69,11 +69,6 @@ void fence() {
 }
 
 template <class T>
-SERRATE_INLINE T element_at(const T* from) {
-  return load<T, 1>(from)[0];
-}
-
-template <class T>
 SERRATE_INLINE void fill(std::byte* to, uint64_t element, int64_t count) {
   const Vec<T> v = splat(static_cast<T>(element));
   if (count < kLanes<T>) return copy_short(to, &v, count * sizeof(T));

@@ -20,24 +20,11 @@ constexpr int kChains = 4;
 // Narrower rows give too few chains side by side, so they take one per row, modulo kChains.
 constexpr int64_t kWideRow = 32;
 
-// Keeps a long segment's rows coming across page boundaries and between calls.
-SERRATE_INLINE void prefetch_beyond(const void* address) {
-  constexpr uintptr_t kDistance = 2048;
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kDistance));
-}
-
 template <Op kOp, class T>
 struct Reduction {
   using V = Vec<T>;
-  using Limits = std::numeric_limits<T>;
   static constexpr int64_t kStep = kLanes<T>;
-
-  static constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
-  static constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::min();
-  static constexpr T kIdentity = kOp == Op::maximum   ? kLowest
-                                 : kOp == Op::minimum ? kHighest
-                                                      : T{kOp == Op::multiply};
+  static constexpr T kIdentity = identity_of<kOp, T>();
 
   SERRATE_INLINE static V combine(V a, V b) {
     if constexpr (kOp == Op::add) return simd::add(a, b);

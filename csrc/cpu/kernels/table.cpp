@@ -6,6 +6,7 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 void install(Kernels& kernels) {
   install_elementwise(kernels);
   install_reductions(kernels);
+  install_locators(kernels);
   install_weighted_sums(kernels);
   install_scans(kernels);
   install_copies(kernels);

@@ -1,6 +1,7 @@
 // What the kernel files share. Like them, it is compiled once per instruction set.
 #pragma once
 
+#include <limits>
 #include <utility>
 
 #include "cpu/kernels.hpp"
@@ -10,6 +11,7 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 
 void install_elementwise(Kernels& kernels);
 void install_reductions(Kernels& kernels);
+void install_locators(Kernels& kernels);
 void install_weighted_sums(Kernels& kernels);
 void install_scans(Kernels& kernels);
 void install_copies(Kernels& kernels);
@@ -47,6 +49,27 @@ SERRATE_INLINE const T* as(const std::byte* bytes) {
 }
 
 SERRATE_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+
+template <class T>
+SERRATE_INLINE T element_at(const T* from) {
+  return load<T, 1>(from)[0];
+}
+
+// Keeps a long segment's rows coming across page boundaries and between calls.
+SERRATE_INLINE void prefetch_beyond(const void* address) {
+  constexpr uintptr_t kDistance = 2048;
+  __builtin_prefetch(
+      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kDistance));
+}
+
+// What a reduction starts from.
+template <Op kOp, class T>
+consteval T identity_of() {
+  using Limits = std::numeric_limits<T>;
+  constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+  constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::min();
+  return kOp == Op::maximum ? kLowest : kOp == Op::minimum ? kHighest : T{kOp == Op::multiply};
+}
 
 template <int kFirst, Vector V, int... kLane>
 SERRATE_INLINE V every_other(V a, V b, std::integer_sequence<int, kLane...> /*lanes*/) {

@@ -125,6 +125,23 @@ SERRATE_INLINE bool all(M mask) {
   return !any(~mask);
 }
 
+// Bit i is set if lane i of a mask is.
+template <IntegerVector M>
+SERRATE_INLINE uint32_t lane_bits(M mask) {
+  [[maybe_unused]] constexpr bool kWide = sizeof(Lane<M>) == 8;
+#if defined(__AVX512F__)
+  const auto bits = bit_cast<__m512i>(mask);
+  return kWide ? _mm512_movepi64_mask(bits) : _mm512_movepi32_mask(bits);
+#elif defined(__AVX2__)
+  return kWide ? _mm256_movemask_pd(bit_cast<__m256d>(mask))
+               : _mm256_movemask_ps(bit_cast<__m256>(mask));
+#else
+  uint32_t bits = 0;
+  for (int lane = 0; lane < kLanesOf<M>; ++lane) bits |= (mask[lane] & 1) << lane;
+  return bits;
+#endif
+}
+
 // 0, 1, 2, ...
 template <class T>
 SERRATE_INLINE Vec<T> lane_indices() {
