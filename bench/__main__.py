@@ -2,6 +2,7 @@
 
 A ragged cell is named by its lengths and its width. `speedup` is the fastest peer's time over
 serrate's. `floor` is the time to move the bytes that must be moved, at the speed of a large copy.
+`loop` is a Numba or CuPy kernel written for that one job, and `vs loop` its time over serrate's.
 A `~` marks a peer that strays from the float64 reference; it still counts. No peer runs on OpenCL:
 there `x cuda` is serrate's time over its own through CUDA, if that drives the same GPU.
 """
@@ -15,7 +16,18 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import serrate as sr
-from bench import dense, gradients, indexing, matmul, overhead, ragged, scaling, tasks
+from bench import (
+    chart,
+    dense,
+    gradients,
+    indexing,
+    matmul,
+    overhead,
+    ragged,
+    scaling,
+    sweeps,
+    tasks,
+)
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -24,7 +36,7 @@ from bench.timing import SERRATE, Bench, Result, ratio
 
 ROWS = {
     row.name: row
-    for module in (ragged, gradients, indexing, tasks, dense, matmul, overhead, scaling)
+    for module in (ragged, gradients, indexing, tasks, dense, matmul, overhead, sweeps, scaling)
     for row in module.ROWS
 }
 
@@ -40,11 +52,14 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     )
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the tables here")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
+    parser.add_argument("--chart", type=Path, metavar="FILE", help="draw sum, softmax and spread")
     options = parser.parse_args(arguments)
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"no row is named {unknown[0]}; choose from {', '.join(ROWS)}")
     if options.log2_elements is not None and options.log2_elements < 18:
         parser.error("--log2-elements must be at least 18")
+    if options.chart and options.rows and set(options.rows).isdisjoint(chart.CHARTED):
+        parser.error(f"--chart needs one of the rows {', '.join(chart.CHARTED)}")
     return options
 
 
@@ -114,6 +129,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if options.json:
             record = {"setup": setup, "versions": versions(), "rows": results}
             options.json.write_text(json.dumps(record, indent=1, default=dataclasses.asdict))
+    if options.chart:
+        chart.draw(results, setup, options.chart)
     used = ", ".join(f"{name} {version}" for name, version in versions().items())
     show(f"\nWith {used}, in {time.perf_counter() - start:.0f} s.")
     return int(any(SERRATE in result.notes for row in results.values() for result in row))

@@ -24,13 +24,15 @@ def text_lengths(rng: np.random.Generator, count: int) -> Lengths:
 
 @functools.cache
 def draw_lengths(distribution: str, rows: int) -> Lengths:
-    """Shuffled lengths that sum to `rows`."""
+    """Shuffled lengths that sum to `rows`. A number names geometric lengths with that mean."""
     rng = np.random.default_rng(0)
     draws: dict[str, Callable[[int], Lengths]] = {
         "short": lambda count: rng.geometric(1 / 9, count) - 1,
         "text": lambda count: text_lengths(rng, count),
         "skewed": lambda count: np.minimum(rng.zipf(1.7, count) - 1, rows // 100),
     }
+    if distribution.isdecimal():
+        draws[distribution] = lambda count: rng.geometric(1 / (int(distribution) + 1), count) - 1
     parts = [np.array([rows // 4] if distribution == "skewed" else [], np.int64)]
     left = rows - int(parts[0].sum())
     while left > 0:
@@ -54,12 +56,18 @@ def _placed_values(library: str, machine: Machine) -> Any:
 class Batch:
     """One cell's input. All batches share their values, and differ in how these are cut."""
 
-    def __init__(self, machine: Machine, distribution: str, width: int, share: int = 1) -> None:
-        """It has one in `share` of the machine's elements."""
-        self.machine, self.width = machine, width
-        self.rows = machine.elements // (width * share)
+    def __init__(
+        self, machine: Machine, distribution: str, width: int, share: int = 1, kind: str = ""
+    ) -> None:
+        """It has one in `share` of the machine's elements.
+
+        `kind` begins its name. "misaligned" and "transposed" also say how its values lie.
+        """
+        self.machine, self.width, self._kind = machine, width, kind
+        self._skipped = int(kind == "misaligned")
+        self.rows = (machine.elements // share - self._skipped) // width
         self.trailing = () if width == 1 else (width,)
-        self.name = f"{distribution} {width}"
+        self.name = f"{kind} {distribution} {width}".strip()
         self.lengths = draw_lengths(distribution, self.rows)
         self.offsets = np.concatenate([[0], np.cumsum(self.lengths)])
         self.count, self.max_length = len(self.lengths), int(self.lengths.max())
@@ -77,7 +85,10 @@ class Batch:
         return sr.Ragged.from_lengths(self.values("serrate"), self.placed("serrate", "lengths"))
 
     def values(self, library: str) -> Any:
-        elements = _placed_values(library, self.machine)[: self.rows * self.width]
+        end = self._skipped + self.rows * self.width
+        elements = _placed_values(library, self.machine)[self._skipped : end]
+        if self._kind == "transposed":
+            return elements.reshape((self.width, self.rows)).T
         return elements.reshape((self.rows, *self.trailing))
 
     def placed(self, library: str, attribute: str) -> Any:
@@ -93,7 +104,7 @@ class Batch:
 
     def windows(self) -> list[range]:
         """The segments that results are checked on: the first, middle, last and longest."""
-        size, longest = min(32, self.count // 2), int(self.lengths.argmax())
+        size, longest = min(32, (self.count + 1) // 2), int(self.lengths.argmax())
         starts = (0, self.count // 2, self.count - size)
         return [*(range(start, start + size) for start in starts), range(longest, longest + 1)]
 

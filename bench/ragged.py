@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import serrate as sr
 from bench import ragged_peers as peers
 from bench.batches import DISTRIBUTIONS, Batch, batches
+from bench.loops import loop_way
 from bench.machine import Cpu
 from bench.memory import serrate_peak
 from bench.report import NEAR_CUDA, Row, Target
@@ -58,22 +59,31 @@ def _softmax(r: sr.Ragged) -> Call:
     return lambda: sr.softmax(r, axis=1).values
 
 
-def _sum_cell(batch: Batch) -> Cell:
+def _calls(batch: Batch) -> int:
+    """Enough to time, and to be past the cold caches that another way leaves."""
+    return min(100, max(1, batch.machine.elements // (4 * batch.rows * batch.width)))
+
+
+def sum_cell(batch: Batch) -> Cell:
     return Cell(
         batch.name,
         lambda: functools.partial(sr.sum, batch.ragged, axis=1),
         _segment_samples(batch, lambda segment: segment.sum(axis=0)),
         peers.sum_peers(batch),
+        loop=loop_way(batch, "sum"),
+        calls=_calls(batch),
         floor_bytes=batch.bytes + batch.count * batch.row_bytes,
     )
 
 
-def _softmax_cell(batch: Batch) -> Cell:
+def softmax_cell(batch: Batch) -> Cell:
     return Cell(
         batch.name,
         lambda: _softmax(batch.ragged),
         row_samples(batch, softmax_reference),
         peers.chain_peers(batch, peers.softmax_formula),
+        loop=loop_way(batch, "softmax"),
+        calls=_calls(batch),
         floor_bytes=batch.bytes + batch.rows * batch.row_bytes,
     )
 
@@ -84,6 +94,8 @@ def _spread_cell(batch: Batch) -> Cell:
         lambda: functools.partial(SPREAD, batch.ragged),
         _segment_samples(batch, _spread_reference),
         peers.chain_peers(batch, peers.spread_formula),
+        loop=loop_way(batch, "spread"),
+        calls=_calls(batch),
         floor_bytes=batch.bytes + batch.count * batch.row_bytes,
     )
 
@@ -153,11 +165,12 @@ def _against_softmax(
     variant: Callable[[Batch], Call], baseline: str, tolerance: float, bench: Bench
 ) -> Iterator[Result]:
     for batch in batches(bench):
-        plain = _softmax_cell(batch)
+        plain = softmax_cell(batch)
         cell = dataclasses.replace(
             plain,
             serrate=functools.partial(variant, batch),
             peers=(),
+            loop=None,
             baselines=[Way(baseline, plain.serrate)],
             floor_bytes=0,
             tolerance=tolerance,
@@ -207,7 +220,7 @@ ROWS = [
     Row(
         "sum",
         "sum of each segment, ms",
-        functools.partial(_against_peers, _sum_cell),
+        functools.partial(_against_peers, sum_cell),
         _speedups(1.5, 0.9),
         _speedups(2.5, 0.95),
         NEAR_CUDA,
@@ -215,7 +228,7 @@ ROWS = [
     Row(
         "softmax",
         "softmax of each segment, ms",
-        functools.partial(_against_peers, _softmax_cell),
+        functools.partial(_against_peers, softmax_cell),
         *_CHAIN_TARGETS,
     ),
     Row(

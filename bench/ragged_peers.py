@@ -40,7 +40,7 @@ def sum_peers(batch: Batch) -> list[Way]:
         Way("embedding_bag", lambda: _embedding_bag(batch)),
         Way("jax.jit", lambda: _jitted(batch, sum_formula), compiles=True),
     ]
-    return ways if batch.machine.is_gpu else [*ways, Way("reduceat", lambda: _reduceat(batch))]
+    return [*ways, Way("reduceat", lambda: _reduceat(batch))]
 
 
 def chain_peers(batch: Batch, formula: Formula) -> list[Way]:
@@ -95,12 +95,14 @@ def _embedding_bag(batch: Batch) -> Call:
 
 def _reduceat(batch: Batch) -> Call:
     # reduceat refuses a start at the very end, and gives an empty segment the next row.
-    x, empty = batch.values("numpy"), np.flatnonzero(batch.lengths == 0)
-    starts = batch.offsets[batch.offsets < batch.rows]
+    name = "cupy" if batch.machine.is_gpu else "numpy"
+    library, x, offsets = load(name), batch.values(name), batch.placed(name, "offsets")
+    empty = library.flatnonzero(batch.placed(name, "lengths") == 0)
+    starts = offsets[offsets < batch.rows]
 
     def call() -> Any:
-        sums = np.empty((batch.count, *batch.trailing), np.float32)
-        np.add.reduceat(x, starts, axis=0, out=sums[: len(starts)])
+        sums = library.empty((batch.count, *batch.trailing), np.float32)
+        library.add.reduceat(x, starts, axis=0, out=sums[: len(starts)])
         sums[empty] = 0
         return sums
 
@@ -121,6 +123,7 @@ def _compile_scatter(formula: Formula) -> Any:
 
         return formula(torch, x, counts, reduce, lambda each: each[ids])
 
+    load("torch._dynamo").config.recompile_limit = 200  # A sweep has many shapes.
     return torch.compile(scatter_form, dynamic=False, fullgraph=True)
 
 

@@ -42,6 +42,7 @@ class Cell:
     samples: Sequence[Sample]
     peers: Sequence[Way] = ()
     baselines: Sequence[Way] = ()  # Yardsticks that are not rivals; they run without peers too.
+    loop: Way | None = None  # A user's own kernel, which has a ratio of its own.
     floor_bytes: int = 0
     tolerance: float = 1e-4
     calls: int = 1  # In one timing, for calls too short to time alone.
@@ -69,7 +70,8 @@ class Bench:
     def measure(self, cell: Cell) -> Result:
         """Times in milliseconds, with serrate's ratios to the fastest peer and to the floor."""
         peers = cell.peers if self.with_peers else ()
-        ways = [Way(SERRATE, cell.serrate), *cell.baselines, *peers]
+        loops = [cell.loop] if cell.loop and self.with_peers else []
+        ways = [Way(SERRATE, cell.serrate), *cell.baselines, *peers, *loops]
         if cell.floor_bytes:
             ways.append(Way(FLOOR, lambda: self.machine.copy, checked=False))
         result = Result(cell.name, dict.fromkeys(way.name for way in ways))
@@ -91,6 +93,8 @@ class Bench:
         if peers:
             fastest = min((seconds[way.name] for way in peers if way.name in seconds), default=None)
             result.ratios["speedup"] = ratio(fastest, seconds.get(SERRATE))
+        for way in loops:
+            result.ratios[f"vs {way.name}"] = ratio(seconds.get(way.name), seconds.get(SERRATE))
         if cell.floor_bytes:
             result.ratios["x floor"] = ratio(seconds.get(SERRATE), seconds.get(FLOOR))
         return result
