@@ -1,4 +1,4 @@
-"""Draws the main ragged rows: for each cell, serrate among the floor, the loop and the best peer."""
+"""Draws the main ragged rows: serrate among the floor, the loop and the fastest peer."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path

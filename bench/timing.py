@@ -42,11 +42,11 @@ class Cell:
     samples: Sequence[Sample]
     peers: Sequence[Way] = ()
     baselines: Sequence[Way] = ()  # Yardsticks that are not rivals; they run without peers too.
-    loop: Way | None = None  # A user's own kernel, which has a ratio of its own.
     floor_bytes: int = 0
     tolerance: float = 1e-4
     calls: int = 1  # In one timing, for calls too short to time alone.
     settles: bool = False  # Whether each timing waits for others' threads to stop spinning.
+    loop: Way | None = None  # A user's own kernel, which has a ratio of its own.
 
 
 @dataclass
