@@ -68,9 +68,8 @@ def draw_notation(rng):
     for _ in range(rng.choice([0, 0, 0, 1, 1, 3])):
         start = rng.randint(0, len(text))
         end = start + rng.choice([0, 0, 1, 1, 4])
-        text = (
-            text[:start] + rng.choice(["", text[start:end] * 2, *rng.sample(JUNK, 2)]) + text[end:]
-        )
+        middle = rng.choice(["", text[start:end] * 2, *rng.sample(JUNK, 2)])
+        text = text[:start] + middle + text[end:]
     return text
 
 
@@ -110,9 +109,8 @@ def model_results(inputs, outputs, arrays, n):
             require(shape or symbol == "~")
             sizes, shape = (shape, []) if symbol == "~" else (shape[-1:], shape[:-1])
             require(symbol == "~" or (symbol == "*") == (sizes == [None]))
-            require(
-                sizes == ([int(symbol)] if symbol.isdecimal() else bound.setdefault(symbol, sizes))
-            )
+            known = [int(symbol)] if symbol.isdecimal() else bound.setdefault(symbol, sizes)
+            require(sizes == known)
         require(not shape)
     if isinstance(n, int | np.integer) and not isinstance(n, bool) and 0 <= n < 2**63:
         bound.setdefault("n", [int(n)])
@@ -175,7 +173,7 @@ def check_notation(rng):
     try:
         results += model_results(inputs, outputs, arrays, n)
     except Refused:
-        with refusal("Fuzzed: .*"):
+        with refusal("Fuzzed: "):
             call(*arrays)
         return "does not fit"
     if not all(is_small(shape) for shape, _ in results):
@@ -216,7 +214,7 @@ def test_the_notation_takes_work_in_proportion_to_its_length(form, piece):
 # Pipeline steps.
 
 NAMES = ["x", "y", "m", "self", "a b", ""]
-NOT_NAMES = [0, 1.5, b"x", {"x"}, {"x": 1}, ("x", 0), [["x"]], (None,), sr.ones(1), np.ones(2), abs]
+NOT_NAMES = [0, 1.5, b"x", {"x"}, {"x": 1}, ("x", 0), [["x"]], (None,), sr.ones(1), np.ones(2)]
 
 
 def mix(*values):
@@ -231,7 +229,7 @@ def fork(*values):
 
 def draw_names(rng, known, counts):
     if rng.random() < 0.02:
-        return rng.choice(NOT_NAMES)
+        return rng.choice([*NOT_NAMES, mix])
     names = rng.choices(known if known and rng.random() < 0.95 else NAMES, k=rng.choice(counts))
     return names[0] if len(names) == 1 and rng.random() < 0.7 else rng.choice([tuple, list])(names)
 
@@ -262,7 +260,7 @@ def draw_pipeline(rng):
             step.append(define(draw_names(rng, [], [1] * 9 + [0, 2] + [2] * 20 * (op is fork))))
         if rng.random() < 0.06:
             place = rng.randint(0, len(step))
-            junk = rng.choice([[], [None], ["x"], [mix], [rng.choice(NOT_NAMES[:-1])]])
+            junk = rng.choice([[], [None], ["x"], [mix], [rng.choice(NOT_NAMES)]])
             step[place : place + rng.randint(0, 1)] = junk
         is_bare = len(step) == 1 and rng.random() < 0.7
         steps.append(step[0] if is_bare else rng.choice([tuple, tuple, list])(step))

@@ -21,11 +21,6 @@ from .arrays import (
 )
 
 _FLAT = ("floor", "ceil", "trunc", "round", "sign", "floor_divide")
-_CHOICES = {
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "clip": lambda x, low, high: np.minimum(np.maximum(x, low), high),
-}
 
 
 def _erf(x):
@@ -51,8 +46,6 @@ def _nextafter(a, b, dtype):
 
 def _on_floats(name, data, dtype):
     """The result and its error."""
-    if name in _CHOICES:
-        return _CHOICES[name](*data), 0.0  # A tie of zeros may give either.
     if name in _APPROXIMATE:
         result = _APPROXIMATE[name](*data)
         size = np.maximum(magnitude(result), 1 if name in ("gelu", "logaddexp") else 0)
@@ -63,6 +56,17 @@ def _on_floats(name, data, dtype):
         error = roundings(2, magnitude(result), dtype)
         return result, np.where(error > 0.25, error, 0)
     return result, None
+
+
+def _chosen(name, arrays, data):
+    """Operands that tie at their anchors move the result by their mean."""
+    choices = [np.maximum, np.minimum] if name == "clip" else [getattr(np, name)]
+    (start, *anchors), _ = broadcast(*(x.anchored() for x in arrays))
+    result = data[0]
+    for choose, x, anchor in zip(choices, data[1:], anchors, strict=True):
+        parted = (start == anchor) & (result != x)
+        result, start = np.where(parted, (result + x) / 2, choose(result, x)), choose(start, anchor)
+    return result
 
 
 def _between_jumps(name, arrays, data, dtype):
@@ -88,6 +92,9 @@ def _apply(name, *operands):
     data, lengths = broadcast(*(x.anchored() if i in flat else x for i, x in enumerate(arrays)))
     if name in PREDICATES:
         return Array(PREDICATES[name](*data), "bool", lengths)
+    if dtype in FLOATS and name in ("maximum", "minimum", "clip"):
+        # A tie of zeros may give either.
+        return Array(_chosen(name, arrays, data), dtype, lengths, 0.0)
     if dtype in FLOATS and name in ("nextafter", "remainder"):
         return Array(_between_jumps(name, arrays, data, dtype), dtype, lengths)
     if dtype in FLOATS:
