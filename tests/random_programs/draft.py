@@ -104,7 +104,7 @@ class Draft:
 
     def step(self, source, op=None, accumulates=False):
         """`op` names an operator or method. Functions are found in the source."""
-        ops = [name for name in re.findall(r"sr\.([\w.]+)\(", source)] + [op] * bool(op)
+        ops = re.findall(r"sr\.([\w.]+)\(", source) + [op] * bool(op)
         line = Step(f"v{len(self._lines)}", source, ops, accumulates)
         result = line.expect(self._values)
         data = rounded(result.data, result.dtype) if result.is_float else result.data

@@ -34,10 +34,7 @@ def _difference(step, values, tangents):
         return step.expect(moved)
 
     middle = at(0)
-    ahead, behind = (
-        (at(stride).data - middle.data) / stride,
-        (middle.data - at(-stride).data) / stride,
-    )
+    ahead, behind = ((at(each).data - middle.data) / each for each in (stride, -stride))
     doubt = np.abs(ahead - behind)
     jumps = np.abs(ahead) * stride > 0.1 * np.maximum(np.abs(middle.data), 1)
     doubt = np.where(jumps | (doubt > 1e3 * speed), INF, doubt)  # Or it is near a pole.
