@@ -97,6 +97,9 @@ def test_prod_is_exact_at_zeros(device):
         (sr.floor, [NAN, 0.5], [0, 0]),
         (lambda x: x**x, [0, 1], [0, 1]),
         (lambda x: sr.hypot(x, x * 0), [0, -2], [0, -1]),
+        (lambda x: sr.atan2(INF, x), [-1, 2], [0, 0]),
+        (lambda x: sr.atan2(x, 1), [-INF, 0], [0, 1]),
+        (lambda x: sr.atan2(1, x), [INF, 0], [0, -1]),
         (lambda x: sr.logaddexp(x, -INF), [-INF, 1], [0, 1]),
     ],
 )

@@ -54,7 +54,7 @@ def _over_length(x: Any, length: Any) -> Any:
 
 def _over_squares(x: Any, a: Any, b: Any) -> Any:
     length = sr.hypot(a, b)
-    return _over_length(_over_length(x, length), length)
+    return sr.where(sr.isinf(length), 0, _over_length(_over_length(x, length), length))
 
 
 def _weight(a: Any, b: Any, y: Any) -> Any:
