@@ -84,7 +84,7 @@ def is_caught(name):
     for seed in range(2000):
         if any(name in step.ops for step in program_for(seed).steps):
             try:
-                check_seed(seed, [sr.cpu()])
+                check_seed(seed, [sr.cpu()], gradients_every=1)
             except Failure:
                 return True
     return False

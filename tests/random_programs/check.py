@@ -63,7 +63,7 @@ class _Runner:
         self.first_inputs = self.gradients = None
         self.inputs, self.values = {}, {}
 
-    def run_round(self, turn):
+    def run_round(self, turn, with_gradients):
         """Whether the program fits that round's sizes."""
         self.inputs, self.values = {}, {}
         if not self._run_steps(turn):
@@ -71,7 +71,7 @@ class _Runner:
         self.first_inputs = self.first_inputs or self.inputs
         with self.unless_unstable():
             self._run_fused()
-        if self.program.seed % 3 == 0:
+        if with_gradients:
             self.gradients = self.gradients or Gradients(
                 self.program, self.values, self.device, self.counts
             )
@@ -162,8 +162,8 @@ def _compare_engines(first, other):
                 first.assert_close(name, other.values[name], f"{other.device} and {first.device}")
 
 
-def check_seed(seed, devices, counts=None):
-    """Every third seed checks gradients too. `counts` gains what ran."""
+def check_seed(seed, devices, counts=None, gradients_every=3):
+    """Gradients double the time, so only some seeds check them. `counts` gains what ran."""
     counts = collections.Counter() if counts is None else counts
     program = draw_program(seed)
     runners = [_Runner(program, device, counts) for device in devices]
@@ -173,7 +173,7 @@ def check_seed(seed, devices, counts=None):
             with np.errstate(all="ignore"):
                 finished = []
                 for runner in runners:
-                    finished += [runner] * runner.run_round(turn)
+                    finished += [runner] * runner.run_round(turn, seed % gradients_every == 0)
                 for runner in finished[1:]:
                     _compare_engines(finished[0], runner)
             counts[f"lengths: {sizes.distribution}"] += 1
