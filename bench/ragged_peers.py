@@ -148,9 +148,12 @@ def jax_form(batch: Batch, formula: Formula) -> tuple[Callable[..., Any], tuple[
             op = jax.ops.segment_sum if how == "sum" else jax.ops.segment_max
             return op(rows, ids, num_segments=batch.count, indices_are_sorted=True)
 
-        return formula(jax.numpy, x, counts, reduce, lambda each: each[ids])
+        return formula(jax.numpy, x.T if turned else x, counts, reduce, lambda each: each[ids])
 
-    return segment_form, (batch.values("jax"), _counts(batch, "jax"), batch.placed("jax", "ids"))
+    # JAX has no strides, so there the transposition is part of the function.
+    turned = not batch.values("numpy").flags.c_contiguous
+    values = batch.values("jax").T if turned else batch.values("jax")
+    return segment_form, (values, _counts(batch, "jax"), batch.placed("jax", "ids"))
 
 
 def _jitted(batch: Batch, formula: Formula) -> Call:

@@ -58,13 +58,13 @@ class Frame {
 
   // Runs steps over a tile, of which the family knows the shape and the place:
   //   tile.elements(level)      how many elements a value of that level has
-  //   tile.destination(step)    where in its output the step may write, or null
+  //   tile.destination(step)    where else than its home the step may write, or null
   //   tile.input(slot)          where an input starts
   //   tile.perform(step, home)  does any action that is left to it, and sets the result's value
   template <class Tile>
   void run(const Steps& steps, Tile& tile) {
     for (const Step& step : steps) {
-      std::byte* to = step.output >= 0 ? tile.destination(step) : nullptr;
+      std::byte* to = step.output >= 0 || step.kept ? tile.destination(step) : nullptr;
       if (to == nullptr) to = home(step.home);
       if (step.action != Action::load) read_ahead_.advance();
       if (step.action == Action::lookup) {

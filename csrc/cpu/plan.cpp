@@ -46,6 +46,7 @@ class Planner {
     for (std::size_t i = 0; i < program_.passes.size(); ++i) {
       lower_for_long_segment(program_.passes[i], plan_->passes[i], first_shared);
     }
+    offer_keeping(program_, *plan_);
     offer_weighted_sum();
     return std::move(plan_);
   }

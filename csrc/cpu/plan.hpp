@@ -22,6 +22,9 @@ inline constexpr std::int64_t kTileElements = 2048;
 // the homes from falling on the same cache sets.
 inline constexpr std::int64_t kHomeBytes = 8 * kTileElements + kOverrunBytes + 17 * kLineBytes;
 
+// The room for the values that a long segment keeps between its passes: about 1 MiB.
+inline constexpr int kKeptHomes = 60;
+
 enum class Action : std::uint8_t {
   // The same in every family.
   literal,
@@ -41,6 +44,7 @@ enum class Action : std::uint8_t {
   reduce,      // Whole segments.
   accumulate,  // A tile of a long segment, into running totals.
   scan,
+  recall,  // A value that an earlier pass kept.
 };
 
 struct Step {
@@ -49,8 +53,9 @@ struct Step {
   int size = 0;                            // Of an element of the result, in bytes.
   int value = -1;                          // The result, as an index into the frame's values.
   std::array<int, 3> args = {-1, -1, -1};  // Values too.
-  int slot = 0;                            // Of the input, scalar or output.
+  int slot = 0;             // Of the input, scalar or output. Or a kept value's place.
   bool as_operand = false;  // Of a spread: only `apply` reads it, which can take a uniform value.
+  bool kept = false;        // Whether the result is written where a later pass can recall it.
   int output = -1;          // An output that the result may be written straight to.
   std::int64_t home = 0;    // In bytes from the start of the homes.
   std::uint64_t bits = 0;   // Of a literal, a check or a scan.
@@ -92,12 +97,19 @@ struct Plan final : Derived {
   Steps before;
   std::vector<LongPass> passes;
   Steps finish;
+  // Passes that keep costly values instead, for a segment of up to so many elements. Each element
+  // has a few bytes, and a value's place is the first of its own.
+  std::vector<LongPass> keeping_passes;
+  std::int64_t kept_elements = 0;
 
   // If all that the rows do is sum the product of two inputs, a plan with no step on rows, and the
   // slots of those inputs. It serves where one is a weight for each row of the other.
   std::shared_ptr<const Plan> weighted;
   std::array<int, 2> factors = {};
 };
+
+// Fills in `keeping_passes` and `kept_elements`, if anything is worth keeping.
+void offer_keeping(const Program& program, Plan& plan);
 
 // Made on first use, and kept in the Program.
 const Plan& plan_of(const Program& program);

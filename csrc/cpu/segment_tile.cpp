@@ -12,7 +12,7 @@ constexpr std::int64_t kStripeElements = 64;
 constexpr std::int64_t kChunkStripes = 128;
 
 // The spare homes. The first two are in use only within a step, and together hold leaders.
-enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kScanTotals, kSpareCount };
+enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kScanTotals, kFirstKept };
 
 static_assert(kMaxHeadedWidth <= kTileElements, "a slab never cuts a head");
 
@@ -51,7 +51,8 @@ SegmentTile::SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, 
     : launch_(launch),
       geometry_(geometry),
       factors_(plan.factors),
-      frame_(plan, launch.scalars, kSpareCount) {}
+      kept_elements_(launch.max_length() > geometry.tile_rows ? plan.kept_elements : 0),
+      frame_(plan, launch.scalars, kFirstKept + (kept_elements_ > 0 ? kKeptHomes : 0)) {}
 
 void SegmentTile::set_segments(Range segments) {
   first_segment_ = segments.begin;
@@ -97,7 +98,13 @@ std::byte* SegmentTile::place_in_output(int slot, const Step& step) const {
   return launch_.outputs[slot].address() + (row * launch_.width + columns_.begin) * step.size;
 }
 
+std::byte* SegmentTile::place_of_kept(const Step& step) const {
+  return frame_.spare(kFirstKept) + step.slot * kept_elements_ +
+         first_position_ * columns_.size() * step.size;
+}
+
 std::byte* SegmentTile::destination(const Step& step) const {
+  if (step.kept) return place_of_kept(step);
   return streams(step) ? nullptr : place_in_output(step.output, step);
 }
 
@@ -109,6 +116,7 @@ void SegmentTile::perform(const Step& step, std::byte* home) {
     case Action::reduce: return reduce(step, home);
     case Action::accumulate: return accumulate(step, home);
     case Action::scan: return scan(step, home);
+    case Action::recall: return frame_.set_value(step.value, place_of_kept(step));
     case Action::store:
       return frame_.write(place_in_output(step.slot, step), frame_.value(step.args[0]),
                           elements(step.level) * step.size, streams(step));

@@ -67,6 +67,7 @@ class SegmentTile {
   std::int64_t rows_of(Level level) const { return level == Level::row ? rows_ : run_.count; }
   bool streams(const Step& step) const;
   std::byte* place_in_output(int slot, const Step& step) const;
+  std::byte* place_of_kept(const Step& step) const;
 
   const std::byte* load(const Step& step, std::byte* home);
   const std::byte* gather(const Step& step, std::byte* home);
@@ -82,6 +83,7 @@ class SegmentTile {
   const SegmentLaunch& launch_;
   const Geometry& geometry_;
   std::array<int, 2> factors_;
+  std::int64_t kept_elements_;
   Frame frame_;
 
   Range columns_;

@@ -116,7 +116,8 @@ class Worker {
       tile_.run(steps);
     };
     run_once(job_.plan.before);
-    for (const LongPass& pass : job_.plan.passes) {
+    const bool keeps = parts == 1 && length * width() <= job_.plan.kept_elements;
+    for (const LongPass& pass : keeps ? job_.plan.keeping_passes : job_.plan.passes) {
       const Sweep sweep{pass, segment, length, chunks, reserve_partials(pass, chunks)};
       if (parts == 1) {
         run_chunks(sweep, {0, chunks});

@@ -91,6 +91,21 @@ SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, int64_t max_cou
   } while (at < to + count);
 }
 
+// Rows of up to one vector, as many at a time as may overrun.
+template <class T>
+void spread_narrow_rows(T* to, const T* from, Run run, int64_t width) {
+  constexpr int64_t kRows = kOverrunBytes / kVectorBytes < 8 ? kOverrunBytes / kVectorBytes : 8;
+  for (int64_t i = 0; i < run.count; ++i) {
+    const Vec<T> row = load_partial(from + i * width, width);
+    T* at = to;
+    to += (run.offsets[i + 1] - run.offsets[i]) * width;
+    do {
+#pragma GCC unroll 8
+      for (int64_t each = 0; each < kRows; ++each, at += width) store(at, row);
+    } while (at < to);
+  }
+}
+
 template <class T>
 void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t width) {
   T* to = as<T>(to_bytes);
@@ -103,6 +118,8 @@ void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t w
     }
     return;
   }
+  if (width == 2 && sizeof(T) == 4) return spread<uint64_t>(to_bytes, from_bytes, run, 1);
+  if (width <= kLanes<T>) return spread_narrow_rows(to, from, run, width);
   const int64_t last = (width - 1) & -kLanes<T>;  // Where a row's last vector starts.
   for (int64_t i = 0; i < run.count; ++i, from += width) {
     const Vec<T> ending = load_partial(from + last, width - last);

@@ -9,9 +9,6 @@
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
-// The rows that are read side by side. The hardware follows only so many streams.
-constexpr int64_t kRowsAtOnce = 8;
-
 template <Op kOp, class T>
 struct Locator {
   using V = Vec<T>;
@@ -91,7 +88,7 @@ struct Locator {
                                         int64_t stride, int64_t first, int64_t lanes) {
     Places place = splat(static_cast<Place>(first));
     for (int64_t row = 0; row < rows; ++row, place += 1) {
-      prefetch_beyond(from + row * stride);
+      prefetch(from + row * stride, kPrefetchBytes);  // No hardware follows this order.
       const V next = lanes == kStep ? load(from + row * stride) : up_to(from + row * stride, lanes);
       const Places wins = beats(next, bests);
       bests = select(wins, next, bests);

@@ -17,8 +17,10 @@ namespace {
 // Independent chains of operations, enough to hide the latency of one.
 constexpr int kChains = 4;
 
-// Narrower rows give too few chains side by side, so they take one per row, modulo kChains.
-constexpr int64_t kWideRow = 32;
+// Narrower rows give too few chains side by side, so they take one per row, modulo kChains. For a
+// few rows that would cost more in mispredicted branches than it saves.
+constexpr int64_t kWideRow = 16;
+constexpr int64_t kFewRows = 32;
 
 template <Op kOp, class T>
 struct Reduction {
@@ -69,6 +71,11 @@ struct Reduction {
       return combine(bit_cast<V>(_mm512_mask_loadu_epi32(identity, words, from)),
                      bit_cast<V>(_mm512_mask_loadu_epi32(identity, words >> 16, from + kStep)));
 #else
+      if (end - from >= 2 * kStep) [[likely]] {
+        return combine(
+            select(first_lanes<T>(length), load(from), splat(kIdentity)),
+            select(first_lanes<T>(length - kStep), load(from + kStep), splat(kIdentity)));
+      }
       const int64_t head = smaller(length, kStep);
       return combine(first_of(from, head, end), first_of(from + head, length - head, end));
 #endif
@@ -125,56 +132,64 @@ struct Reduction {
         vectors[i] = into_lanes(from, length, end);
         from += length;
       }
-      store_partial(to + first, combine(splat(kIdentity), tree<kStep>(vectors)), count);
+      store_up_to(to + first, combine(splat(kIdentity), tree<kStep>(vectors)), count);
     }
   }
 
   SERRATE_INLINE static void of_narrow_rows(T* to, const T* from, int64_t rows, int64_t width) {
     for (int64_t column = 0; column < width; column += kStep) {
       const int64_t lanes = smaller(width - column, kStep);
-      const auto read = [lanes](const T* at) { return load_partial(at, lanes); };
+      const auto read = [lanes](const T* at) {
+        prefetch_beyond(at);
+        return load_partial(at, lanes);
+      };
       store_partial(to + column, interleaved(from + column, rows, width, read), lanes);
     }
   }
 
-  // Combines the rows in turn, for kVectors vectors of columns at a time while that many are left
-  // from `column` on. Starts from what `to` holds if kResume. Returns the next column.
-  template <int kVectors, bool kResume>
-  SERRATE_INLINE static int64_t down_columns(T* to, const T* from, int64_t rows, int64_t width,
-                                             int64_t stride, int64_t column) {
-    for (; column + kVectors * kStep <= width; column += kVectors * kStep) {
-      V totals[kVectors];
+  // Combines the rows in turn, for kVectors vectors of columns, of which the last has `lanes`.
+  // Starts from what `to` holds if it `resumes`.
+  template <int kVectors>
+  static void down_columns(T* to, const T* from, int64_t rows, int64_t stride, int64_t lanes,
+                           bool resumes) {
+    constexpr int64_t kLast = (kVectors - 1) * kStep;
+    const auto read = [lanes](const T* row, int64_t at) {
+      return at < kLast ? load(row + at) : load_partial(row + at, lanes);
+    };
+    V totals[kVectors];
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors; ++i) totals[i] = resumes ? read(to, i * kStep) : splat(kIdentity);
+    for (; rows > 0; --rows, from += stride) {
 #pragma GCC unroll 8
       for (int i = 0; i < kVectors; ++i) {
-        totals[i] = kResume ? load(to + column + i * kStep) : splat(kIdentity);
+        if (i * kVectorBytes % kLineBytes == 0) prefetch_beyond(from + i * kStep);
+        totals[i] = combine(totals[i], read(from, i * kStep));
       }
-      for (int64_t row = 0; row < rows; ++row) {
-        const T* at = from + row * stride + column;
-#pragma GCC unroll 8
-        for (int i = 0; i < kVectors; ++i) {
-          if (kResume && i * kVectorBytes % kLineBytes == 0) prefetch_beyond(at + i * kStep);
-          totals[i] = combine(totals[i], load(at + i * kStep));
-        }
-      }
-#pragma GCC unroll 8
-      for (int i = 0; i < kVectors; ++i) store(to + column + i * kStep, totals[i]);
     }
-    return column;
+#pragma GCC unroll 8
+    for (int i = 0; i < kVectors - 1; ++i) store(to + i * kStep, totals[i]);
+    store_up_to(to + kLast, totals[kVectors - 1], lanes);
   }
 
-  template <bool kResume>
-  SERRATE_INLINE static void of_wide_rows(T* to, const T* from, int64_t rows, int64_t width,
-                                          int64_t stride) {
-    int64_t column = down_columns<2 * kChains, kResume>(to, from, rows, width, stride, 0);
-    column = down_columns<kChains, kResume>(to, from, rows, width, stride, column);
-    column = down_columns<1, kResume>(to, from, rows, width, stride, column);
-    const int64_t lanes = width - column;
-    if (lanes == 0) return;
-    V total = kResume ? load_partial(to + column, lanes) : splat(kIdentity);
-    for (int64_t row = 0; row < rows; ++row) {
-      total = combine(total, load_partial(from + row * stride + column, lanes));
-    }
-    store_partial(to + column, total, lanes);
+  SERRATE_INLINE static void of_rows(T* to, const T* from, int64_t rows, int64_t width,
+                                     int64_t stride, bool resumes) {
+    static constexpr decltype(&down_columns<1>) kByVectors[] = {
+        down_columns<1>, down_columns<2>, down_columns<3>, down_columns<4>,
+        down_columns<5>, down_columns<6>, down_columns<7>, down_columns<8>};
+    constexpr int64_t kGroup = 8 * kStep;
+    const int64_t last = (width - 1) & -kGroup;  // Where the last group of columns starts.
+    const auto last_group = kByVectors[(width - 1 - last) / kStep];
+    const int64_t lanes = (width - 1) % kStep + 1;
+    do {
+      const int64_t count = last == 0 ? rows : smaller(rows, kRowsAtOnce);
+      for (int64_t at = 0; at < last; at += kGroup) {
+        down_columns<8>(to + at, from + at, count, stride, kStep, resumes);
+      }
+      last_group(to + last, from + last, count, stride, lanes, resumes);
+      from += count * stride;
+      rows -= count;
+      resumes = true;
+    } while (rows > 0);
   }
 
   static void segments(std::byte* to, const std::byte* from, Run run, int64_t width) {
@@ -182,17 +197,17 @@ struct Reduction {
     for (int64_t i = 0; i < run.count; ++i) {
       const T* first = as<T>(from) + (run.offsets[i] - run.offsets[0]) * width;
       const int64_t rows = run.offsets[i + 1] - run.offsets[i];
-      if (width < kWideRow) {
+      if (width < kWideRow && rows > kFewRows) {
         of_narrow_rows(as<T>(to) + i * width, first, rows, width);
       } else {
-        of_wide_rows<false>(as<T>(to) + i * width, first, rows, width, width);
+        of_rows(as<T>(to) + i * width, first, rows, width, width, false);
       }
     }
   }
 
   static void accumulate(std::byte* totals, const std::byte* from, int64_t rows, int64_t width,
                          int64_t stride) {
-    of_wide_rows<true>(as<T>(totals), as<T>(from), rows, width, stride);
+    of_rows(as<T>(totals), as<T>(from), rows, width, stride, true);
   }
 };
 

@@ -55,11 +55,30 @@ SERRATE_INLINE T element_at(const T* from) {
   return load<T, 1>(from)[0];
 }
 
-// Keeps a long segment's rows coming across page boundaries and between calls.
+// A masked store costs some processors ten times a plain one, so this is for where most are whole.
+template <class T>
+SERRATE_INLINE void store_up_to(T* to, Vec<T> v, int64_t lanes) {
+  lanes == kLanes<T> ? store(to, v) : store_partial(to, v, lanes);
+}
+
+// The rows that a loop over columns reads side by side. The hardware follows only so many streams.
+inline constexpr int64_t kRowsAtOnce = 8;
+
+inline constexpr uintptr_t kPrefetchBytes = 2048;
+
+// Through an integer, since that may be beyond the array.
+SERRATE_INLINE void prefetch(const void* address, uintptr_t ahead) {
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead));
+}
+
+// Keeps rows coming across page boundaries and between calls. AMD's processors do that by
+// themselves, and are up to a fifth slower if they are asked too.
 SERRATE_INLINE void prefetch_beyond(const void* address) {
-  constexpr uintptr_t kDistance = 2048;
-  __builtin_prefetch(
-      reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + kDistance));
+#if defined(__x86_64__)
+  prefetch(address, __builtin_cpu_is("amd") ? 0 : kPrefetchBytes);
+#else
+  prefetch(address, kPrefetchBytes);
+#endif
 }
 
 // What a reduction starts from.

@@ -47,6 +47,13 @@ SERRATE_INLINE V expm1_near_zero(V r) {
 
 template <FloatVector V>
 SERRATE_INLINE V exp(V x) {
+  // Only AVX-512 scales in one instruction. Where every result is a normal number, adding n to the
+  // exponent gives the same bits.
+  if (kVectorBytes < 64 && all(abs(x) < constant<V>((kExponentBias<V> - 3) * kLn2))) [[likely]] {
+    const auto [n, r] = split_exp_argument(x);
+    const V shifted_n = mul_add(x, constant<V>(kLog2E), splat(kRounder<V>));
+    return bit_cast<V>(to_bits(exp_near_zero(r)) + (to_bits(shifted_n) << kFractionBits<V>));
+  }
   const auto [n, r] = split_exp_argument(at_most(x, constant<V>(kExpLimit<V>)));
   return scale(exp_near_zero(r), n);
 }

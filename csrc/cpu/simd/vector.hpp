@@ -122,7 +122,11 @@ SERRATE_INLINE bool any(M mask) {
 
 template <IntegerVector M>
 SERRATE_INLINE bool all(M mask) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  return _mm256_movemask_epi8(bit_cast<__m256i>(mask)) == -1;
+#else
   return !any(~mask);
+#endif
 }
 
 // Bit i is set if lane i of a mask is.
@@ -151,11 +155,20 @@ SERRATE_INLINE Vec<T> lane_indices() {
   return indices;
 }
 
-// The mask of the first n lanes of a Vec<T>.
+// The mask of the first n lanes of a Vec<T>. n may be up to a vector's worth too few or too many.
 template <class T>
 SERRATE_INLINE Mask<Vec<T>> first_lanes(int64_t n) {
+#if defined(__AVX512F__)
   using Index = Lane<Mask<Vec<T>>>;
   return lane_indices<Index>() < static_cast<Index>(n);
+#else
+  // One load, where a comparison would first have to broadcast n.
+  alignas(128) static constexpr int64_t kOnesThenZeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+  Mask<Vec<T>> mask;
+  const auto* zeros = reinterpret_cast<const char*>(kOnesThenZeros + 8);
+  __builtin_memcpy(&mask, zeros - n * static_cast<int64_t>(sizeof(T)), sizeof mask);
+  return mask;
+#endif
 }
 
 // No load or store needs any alignment.
