@@ -66,6 +66,25 @@ def test_fusing_a_chain_changes_nothing(device, dtype):
     assert bits(sr.fuse(chain)(x, y)) == bits(chain(x, y))
 
 
+@pytest.mark.parametrize("width", [1, 5, 20, 100])
+def test_a_sum_has_the_same_bits_beside_other_steps(device, width):
+    r, _ = batch([7, 32, 33, 129, 2048, 2049, 8191, 8192, 8193], device, trailing_for(width))
+    assert bits(sr.fuse(lambda r: sr.sum(r * 1.0, axis=1))(r)) == bits(sr.sum(r, axis=1))
+
+
+@pytest.mark.parametrize("width", [1, 130, 2100])
+def test_values_that_are_kept_between_passes_have_the_same_bits(device, width):
+    def rescaled(r):
+        small, wide = sr.tanh(r), sr.exp(r.astype(sr.float64))
+        weights = sr.exp(small - sr.max(small, axis=1, keepdims=True))
+        totals = sr.sum(weights * wide, axis=1, keepdims=True)
+        return weights, (wide + small + weights) / totals
+
+    lengths = [0, *(elements // width for elements in (3000, 9000, 60_000, 70_000, 300_000))]
+    r, _ = batch(lengths, device, trailing_for(width))
+    assert list(map(bits, sr.fuse(rescaled)(r))) == list(map(bits, rescaled(r)))
+
+
 def test_fused_narrow_integers_wrap_at_every_step(device):
     def wrapping(x):
         return (x * x + 100) // 3 > x

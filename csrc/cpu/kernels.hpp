@@ -17,6 +17,12 @@ inline constexpr int kOpCount = kOps.size();
 inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
 inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
 
+// The most elements in a tile. It decides which segments count as long, and so the order of sums.
+inline constexpr std::int64_t kTileElements = 2048;
+
+// A long segment has at least this many running totals.
+inline constexpr std::int64_t kStripeElements = 64;
+
 // The kernels that say so may write this far past the end of their result.
 inline constexpr std::int64_t kOverrunBytes = 4 * kLineBytes;
 

@@ -15,9 +15,6 @@
 
 namespace serrate::detail::cpu {
 
-// The most elements in a tile. It decides which segments count as long, and so the order of sums.
-inline constexpr std::int64_t kTileElements = 2048;
-
 // A home holds a tile of the widest type and an overrun. The odd number of lines beyond that keeps
 // the homes from falling on the same cache sets.
 inline constexpr std::int64_t kHomeBytes = 8 * kTileElements + kOverrunBytes + 17 * kLineBytes;

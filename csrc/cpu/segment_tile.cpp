@@ -6,8 +6,6 @@
 namespace serrate::detail::cpu {
 namespace {
 
-constexpr std::int64_t kStripeElements = 64;
-
 // A running total takes this many values before it is set aside, which bounds its rounding error.
 constexpr std::int64_t kChunkStripes = 128;
 
@@ -26,7 +24,7 @@ Geometry::Geometry(std::int64_t width) : width(width), slab_width(width) {
   while (stripe_rows * width < kStripeElements) stripe_rows *= 2;
   tile_rows = (kTileElements / slab_width) & -stripe_rows;
   chunk_rows = kChunkStripes * stripe_rows;
-  short_rows = stripe_rows == 1 && slabs == 1 ? chunk_rows : tile_rows;
+  short_rows = width == 1 || (stripe_rows == 1 && slabs == 1) ? chunk_rows : tile_rows;
 }
 
 Range Geometry::slab(std::int64_t index) const {

@@ -32,7 +32,8 @@ struct Geometry {
   std::int64_t tile_rows;  // Also the most segments in a tile.
   std::int64_t chunk_rows;
   // Up to this length, reducing a segment whole gives the bits that its place in a tile would. That
-  // goes beyond a tile where a stripe is one row, since rows are then combined in turn either way.
+  // goes beyond a tile where a stripe is one row, since rows are then combined in turn either way,
+  // and at width 1, where the kernel keeps a stripe of its own.
   std::int64_t short_rows;
 };
 

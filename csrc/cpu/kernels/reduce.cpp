@@ -80,9 +80,19 @@ struct Reduction {
       return combine(first_of(from, head, end), first_of(from + head, length - head, end));
 #endif
     }
+    if (length > kTileElements) return chunk_into_lanes(from, length);
     const int64_t whole = length & -kStep;
     const V total = interleaved(from, whole / kStep, kStep, [](const T* at) { return load(at); });
     return combine(total, first_of(from + whole, length - whole, end));
+  }
+
+  // The same for a long segment of one chunk, in the order that its tiles would take.
+  [[gnu::noinline]] static V chunk_into_lanes(const T* from, int64_t length) {
+    T stripe[kStripeElements];
+    const int64_t whole = length & -kStripeElements;
+    of_rows(stripe, from, whole / kStripeElements, kStripeElements, kStripeElements, false);
+    if (whole < length) of_rows(stripe, from + whole, 1, length - whole, 0, true);
+    return into_lanes(stripe, kStripeElements, stripe + kStripeElements);
   }
 
   // Gives lane i the combination of all lanes of vectors[i].
@@ -150,8 +160,8 @@ struct Reduction {
   // Combines the rows in turn, for kVectors vectors of columns, of which the last has `lanes`.
   // Starts from what `to` holds if it `resumes`.
   template <int kVectors>
-  static void down_columns(T* to, const T* from, int64_t rows, int64_t stride, int64_t lanes,
-                           bool resumes) {
+  [[gnu::noinline]] static void down_columns(T* to, const T* from, int64_t rows, int64_t stride,
+                                             int64_t lanes, bool resumes) {
     constexpr int64_t kLast = (kVectors - 1) * kStep;
     const auto read = [lanes](const T* row, int64_t at) {
       return at < kLast ? load(row + at) : load_partial(row + at, lanes);
