@@ -23,6 +23,7 @@ nav:
       - typing.md
       - backends.md
       - numerics.md
+      - guarantees.md
   - With other tools:
       - torch.md
       - Coming from padding: recipes.md
