@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <array>
 #include <fstream>
+#include <new>
 #include <sstream>
 #include <string>
 #include <vector>
@@ -79,17 +80,21 @@ int usable_cores(const std::string& root) {
   return static_cast<int>(std::max<std::int64_t>(cores, 1));
 }
 
-bool is_fork() {
+bool is_fork() noexcept {
   constexpr unsigned kForkedWithoutExec = 0x40;  // Linux's PF_FORKNOEXEC.
-  std::string line;
-  getline(std::ifstream("/proc/self/stat"), line, '\0');
-  // The flags are the seventh field after the program's name, which may hold any character.
-  std::istringstream fields(line.substr(line.rfind(')') + 1));
-  std::string skipped;
-  for (int field = 0; field < 6; ++field) fields >> skipped;
-  unsigned flags = 0;
-  fields >> flags;
-  return (flags & kForkedWithoutExec) != 0;
+  try {
+    std::string line;
+    getline(std::ifstream("/proc/self/stat"), line, '\0');
+    // The flags are the seventh field after the program's name, which may hold any character.
+    std::istringstream fields(line.substr(line.rfind(')') + 1));
+    std::string skipped;
+    for (int field = 0; field < 6; ++field) fields >> skipped;
+    unsigned flags = 0;
+    fields >> flags;
+    return (flags & kForkedWithoutExec) != 0;
+  } catch (const std::bad_alloc&) {
+    return true;  // The safe answer: a fork runs on one thread.
+  }
 }
 
 std::int64_t second_level_cache_bytes() {

@@ -14,7 +14,7 @@ std::string processor_name();
 int usable_cores(const std::string& root = "");
 
 // Whether this process is a fork that has not started a program of its own.
-bool is_fork();
+bool is_fork() noexcept;
 
 // The size of a core's second-level cache, or a common one if the system does not say.
 std::int64_t second_level_cache_bytes();

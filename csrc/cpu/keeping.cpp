@@ -43,14 +43,15 @@ void offer_keeping(const Program& program, Plan& plan) {
   // From the last pass back, since only what is still recalled after pruning has to be kept.
   std::map<int, int> places;
   int bytes = 0;
-  for (auto pass = passes.rbegin(); pass != passes.rend(); ++pass) {
-    for (Step& step : pass->tile) {
+  for (std::size_t left = passes.size(); left > 0; --left) {
+    LongPass& pass = passes[left - 1];
+    for (Step& step : pass.tile) {
       step.kept = step.action == Action::apply && places.contains(step.value);
     }
     std::set<int> needed;
-    prune(pass->tile, needed);
-    prune(pass->prepare, needed);
-    for (Step& step : pass->tile) {
+    prune(pass.tile, needed);
+    prune(pass.prepare, needed);
+    for (Step& step : pass.tile) {
       if (step.action == Action::recall && places.emplace(step.value, bytes).second) {
         bytes += step.size;
       }
