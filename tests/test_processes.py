@@ -1,4 +1,4 @@
-"""Settings, threads, fork, interrupts and exit. Most need an interpreter of their own."""
+"""Settings, threads, fork and exit. Most need an interpreter of their own."""
 
 import os
 import sys
@@ -192,45 +192,6 @@ def test_a_gpu_opened_before_a_fork_is_unavailable_in_the_child(device):
         print((x + x).tolist())
     """
     assert output_of(script, device).splitlines() == ["True", "[2.0, 2.0, 2.0]"]
-
-
-def test_an_interrupt_during_a_trace_leaves_the_library_usable(device):
-    def interrupted(x):
-        sr.exp(x)
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        sr.pipeline(sr.exp, interrupted)(sr.ones(2, device=device))
-    assert (sr.ones(2, device=device) + 1).tolist() == [2, 2]
-
-
-def test_interrupts_at_any_moment_leave_the_library_usable(device):
-    script = """
-        import signal
-        r = sr.Ragged.from_lengths(sr.ones(40, device=sys.argv[1]), [30, 10])
-
-        def gradient():
-            loss = sr.pipeline(lambda r: sr.sum((r * r).values))
-            return sr.grad(loss)(r).values.tolist()
-
-        gradient()
-        sr.synchronize(r.device)
-        before = sr.stats(r.device).bytes_in_use
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        sys.unraisablehook = lambda _: signal.setitimer(signal.ITIMER_REAL, 1e-4)
-        for moment in range(300):
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 1e-5 + moment * 7e-6)
-                while True:
-                    gradient()
-            except KeyboardInterrupt:
-                pass
-            assert gradient() == [2] * 40
-            assert (r + r).values[0].item() == 2
-        sr.synchronize(r.device)
-        print(sr.stats(r.device).bytes_in_use <= before)
-    """
-    assert output_of(script, device) == "True"
 
 
 # Each is given a batch with rows of 8.

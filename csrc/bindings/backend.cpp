@@ -113,9 +113,8 @@ void bind_backend(py::module_& parent) {
 
   module.def("frameworks", list_frameworks);
   module.def("read_only", read_only, "x"_a);
-  module.def(
-      "override_threads", [](int count) { return std::exchange(detail::thread_override(), count); },
-      "count"_a);
+  module.def("thread_override", [] { return detail::thread_override(); });
+  module.def("override_threads", [](int count) { detail::thread_override() = count; }, "count"_a);
   module.attr("MAX_THREADS") = detail::kMaxThreads;
 }
 

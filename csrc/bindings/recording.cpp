@@ -137,12 +137,20 @@ void bind_graph(py::module_& module) {
       "leaf"_a);
 }
 
+// One call, so that no Ctrl-C can fall between the start and the stop and leave a freed tape
+// started.
+py::object run_on_tape(Tape& tape, py::handle function, py::handle argument) {
+  const Tape::Started started(tape);
+  PyObject* result = PyObject_CallOneArg(function.ptr(), argument.ptr());
+  if (result == nullptr) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(result);
+}
+
 void bind_tape(py::module_& module) {
   py::class_<Tape>(module, "Tape", py::is_final())
       .def(py::init<>())
       .def("graph", [](const Tape& self) { return self.graph; })
-      .def("start", &Tape::start)
-      .def("stop", &Tape::stop)
+      .def("run", run_on_tape, "function"_a, "argument"_a)
       .def("has_changed", &Tape::has_changed, "index"_a)
       .def(
           "watch", [](Tape& self, const Array& x) { return self.watch(value_of(x)); }, "x"_a)

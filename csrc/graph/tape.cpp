@@ -16,8 +16,11 @@ Tape*& Tape::innermost() {
   return tape;
 }
 
-void Tape::start() { outer_ = std::exchange(innermost(), this); }
-void Tape::stop() { innermost() = std::exchange(outer_, nullptr); }
+Tape::Started::Started(Tape& tape) : tape_(tape) {
+  tape.outer_ = std::exchange(innermost(), &tape);
+}
+
+Tape::Started::~Started() { innermost() = std::exchange(tape_.outer_, nullptr); }
 
 int Tape::add(Node node, const ValuePtr& value) {
   graph->nodes.push_back(std::move(node));

@@ -15,15 +15,24 @@ namespace serrate::detail {
 // Its graph's examples are the values themselves. An input that it does not follow is a constant.
 class Tape {
  public:
+  // The tape is started for as long as this lives.
+  class Started {
+   public:
+    explicit Started(Tape& tape);
+    Started(const Started&) = delete;
+    Started& operator=(const Started&) = delete;
+    ~Started();
+
+   private:
+    Tape& tape_;
+  };
+
   Tape() = default;
   Tape(const Tape&) = delete;
   Tape& operator=(const Tape&) = delete;
 
   // Follows a value that no call has used yet, and gives its node.
   int watch(const ValuePtr& value);
-  // Tapes stop in the reverse of the order that they started in.
-  void start();
-  void stop();
 
   // The node of a value that it follows, or -1.
   int find(const Value& value) const;

@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 
 from serrate._core import Ragged, Tensor
+from serrate._thread_state import call_with
 
 # Empty until the running pipeline has reduced; then the rank of the first reduction's input.
 _first_rank: ContextVar[list[int] | None] = ContextVar("first_rank", default=None)
 
 
-@contextlib.contextmanager
-def one_pipeline() -> Iterator[None]:
-    """Steps inside this block remove their axis once."""
-    token = _first_rank.set([])
-    try:
-        yield
-    finally:
-        _first_rank.reset(token)
+def as_one_pipeline(work: Callable[[], object]) -> object:
+    """Calls `work`, whose steps remove their axis once."""
+    ranks: list[int] = []
+    return call_with(_first_rank.get, _first_rank.set, ranks, work)
 
 
 def has_lost_axis(x: object) -> bool:

@@ -224,8 +224,8 @@ def stream(handle: int | _HasStream) -> Iterator[None]:
     if not 0 <= number < 2**64:
         raise ValueError(f"stream: {number} is not a stream handle.")
     previous = _core._current_stream()
-    _core._set_stream(0 if number == 1 else number)  # Both name the legacy stream.
     try:
+        _core._set_stream(0 if number == 1 else number)  # Both name the legacy stream.
         yield
     finally:
         _core._set_stream(previous)

@@ -140,18 +140,20 @@ class Pipeline(Generic[Place]):
         return asarray(argument, device=self._device)
 
     def _run(self, /, *args: Any, **kwargs: Any) -> Any:
+        return _axis.as_one_pipeline(lambda: self._run_steps(args, kwargs))
+
+    def _run_steps(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         named = dict(zip(self._inputs or (), args, strict=False))
         result: Any = args
-        with _axis.one_pipeline():
-            for index, step in enumerate(self._steps):
-                if step.inputs is not None:
-                    result = tuple(named[name] for name in step.inputs)
-                given = result if isinstance(result, tuple) else (result,)
-                result = _run_step(index, step, given, kwargs if index == 0 else {})
-                if isinstance(step.outputs, str):
-                    named[step.outputs] = result
-                elif step.outputs is not None:
-                    named.update(zip(step.outputs, result, strict=True))
+        for index, step in enumerate(self._steps):
+            if step.inputs is not None:
+                result = tuple(named[name] for name in step.inputs)
+            given = result if isinstance(result, tuple) else (result,)
+            result = _run_step(index, step, given, kwargs if index == 0 else {})
+            if isinstance(step.outputs, str):
+                named[step.outputs] = result
+            elif step.outputs is not None:
+                named.update(zip(step.outputs, result, strict=True))
         return result if self._outputs is None else tuple(named[name] for name in self._outputs)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -27,11 +27,7 @@ class Recording:
         follows = [want and is_float(leaf) for leaf, want in zip(leaves, wanted, strict=True)]
         given = [_recording.alias(x) if f else x for x, f in zip(leaves, follows, strict=True)]
         self._sources = [tape.watch(x) if f else -1 for x, f in zip(given, follows, strict=True)]
-        tape.start()
-        try:
-            self.results: list[Any] = function(given)
-        finally:
-            tape.stop()
+        self.results = tape.run(function, given)
         self._ends = [tape.find(each) if is_float(each) else -1 for each in self.results]
 
     def pull(self, grads: Mapping[int, Any]) -> list[Any]:

@@ -10,6 +10,7 @@ from typing import Any
 from serrate import _core, _runtime
 from serrate._devices import Device
 from serrate._errors import TraceError
+from serrate._thread_state import call_with
 
 
 class Event:
@@ -77,11 +78,9 @@ def perform(
         event._end.precede(device)
     start = _runtime.Mark(device)
     if config and config.threads:
-        outer = _runtime.override_threads(config.threads)
-        try:
-            result = work()
-        finally:
-            _runtime.override_threads(outer)
+        result = call_with(
+            _runtime.thread_override, _runtime.override_threads, config.threads, work
+        )
     else:
         result = work()
     return Event(start, _runtime.Mark(device), result)

@@ -8,7 +8,7 @@ from typing import Any
 
 from serrate import _recording
 from serrate._core import Ragged, Segments, Tensor
-from serrate._modules.module import ModuleCall, deferring
+from serrate._modules.module import ModuleCall, record
 from serrate._regions import axes_in
 from serrate._tree import FlatFunction, Leaf, flatten
 
@@ -47,8 +47,7 @@ class Graph:
             for index in range(len(recorded))
             if recorded.describe(index)[0] == "argument"
         ]
-        with deferring(False):
-            return Graph(_recording.record(self._lowered, arguments), False)
+        return Graph(record(self._lowered, arguments, defers=False), False)
 
     def _lowered(self, arguments: list[Leaf]) -> list[Leaf]:
         recorded = self._recorded
@@ -82,8 +81,7 @@ def trace(f: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Graph:
     """
     leaves: list[Leaf] = []
     flat = FlatFunction(f, flatten(args, leaves), flatten(kwargs, leaves))
-    with deferring(True):
-        return Graph(_recording.record(flat, leaves), True)
+    return Graph(record(flat, leaves, defers=True), True)
 
 
 def producer(x: object) -> Node | None:

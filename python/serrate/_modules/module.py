@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 
@@ -14,6 +13,7 @@ from serrate._core import Ragged, Tensor
 from serrate._modules.notation import Notation, Spec, check_declared
 from serrate._pickle import check_version
 from serrate._regions import enclose, is_float, shape_of, shapes_agree, tied_to
+from serrate._thread_state import call_with
 from serrate._tree import Leaf, flatten, unflatten
 
 _STATE_VERSION = 1
@@ -21,14 +21,11 @@ _STATE_VERSION = 1
 _deferring = ContextVar("deferring", default=False)
 
 
-@contextmanager
-def deferring(on: bool) -> Iterator[None]:
-    """While it is on, a traced module only declares its results, and `impl` waits for lowering."""
-    token = _deferring.set(on)
-    try:
-        yield
-    finally:
-        _deferring.reset(token)
+def record(function: Callable[..., Any], leaves: list[Leaf], defers: bool) -> _recording.Graph:
+    """If it `defers`, a module only declares its results, and `impl` waits for lowering."""
+    return call_with(
+        _deferring.get, _deferring.set, defers, lambda: _recording.record(function, leaves)
+    )
 
 
 @dataclass_transform(eq_default=False)
