@@ -56,7 +56,7 @@ class Double(sr.Module, where="X[~] -> X[~]"):
 
 
 def with_one_thread(x):
-    sr.Backend("cpu").scal(2, sr.SharedTensor(x.shape), config=sr.OperationConfig(threads=1))
+    sr.Backend("cpu").scal(2, sr.SharedTensor.from_array(x), config=sr.OperationConfig(threads=1))
 
 
 STATEFUL = {

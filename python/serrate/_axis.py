@@ -14,7 +14,7 @@ _first_rank: ContextVar[list[int] | None] = ContextVar("first_rank", default=Non
 
 def as_one_pipeline(work: Callable[[], object]) -> object:
     """Calls `work`, whose steps remove their axis once."""
-    ranks: list[int] = []
+    ranks: list[int] | None = []
     return call_with(_first_rank.get, _first_rank.set, ranks, work)
 
 
