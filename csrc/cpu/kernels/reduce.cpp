@@ -22,6 +22,9 @@ constexpr int kChains = 4;
 constexpr int64_t kWideRow = 16;
 constexpr int64_t kFewRows = 32;
 
+// The registers that every instruction set has. Only a sum can keep totals in all of them.
+constexpr int kMostVectors = 16;
+
 template <Op kOp, class T>
 struct Reduction {
   using V = Vec<T>;
@@ -164,19 +167,20 @@ struct Reduction {
                                              int64_t lanes, bool resumes) {
     constexpr int64_t kLast = (kVectors - 1) * kStep;
     const auto read = [lanes](const T* row, int64_t at) {
-      return at < kLast ? load(row + at) : load_partial(row + at, lanes);
+      return at < kLast || kVectors == kMostVectors ? load(row + at)
+                                                    : load_partial(row + at, lanes);
     };
     V totals[kVectors];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kVectors; ++i) totals[i] = resumes ? read(to, i * kStep) : splat(kIdentity);
     for (; rows > 0; --rows, from += stride) {
-#pragma GCC unroll 8
+#pragma GCC unroll 16
       for (int i = 0; i < kVectors; ++i) {
         if (i * kVectorBytes % kLineBytes == 0) prefetch_beyond(from + i * kStep);
         totals[i] = combine(totals[i], read(from, i * kStep));
       }
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (int i = 0; i < kVectors - 1; ++i) store(to + i * kStep, totals[i]);
     store_up_to(to + kLast, totals[kVectors - 1], lanes);
   }
@@ -187,6 +191,12 @@ struct Reduction {
         down_columns<1>, down_columns<2>, down_columns<3>, down_columns<4>,
         down_columns<5>, down_columns<6>, down_columns<7>, down_columns<8>};
     constexpr int64_t kGroup = 8 * kStep;
+    // Memory is fastest in order, so a row that just fills the registers is not cut in two.
+    if constexpr (kOp == Op::add && std::floating_point<T>) {
+      if (width == kMostVectors * kStep) {
+        return down_columns<kMostVectors>(to, from, rows, stride, kStep, resumes);
+      }
+    }
     const int64_t last = (width - 1) & -kGroup;  // Where the last group of columns starts.
     const auto last_group = kByVectors[(width - 1 - last) / kStep];
     const int64_t lanes = (width - 1) % kStep + 1;
