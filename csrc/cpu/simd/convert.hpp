@@ -97,6 +97,18 @@ SERRATE_INLINE Vec<float> widen_float16(Stored<Float16> halves) {
 #endif
 }
 
+// GCC would widen the two halves apart, and then join them.
+SERRATE_INLINE Vec<float> widen_bfloat16(Stored<BFloat16> halves) {
+#if defined(__AVX512F__)
+  const auto words = _mm512_maskz_cvtepu16_epi32(0xffff, bit_cast<__m256i>(halves));
+#elif defined(__AVX2__)
+  const auto words = _mm256_cvtepu16_epi32(bit_cast<__m128i>(halves));
+#else
+  const auto words = convert_lanes<uint32_t>(halves);
+#endif
+  return bit_cast<Vec<float>>(bit_cast<Vec<uint32_t>>(words) << 16);
+}
+
 // Drops the low kCount bits, rounding to nearest even.
 template <int kCount>
 SERRATE_INLINE Vec<uint32_t> round_off(Vec<uint32_t> bits) {
@@ -128,7 +140,7 @@ SERRATE_INLINE Vec<Compute<S>> widen(Stored<S> stored) {
   } else if constexpr (std::same_as<S, Float16>) {
     return widen_float16(stored);
   } else if constexpr (std::same_as<S, BFloat16>) {
-    return bit_cast<Vec<float>>(convert_lanes<uint32_t>(stored) << 16);
+    return widen_bfloat16(stored);
   } else {
     return convert_lanes<Compute<S>>(stored);
   }
@@ -166,6 +178,25 @@ SERRATE_INLINE void map_array(const From* from, To* to, int64_t n, auto step) {
   }
 }
 
+// Narrows two vectors at a time for as long as it meets no NaN, and returns how many elements. That
+// takes half the instructions of `narrow`.
+SERRATE_INLINE int64_t narrow_numbers([[maybe_unused]] const float* from,
+                                      [[maybe_unused]] BFloat16* to, [[maybe_unused]] int64_t n) {
+  int64_t done = 0;
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  for (; done + 2 * kLanes<float> <= n; done += 2 * kLanes<float>) {
+    const Vec<float> a = load(from + done);
+    const Vec<float> b = load(from + done + kLanes<float>);
+    if (_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_UNORD_Q)) != 0) break;
+    const auto mixed = _mm256_packus_epi32(bit_cast<__m256i>(round_off<16>(to_bits(a))),
+                                           bit_cast<__m256i>(round_off<16>(to_bits(b))));
+    const auto ordered = _mm256_permute4x64_epi64(mixed, _MM_SHUFFLE(3, 1, 2, 0));
+    __builtin_memcpy(to + done, &ordered, sizeof ordered);
+  }
+#endif
+  return done;
+}
+
 // The lanes of a step between two compute types: as many as fit one register on both sides.
 template <class A, class B>
 inline constexpr int kCommonLanes = kLanes<A> < kLanes<B> ? kLanes<A> : kLanes<B>;
@@ -176,7 +207,9 @@ void convert(const From* from, To* to, int64_t n) {
   if constexpr (sizeof(From) < 4) {
     map_array<kLanes<To>>(from, to, n, [](auto v) { return widen<From>(v); });
   } else if constexpr (sizeof(To) < 4) {
-    map_array<kLanes<From>>(from, to, n, [](auto v) { return narrow<To>(v); });
+    int64_t done = 0;
+    if constexpr (std::same_as<To, BFloat16>) done = narrow_numbers(from, to, n);
+    map_array<kLanes<From>>(from + done, to + done, n - done, [](auto v) { return narrow<To>(v); });
   } else {
     map_array<kCommonLanes<From, To>>(from, to, n, [](auto v) { return cast<To>(v); });
   }
