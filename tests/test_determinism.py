@@ -49,7 +49,7 @@ def test_a_segment_alone_gives_the_same_bits(device):
         )
 
 
-@pytest.mark.parametrize("trailing", [(), (24,)], ids=str)
+@pytest.mark.parametrize("trailing", [(), (24,), (128,)], ids=str)
 def test_the_layout_changes_nothing(device, trailing):
     batches = [batch(LENGTHS["boundaries"], device, trailing, layout=each)[0] for each in LAYOUTS]
     assert len({bits(sr.sum(r, axis=1)) for r in batches}) == 1

@@ -156,6 +156,8 @@ def test_gathers_and_scatters(device, size, need):
 @pytest.mark.parametrize("lengths", [[31, 0, 32, 30], LENGTHS], ids=["short", "mixed"])
 def test_sorts(device, size, need, lengths):
     need((30 if device != sr.cpu() and lengths == LENGTHS else 14) * size)
+    if isinstance(device, sr.OpenCL):
+        need(4 * 8 * size)  # The result is one buffer, which may take a quarter of the memory.
     block = small(sum(lengths))
     order = sr.argsort(repeated_batch(block, size, device, lengths), axis=1)
     expected = [np.argsort(rows, kind="stable") for rows in split(block, lengths)]

@@ -40,7 +40,7 @@ const Plan& plan_for(const SegmentLaunch& launch) {
   const std::int64_t heads = std::max(a.heads, b.heads);
   const std::int64_t head_bytes =
       launch.width / heads * size_of(launch.program.inputs[plan.factors[0]]);
-  const bool suits = a.along == Along::row && b.along == Along::row &&
+  const bool suits = a.along == Along::row && b.along == Along::row && !a.strides && !b.strides &&
                      a.has_columns != b.has_columns && (heads == 1 || head_bytes % kLineBytes == 0);
   return suits ? *plan.weighted : plan;
 }
@@ -129,6 +129,7 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   const std::int64_t rows = rows_of(step.level);
   if (rows == 0) return home;
   if (input.is_gathered()) return gather(step, home);
+  if (input.strides) return load_strided(step, *input.strides, home);
 
   std::int64_t first = 0;     // The first row to read,
   std::int64_t distinct = 1;  // and how many there are.
@@ -169,6 +170,17 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   if (repeats) from = unstretched;
   if (!stretches) return from;
   copies.stretch(home, from, rows * input.heads, columns_.size() / input.heads);
+  return home;
+}
+
+const std::byte* SegmentTile::load_strided(const Step& step, RowStrides strides, std::byte* home) {
+  const int size = size_of(launch_.program.inputs[step.slot]);
+  const std::int64_t offset = first_row_ * strides.row + columns_.begin * strides.column;
+  const std::byte* from = launch_.inputs[step.slot].memory.address() + offset * size;
+  std::byte* stored = step.convert != nullptr ? frame_.spare(kWidened) : home;
+  kernels_.of_size[size].strided(stored, {columns_.size(), 1}, from, {strides.row, strides.column},
+                                 rows_, columns_.size());
+  if (step.convert != nullptr) step.convert(home, stored, elements(Level::row));
   return home;
 }
 

@@ -38,7 +38,7 @@ struct Job {
     return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const Step& step) {
              if (step.level != Level::row) return true;
              const SegmentOperand& input = launch.inputs[step.slot];
-             return input.along == Along::row && input.has_columns && !input.is_gathered();
+             return input.is_plain_rows() && !input.strides;
            });
   }
 

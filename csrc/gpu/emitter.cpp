@@ -67,6 +67,9 @@ std::string operand_declarations(const Program& program, std::span<const Segment
     add(message("GLOBAL ", type, "* ", name), message("BUFFER(", type, ", ", name, ")"),
         message("START(", type, ", ", name, ")"));
   };
+  const auto add_word = [&](const char* type, const std::string& name) {
+    add(type + name, type + name, name);
+  };
   for (std::size_t i = 0; i < program.inputs.size(); ++i) {
     add_buffer(message("const ", type_name(program.inputs[i])), message("in", i));
   }
@@ -75,12 +78,12 @@ std::string operand_declarations(const Program& program, std::span<const Segment
   }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_gathered()) add_buffer("const i64", message("ids", i));
+    if (!inputs[i].strides) continue;
+    add_word("i64 ", message("row_stride", i));
+    add_word("i64 ", message("column_stride", i));
   }
   if (program.checks) add_buffer("Fault", "fault");
-  for (std::size_t i = 0; i < program.scalars.size(); ++i) {
-    const std::string name = message("scalar", i);
-    add("u64 " + name, "u64 " + name, name);
-  }
+  for (std::size_t i = 0; i < program.scalars.size(); ++i) add_word("u64 ", message("scalar", i));
   return message("typedef struct {\n", members, "} Operands;\n#define OPERAND_PARAMETERS ",
                  parameters, "\n#define OPERAND_NAMES ", names, "\n");
 }

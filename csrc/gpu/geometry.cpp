@@ -9,20 +9,23 @@ namespace serrate::detail::gpu {
 
 Geometry::Geometry(const Program& program, std::int64_t width) {
   constexpr int kMaxTeamThreads = 256;
+  constexpr int kThinTeamThreads = 64;
   constexpr int kMinBlockThreads = 128;
   columns = static_cast<int>(std::min<std::int64_t>(width & -width, 4));
   // A narrow slab keeps a medium segment's rows in cache between passes.
   const std::int64_t max_lanes = columns == 4 ? 8 : 16;
   lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
   one_pack = lanes == 1;
-  depth = std::min(kWarpThreads, kMaxTeamThreads / lanes);
+  // With so few bytes in a row, a deeper team would spend its time on folding.
+  const bool thin = columns == 1 && lanes < max_lanes;
+  depth = std::min(kWarpThreads, (thin ? kThinTeamThreads : kMaxTeamThreads) / lanes);
   threads = one_pack ? kMinBlockThreads : lanes * depth;
   if (program.scan >= 0) {
     depth = kWarpThreads / lanes;
     threads = kMinBlockThreads;
   }
-  // Narrow dtypes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
-  if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) >= 8) columns = 8;
+  // Bytes need wider packs to fill a load. Lanes and depth stay, and so does a sum's order.
+  if (width % 8 == 0 && width >= 8 * max_lanes && vector_elements(program) == 16) columns = 8;
 }
 
 Geometry Geometry::fitted(const Program& program, const Target& target) const {

@@ -5,25 +5,10 @@
 
 #include "core/message.hpp"
 #include "gpu/emitter.hpp"
+#include "gpu/holding.hpp"
 #include "gpu/kernel_text.hpp"
 
 namespace serrate::detail::gpu {
-namespace {
-
-constexpr int kHeldBytes = 96;     // Of the rows that a thread keeps in registers.
-constexpr int kHeldElements = 32;  // Of each of its inputs.
-constexpr int kMaxUnrolled = 600;  // Row-level steps in a sweep, which bounds the time to compile.
-constexpr int kMaxTileRows = 384;  // Nearly always holds 32 segments with a mean length of 8.
-constexpr int kTileBytes = 4608;   // For each warp.
-
-// An upper bound on the size of a struct of packs of these dtypes.
-int struct_bytes(const std::vector<DType>& members, int columns) {
-  int widest = 1;
-  for (const DType member : members) widest = std::max(widest, size_of(member));
-  return widest * columns * std::max(1, static_cast<int>(members.size()));
-}
-
-}  // namespace
 
 std::string structure(std::string_view name, const std::string& members) {
   return message("typedef struct {\n", members.empty() ? "  u8 none;\n" : members, "} ", name,
@@ -40,8 +25,8 @@ std::string each_column(const std::string& body) {
 
 std::string pack_of(DType dtype) { return message("Pack_", type_name(dtype)); }
 
-RowWriter::RowWriter(const Program& program, std::span<const SegmentOperand> inputs)
-    : program_(program), inputs_(inputs) {
+RowWriter::RowWriter(const Program& program, std::span<const SegmentOperand> inputs, int columns)
+    : program_(program), inputs_(inputs), columns_(columns) {
   for (int i = 0; i < std::ssize(program.instructions); ++i) {
     if (step(i).kind == Kind::load) (varies(i) ? row_loads_ : known_loads_).push_back(i);
   }
@@ -54,31 +39,21 @@ std::string RowWriter::preamble(Geometry geometry, const Target& target) const {
 }
 
 std::string RowWriter::constants(Geometry geometry, const Target& target) const {
-  std::vector<DType> loaded;
-  std::vector<DType> stored;
-  loaded.reserve(row_loads_.size());
-  for (const int i : row_loads_) loaded.push_back(step(i).storage);
-  for (const Store& store : program_.stores) {
-    if (store.level == Level::row) stored.push_back(store.storage);
-  }
-  int steps = 1;
-  for (const Pass& pass : program_.passes) steps += static_cast<int>(pass.rows.size());
-
-  const int row_bytes = struct_bytes(loaded, geometry.columns);
-  const int cell_bytes = std::max(row_bytes, struct_bytes(stored, geometry.columns));
-  const int fitting = std::min({kHeldBytes / row_bytes, kHeldElements / geometry.columns,
-                                kMaxUnrolled / (steps * geometry.columns)});
-  const int unroll = std::clamp(fitting, 1, target.unroll);
-  const bool tiled = target.has_warps() && geometry.one_pack && !program_.passes.empty();
-  const int tile_rows = std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
-  return message(define("LANES", geometry.lanes), define("ONE_PACK", geometry.one_pack ? 1 : 0),
-                 define("DEPTH", geometry.depth), define("STRANDS", geometry.strands),
-                 define("UNROLL", unroll), define("TILE_ROWS", tiled ? tile_rows : 0),
-                 "enum { TILE_UNROLL = ", std::min(unroll, 4),
+  constexpr int kRegisters = 65536;  // In a multiprocessor.
+  const Holding holding(program_, inputs_, geometry, target);
+  const std::string kernel =
+      holding.registers > 0
+          ? message("RESIDENT_KERNEL(", kRegisters / holding.registers / geometry.threads, ")")
+          : "KERNEL";
+  return message("#define SWEEPING_KERNEL ", kernel, "\n", define("LANES", geometry.lanes),
+                 define("ONE_PACK", geometry.one_pack ? 1 : 0), define("DEPTH", geometry.depth),
+                 define("STRANDS", geometry.strands), define("UNROLL", holding.rows),
+                 define("TILE_ROWS", holding.tile_rows),
+                 "enum { TILE_UNROLL = ", std::min(holding.rows, 4),
                  ", MERGE_UNROLL = ", std::min(target.unroll, 4), " };\n",
                  define("PASSES", std::ssize(program_.passes)),
                  define("REDUCING_PASSES", reducing_passes(program_)),
-                 define("STORES_ROWS", stored.empty() ? 0 : 1));
+                 define("STORES_ROWS", stores_at(Level::row).empty() ? 0 : 1));
 }
 
 std::string RowWriter::structures() const {
@@ -92,13 +67,14 @@ std::string RowWriter::structures() const {
   for (const int i : stores_at(Level::row)) {
     results += message("  ", pack_of(program_.stores[i].storage), " out", i, ";\n");
   }
-  return structure("Known", known) + structure("Row", row) + structure("Results", results);
+  const char* pairs =
+      columns_ > 1 ? "typedef struct ALIGNED(2 * COLUMNS) { u32 at[COLUMNS / 2]; } Pairs;\n" : "";
+  return pairs + structure("Known", known) + structure("Row", row) + structure("Results", results);
 }
 
 bool RowWriter::varies(int i) const {
   if (step(i).kind != Kind::load) return step(i).level == Level::row;
-  const Along along = inputs_[step(i).slot].along;
-  return along == Along::row || along == Along::position;
+  return inputs_[step(i).slot].changes_by_row();
 }
 
 std::string RowWriter::name(int i) const {
@@ -113,7 +89,15 @@ std::vector<int> RowWriter::stores_at(Level level) const {
   return stores;
 }
 
+// Whether a Row holds an input's 16-bit elements as whole words. As halves of registers, each would
+// cost an instruction after every load that may be skipped.
+bool RowWriter::is_paired(int slot) const {
+  return size_of(program_.inputs[slot]) == 2 && columns_ > 1 && inputs_[slot].is_plain_rows() &&
+         !inputs_[slot].strides;
+}
+
 std::string RowWriter::input_declaration(int slot) const {
+  if (is_paired(slot)) return message("Pairs in", slot);
   return message(inputs_[slot].has_columns ? "Pack_" : "", type_name(program_.inputs[slot]), " in",
                  slot);
 }
@@ -129,8 +113,59 @@ std::string RowWriter::load(int slot) const {
                    " / (u32)packs]");
   }
   if (!inputs_[slot].has_columns) return message("operands->in", slot, "[", kRows[along], "]");
-  return message("((GLOBAL const ", pack_of(program_.inputs[slot]), "*)operands->in", slot, ")[",
-                 kPlaces[along], "]");
+  const std::string pack = is_paired(slot) ? "Pairs" : pack_of(program_.inputs[slot]);
+  return message("((GLOBAL const ", pack, "*)operands->in", slot, ")[", kPlaces[along], "]");
+}
+
+// Statements that load an input's member of a Row.
+std::string RowWriter::fill_row(int slot) const {
+  if (inputs_[slot].is_gathered()) return gather(slot);
+  if (!inputs_[slot].strides) return message("  row->in", slot, " = ", load(slot), ";\n");
+  return message("  EACH_COLUMN row->in", slot, ".at[c] = operands->in", slot,
+                 "[index * operands->row_stride", slot,
+                 " + (pack * COLUMNS + c) * operands->column_stride", slot, "];\n");
+}
+
+// The `where` that is the only reader of a value, and takes it when its condition holds; or -1.
+int RowWriter::selector_of(int value) const {
+  int readers = static_cast<int>(std::ranges::count(program_.stores, value, &Store::value));
+  int selector = -1;
+  for (int i = value + 1; i < std::ssize(program_.instructions); ++i) {
+    readers += static_cast<int>(std::ranges::count(step(i).args, value));
+    if (step(i).kind == Kind::apply && step(i).op == Op::where && step(i).args[1] == value) {
+      selector = i;
+    }
+  }
+  return readers == 1 ? selector : -1;
+}
+
+// Collects the row-level steps that give a value. False if they need more than the row's position
+// and what is known before the first pass.
+bool RowWriter::follows_from_position(int value, std::set<int>& steps) const {
+  const Kind kind = step(value).kind;
+  if (is_reduction(kind)) return false;
+  if (varies(value) && kind != Kind::position && kind != Kind::apply && kind != Kind::cast) {
+    return false;
+  }
+  return !steps.insert(value).second || std::ranges::all_of(step(value).args, [&](int argument) {
+    return argument < 0 || follows_from_position(argument, steps);
+  });
+}
+
+// Skips the statements that load a pack if `where` will discard all of it, as in triu.
+std::string RowWriter::if_selected(int load, const std::string& statements) const {
+  const int slot = step(load).slot;
+  const int selector = selector_of(load);
+  if (selector < 0 || !inputs_[slot].has_columns) return statements;
+  const int condition = step(selector).args[0];
+  std::set<int> steps;
+  if (!follows_from_position(condition, steps)) return statements;
+  return message(
+      "  bool selected", slot, " = !known;\n  if (known)",
+      each_column(message(assign_rows(steps), "    row->in", slot,
+                          is_paired(slot) ? ".at[c / 2]" : ".at[c]", " = 0;\n    selected", slot,
+                          " |= ", name(condition), " != 0;\n")),
+      "  if (selected", slot, ") {\n", statements, "  }\n");
 }
 
 // Statements that load an input's pack through its ids.
@@ -147,6 +182,10 @@ std::string RowWriter::assign(int i) const {
   if (step(i).kind == Kind::load) {
     const int slot = step(i).slot;
     loaded = message(varies(i) ? "row->in" : "in", slot, inputs_[slot].has_columns ? ".at[c]" : "");
+    if (is_paired(slot)) {
+      loaded =
+          message("(", type_name(step(i).storage), ")(row->in", slot, ".at[c / 2] >> c % 2 * 16)");
+    }
   }
   const Namer namer = [this](int instruction) { return name(instruction); };
   const std::string type = varies(i) ? message("const ", type_name(step(i).type), " ") : "";
@@ -195,13 +234,11 @@ std::string RowWriter::begin_segment() const {
 std::string RowWriter::load_row() const {
   std::string body;
   for (const int i : row_loads_) {
-    const int slot = step(i).slot;
-    body += inputs_[slot].is_gathered() ? gather(slot)
-                                        : message("  row->in", slot, " = ", load(slot), ";\n");
+    body += if_selected(i, fill_row(step(i).slot));
   }
   return function(
-      "void load_row(const Operands* operands, i64 packs, i64 pack, i64 segment, i64 length, "
-      "i64 index, i64 position, i64 place, Row* row)",
+      "void load_row(const Operands* operands, const Known* known, i64 packs, i64 pack, "
+      "i64 segment, i64 length, i64 index, i64 position, i64 place, Row* row)",
       body);
 }
 

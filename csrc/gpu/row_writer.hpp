@@ -24,7 +24,7 @@ std::string pack_of(DType dtype);
 
 class RowWriter {
  public:
-  RowWriter(const Program& program, std::span<const SegmentOperand> inputs);
+  RowWriter(const Program& program, std::span<const SegmentOperand> inputs, int columns);
 
   // All that a skeleton needs but its own functions. The target has the geometry's threads.
   std::string preamble(Geometry geometry, const Target& target) const;
@@ -43,9 +43,14 @@ class RowWriter {
   // Whether a value is computed for each row, rather than kept in Known.
   bool varies(int i) const;
   std::vector<int> stores_at(Level level) const;
+  bool is_paired(int slot) const;
   std::string input_declaration(int slot) const;
   std::string load(int slot) const;
+  std::string fill_row(int slot) const;
   std::string gather(int slot) const;
+  int selector_of(int value) const;
+  bool follows_from_position(int value, std::set<int>& steps) const;
+  std::string if_selected(int load, const std::string& statements) const;
   std::string stored_value(int store) const;
   std::string write_pack(int store, const std::string& pack) const;
 
@@ -58,6 +63,7 @@ class RowWriter {
 
   const Program& program_;
   std::span<const SegmentOperand> inputs_;
+  int columns_;
   std::vector<int> row_loads_;
   std::vector<int> known_loads_;
 };

@@ -19,6 +19,7 @@ std::string variant_of(std::span<const SegmentOperand> inputs, Geometry geometry
   for (const SegmentOperand& input : inputs) {
     variant += static_cast<char>(2 * static_cast<int>(input.along) + (input.has_columns ? 1 : 0));
     if (input.is_gathered()) variant += 'g';
+    if (input.strides) variant += 's';
     if (input.heads > 1) variant += message('h', input.heads, ';');
   }
   return variant;
@@ -34,34 +35,59 @@ i64 rows_of(const SegmentLaunch& segment, const SegmentOperand& input) {
   }
 }
 
+int pack_alignment(DType dtype, Geometry geometry) {
+  return std::min(16, size_of(dtype) * geometry.columns);
+}
+
+// Rows that start between two packs are loaded as strided ones are, an element at a time, if that
+// happens only once. Otherwise they are left to be copied.
+SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry geometry) {
+  SmallVector<SegmentOperand, 4> inputs(segment.inputs.begin(), segment.inputs.end());
+  if (segment.program.passes.size() != 1) return inputs;
+  i64 room = kMaxOperands - std::ssize(segment.outputs) - (segment.program.checks ? 1 : 0);
+  for (const SegmentOperand& input : inputs) room -= input.is_gathered() || input.strides ? 2 : 1;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    SegmentOperand& input = inputs[i];
+    const bool aligned =
+        is_aligned(input.memory, pack_alignment(segment.program.inputs[i], geometry));
+    if (aligned || !input.is_plain_rows() || input.strides || room-- <= 0) continue;
+    input.strides = {segment.width, 1};
+  }
+  return inputs;
+}
+
 }  // namespace
 
 void GpuEngine::run(const SegmentLaunch& segment) {
   const Program& program = segment.program;
   const Geometry ideal(program, segment.width);
+  const auto inputs = inputs_of(segment, ideal);
   const ModulePtr module = module_for(
-      &program, variant_of(segment.inputs, ideal),
-      [&](const Target& target) { return segment_source(program, segment.inputs, ideal, target); });
+      &program, variant_of(inputs, ideal),
+      [&](const Target& target) { return segment_source(program, inputs, ideal, target); });
   const Geometry geometry = ideal.fitted(program, module->target);
 
   Realigner realigner(*this);
   Arguments operands;
-  const auto alignment = [&](int size) { return std::min(16, size * geometry.columns); };
-  for (std::size_t i = 0; i < segment.inputs.size(); ++i) {
-    const SegmentOperand& input = segment.inputs[i];
-    const int size = size_of(program.inputs[i]);
-    const i64 bytes = rows_of(segment, input) * segment.width * size;
-    operands.push_back(input.has_columns ? realigner.input(input.memory, bytes, alignment(size))
-                                         : reads(input.memory));
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const SegmentOperand& input = inputs[i];
+    const DType dtype = program.inputs[i];
+    const i64 bytes = rows_of(segment, input) * segment.width * size_of(dtype);
+    operands.push_back(input.has_columns && !input.strides
+                           ? realigner.input(input.memory, bytes, pack_alignment(dtype, geometry))
+                           : reads(input.memory));
   }
   for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
-    const int size = size_of(program.stores[i].storage);
+    const DType dtype = program.stores[i].storage;
     const i64 rows = program.stores[i].level == Level::row ? segment.total() : segment.count;
-    operands.push_back(
-        realigner.output(segment.outputs[i], rows * segment.width * size, alignment(size)));
+    operands.push_back(realigner.output(segment.outputs[i], rows * segment.width * size_of(dtype),
+                                        pack_alignment(dtype, geometry)));
   }
-  for (const SegmentOperand& input : segment.inputs) {
+  for (const SegmentOperand& input : inputs) {
     if (input.is_gathered()) operands.push_back(reads(input.ids));
+    if (!input.strides) continue;
+    operands.push_back(by_value(input.strides->row));
+    operands.push_back(by_value(input.strides->column));
   }
   if (program.checks) operands.push_back(fault_record());
   for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));

@@ -161,7 +161,7 @@ int reducing_passes(const Program& program) {
 
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
                       Geometry geometry, const Target& target) {
-  const RowWriter rows(program, inputs);
+  const RowWriter rows(program, inputs, geometry.columns);
   geometry = geometry.fitted(program, target);
   Target fitted = target;
   fitted.threads = geometry.threads;

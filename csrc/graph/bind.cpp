@@ -2,8 +2,8 @@
 //
 // Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
 // gathers rows or has an operand per segment goes to the segment family. There each axis of the
-// domain counts segments, rows or columns, and an operand that isn't contiguous in that order is
-// copied first.
+// domain counts segments, rows or columns. An operand that isn't contiguous in that order is copied
+// first, unless its rows are evenly spaced and read only once.
 #include "graph/bind.hpp"
 
 #include "core/scalar.hpp"
@@ -56,7 +56,10 @@ void launch_map(const Step& step, Values& values, const Scalars& scalars) {
 class SegmentInputs {
  public:
   SegmentInputs(const Step& step, const Values& values, const Layout& layout)
-      : values_(values), domain_(values[step.group.domain]), layout_(layout) {
+      : values_(values),
+        domain_(values[step.group.domain]),
+        layout_(layout),
+        reads_once_(step.program->passes.size() == 1) {
     const auto gathers =
         std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
     room_ = kMaxOperands - std::ssize(step.loads) - gathers - std::ssize(step.group.stored) -
@@ -87,7 +90,10 @@ class SegmentInputs {
       value = apply(kBroadcastLike, {value, reader});
     }
     holders_.push_back(nullptr);
-    return layout_.operand(*value, load.extent, holders_.back());
+    const SegmentOperand result =
+        layout_.operand(*value, load.extent, reads_once_ && room_ > 0, holders_.back());
+    if (result.strides) --room_;
+    return result;
   }
 
   // Whether a value for each segment of a Ragged can reach its rows as a gather, with no copy.
@@ -129,6 +135,7 @@ class SegmentInputs {
   const Values& values_;
   ValuePtr domain_;
   const Layout& layout_;
+  bool reads_once_;
   std::int64_t room_ = 0;  // For more operands.
   SmallVector<BufferPtr, 4> holders_;
 };

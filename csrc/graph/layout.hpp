@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <cstdlib>
+#include <optional>
 
 #include "graph/group.hpp"
 #include "graph/memory.hpp"
+#include "program/engine.hpp"
 
 namespace serrate::detail {
 
@@ -46,7 +49,8 @@ class Layout {
   }
 
   // `holder` keeps a copy alive, if one is needed.
-  SegmentOperand operand(const Value& value, Extent extent, BufferPtr& holder) const {
+  SegmentOperand operand(const Value& value, Extent extent, bool may_stride,
+                         BufferPtr& holder) const {
     const Aligned view = aligned(value, extent);
     const bool rows = extent == Extent::full && varies(view, kRows);
     const bool segments = parts_[kSegments].empty() ? rows : varies(view, kSegments);
@@ -64,12 +68,17 @@ class Layout {
         matrix.strides.push_back(view.strides[axis]);
       }
     }
-    matrix = contiguous(matrix);
-    holder = matrix.buffer;
     const Along along = rows       ? (segments ? Along::row : Along::position)
                         : segments ? Along::segment
                                    : Along::nothing;
-    return {matrix.memory(), along, columns, size_of_axes(heads)};
+    SegmentOperand result = {{}, along, columns, size_of_axes(heads)};
+    if (may_stride && result.is_plain_rows() && !is_row_major(matrix)) {
+      result.strides = row_strides(matrix);
+    }
+    if (!result.strides) matrix = contiguous(matrix);
+    holder = matrix.buffer;
+    result.memory = matrix.memory();
+    return result;
   }
 
   // Whether the reduced axes are the last ones, and none is among the first `leading`.
@@ -150,6 +159,30 @@ class Layout {
     if (heads.empty() || all == 0 || all > kMaxHeadedWidth) return {};
     const std::int64_t each = all / size_of_axes(heads);
     return each > 1 && each % std::min<std::int64_t>(all & -all, 8) == 0 ? heads : Part{};
+  }
+
+  // The one stride that steps through some of a value's axes in order, if there is one.
+  static std::optional<std::int64_t> merged_stride(const Value& value, int begin, int end) {
+    std::int64_t stride = 1;
+    std::int64_t inner = 1;
+    for (int axis = end - 1; axis >= begin; --axis) {
+      if (value.shape[axis] == 1) continue;
+      if (inner == 1) stride = value.strides[axis];
+      if (value.strides[axis] != stride * inner) return std::nullopt;
+      inner *= value.shape[axis];
+    }
+    return stride;
+  }
+
+  // Nothing if the rows need a copy, or are faster with one.
+  std::optional<RowStrides> row_strides(const Value& matrix) const {
+    const int split = matrix.rank() - static_cast<int>(parts_[kColumns].size());
+    const auto row = merged_stride(matrix, 0, split);
+    const auto column = merged_stride(matrix, split, matrix.rank());
+    if (!row || !column) return std::nullopt;
+    const bool scattered = std::abs(*column) > std::abs(*row);
+    if (scattered && width() > engine_of(domain_.device).max_scattered_columns) return std::nullopt;
+    return RowStrides{*row, *column};
   }
 
   std::int64_t size_of_axes(const Part& axes) const {

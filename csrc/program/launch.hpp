@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "core/buffer.hpp"
@@ -45,9 +46,15 @@ enum class Along : std::uint8_t {
 // The widest rows that heads may divide.
 inline constexpr std::int64_t kMaxHeadedWidth = 2048;
 
-// A contiguous matrix of `width` columns, or else of one for each head, which applies to all the
-// head's columns. A segment-level load is along `nothing` or `segment`. Of a lookup's input only
-// the memory counts.
+// In elements. Either may be 0 or negative.
+struct RowStrides {
+  std::int64_t row;
+  std::int64_t column;
+};
+
+// A matrix of `width` columns, or else of one for each head, which applies to all the head's
+// columns. A segment-level load is along `nothing` or `segment`. Of a lookup's input only the
+// memory counts.
 struct SegmentOperand {
   Memory memory;
   Along along = Along::row;
@@ -63,7 +70,12 @@ struct SegmentOperand {
   Memory ids;
   std::int64_t table_rows = 0;
 
+  // Without these it is contiguous. Only plain rows can have them, and they count as an operand.
+  std::optional<RowStrides> strides;
+
   bool is_gathered() const { return ids.buffer != nullptr; }
+  bool changes_by_row() const { return along == Along::row || along == Along::position; }
+  bool is_plain_rows() const { return along == Along::row && has_columns && !is_gathered(); }
 };
 
 // `count` segments: those of a table, or without one each of `length` rows.

@@ -28,8 +28,8 @@
 namespace serrate::detail {
 
 // The fuser keeps a Program within these, so that any engine's kernel can take it.
-inline constexpr int kMaxOperands =
-    24;  // Inputs, their ids, outputs and the fault record together.
+// The operands are inputs, their ids or strides, outputs and the fault record.
+inline constexpr int kMaxOperands = 24;
 inline constexpr int kMaxScalars = 62;
 inline constexpr int kMaxReductions = 8;
 

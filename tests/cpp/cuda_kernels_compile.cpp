@@ -119,6 +119,15 @@ gpu::Source every_layout(std::int64_t width) {
   return on_segments(builder, width, layouts);
 }
 
+gpu::Source leading_rows(const SegmentOperand& rows, std::int64_t width) {
+  ProgramBuilder builder;
+  const Term leads = apply(builder, Op::less, builder.position(), builder.scalar(0, DType::int64));
+  const Term kept = apply(builder, Op::where, leads, builder.load(0, DType::float16, Level::row),
+                          builder.scalar(1, DType::float32));
+  builder.store(builder.reduce(Op::add, kept), Level::segment);
+  return on_segments(builder, width, {rows});
+}
+
 gpu::Source no_pass(std::int64_t width) {
   ProgramBuilder builder;
   builder.store(apply(builder, Op::add, builder.length(), builder.segment()), Level::segment);
@@ -162,6 +171,8 @@ std::vector<Case> portable_cases() {
   std::vector<Case> cases = indexing_cases();
   cases.push_back({"lengths", gpu::length_source()});
   cases.push_back({"exp", unary(), 0});
+  cases.push_back({"leading rows", leading_rows({}, 2)});
+  cases.push_back({"leading strided rows", leading_rows({.strides = RowStrides{}}, 3)});
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
   }

@@ -207,6 +207,7 @@ void strided(std::byte* to_bytes, Strides to_strides, const std::byte* from_byte
              Strides from_strides, int64_t rows, int64_t columns) {
   const Grid<T> to{as<T>(to_bytes), to_strides};
   const Grid<const T> from{as<T>(from_bytes), from_strides};
+  if (columns < 4) return copy_elements(to, from, rows, columns);
   if (to_strides.column == 1 && (from_strides.column == 1 || from_strides.column == 0)) {
     for (int64_t row = 0; row < rows; ++row) {
       auto* target = reinterpret_cast<std::byte*>(to.at(row, 0));

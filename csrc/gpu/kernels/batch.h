@@ -22,11 +22,11 @@ INLINE Segment segment_at(const Batch* batch, i64 index) {
   return segment_in(batch->offsets, batch->length, index);
 }
 
-// Reads one pack of a row. `place` counts packs from the start of the batch.
-INLINE void read_row(const Batch* batch, i64 segment, i64 position, i64 index, i64 pack, i64 place,
-                     Row* row) {
-  load_row(&batch->operands, batch->packs, pack, segment, batch->length, index, position, place,
-           row);
+// Reads one pack of a row. `place` counts packs from the start of the batch. `known` may be null.
+INLINE void read_row(const Batch* batch, const Known* known, i64 segment, i64 position, i64 index,
+                     i64 pack, i64 place, Row* row) {
+  load_row(&batch->operands, known, batch->packs, pack, segment, batch->length, index, position,
+           place, row);
 }
 
 // A thread's place in its team, and the team's in the launch.

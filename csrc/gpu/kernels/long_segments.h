@@ -23,8 +23,9 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
   }
 }
 
-KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
-                    BUFFER(const Piece, chunks), BUFFER(Totals, partials), OPERAND_PARAMETERS) {
+SWEEPING_KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
+                             BUFFER(const Piece, chunks), BUFFER(Totals, partials),
+                             OPERAND_PARAMETERS) {
   OPEN(const i64, offsets);
   OPEN(const Piece, chunks);
   OPEN(Totals, partials);

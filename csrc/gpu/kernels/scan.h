@@ -50,7 +50,7 @@ INLINE Link scan_rows(const Batch* batch, Segment segment, Member member, int de
     Row held[UNROLL];
     UNROLLED for (int i = 0; i < UNROLL; ++i) {
       if (i * depth >= left) break;
-      read_row(batch, segment.index, position + i * stride, row + i * stride, member.pack,
+      read_row(batch, &known, segment.index, position + i * stride, row + i * stride, member.pack,
                place + i * stride * batch->packs, &held[i]);
     }
     Link links[UNROLL];

@@ -7,7 +7,7 @@
 //
 // The rest changes the speed and never the order. Each thread of a team takes
 // STRANDS strands in turn: one, unless the device's blocks are too small for that. UNROLL is the
-// number of rows that a thread keeps in flight.
+// number of rows that a thread keeps in flight, and SWEEPING_KERNEL may limit its registers.
 //
 // A team is a whole block, or else one warp of 32, which shares its block with others.
 //
@@ -44,17 +44,18 @@ typedef struct {
 // With `loaded`, `held` already has all the rows of the walk.
 INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
                   const Known* known, Totals* totals) {
-  ROLLED for (int done = 0; done < walk.rows; done += UNROLL * walk.step) {
+  const i64 stride = walk.step * batch->packs;
+  i64 place = (walk.start + walk.position) * batch->packs + walk.pack;
+  ROLLED for (int done = 0; done < walk.rows;
+              done += UNROLL * walk.step, place += UNROLL * stride) {
     const int left = walk.rows - done;
     const i64 position = walk.position + done;
     const i64 row = walk.start + position;
-    const i64 place = row * batch->packs + walk.pack;
-    const i64 stride = walk.step * batch->packs;
     if (!loaded) {
       UNROLLED for (int i = 0; i < UNROLL; ++i) {
         const int ahead = i * walk.step;
         if (ahead < left) {
-          read_row(batch, walk.segment, position + ahead, row + ahead, walk.pack,
+          read_row(batch, known, walk.segment, position + ahead, row + ahead, walk.pack,
                    place + i * stride, &held[i]);
         }
       }
@@ -97,9 +98,16 @@ INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
   if (pass > 0) block_barrier();  // The previous pass may still be reading.
   if (lane_index() < LANES) exchange->of_warp[warp_index()][lane] = *totals;
   block_barrier();
-  *totals = exchange->of_warp[0][lane];
-  UNROLLED for (int warp = 1; warp < TEAM_WARPS; ++warp) {
-    combine(pass, totals, exchange->of_warp[warp][lane]);
+  // The strands in a warp share out the warps' totals, and then meet again.
+  enum { kShares = kWarp / LANES < TEAM_WARPS ? kWarp / LANES : TEAM_WARPS };
+  enum { kShare = TEAM_WARPS / kShares };
+  const int first = (lane_index() / LANES & (kShares - 1)) * kShare;
+  *totals = exchange->of_warp[first][lane];
+  UNROLLED for (int warp = 1; warp < kShare; ++warp) {
+    combine(pass, totals, exchange->of_warp[first + warp][lane]);
+  }
+  UNROLLED for (int distance = LANES; distance < LANES * kShares; distance *= 2) {
+    combine_across_warp(pass, totals, distance);
   }
 }
 

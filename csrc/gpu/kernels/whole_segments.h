@@ -64,7 +64,7 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
     const u32 position = (u32)(lane + ahead) % (u32)length;
     const i64 segment = start / length + (u32)(lane + ahead) / (u32)length;
     const i64 row = start + lane + ahead;
-    if (ahead < left) read_row(batch, segment, position, row, 0, row, &held[ahead / kWarp]);
+    if (ahead < left) read_row(batch, 0, segment, position, row, 0, row, &held[ahead / kWarp]);
   }
   UNROLLED for (int ahead = 0; ahead < TILE_ROWS; ahead += kWarp) {
     if (ahead < left) tile[lane + ahead].row = held[ahead / kWarp];
@@ -131,8 +131,8 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
 #endif
 
 // `mediums` lists the medium segments. If it is null, teams are offered every segment.
-KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
-                      BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
+SWEEPING_KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
+                               BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
   OPEN(const i64, offsets);
   OPEN(const i64, mediums);
   SHARED Exchange exchange;
