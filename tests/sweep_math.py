@@ -70,6 +70,12 @@ def measure(name, dtype, batches, device):
     return largest, where, count
 
 
+def bound(name, device):
+    if name == "pow" and isinstance(device, sr.OpenCL):
+        return 16  # The OpenCL specification's. NVIDIA's driver exceeds 4 on rare arguments.
+    return allowed_error(name, device) if name in APPROXIMATE else 0.5
+
+
 def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -88,7 +94,7 @@ def main():
             batches = samples(name, dtype, options.samples)
         with np.errstate(all="ignore"):
             largest, where, count = measure(name, dtype, batches, device)
-        passed = largest <= (allowed_error(name, device) if name in APPROXIMATE else 0.5)
+        passed = largest <= bound(name, device)
         failed |= not passed
         found = f"{largest:.2f} at {where}" if where else "correctly rounded"
         print(f"{name:10} {count:>13,} arguments: {found}{'' if passed else ' FAILED'}", flush=True)
