@@ -24,9 +24,20 @@ def test_sums_and_scans_in_every_layout(device):
         assert_same(scanned, [rows.cumsum(0) for rows in segments])
 
 
+def test_two_transposed_operands_in_either_direction(device):
+    totals = sr.fuse(lambda a, b: sr.linear_scan(a * b, 1.0, axis=1, reverse=True))
+    dots = sr.fuse(lambda a, b: sr.sum(a * b, axis=1))
+    for width, dtype in cases(device, 2, (17, 100, 2100), ("float32", "float64")):
+        (a, x), (b, y) = (rows_in("transposed", device, width, dtype, seed) for seed in (0, 1))
+        segments = split((x * y).astype(dtype), MIXED)
+        assert_same(totals(a, b), [rows[::-1].cumsum(0)[::-1] for rows in segments])
+        assert_same(dots(a, b), [rows.sum(0) for rows in segments])
+
+
+@pytest.mark.parametrize("width", [24, 200])
 @pytest.mark.parametrize("layout", sorted(LAYOUTS))
-def test_a_sum_makes_no_copy(device, layout):
-    r, values = rows_in(layout, device, 24)
+def test_a_sum_makes_no_copy(device, layout, width):
+    r, values = rows_in(layout, device, width)
     sr.reset_peak(device)
     before = sr.stats(device).bytes_in_use
     sums = sr.sum(r, axis=1)

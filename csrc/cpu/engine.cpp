@@ -52,8 +52,6 @@ class CpuEngine final : public Engine {
     // A bad setting should fail the first call, whatever its size.
     kernels();
     get_num_threads();
-    max_scattered_columns =
-        64;  // Each is a stream, and a tile takes less of each the more there are.
 
     static std::mutex& pool_mutex = pool_.mutex();
     const auto unlock = [] { pool_mutex.unlock(); };

@@ -14,6 +14,18 @@ enum Spare : std::uint8_t { kWidened, kOneColumn, kEqualOffsets, kScanTotals, kF
 
 static_assert(kMaxHeadedWidth <= kTileElements, "a slab never cuts a head");
 
+int first_transposer_home(std::int64_t kept_elements) {
+  return kFirstKept + (kept_elements > 0 ? kKeptHomes : 0);
+}
+
+int transposer_homes(const SegmentLaunch& launch) {
+  int homes = 0;
+  for (int slot = 0; slot < std::ssize(launch.inputs); ++slot) {
+    if (Transposer::suits(launch, slot)) homes += Transposer::kHomes;
+  }
+  return homes;
+}
+
 }  // namespace
 
 Geometry::Geometry(std::int64_t width) : width(width), slab_width(width) {
@@ -50,7 +62,15 @@ SegmentTile::SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, 
       geometry_(geometry),
       factors_(plan.factors),
       kept_elements_(launch.max_length() > geometry.tile_rows ? plan.kept_elements : 0),
-      frame_(plan, launch.scalars, kFirstKept + (kept_elements_ > 0 ? kKeptHomes : 0)) {}
+      frame_(plan, launch.scalars,
+             first_transposer_home(kept_elements_) + transposer_homes(launch)) {
+  int home = first_transposer_home(kept_elements_);
+  for (int slot = 0; slot < std::ssize(launch.inputs); ++slot) {
+    if (!Transposer::suits(launch, slot)) continue;
+    transposers_.emplace_back(launch, slot, frame_.spare(home));
+    home += Transposer::kHomes;
+  }
+}
 
 void SegmentTile::set_segments(Range segments) {
   first_segment_ = segments.begin;
@@ -174,13 +194,21 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
 }
 
 const std::byte* SegmentTile::load_strided(const Step& step, RowStrides strides, std::byte* home) {
-  const int size = size_of(launch_.program.inputs[step.slot]);
-  const std::int64_t offset = first_row_ * strides.row + columns_.begin * strides.column;
-  const std::byte* from = launch_.inputs[step.slot].memory.address() + offset * size;
-  std::byte* stored = step.convert != nullptr ? frame_.spare(kWidened) : home;
-  kernels_.of_size[size].strided(stored, {columns_.size(), 1}, from, {strides.row, strides.column},
-                                 rows_, columns_.size());
-  if (step.convert != nullptr) step.convert(home, stored, elements(Level::row));
+  const std::byte* in_order = nullptr;
+  const auto transposer = std::ranges::find(transposers_, step.slot, &Transposer::slot);
+  if (transposer != transposers_.end()) {
+    in_order =
+        transposer->read({first_row_, first_row_ + rows_}, columns_, first_row_ - first_position_);
+  } else {
+    const int size = size_of(launch_.program.inputs[step.slot]);
+    const std::int64_t offset = first_row_ * strides.row + columns_.begin * strides.column;
+    std::byte* stored = step.convert != nullptr ? frame_.spare(kWidened) : home;
+    kernels_.of_size[size].strided(stored, {columns_.size(), 1}, input(step.slot) + offset * size,
+                                   {strides.row, strides.column}, rows_, columns_.size());
+    in_order = stored;
+  }
+  if (step.convert == nullptr) return in_order;
+  step.convert(home, in_order, elements(Level::row));
   return home;
 }
 

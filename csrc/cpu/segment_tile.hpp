@@ -10,9 +10,11 @@
 
 #include <array>
 #include <cstdint>
+#include <vector>
 
 #include "cpu/frame.hpp"
 #include "cpu/segmentation.hpp"
+#include "cpu/transposer.hpp"
 
 namespace serrate::detail::cpu {
 
@@ -87,6 +89,7 @@ class SegmentTile {
   std::array<int, 2> factors_;
   std::int64_t kept_elements_;
   Frame frame_;
+  std::vector<Transposer> transposers_;
 
   Range columns_;
   Run run_{};

@@ -3,12 +3,10 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <cstdlib>
 #include <optional>
 
 #include "graph/group.hpp"
 #include "graph/memory.hpp"
-#include "program/engine.hpp"
 
 namespace serrate::detail {
 
@@ -174,14 +172,12 @@ class Layout {
     return stride;
   }
 
-  // Nothing if the rows need a copy, or are faster with one.
+  // Nothing if the rows need a copy.
   std::optional<RowStrides> row_strides(const Value& matrix) const {
     const int split = matrix.rank() - static_cast<int>(parts_[kColumns].size());
     const auto row = merged_stride(matrix, 0, split);
     const auto column = merged_stride(matrix, split, matrix.rank());
     if (!row || !column) return std::nullopt;
-    const bool scattered = std::abs(*column) > std::abs(*row);
-    if (scattered && width() > engine_of(domain_.device).max_scattered_columns) return std::nullopt;
     return RowStrides{*row, *column};
   }
 

@@ -84,8 +84,6 @@ class Engine {
 
   Counters counters;
   bool has_float64 = true;
-  // The widest rows that the segment family reads in place if their columns lie far apart.
-  std::int64_t max_scattered_columns = INT64_MAX;
 };
 
 // Opens the device on first use, or throws DeviceUnavailableError. Defined in ops/engines.cpp, the
