@@ -49,6 +49,7 @@ SERRATE_INLINE const T* as(const std::byte* bytes) {
 }
 
 SERRATE_INLINE int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
+SERRATE_INLINE int64_t larger(int64_t a, int64_t b) { return a > b ? a : b; }
 
 template <class T>
 SERRATE_INLINE T element_at(const T* from) {

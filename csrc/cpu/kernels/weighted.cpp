@@ -9,13 +9,15 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
 constexpr int kBlockVectors = 8;
+// Rows are fetched this far ahead, whichever is further.
 constexpr int64_t kRowsAhead = 16;
+constexpr int64_t kBytesAhead = 12 << 10;
 constexpr int kIntoSecondLevel = 2;
 
 // `kVectors` vectors of columns from `column`. If that is one, it has `lanes`.
 template <class T, int kVectors, bool kOneHead>
 SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first, int64_t end,
-                              int64_t column, int64_t lanes, bool continues) {
+                              int64_t column, int64_t lanes, int64_t ahead, bool continues) {
   static constexpr T kZeros[kVectors * kLanes<T>] = {};
   const auto read = [lanes](const T* from, int i) {
     return kVectors > 1 ? load(from + i * kLanes<T>) : load_partial(from, lanes);
@@ -31,7 +33,7 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first,
   }
   const T* rows = as<T>(given.rows) + column;
   for (int64_t row = first; row < end; ++row) {
-    const int64_t later = smaller(row + kRowsAhead, given.readable - 1);
+    const int64_t later = smaller(row + ahead, given.readable - 1);
     const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.width;
 #pragma GCC unroll 8
     for (int64_t at = 0; at < kVectors * kLanes<T>; at += kLineBytes / sizeof(T)) {
@@ -53,20 +55,22 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first,
 
 template <class T, bool kOneHead>
 void sum_segments(T* sums, const WeightedRows given, Run run, bool continues) {
+  const int64_t ahead = larger(kRowsAhead, kBytesAhead / (given.width * int64_t{sizeof(T)}));
   for (int64_t i = 0; i < run.count; ++i, sums += given.width) {
     const int64_t first = run.offsets[i] - run.offsets[0];
     const int64_t end = run.offsets[i + 1] - run.offsets[0];
     int64_t column = 0;
     const auto sum_blocks = [&]<int kVectors>() {
       for (; column + kVectors * kLanes<T> <= given.width; column += kVectors * kLanes<T>) {
-        sum_block<T, kVectors, kOneHead>(sums, given, first, end, column, kLanes<T>, continues);
+        sum_block<T, kVectors, kOneHead>(sums, given, first, end, column, kLanes<T>, ahead,
+                                         continues);
       }
     };
     if constexpr (kOneHead) sum_blocks.template operator()<kBlockVectors>();
     sum_blocks.template operator()<kBlockVectors / 2>();
     for (; column < given.width; column += kLanes<T>) {
       sum_block<T, 1, kOneHead>(sums, given, first, end, column,
-                                smaller(kLanes<T>, given.width - column), continues);
+                                smaller(kLanes<T>, given.width - column), ahead, continues);
     }
   }
 }
