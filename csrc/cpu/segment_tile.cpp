@@ -149,7 +149,7 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   const std::int64_t rows = rows_of(step.level);
   if (rows == 0) return home;
   if (input.is_gathered()) return gather(step, home);
-  if (input.strides) return load_strided(step, *input.strides, home);
+  if (input.strides) return load_strided(step, home);
 
   std::int64_t first = 0;     // The first row to read,
   std::int64_t distinct = 1;  // and how many there are.
@@ -193,18 +193,15 @@ const std::byte* SegmentTile::load(const Step& step, std::byte* home) {
   return home;
 }
 
-const std::byte* SegmentTile::load_strided(const Step& step, RowStrides strides, std::byte* home) {
+const std::byte* SegmentTile::load_strided(const Step& step, std::byte* home) {
+  const Range rows = {first_row_, first_row_ + rows_};
   const std::byte* in_order = nullptr;
   const auto transposer = std::ranges::find(transposers_, step.slot, &Transposer::slot);
   if (transposer != transposers_.end()) {
-    in_order =
-        transposer->read({first_row_, first_row_ + rows_}, columns_, first_row_ - first_position_);
+    in_order = transposer->read(rows, columns_, first_row_ - first_position_);
   } else {
-    const int size = size_of(launch_.program.inputs[step.slot]);
-    const std::int64_t offset = first_row_ * strides.row + columns_.begin * strides.column;
     std::byte* stored = step.convert != nullptr ? frame_.spare(kWidened) : home;
-    kernels_.of_size[size].strided(stored, {columns_.size(), 1}, input(step.slot) + offset * size,
-                                   {strides.row, strides.column}, rows_, columns_.size());
+    copy_strided(stored, columns_.size(), launch_, step.slot, rows, columns_);
     in_order = stored;
   }
   if (step.convert == nullptr) return in_order;

@@ -73,7 +73,7 @@ class SegmentTile {
   std::byte* place_of_kept(const Step& step) const;
 
   const std::byte* load(const Step& step, std::byte* home);
-  const std::byte* load_strided(const Step& step, RowStrides strides, std::byte* home);
+  const std::byte* load_strided(const Step& step, std::byte* home);
   const std::byte* gather(const Step& step, std::byte* home);
   void read_ahead(int input, const std::byte* tile, int size);
   const std::byte* count(const Step& step, std::byte* home) const;

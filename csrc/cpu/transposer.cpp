@@ -18,6 +18,16 @@ constexpr std::int64_t kSquareRows = 16;
 
 }  // namespace
 
+void copy_strided(std::byte* to, std::int64_t width, const SegmentLaunch& launch, int slot,
+                  Range rows, Range columns) {
+  const SegmentOperand& input = launch.inputs[slot];
+  const RowStrides strides = input.strides.value_or(RowStrides{launch.width, 1});
+  const int size = size_of(launch.program.inputs[slot]);
+  const std::int64_t offset = rows.begin * strides.row + columns.begin * strides.column;
+  kernels().of_size[size].strided(to, {width, 1}, input.memory.address() + offset * size,
+                                  {strides.row, strides.column}, rows.size(), columns.size());
+}
+
 bool Transposer::suits(const SegmentLaunch& launch, int slot) {
   const auto& strides = launch.inputs[slot].strides;
   return strides && launch.width > kStreams && std::abs(strides->column) > std::abs(strides->row);
@@ -41,15 +51,9 @@ const std::byte* Transposer::read(Range rows, Range columns, std::int64_t earlie
 }
 
 void Transposer::fill() {
-  const SegmentOperand& input = launch_.inputs[slot_];
-  const RowStrides strides = input.strides.value_or(RowStrides{});
-  const std::int64_t width = columns_.size();
-  for (std::int64_t done = 0; done < width; done += kStreams) {
-    const std::int64_t offset =
-        rows_.begin * strides.row + (columns_.begin + done) * strides.column;
-    kernels().of_size[size_].strided(
-        room_ + done * size_, {width, 1}, input.memory.address() + offset * size_,
-        {strides.row, strides.column}, rows_.size(), std::min(kStreams, width - done));
+  for (std::int64_t column = columns_.begin; column < columns_.end; column += kStreams) {
+    copy_strided(room_ + (column - columns_.begin) * size_, columns_.size(), launch_, slot_, rows_,
+                 {column, std::min(column + kStreams, columns_.end)});
   }
 }
 

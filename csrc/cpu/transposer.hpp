@@ -8,6 +8,10 @@
 
 namespace serrate::detail::cpu {
 
+// Copies a rectangle of a strided input, to rows that start `width` elements apart.
+void copy_strided(std::byte* to, std::int64_t width, const SegmentLaunch& launch, int slot,
+                  Range rows, Range columns);
+
 // Puts the rows of a transposed input in order, many tiles at a time. One tile would take a line or
 // less from each of many columns, which is more streams than the hardware follows.
 class Transposer {
