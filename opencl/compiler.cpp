@@ -32,10 +32,16 @@ Status Build::build(const OwnedProgram& program) const {
                         nullptr);
 }
 
+// PoCL replaces a file in its own cache at each link, and fails if another process that is linking
+// the same object removes that file first.
 OwnedProgram Build::link(const OwnedProgram& object, Status& status) const {
+  constexpr int kTries = 4;
   ProgramHandle input = object.get();
-  return OwnedProgram(loader().link(queue_.context, 1, &queue_.device.handle, nullptr, 1, &input,
-                                    nullptr, nullptr, &status));
+  for (int tried = 1;; ++tried) {
+    OwnedProgram linked(loader().link(queue_.context, 1, &queue_.device.handle, nullptr, 1, &input,
+                                      nullptr, nullptr, &status));
+    if (status == kSuccess || tried == kTries) return linked;
+  }
 }
 
 OwnedProgram Build::from_disk() const {
