@@ -16,8 +16,8 @@ namespace {
 constexpr std::size_t kGuardBytes = 256;  // Keeps the pool's alignment.
 constexpr unsigned char kPoison = 0xfb;   // Huge as a float of any size, and nonzero as a bool.
 
-constexpr std::size_t kMaxSpares = 64;
-constexpr std::size_t kMaxSpareBytes = 1 << 20;
+constexpr std::size_t kLeastSpareLimit = 64 << 20;
+constexpr std::size_t kSpareShare = 8;  // Of the device's memory.
 
 std::size_t guard_bytes() { return poison_enabled() ? kGuardBytes : 0; }
 
@@ -39,28 +39,29 @@ void check_guards(Address start, std::size_t bytes, StreamHandle stream) {
 class DeviceMemory::PooledBuffer final : public DeviceBuffer {
  public:
   PooledBuffer(DeviceMemory& memory, std::size_t size, Stream stream)
-      : memory_(memory), start_(memory.take_from_pool(size, stream)) {
-    data = reinterpret_cast<void*>(start_ + guard_bytes());
+      : memory_(memory), block_(memory.take_from_pool(size, stream)) {
+    data = reinterpret_cast<void*>(block_.start + guard_bytes());
     bytes = size;
-    memory_.count_bytes(static_cast<std::int64_t>(bytes));
+    memory_.counters_.count_bytes(static_cast<std::int64_t>(bytes));
   }
 
   ~PooledBuffer() override {
-    memory_.count_bytes(-static_cast<std::int64_t>(bytes));
+    memory_.counters_.count_bytes(-static_cast<std::int64_t>(bytes));
     clean_up(memory_.context_, [this] {
       StreamHandle stream = memory_.stream_after(*this);
-      if (poison_enabled()) check_guards(start_, bytes, stream);
-      memory_.give_back({start_, bytes}, stream);
+      if (poison_enabled()) check_guards(block_.start, bytes, stream);
+      memory_.give_back(block_, stream);
     });
   }
 
   void poison(Stream stream) const {
-    check(driver().fill(start_, kPoison, bytes + 2 * kGuardBytes, stream.handle), "poison memory");
+    check(driver().fill(block_.start, kPoison, bytes + 2 * kGuardBytes, stream.handle),
+          "poison memory");
   }
 
  private:
   DeviceMemory& memory_;
-  Address start_;
+  Block block_;
 };
 
 class DeviceMemory::BorrowedBuffer final : public DeviceBuffer {
@@ -103,43 +104,47 @@ void DeviceMemory::refuse(std::size_t bytes) const {
                     capacity_, " bytes, of which serrate is using ", counters_.bytes_in_use.load());
 }
 
-// Gives 0 if there is none of exactly that size. A larger one would hide overruns from sanitizers.
-Address DeviceMemory::take_spare(std::size_t bytes) {
-  const std::scoped_lock lock(spares_mutex_);
-  const auto found = std::ranges::find(spares_.rbegin(), spares_.rend(), bytes, &Block::bytes);
-  if (found == spares_.rend()) return 0;
-  const Address start = found->start;
-  spares_.erase(std::next(found).base());
-  return start;
-}
-
+// Work on the legacy stream is in order, so its blocks can be used there again at once.
 void DeviceMemory::give_back(Block block, StreamHandle stream) {
-  if (stream == nullptr && block.bytes <= kMaxSpareBytes) {
-    const std::scoped_lock lock(spares_mutex_);
-    spares_.push_back(block);
-    if (spares_.size() <= kMaxSpares) return;
-    block = spares_.front();
-    spares_.erase(spares_.begin());
-  }
-  driver().free(block.start, stream);
+  const std::scoped_lock lock(pool_mutex_);
+  if (const auto surplus = stream == nullptr ? spares_.add(block) : block) free(*surplus, stream);
 }
 
-Address DeviceMemory::take_from_pool(std::size_t bytes, Stream stream) {
+void DeviceMemory::free(Block block, StreamHandle stream) {
+  driver().free(block.start, stream);
+  freed_bytes_ += block.bytes;
+}
+
+void DeviceMemory::free_spares(std::size_t limit) {
+  while (const std::optional<Block> block = spares_.evict(limit)) free(*block, nullptr);
+}
+
+// If none fits, the pool is about to grow. Spares may then add as much as was ever in use at once,
+// within their share of the device, and the driver gets the rest to cut up.
+std::optional<Block> DeviceMemory::take_spare(std::size_t bytes, Stream stream) {
+  const std::scoped_lock lock(pool_mutex_);
+  most_in_use_ = std::max<std::size_t>(most_in_use_, counters_.bytes_in_use + bytes);
+  if (const auto spare = stream.is_legacy() ? spares_.take(bytes) : std::nullopt) return spare;
+  free_spares(std::max(kLeastSpareLimit, std::min(most_in_use_, capacity_ / kSpareShare)));
+  freed_bytes_ -= std::min(freed_bytes_, bytes);
+  return {};
+}
+
+Block DeviceMemory::take_from_pool(std::size_t bytes, Stream stream) {
   if (bytes > capacity_) refuse(bytes);
-  if (const Address spare = stream.is_legacy() ? take_spare(bytes) : 0) return spare;
-  const std::size_t padded = std::max<std::size_t>(bytes + 2 * guard_bytes(), 1);
-  Address start = 0;
-  Result result = driver().allocate(&start, padded, pool_, stream.handle);
+  Block block = {.bytes = std::max<std::size_t>(bytes + 2 * guard_bytes(), 1)};
+  if (const std::optional<Block> spare = take_spare(block.bytes, stream)) return *spare;
+  Result result = driver().allocate(&block.start, block.bytes, pool_, stream.handle);
   if (result == kOutOfMemory) {
     trim();
-    result = driver().allocate(&start, padded, pool_, stream.handle);
+    result = driver().allocate(&block.start, block.bytes, pool_, stream.handle);
   }
   if (result == kOutOfMemory) {
     trim();  // The pool keeps what it took on the way to failing.
     refuse(bytes);
   }
   check(result, "allocate memory");
-  return start;
+  return block;
 }
 
 BufferPtr DeviceMemory::allocate(std::size_t bytes) {
@@ -197,21 +202,18 @@ StreamHandle DeviceMemory::stream_after(DeviceBuffer& buffer) const {
 
 void DeviceMemory::trim() {
   {
-    const std::scoped_lock lock(spares_mutex_);
-    for (const Block& block : spares_) driver().free(block.start, nullptr);
-    spares_.clear();
+    const std::scoped_lock lock(pool_mutex_);
+    free_spares(0);
+    freed_bytes_ = most_in_use_ = 0;
   }
   check(driver().context_synchronize(), "wait for the device");
   release_finished();
   check(driver().pool_trim(pool_, 0), "empty the memory pool");
-  cached_ = 0;
 }
 
-void DeviceMemory::count_bytes(std::int64_t bytes) {
-  counters_.count_bytes(bytes);
-  std::int64_t cached = cached_;
-  while (!cached_.compare_exchange_weak(cached, std::max<std::int64_t>(cached - bytes, 0))) {
-  }
+std::int64_t DeviceMemory::bytes_cached() {
+  const std::scoped_lock lock(pool_mutex_);
+  return static_cast<std::int64_t>(spares_.bytes() + freed_bytes_);
 }
 
 void DeviceMemory::release_finished() {

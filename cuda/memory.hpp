@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "core/buffer.hpp"
+#include "cuda/spares.hpp"
 #include "cuda/streams.hpp"
 #include "program/engine.hpp"
 
@@ -36,7 +38,7 @@ class DeviceMemory {
   void trim();
   // What buffers have given the pool since it was last trimmed, and not taken again. The driver
   // rounds what it holds up to its own blocks.
-  std::int64_t bytes_cached() const { return cached_; }
+  std::int64_t bytes_cached();
 
   // Hands back the dropped borrowed buffers that the device has finished with. Their owners' code
   // runs, so the caller holds no lock.
@@ -51,15 +53,12 @@ class DeviceMemory {
     std::function<void()> run;
   };
 
-  struct Block {
-    Address start;
-    std::size_t bytes;
-  };
-
-  void count_bytes(std::int64_t bytes);
-  Address take_spare(std::size_t bytes);
+  Block take_from_pool(std::size_t bytes, Stream stream);
+  std::optional<Block> take_spare(std::size_t bytes, Stream stream);
   void give_back(Block block, StreamHandle stream);
-  Address take_from_pool(std::size_t bytes, Stream stream);
+  // These two need `pool_mutex_` to be held.
+  void free(Block block, StreamHandle stream);
+  void free_spares(std::size_t limit);
   [[noreturn]] void refuse(std::size_t bytes) const;
   std::vector<Event> last_events(DeviceBuffer& buffer) const;
   StreamHandle stream_after(DeviceBuffer& buffer) const;
@@ -68,14 +67,13 @@ class DeviceMemory {
   ContextHandle context_;
   Counters& counters_;
   std::size_t capacity_ = 0;
-  std::atomic<std::int64_t> cached_ = 0;
   PoolHandle pool_ = nullptr;
   StreamHandle free_stream_ = nullptr;  // Waits for a buffer's streams so that none of them has to.
 
-  // Small blocks that were last used on the legacy stream, newest last. Handing one out again
-  // spares a small op two driver calls, which would cost as much as its launch.
-  std::mutex spares_mutex_;
-  std::vector<Block> spares_;
+  std::mutex pool_mutex_;        // Guards the three members below, which a trim resets.
+  Spares spares_;                // Last used on the legacy stream.
+  std::size_t freed_bytes_ = 0;  // In the driver's pool.
+  std::size_t most_in_use_ = 0;
 
   std::mutex releases_mutex_;
   std::vector<Release> releases_;

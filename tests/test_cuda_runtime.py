@@ -63,6 +63,22 @@ def test_the_pool_keeps_dropped_memory_until_it_is_emptied(gpu):
     assert sr.stats(gpu).bytes_cached == 0
 
 
+def test_batches_of_new_sizes_share_blocks_and_leave_a_bounded_pool(gpu):
+    cupy = pytest.importorskip("cupy")
+
+    def address_for(size):
+        x = sr.full(size, 7, dtype=sr.uint8, device=gpu)
+        assert (sr.min(x).item(), sr.max(x).item()) == (7, 7)
+        return cupy.from_dlpack(x).data.ptr
+
+    sr.empty_cache(gpu)
+    assert len({address_for(size << 20) for size in (100, 90, 99, 85)}) == 1
+    in_use = sr.stats(gpu).bytes_in_use
+    for size in range(100, 500, 10):
+        address_for(size << 20)
+        assert sr.stats(gpu).bytes_cached <= in_use + (3 * size << 20)
+
+
 def test_running_out_of_memory_empties_the_pool_and_leaves_the_device_usable(gpu):
     capacity = ctypes.c_size_t()
     kept = sr.ones(1 << 26, device=gpu)

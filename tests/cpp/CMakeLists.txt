@@ -12,9 +12,13 @@ add_test(NAME on_mixing_does_not_compile
 set_tests_properties(on_mixing_does_not_compile PROPERTIES
   PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
 
-add_executable(host_test host_test.cpp ${PROJECT_SOURCE_DIR}/csrc/cpu/host.cpp)
-target_link_libraries(host_test PRIVATE serrate_internals)
-add_test(NAME host COMMAND host_test)
+# These each test one file of an engine.
+foreach(source csrc/cpu/host.cpp cuda/spares.cpp)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name}_test ${name}_test.cpp ${PROJECT_SOURCE_DIR}/${source})
+  target_link_libraries(${name}_test PRIVATE serrate_internals)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endforeach()
 
 # These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
 foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)
