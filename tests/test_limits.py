@@ -60,6 +60,20 @@ def test_too_many_parts_are_refused():
         sr.unstack(sr.empty((2**40, 0)))
 
 
+@pytest.mark.parametrize("wrap", [lambda f: f, sr.fuse], ids=["eager", "fused"])
+def test_a_result_too_large_is_refused_under_the_name_of_its_op(device, wrap):
+    with pytest.raises(MemoryError, match=f"^exp: cannot allocate {2**47} bytes"):
+        wrap(lambda x: sr.exp(x))(sr.broadcast_to(sr.ones(1, device=device), (2**45,)))
+
+
+def test_tile_refuses_before_it_computes(device):
+    x = sr.ones((10, 10), device=device)
+    launches = sr.stats(device).launches
+    with pytest.raises(MemoryError, match=f"^tile: .*{400 * 2**42} bytes"):
+        sr.tile(x, (2**40, 4))
+    assert sr.stats(device).launches == launches
+
+
 def test_nesting_past_pythons_limit_is_refused():
     same = sr.fuse(lambda tree: tree)
     loop = []

@@ -44,7 +44,8 @@ ValuePtr run(const Call& call) try {
   if (op.run != nullptr) op.run(call, result);
   return share(std::move(result));
 } catch (MemoryError& error) {
-  error.add_context(std::string(label_of(call.op, call.attrs)));
+  // The replay has named a fusible op already.
+  if (!is_fusible(call.op.role)) error.add_context(std::string(label_of(call.op, call.attrs)));
   throw;
 }
 

@@ -76,7 +76,7 @@ class Replay {
   void run(const Step& step) {
     current_ = step.group.members[0].node;
     if (step.program && fits(step.group)) {
-      launch(step, values_);
+      run_together(step);
     } else {
       for (const Member member : step.group.members) run_alone(member.node);
     }
@@ -85,6 +85,12 @@ class Replay {
         values_[node] = share(spec_like(*values_[node], values_[node]->dtype));
       }
     }
+  }
+
+  void run_together(const Step& step) try { launch(step, values_); } catch (MemoryError& error) {
+    const Node& last = nodes_[step.group.members.back().node];
+    error.add_context(std::string(label_of(*last.op, last.attrs)));
+    throw;
   }
 
   void run_alone(int index) {

@@ -5,6 +5,7 @@
 #include "ops/adjoints.hpp"
 #include "ops/indexing/places.hpp"
 #include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"
@@ -60,6 +61,17 @@ Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t t
   if (times < 0) fail<ValueError>(op, ": cannot repeat ", times, " times.");
   const Array entries = call(kRepeatedEntries, {value_of(x)}, {axis, times, attr(whole)});
   return take_axes(Indexer::take, x, entries, axis, axis + 1);
+}
+
+// Axes are tiled in turn, so a result that cannot fit would be refused only after all the others.
+void check_room_to_tile(const Tensor& x, Shape repetitions) try {
+  if (is_tracing() || std::ranges::any_of(repetitions, [](auto times) { return times < 0; }))
+    return;
+  repetitions.push_back(product(value_of(x)->shape));
+  empty({product(repetitions)}, x.dtype(), x.device());
+} catch (Error& error) {
+  error.add_context("tile");
+  throw;
 }
 
 // A part for diff to join to `x`. One number stands for a whole entry.
@@ -186,6 +198,7 @@ Array repeat(const Array& x, const Operand& repeats, std::optional<std::int64_t>
 Tensor tile(const Tensor& x, const Shape& repetitions) {
   const std::int64_t missing = std::ssize(repetitions) - x.ndim();
   check_rank("tile", std::ssize(repetitions));
+  check_room_to_tile(x, repetitions);
   Array tiled = missing > 0 ? insert_axes(x, first_axes(missing)) : Array(x);
   bool is_copy = false;
   for (int i = 1; i <= std::ssize(repetitions); ++i) {
