@@ -109,6 +109,32 @@ def test_a_forked_child_computes_on_one_thread():
     assert lines == ["1 [4194304.0, 4194304.0]", "3"]
 
 
+def test_a_child_finds_plugins_that_another_thread_was_adding():
+    script = """
+        import signal, threading, time
+
+        class Slow:
+            @property
+            def __all__(self):
+                adding.set()
+                time.sleep(0.2)
+                return ["answer"]
+
+            def answer(self, backend):
+                print(42, flush=True)
+
+        adding = threading.Event()
+        threading.Thread(target=sr.register_plugin, args=[Slow()]).start()
+        adding.wait()
+        if os.fork() == 0:
+            signal.alarm(20)
+            sr.Backend(sr.cpu()).answer()
+            os._exit(0)
+        os.wait()
+    """
+    assert output_of(script) == "42"
+
+
 @linux_only
 @pytest.mark.parametrize("before", ["pass", "import serrate"])
 def test_a_child_computes_after_only_pytorch_has_used_openmp(before):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import os
 import threading
 import warnings
 from collections.abc import Callable, Iterable
@@ -29,6 +30,11 @@ class Registry:
         self._installed: list[object] = []
         self._searched = False
         self._lock = threading.RLock()  # An installed plugin may use serrate as it is imported.
+        # A child would wait for ever for a thread that it does not have.
+        unlock = self._lock.release
+        os.register_at_fork(
+            before=self._lock.acquire, after_in_parent=unlock, after_in_child=unlock
+        )
 
     def add(self, plugin: object) -> None:
         """Adds all of a plugin's operations, or none."""
