@@ -44,7 +44,7 @@ def _segment_samples(batch: Batch, reference: Reference) -> list[Sample]:
     ]
 
 
-@functools.cache
+@functools.lru_cache(maxsize=6)  # A row's cells. More would keep a sweep's batches on the device.
 def row_samples(batch: Batch, reference: Reference) -> list[Sample]:
     """For a result with an entry per row. A huge segment is compared on its first rows."""
     samples = []
