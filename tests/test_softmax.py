@@ -95,6 +95,57 @@ def test_extreme_scores_stay_in_their_segment(device, length):
     assert_same(sr.softmax(sr.ragged(scores, device=device), axis=1), weights)
 
 
+def long_scores(length):
+    """What a GPU's online sum finds hardest: a maximum that keeps moving, and infinities."""
+    ramp, noise = np.linspace(0, 1, length), draw(length, "float64")
+    at = np.arange(length)
+    return [
+        *(slope * ramp for slope in (1e-3, 1, 60, -60, 1e6)),
+        noise - 1e4,
+        np.where(at < length - 9, -INF, noise),
+        np.where(at % 2 == 0, -INF, noise),
+        *(np.where(at == place, odd, noise) for odd in (INF, NAN) for place in (0, length - 1)),
+        np.where(at == 5, NAN, -INF),
+        np.full(length, -INF),
+    ]
+
+
+@pytest.mark.every_case
+@pytest.mark.parametrize(("width", "dtype"), [(1, "float32"), (7, "float32"), (8, "float64")])
+def test_long_segments_whose_maximum_keeps_moving(device, width, dtype):
+    segments = [np.tile(each[:, None], width).astype(dtype) for each in long_scores(4500)]
+    r = sr.ragged(segments, device=device)
+    with np.errstate(invalid="ignore"):
+        weights = [np.exp(rows - rows.max(0).astype("float64")) for rows in segments]
+        expected = [each / each[:, 0].sum() for each in weights]
+    assert_normalized("softmax", sr.softmax(r, axis=1), expected)
+    with np.errstate(over="ignore"):
+        expected = oracles.reduce_segments("logsumexp", segments)
+    assert_near(sr.logsumexp(r, axis=1), expected, scale=1)
+
+
+def test_sums_of_exponentials_with_any_shift_and_in_any_pass(device):
+    def total(x):
+        return sr.sum(sr.exp(x), axis=1, keepdims=True)
+
+    @sr.fuse
+    def totals(r):
+        centred = r - sr.mean(r, axis=1, keepdims=True)
+        first = total(centred - sr.min(centred, axis=1, keepdims=True))
+        second = total(centred - sr.log(first))
+        return first, second, total(centred - second)
+
+    r, segments = batch([3, 100, 2049, 9000], device, (3,))
+    expected = []
+    for rows in segments:
+        centred = rows - rows.mean(0, dtype="float64")
+        weight = np.exp(centred).sum(0, keepdims=True)
+        first = weight / np.exp(centred.min(0))
+        expected.append([first, weight / first, weight / np.exp(weight / first)])
+    for actual, wanted in zip(totals(r), np.stack(expected, axis=1), strict=True):
+        assert_near(actual, wanted, scale=0)
+
+
 def test_nothing_to_normalize(device):
     assert sr.softmax(sr.zeros((3, 0), device=device)).shape == (3, 0)
     assert sr.softmax(sr.ragged([[], []], device=device), axis=1).tolist() == [[], []]

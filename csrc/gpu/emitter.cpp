@@ -6,6 +6,7 @@
 
 #include "core/message.hpp"
 #include "gpu/kernel_text.hpp"
+#include "gpu/online.hpp"
 #include "program/fault.hpp"
 
 namespace serrate::detail::gpu {
@@ -45,9 +46,11 @@ std::string functions_on(const Program& program, DType type) {
         step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
     if (has_op && operand_type(program, step) == type) ops.insert(step.op);
   }
-  std::string text = message(
-      "#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
-      for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type), "#line 1 \"program\"\n");
+  std::string text =
+      message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
+              for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type));
+  if (is_float(type) && online_passes(program) != 0) text += for_type(kOnlineText, type);
+  text += "#line 1 \"program\"\n";
   for (const Op op : ops) text += op_function(op, type);
   return text + "#undef T\n#undef U\n";
 }

@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "gpu/arguments.hpp"
+#include "gpu/online.hpp"
 #include "gpu/source.hpp"
 
 namespace serrate::detail::gpu {
@@ -54,6 +55,10 @@ i64 totals_bytes(const Program& program) {
   i64 members = 0;
   for (const Instruction& step : program.instructions) {
     if (is_reduction(step.kind)) members += step.kind == Kind::locate ? 2 : 1;
+  }
+  const std::uint32_t online = online_passes(program);
+  for (int pass = 0; pass < std::ssize(program.passes); ++pass) {
+    if (is_online(online, pass)) members += std::ssize(program.passes[pass].reductions);
   }
   return members * size_of(DType::float64);
 }

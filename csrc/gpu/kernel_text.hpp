@@ -15,6 +15,7 @@ extern const std::string_view kLongSegmentsText;
 extern const std::string_view kMapText;
 extern const std::string_view kMoveText;
 extern const std::string_view kOffsetsText;
+extern const std::string_view kOnlineText;
 extern const std::string_view kPanelsText;
 extern const std::string_view kPiecesText;
 extern const std::string_view kScanText;

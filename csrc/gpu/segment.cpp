@@ -3,6 +3,7 @@
 
 #include "core/message.hpp"
 #include "gpu/engine.hpp"
+#include "gpu/online.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -136,7 +137,9 @@ void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& seg
     return launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
   }
   const i64 most_chunks = divide_up(shape.length, kChunkRows);
+  const std::uint32_t online = online_passes(segment.program);
   for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
+    if (is_online(online, shape.pass)) continue;
     launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);
     if (shape.pass == reducing) break;
     for (shape.stride = 1; shape.stride < most_chunks; shape.stride *= kMergeFan) {

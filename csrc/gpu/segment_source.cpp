@@ -1,15 +1,17 @@
 // Writes the reductions of a Program as the straight-line functions that the segment skeletons
 // call. They add a struct to those of row_writer.hpp: Totals, the reductions so far. One that
-// locates has the best value too.
+// locates has the best value too, and an online sum its base.
 //
 // Every row-level store is put off until the last pass, so that the skeletons have one place where
 // rows are written.
 #include <algorithm>
+#include <map>
 #include <set>
 
 #include "core/message.hpp"
 #include "gpu/emitter.hpp"
 #include "gpu/kernel_text.hpp"
+#include "gpu/online.hpp"
 #include "gpu/row_writer.hpp"
 
 namespace serrate::detail::gpu {
@@ -17,9 +19,14 @@ namespace {
 
 class SegmentWriter {
  public:
-  explicit SegmentWriter(const RowWriter& rows) : rows_(rows), program_(rows.program()) {
+  explicit SegmentWriter(const RowWriter& rows)
+      : rows_(rows), program_(rows.program()), online_(online_passes(program_)) {
     for (const Pass& pass : program_.passes) {
       reductions_.insert(reductions_.end(), pass.reductions.begin(), pass.reductions.end());
+      if (!is_online(online_, &pass - program_.passes.data())) continue;
+      for (const int i : pass.reductions) {
+        if (const auto sum = online_sum(program_, i)) online_sums_.emplace(i, *sum);
+      }
     }
   }
 
@@ -28,9 +35,11 @@ class SegmentWriter {
     for (const int i : reductions_) {
       totals += message("  ", pack_of(step(i).type), " v", i, ";\n");
       if (locates(i)) totals += message("  ", pack_of(argument_type(i)), " best", i, ";\n");
+      if (online_sums_.contains(i))
+        totals += message("  ", pack_of(step(i).type), " base", i, ";\n");
     }
-    return structure("Totals", totals) + empty_totals() + step_row() + combines(target) +
-           end_pass();
+    return define("ONLINE_PASSES", online_) + structure("Totals", totals) + empty_totals() +
+           step_row() + combines(target) + end_pass();
   }
 
  private:
@@ -63,12 +72,23 @@ class SegmentWriter {
                    ", ", value, ");\n");
   }
 
-  // `body(pass)` for each column, in the pass that the variable `pass` names.
-  template <class Body>
-  std::string by_pass(Body body) const {
+  std::string update_online(const char* how, int sum, const std::string& arguments) const {
+    return message("    ", how, "_online_", type_name(step(sum).type), "(&", total(sum),
+                   ", &totals->base", sum, ".at[c], ", arguments, ");\n");
+  }
+
+  // `body(pass)` for each column, in the pass that the variable `pass` names. A pass that is joined
+  // with the next has `online(next)` too.
+  template <class Body, class Online>
+  std::string by_pass(Body body, Online online) const {
     std::string text;
-    for (std::size_t i = 0; i < program_.passes.size(); ++i) {
-      text += message("  if (pass == ", i, ") {\n", each_column(body(program_.passes[i])), "  }\n");
+    const auto add = [&text](int pass, const std::string& steps) {
+      text += message("  if (pass == ", pass, ") {\n", each_column(steps), "  }\n");
+    };
+    for (int i = 0; i < std::ssize(program_.passes); ++i) {
+      const std::string steps = body(program_.passes[i]);
+      add(i, steps);
+      if (is_online(online_, i + 1)) add(~i, steps + online(program_.passes[i + 1]));
     }
     return text;
   }
@@ -78,6 +98,10 @@ class SegmentWriter {
     for (const int i : reductions_) {
       const std::string start = identity(step(i).op, argument_type(i));
       if (locates(i)) steps += message("    totals.best", i, ".at[c] = ", start, ";\n");
+      if (online_sums_.contains(i)) {
+        steps +=
+            message("    totals.base", i, ".at[c] = ", identity(Op::maximum, step(i).type), ";\n");
+      }
       steps += message("    totals.v", i, ".at[c] = ", locates(i) ? "-1" : start, ";\n");
     }
     return function("Totals empty_totals(void)",
@@ -99,16 +123,23 @@ class SegmentWriter {
       }
       return last ? steps + rows_.assign_results() : steps;
     };
+    const auto online = [this](const Pass& pass) {
+      std::string steps;
+      for (const int i : pass.reductions) {
+        steps += update_online("add", i, rows_.name(online_sums_.at(i).score));
+      }
+      return steps;
+    };
     return function(
         "void step_row(int pass, const Operands* operands, const Known* known, const Row* row, "
         "i64 position, Totals* totals, Results* results)",
-        by_pass(body));
+        by_pass(body, online));
   }
 
   std::string combines(const Target& target) const {
     // `other` spells a member of the other totals, given its type and name.
     const auto with = [this](auto other) {
-      return by_pass([&](const Pass& pass) {
+      const auto body = [&](const Pass& pass) {
         std::string steps;
         for (const int i : pass.reductions) {
           const std::string theirs = other(step(i).type, message("v", i, ".at[c]"));
@@ -120,7 +151,18 @@ class SegmentWriter {
                        : accumulate(i, theirs);
         }
         return steps;
-      });
+      };
+      const auto online = [&](const Pass& pass) {
+        std::string steps;
+        for (const int i : pass.reductions) {
+          const auto theirs = [&](const char* member) {
+            return other(step(i).type, message(member, i, ".at[c]"));
+          };
+          steps += update_online("combine", i, message(theirs("v"), ", ", theirs("base")));
+        }
+        return steps;
+      };
+      return by_pass(body, online);
     };
     const auto shuffled = [](DType type, const std::string& member) {
       return message("warp_shuffle_xor(", type_name(type), ", totals->", member, ", distance)");
@@ -134,22 +176,30 @@ class SegmentWriter {
   }
 
   std::string end_pass() const {
-    const auto body = [this](const Pass& pass) {
+    const auto end = [this](const Pass& pass, bool online) {
       std::string steps;
       for (const int i : pass.reductions) {
-        steps += message("    ", rows_.name(i), " = totals.v", i, ".at[c];\n");
+        steps += message("    ", rows_.name(i), " = totals.v", i, ".at[c]");
+        if (online) {
+          steps += message(" * exp(totals.base", i, ".at[c] - ",
+                           rows_.name(online_sums_.at(i).shift), ")");
+        }
+        steps += ";\n";
       }
       for (const int i : pass.after) steps += rows_.assign(i);
       return steps;
     };
     return function(
         "void end_pass(int pass, const Operands* operands, Totals totals, Known* known)",
-        by_pass(body));
+        by_pass([&](const Pass& pass) { return end(pass, false); },
+                [&](const Pass& pass) { return end(pass, true); }));
   }
 
   const RowWriter& rows_;
   const Program& program_;
+  std::uint32_t online_;
   std::vector<int> reductions_;
+  std::map<int, OnlineSum> online_sums_;
 };
 
 }  // namespace

@@ -5,6 +5,17 @@
 // in the chunk's slot. `merge_chunks` then folds every kMergeFan slots into the first of them. It
 // runs again with a stride kMergeFan times as large until the segment's first slot holds its
 // totals, where the later passes read them. So sums are blocked at every level, and use no atomics.
+//
+// An online pass (see online.h) has no launch. The pass before it, n, does the work of both, which
+// the emitter's functions know as the pass ~n.
+
+INLINE bool is_online(int pass) { return (ONLINE_PASSES >> pass & 1) != 0; }
+INLINE int joined(int pass) { return is_online(pass + 1) ? ~pass : pass; }
+
+// Each launch starts where the one before it ended, on rows that are still in cache.
+INLINE bool runs_backward(int pass) {
+  return ((pass - count_ones(ONLINE_PASSES & ((1u << pass) - 1))) & 1) != 0;
+}
 
 // Where a member's totals lie among the partials, which are laid out as (pass, slot, pack).
 INLINE i64 partial_index(const SegmentShape* shape, int pass, i64 slot, Member member) {
@@ -18,8 +29,9 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
   begin_segment(&batch->operands, batch->packs, member.pack, segment.index, segment.length, known);
   UNROLLED for (int pass = 0; pass < REDUCING_PASSES; ++pass) {
     if (pass >= passes) break;
-    end_pass(pass, &batch->operands, partials[partial_index(shape, pass, piece.first_slot, member)],
-             known);
+    if (is_online(pass)) continue;
+    end_pass(joined(pass), &batch->operands,
+             partials[partial_index(shape, pass, piece.first_slot, member)], known);
   }
 }
 
@@ -32,8 +44,7 @@ SWEEPING_KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets
   SHARED Exchange exchange;
   const Batch batch = BATCH(shape, offsets);
   if (is_spare(&shape)) return;
-  // Each pass starts where the one before it ended, on rows that are still in cache.
-  const i64 team = (shape.pass & 1) == 0 ? team_index() : shape.teams - 1 - team_index();
+  const i64 team = runs_backward((int)shape.pass) ? shape.teams - 1 - team_index() : team_index();
   const Member member = member_of(&shape, team);
   const Piece piece = piece_at(chunks, shape.length, member.item, 1);
   const Segment segment = segment_at(&batch, piece.segment);
@@ -41,10 +52,11 @@ SWEEPING_KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets
       team_walk(member, segment, piece.chunk * kChunkRows, rows_of_chunk(segment, piece));
 
   ONE_PASS(shape.pass) {
+    if (HAS_WARPS && is_online(pass)) break;  // Never launched, so it needs no copy.
     Known known;
     Row held[UNROLL];
     resume_segment(&batch, &shape, partials, segment, piece, member, pass, &known);
-    const Totals totals = run_pass(pass, &batch, walk, false, held, &known, &exchange);
+    const Totals totals = run_pass(joined(pass), &batch, walk, false, held, &known, &exchange);
     if (reduces(pass)) {
       const i64 slot = piece.first_slot + piece.chunk;
       if (leads(member)) partials[partial_index(&shape, pass, slot, member)] = totals;
@@ -74,20 +86,20 @@ KERNEL merge_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
   const i64 slot = piece.first_slot + piece.chunk;
 
   ONE_PASS(shape.pass) {
-    if (HAS_WARPS && !reduces(pass)) break;  // Never launched, so it needs no copy.
+    if (HAS_WARPS && (is_online(pass) || !reduces(pass))) break;
     Totals totals[STRANDS];
     for (int strand = 0; strand < STRANDS; ++strand) {
       totals[strand] = empty_totals();
 #pragma unroll MERGE_UNROLL
       for (int i = member.strand + strand; i < covered; i += TEAM_STRANDS) {
-        combine(pass, &totals[strand],
+        combine(joined(pass), &totals[strand],
                 partials[partial_index(&shape, pass, slot + i * shape.stride, member)]);
       }
     }
-    fold_team(pass, &exchange, totals);
+    fold_team(joined(pass), &exchange, totals);
     if (!leads(member)) continue;
     partials[partial_index(&shape, pass, slot, member)] = totals[0];
-    if (is_last(pass) && reach >= chunks) {
+    if (is_last(is_online(pass + 1) ? pass + 1 : pass) && reach >= chunks) {
       Known known;
       resume_segment(&batch, &shape, partials, segment, piece, member, PASSES, &known);
       store_segment(&batch.operands, segment.index * batch.packs + member.pack, &known);
