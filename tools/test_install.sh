@@ -56,7 +56,8 @@ stage_wheel() {
   run_main_job wheel --self-contained
 
   install wheel cmake cython pytest 'setuptools>=74.1'
-  SERRATE_TEST_DEVICES=cpu wheel/bin/python -m pytest -q -p no:cacheprovider \
+  # The headers are the same files however they are installed, and `make test` compiles each.
+  SERRATE_TEST_DEVICES=cpu wheel/bin/python -m pytest -q -p no:cacheprovider -k 'not each_header' \
     "$root"/tests/test_{sdk_cpp,sdk_cython,docs}.py
 }
 
