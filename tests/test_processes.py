@@ -281,6 +281,46 @@ def test_exit_is_clean_with_exports_traces_and_threads_alive(device):
     assert output_of(script, device) == "True"
 
 
+@linux_only
+@pytest.mark.parametrize(
+    "call",
+    ["sr.top_k(x, 2)", "sr.reshape(x, [Size()])", "sr.from_dlpack(Lender(3))"],
+    ids=["an op", "an argument's method", "a lender's finalizer"],
+)
+def test_exit_is_clean_with_a_daemon_thread_inside(call):
+    """Python's debugging allocator aborts if an object is freed without the GIL."""
+    script = f"""
+        import threading, time
+        import numpy as np
+        x, busy = sr.ones(1 << 20), threading.Event()
+
+        def wait(self):
+            busy.set()
+            while True:
+                time.sleep(0.001)
+
+        class Size:
+            __index__ = wait
+
+        class Lender(np.ndarray):
+            __del__ = wait
+
+        class SlowExit:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.2)
+
+        def work():
+            while True:
+                {call}
+                busy.set()
+
+        sys.modules["slow_exit"] = SlowExit()
+        threading.Thread(target=work, daemon=True).start()
+        print(busy.wait(60))
+    """
+    assert output_of(script, PYTHONMALLOC="debug") == "True"
+
+
 def test_threads_trace_and_compute_side_by_side(device):
     shared = sr.Segments.from_lengths([3, 0, 40_000], device=device)
     fused = sr.fuse(lambda r, k: sr.sum(r * k, axis=1))
