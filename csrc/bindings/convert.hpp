@@ -7,7 +7,6 @@
 #include <functional>
 #include <optional>
 #include <string_view>
-#include <type_traits>
 #include <utility>
 
 #include "serrate/untyped.hpp"
@@ -23,27 +22,10 @@ struct DTypeObject {
   DType dtype;
 };
 
-// Runs `work` without the GIL. A destructor must not be what takes it back: at exit that unwinds a
-// daemon thread.
 template <class Work>
 auto without_gil(const Work& work) {
-  PyThreadState* thread = PyEval_SaveThread();
-  std::optional<decltype(work())> result;
-  std::exception_ptr error;
-  try {
-    result.emplace(work());
-  } catch (const std::exception&) {
-    error = std::current_exception();
-  }
-  PyEval_RestoreThread(thread);
-  if (!result) std::rethrow_exception(error);
-  return *std::move(result);
-}
-
-template <class Work>
-  requires std::is_void_v<std::invoke_result_t<const Work&>>
-void without_gil(const Work& work) {
-  without_gil([&] { return work(), true; });
+  const py::gil_scoped_release released;
+  return work();
 }
 
 py::object wrap(Array array);
