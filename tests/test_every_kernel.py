@@ -54,13 +54,14 @@ def test_equal_lengths_in_more_than_one_slab(accelerator):
 
 
 def test_maps_over_views(accelerator):
-    values = draw((7, 44))
-    for layout in ("contiguous", "offset", "reversed", "transposed"):
-        assert_same(
-            view(values, layout, accelerator) + view(values, "offset", accelerator)[2],
-            values + values[2],
-        )
-    assert_same(*(x[:303] + x[:303] for x in (tensor(values.ravel(), accelerator), values.ravel())))
+    for values in (draw((7, 43)), draw((7, 44))):
+        for layout in ("contiguous", "offset", "reversed", "transposed"):
+            assert_same(
+                view(values, layout, accelerator) + view(values, "offset", accelerator)[2],
+                values + values[2],
+            )
+    values = draw((303,))
+    assert_same(*(x + x for x in (tensor(values, accelerator), values)))
 
 
 def test_a_map_with_more_operands_than_a_kernel_may_have_room_for(accelerator):

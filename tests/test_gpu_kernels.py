@@ -1,5 +1,7 @@
 """The paths of the GPU kernels that only certain sizes and layouts reach."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import assert_near, assert_same, batch, bits, draw, rng_for, split, tensor
@@ -71,6 +73,34 @@ def test_long_segments_need_little_extra_memory(accelerator):
     before = sr.stats(accelerator).bytes_in_use
     sr.softmax(r, axis=1)
     assert sr.stats(accelerator).bytes_peak - before <= 1.1 * 16 * sum(lengths) + 16 * len(lengths)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
+def test_every_order_of_axes_in_inputs_and_in_the_target(accelerator, dtype):
+    def stored_in(order, values):
+        stored = tensor(values.transpose(order).copy(), accelerator)
+        return sr.permute_dims(stored, tuple(np.argsort(order).tolist()))
+
+    orders = list(itertools.permutations(range(3)))
+    # Lines of whole packs and not, which end within a patch both ways.
+    for shape in ((3, 37, 144), (48, 2, 35), (2, 80, 3)):
+        a, b = draw(shape, dtype), draw(shape, dtype, seed=1)
+        for first, second in itertools.product(orders, orders):
+            target = stored_in(first, a)
+            assert_same(target + stored_in(second, b), a + b, (shape, first, second))
+            target[...] = stored_in(second, b)
+            assert_same(target, b, (shape, first, second))
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int16", "int32", "int64"])
+def test_a_short_last_pack_writes_nothing_beyond_its_line(accelerator, dtype):
+    for start, size in itertools.product((0, 1), (1, 2, 5, 15, 16, 17, 37)):
+        values, source = draw((7, 48), dtype), draw((7, size), dtype, seed=1)
+        target = tensor(values, accelerator)
+        part = target[:, start : start + size]
+        part += tensor(source, accelerator)
+        values[:, start : start + size] += source
+        assert_same(target, values, (start, size))
 
 
 def test_more_axes_than_a_kernel_takes(accelerator):

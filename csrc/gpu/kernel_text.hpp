@@ -12,6 +12,7 @@ extern const std::string_view kCommonText;
 extern const std::string_view kFloatMathText;
 extern const std::string_view kIntegerMathText;
 extern const std::string_view kLongSegmentsText;
+extern const std::string_view kMapPacksText;
 extern const std::string_view kMapText;
 extern const std::string_view kMoveText;
 extern const std::string_view kOffsetsText;

@@ -1,25 +1,38 @@
 // Launches the map family (see kernels/map.h).
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cstdlib>
 
 #include "gpu/engine.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
 
+static_assert(kMaxOperands <= 32, "a kernel keeps MapShape::vectors in 32 bits");
+
 // Inputs come first, as they do in the kernel.
 struct Operand {
   const MapOperand* layout = nullptr;
   int element_size = 0;
   Access access = Access::read;
+
+  i64 stride(int axis) const { return layout->strides[axis]; }
 };
 
 using Operands = SmallVector<Operand, 8>;
 
+// The launch's axes in the order that threads walk them, innermost first. A kernel takes the first
+// kMapAxes, and the host loops over the rest.
+struct Walk {
+  SmallVector<int, 8> axes;
+  bool has_transposed = false;  // Whether an input's elements lie closest along the second.
+};
+
 // The kernel's MapLayout, with room for any number of operands.
 struct Layout {
   MapShape shape;
-  std::array<std::array<i64, kMapAxes>, kMaxOperands> strides = {};
+  std::array<MapStrides, kMaxOperands> strides = {};
 };
 
 Operands operands_of(const MapLaunch& map) {
@@ -33,39 +46,105 @@ Operands operands_of(const MapLaunch& map) {
   return operands;
 }
 
-// Whether every pack of `columns` elements is one aligned vector, or one element repeated.
-bool has_packs(const Operand& operand, int columns) {
-  const auto& strides = operand.layout->strides;
-  if (strides.back() == 0) return operand.access == Access::read;
-  const auto keeps_alignment = [columns](i64 stride) { return stride % columns == 0; };
-  return strides.back() == 1 &&
-         is_aligned(operand.layout->memory, columns * operand.element_size) &&
-         std::all_of(strides.begin(), strides.end() - 1, keeps_alignment);
+Walk walk_of(const MapLaunch& map, const Operands& operands) {
+  Walk walk;
+  for (int axis = static_cast<int>(map.shape.size()) - 1; axis >= 0; --axis) {
+    walk.axes.push_back(axis);
+  }
+  const auto closest_axis = [&walk](const Operand& operand) {
+    return std::ranges::min_element(walk.axes, {}, [&operand](int axis) {
+      return operand.stride(axis) == 0 ? INT64_MAX : std::abs(operand.stride(axis));
+    });
+  };
+  int* const written = closest_axis(operands.back());
+  std::rotate(walk.axes.begin(), written, written + 1);
+  for (const Operand& operand : operands) {
+    int* const closest = closest_axis(operand);
+    if (closest == walk.axes.begin() || operand.stride(walk.axes[0]) == 0) continue;
+    std::rotate(walk.axes.begin() + 1, closest, closest + 1);
+    walk.has_transposed = true;
+    break;
+  }
+  return walk;
 }
 
-// The innermost axes, as many as a kernel takes.
-MapShape shape_of(const MapLaunch& map, const Operands& operands, int columns) {
-  MapShape shape = {.elements = 1, .rank = std::min<i64>(std::ssize(map.shape), kMapAxes)};
-  for (int axis = 0; axis < shape.rank; ++axis) {
-    const i64 size = map.shape.rbegin()[axis];
-    shape.elements *= size;
-    if (axis + 1 < shape.rank) shape.sizes[axis] = divisor(size);
+// Whether every pack of `columns` elements is one aligned vector.
+bool has_vectors(const Operand& operand, const Walk& walk, int columns) {
+  const auto keeps_alignment = [&](int axis) { return operand.stride(axis) % columns == 0; };
+  return operand.stride(walk.axes[0]) == 1 &&
+         is_aligned(operand.layout->memory, columns * operand.element_size) &&
+         std::all_of(walk.axes.begin() + 1, walk.axes.end(), keeps_alignment);
+}
+
+// A bit for each operand that has vectors, or 0 unless every output does.
+u64 vectors_of(const Operands& operands, const Walk& walk, int columns) {
+  u64 vectors = 0;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    if (has_vectors(operands[i], walk, columns)) {
+      vectors |= u64{1} << i;
+    } else if (operands[i].access == Access::write) {
+      return 0;
+    }
   }
-  const auto packs = [columns](const Operand& operand) { return has_packs(operand, columns); };
-  if ((shape.rank == 1 || map.shape.back() % columns == 0) &&
-      std::ranges::all_of(operands, packs)) {
-    shape.packs = shape.elements / columns;
+  return vectors;
+}
+
+// 4 x 64 vectors, or 32 x 32 single elements: the fastest shapes on an H100.
+Patches patches_for(i64 line, i64 lines, bool adjacent) {
+  const i64 width_shift = adjacent ? 2 : 5;
+  const i64 width = i64{1} << width_shift;
+  if (line <= width) return {};
+  const i64 height_shift = std::min<i64>(adjacent ? 6 : 5, std::bit_width<u64>(lines) - 1);
+  return {line, width_shift, height_shift, divisor(divide_up(line, width))};
+}
+
+Layout layout_of(const MapLaunch& map, const Operands& operands, const Walk& walk) {
+  const int columns = vector_elements(map.program);
+  const int rank = std::min<int>(static_cast<int>(map.shape.size()), kMapAxes);
+  std::array<i64, kMapAxes> sizes = {};
+  for (int i = 0; i < rank; ++i) sizes[i] = map.shape[walk.axes[i]];
+
+  Layout layout = {{.threads = 1, .rank = rank, .vectors = vectors_of(operands, walk, columns)}};
+  MapShape& shape = layout.shape;
+  const bool adjacent = shape.vectors != 0;
+  shape.pack_axis = adjacent ? 0 : std::ranges::max_element(sizes) - sizes.begin();
+  const i64 size = sizes[shape.pack_axis];
+  const i64 packs = sizes[shape.pack_axis] = divide_up(size, columns);
+  shape.leaders = adjacent ? size / columns : size % packs;
+  shape.fewer = adjacent ? size % columns : size / packs;
+  shape.more = adjacent ? columns : shape.fewer + 1;
+
+  for (int i = 0; i < rank; ++i) {
+    shape.threads *= sizes[i];
+    if (i + 1 < rank) shape.sizes[i] = divisor(sizes[i]);
   }
-  return shape;
+  if (walk.has_transposed) {
+    shape.patches = patches_for(sizes[0], shape.threads / sizes[0], adjacent);
+  }
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    MapStrides& strides = layout.strides[i];
+    for (int j = 0; j < rank; ++j) strides.along[j] = operands[i].stride(walk.axes[j]);
+    strides.in_pack = strides.along[shape.pack_axis] * (adjacent ? 1 : packs);
+    if (adjacent) strides.along[0] *= columns;
+  }
+  return layout;
+}
+
+// With those that patches leave idle.
+i64 threads_to_launch(const MapShape& shape) {
+  const Patches& patches = shape.patches;
+  if (patches.line == 0) return shape.threads;
+  const i64 bands = divide_up(shape.threads / patches.line, i64{1} << patches.height_shift);
+  return (bands * patches.across.value) << (patches.width_shift + patches.height_shift);
 }
 
 // Where an operand starts for the `slice`th index of the axes that the kernel leaves to the host.
-Memory start_of(const Operand& operand, std::span<const i64> outer_shape, i64 slice) {
+Memory start_of(const Operand& operand, const MapLaunch& map, std::span<const int> outer_axes,
+                i64 slice) {
   Memory memory = operand.layout->memory;
-  for (std::size_t axis = 0; axis < outer_shape.size(); ++axis) {
-    memory.offset +=
-        slice % outer_shape[axis] * operand.layout->strides[axis] * operand.element_size;
-    slice /= outer_shape[axis];
+  for (const int axis : outer_axes) {
+    memory.offset += slice % map.shape[axis] * operand.stride(axis) * operand.element_size;
+    slice /= map.shape[axis];
   }
   return memory;
 }
@@ -76,14 +155,10 @@ void GpuEngine::run(const MapLaunch& map) {
   const ModulePtr module = module_for(
       &map.program, "map", [&](const Target& target) { return map_source(map.program, target); });
   const Operands operands = operands_of(map);
-  const int columns = vector_elements(map.program);
-  Layout layout = {shape_of(map, operands, columns)};
+  const Walk walk = walk_of(map, operands);
+  const Layout layout = layout_of(map, operands, walk);
   const MapShape& shape = layout.shape;
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    const auto& all = operands[i].layout->strides;
-    std::reverse_copy(all.end() - shape.rank, all.end(), layout.strides[i].begin());
-  }
-  const std::size_t layout_bytes = sizeof(shape) + operands.size() * sizeof(layout.strides[0]);
+  const std::size_t layout_bytes = sizeof(shape) + operands.size() * sizeof(MapStrides);
   Argument layout_argument = {.value = by_value(layout).value.first(layout_bytes)};
   BufferPtr stored_layout;
   if (!layout_fits(map.program, module->target)) {
@@ -92,19 +167,19 @@ void GpuEngine::run(const MapLaunch& map) {
     layout_argument = reads(stored_layout);
   }
 
-  const i64 threads = shape.elements - shape.packs * (columns - 1);
-  const auto outer_shape = map.shape.first(map.shape.size() - shape.rank);
+  const i64 blocks = divide_up(threads_to_launch(shape), module->target.threads);
+  const auto outer_axes = std::span(walk.axes).subspan(shape.rank);
   i64 slices = 1;
-  for (const i64 size : outer_shape) slices *= size;
+  for (const int axis : outer_axes) slices *= map.shape[axis];
   for (i64 slice = 0; slice < slices; ++slice) {
     Arguments arguments = {layout_argument};
     for (const Operand& operand : operands) {
       arguments.push_back(
-          {.memory = start_of(operand, outer_shape, slice), .access = operand.access});
+          {.memory = start_of(operand, map, outer_axes, slice), .access = operand.access});
     }
     if (map.program.checks) arguments.push_back(fault_record());
     for (const u64& scalar : map.scalars) arguments.push_back(by_value(scalar));
-    launch(*module, 0, divide_up(threads, module->target.threads), arguments);
+    launch(*module, 0, blocks, arguments);
   }
   if (map.program.checks) may_have_fault_ = true;
 }

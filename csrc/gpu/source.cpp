@@ -11,56 +11,39 @@
 namespace serrate::detail::gpu {
 namespace {
 
-// Statements that compute every value of a map, then assign its stores. `element` gives the C
-// expression for an element of the operand with the given member name and index.
-template <class Element>
-std::string map_steps(const Program& program, Element element) {
+// Statements that compute every value of a map for column `c` of its packs, then assign its stores.
+std::string map_steps(const Program& program) {
   const Namer name = [](int instruction) { return message("v", instruction); };
-  const auto input = [&element](int slot) { return element(message("in", slot), slot); };
   std::string text;
   for (int i = 0; i < std::ssize(program.instructions); ++i) {
     const Instruction& step = program.instructions[i];
     text += message("  const ", type_name(step.type), " ", name(i), " = ",
-                    expression(program, i, name, input(step.slot)), ";\n");
+                    expression(program, i, name, message("in", step.slot, ".at[c]")), ";\n");
   }
   for (int i = 0; i < std::ssize(program.stores); ++i) {
     const Store& store = program.stores[i];
-    text += message("  ", element(message("out", i), std::ssize(program.inputs) + i), " = ",
-                    to_storage(store.storage, name(store.value)), ";\n");
+    text += message("  out", i, ".at[c] = ", to_storage(store.storage, name(store.value)), ";\n");
   }
   return text;
 }
 
-std::string map_element(const Program& program) {
-  const auto in_memory = [](const std::string& member, std::int64_t operand) {
-    return message("operands->", member, "[places[", operand, "]]");
-  };
-  return message("INLINE void map_element(const Operands* operands, const i64* places) {\n",
-                 map_steps(program, in_memory), "}\n");
-}
-
+// Loads and stores with the macros of kernels/map_packs.h.
 std::string map_pack(const Program& program) {
   std::string before;
   std::string after;
   for (const Instruction& step : program.instructions) {
     if (step.kind != Kind::load) continue;
     const int i = step.slot;
-    const std::string pack = message("Pack_", type_name(program.inputs[i]));
-    const std::string address = message("(operands->in", i, " + places[", i, "])");
-    before += message("  ", pack, " in", i, ";\n  if (repeats[", i, "]) {\n    EACH_COLUMN in", i,
-                      ".at[c] = *", address, ";\n  } else {\n    in", i, " = *(GLOBAL const ", pack,
-                      "*)", address, ";\n  }\n");
+    before += message("  Pack_", type_name(program.inputs[i]), " in", i, ";\n  LOAD(Pack_",
+                      type_name(program.inputs[i]), ", in", i, ", ", i, ")\n");
   }
   for (std::size_t i = 0; i < program.stores.size(); ++i) {
-    const std::string pack = message("Pack_", type_name(program.stores[i].storage));
-    before += message("  ", pack, " out", i, ";\n");
-    after += message("  *(GLOBAL ", pack, "*)(operands->out", i, " + places[",
-                     program.inputs.size() + i, "]) = out", i, ";\n");
+    const std::string_view type = type_name(program.stores[i].storage);
+    before += message("  Pack_", type, " out", i, ";\n");
+    after += message("  STORE(Pack_", type, ", out", i, ", ", program.inputs.size() + i, ")\n");
   }
-  const auto in_pack = [](const std::string& member, std::int64_t) { return member + ".at[c]"; };
-  return message(
-      "INLINE void map_pack(const Operands* operands, const i64* places, const bool* repeats) {\n",
-      before, "  EACH_COLUMN {\n", map_steps(program, in_pack), "  }\n", after, "}\n");
+  return message("INLINE void map_pack(const Operands* operands, const Share* share) {\n", before,
+                 "  EACH_COLUMN {\n", map_steps(program), "  }\n", after, "}\n");
 }
 
 // With no more threads than can each have this much shared memory.
@@ -80,15 +63,16 @@ int vector_elements(const Program& program) {
 
 bool layout_fits(const Program& program, const Target& target) {
   const i64 operands = std::ssize(program.inputs) + std::ssize(program.stores);
-  const i64 words = operands * (kMapAxes + kBufferWords) + std::ssize(program.scalars) +
-                    (program.checks ? kBufferWords : 0);
-  return i64{sizeof(MapShape)} + 8 * words <= target.parameter_bytes;
+  const i64 words =
+      (operands + (program.checks ? 1 : 0)) * kBufferWords + std::ssize(program.scalars);
+  return i64{sizeof(MapShape)} + operands * i64{sizeof(MapStrides)} + 8 * words <=
+         target.parameter_bytes;
 }
 
 Source map_source(const Program& program, const Target& target) {
   return {message(declarations(program, vector_elements(program), target),
                   define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
-                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), map_element(program),
+                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), kMapPacksText,
                   map_pack(program), kMapText),
           {"map"},
           target};

@@ -1,19 +1,23 @@
 // The map family: an elementwise Program over strided, broadcast operands.
 //
-// Each thread turns its index into a place in every operand, and runs the Program there. Where the
-// host has found every operand to be aligned and either contiguous or constant along the innermost
-// axis, a thread takes a pack of COLUMNS elements, which moves up to 16 bytes at a time. Other
-// threads take single elements: all of them otherwise, or just those after the last whole pack.
+// Each thread turns its index into a place in every operand, and runs the Program on a pack of up
+// to COLUMNS elements from there. Where the host has found every output to be aligned and
+// contiguous along the innermost axis, those are adjacent, and move up to 16 bytes at a time in
+// each operand that allows it. Otherwise they are spread evenly over the longest axis, which leaves
+// adjacent elements to adjacent threads.
+//
+// An input is transposed if its elements lie closest along the second axis. Threads then go through
+// the first two axes patch by patch, so that neighbours use whole sectors of every operand.
 //
 // A thread loads all its inputs before it stores, so an output may be one of the inputs.
 //
-// The emitter provides OPERANDS, COLUMNS, LAYOUT_FITS, Operands, map_pack and map_element.
+// The emitter provides OPERANDS, LAYOUT_FITS, Operands and map_pack.
 
 // One parameter, not two: NVIDIA's compiler gives every thread its own copy in memory of a
 // parameter of up to 128 bytes that is indexed at run time, which costs more than the op.
 typedef struct {
   MapShape shape;
-  i64 strides[OPERANDS][kMapAxes];  // In elements.
+  MapStrides strides[OPERANDS];
 } MapLayout;
 
 // With many operands it may exceed the device's room for parameters, and then comes in a buffer.
@@ -24,30 +28,43 @@ typedef struct {
 #define layout (*START(const MapLayout, stored_layout))
 #endif
 
+// The index that a thread would have without patches, or -1 beyond the end of its line.
+INLINE i64 index_along_lines(i64 thread, Patches patches) {
+  const int width_shift = (int)patches.width_shift;
+  const int height_shift = (int)patches.height_shift;
+  const i64 patch = thread >> (width_shift + height_shift);
+  const int in_patch = (int)(thread & ((1 << (width_shift + height_shift)) - 1));
+  const i64 band = quotient(patch, patches.across);
+  const i64 line = (band << height_shift) + (in_patch >> width_shift);
+  const i64 place = ((patch - band * patches.across.value) << width_shift) +
+                    (in_patch & ((1 << width_shift) - 1));
+  return place < patches.line ? line * patches.line + place : -1;
+}
+
 KERNEL map(LAYOUT_PARAMETER, OPERAND_PARAMETERS) {
   const Operands operands = {OPERAND_NAMES};
-  const i64 thread = block_index() * kBlockThreads + thread_index();
-  const bool packed = thread < layout.shape.packs;
-  i64 index = packed ? thread * COLUMNS : thread + layout.shape.packs * (COLUMNS - 1);
-  if (index >= layout.shape.elements) return;
+  i64 index = block_index() * kBlockThreads + thread_index();
+  if (layout.shape.patches.line > 0) index = index_along_lines(index, layout.shape.patches);
+  if ((u64)index >= (u64)layout.shape.threads) return;
 
-  i64 places[OPERANDS] = {0};
+  Share share = {{0}};
+  i64 pack = 0;  // The thread's place along the pack axis.
   int axis = 0;
-  ROLLED for (; axis + 1 < layout.shape.rank; ++axis) {
+  ROLLED for (; axis + 1 < (int)layout.shape.rank; ++axis) {
     const i64 outer = quotient(index, layout.shape.sizes[axis]);
     const i64 inner = index - outer * layout.shape.sizes[axis].value;
-    UNROLLED for (int i = 0; i < OPERANDS; ++i) places[i] += inner * layout.strides[i][axis];
+    UNROLLED for (int i = 0; i < OPERANDS; ++i) {
+      share.places[i] += inner * layout.strides[i].along[axis];
+    }
+    if (axis == (int)layout.shape.pack_axis) pack = inner;
     index = outer;
   }
-  bool repeats[OPERANDS];
   UNROLLED for (int i = 0; i < OPERANDS; ++i) {
-    places[i] += index * layout.strides[i][axis];
-    repeats[i] = layout.strides[i][0] == 0;
+    share.places[i] += index * layout.strides[i].along[axis];
+    share.strides[i] = layout.strides[i].in_pack;
   }
-
-  if (packed) {
-    map_pack(&operands, places, repeats);
-  } else {
-    map_element(&operands, places);
-  }
+  if (axis == (int)layout.shape.pack_axis) pack = index;
+  share.count = (int)(pack < layout.shape.leaders ? layout.shape.more : layout.shape.fewer);
+  share.vectors = share.count == COLUMNS ? (u32)layout.shape.vectors : 0;
+  map_pack(&operands, &share);
 }
