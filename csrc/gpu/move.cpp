@@ -22,7 +22,7 @@ u64 repeat_to_word(u64 element, int size) {
 
 // Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
 void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape) {
-  const i64 warp_units = i64{4} * warp * kMoveRounds;
+  const i64 warp_units = i64{2} * warp * kUnpackRounds;
   const i64 mean = divide_up(segments.total * shape.row, segments.count);
   const i64 longest = segments.max_length * shape.row;
   shape.group = static_cast<i64>(std::bit_floor<u64>(std::clamp<i64>(warp_units / mean, 1, warp)));

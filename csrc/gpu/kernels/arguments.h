@@ -88,7 +88,8 @@ typedef struct {
 
 enum {
   kPackThreadBytes = 32,  // Each thread's share of a tile.
-  kMoveRounds = 4,        // The units that each thread keeps in flight.
+  kPackRounds = 4,        // The units that each thread keeps in flight.
+  kUnpackRounds = 8,
 };
 
 typedef struct {

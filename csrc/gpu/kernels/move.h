@@ -42,13 +42,13 @@ INLINE void copy_run(GLOBAL const Unit* run, i64 size, i64 origin, int units, in
   const int begin = (int)smaller(larger(origin, 0), units);
   const int end = (int)larger(smaller(origin + size, units), 0);
   const int member = thread_index() & (team_threads - 1);
-  ROLLED for (int next = begin + member; next < end; next += kMoveRounds * team_threads) {
-    Unit held[kMoveRounds];
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+  ROLLED for (int next = begin + member; next < end; next += kPackRounds * team_threads) {
+    Unit held[kPackRounds];
+    UNROLLED for (int round = 0; round < kPackRounds; ++round) {
       const int place = next + round * team_threads;
       if (place < end) held[round] = run[place - origin];
     }
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+    UNROLLED for (int round = 0; round < kPackRounds; ++round) {
       const int place = next + round * team_threads;
       if (place < end) tile->units[place] = held[round];
     }
@@ -92,9 +92,9 @@ KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit
 
 // For each round, the last lane of the group whose `start` is not beyond this lane's unit.
 INLINE void find_owners(int start, int group, int* owners) {
-  UNROLLED for (int round = 0; round < kMoveRounds; ++round) owners[round] = 0;
+  UNROLLED for (int round = 0; round < kUnpackRounds; ++round) owners[round] = 0;
   ROLLED for (int step = group / 2; step > 0; step /= 2) {
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
       if (warp_shuffle(i32, start, owners[round] + step) <= round * kWarp + lane_index()) {
         owners[round] += step;
       }
@@ -109,7 +109,7 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
   OPEN(const i64, offsets);
   OPEN(const Unit, padded);
   OPEN(Unit, flat);
-  enum { kWindow = kWarp * kMoveRounds };
+  enum { kWindow = kWarp * kUnpackRounds };
   const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
@@ -121,16 +121,16 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
 
   i64 window = warp_shuffle(i64, run.flat, 0) + (warp - group * shape.parts.value) * kWindow;
   ROLLED for (; window < end; window += shape.parts.value * kWindow) {
-    int owners[kMoveRounds];
+    int owners[kUnpackRounds];
     find_owners((int)smaller(larger(run.flat - window, 0), kWindow), (int)shape.group, owners);
     const int left = (int)smaller(end - window, kWindow) - lane_index();
     const i64 unit = window + lane_index();
-    Unit held[kMoveRounds];
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+    Unit held[kUnpackRounds];
+    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
       const i64 source = unit + warp_shuffle(i64, distance, owners[round]);
       if (round * kWarp < left) held[round] = padded[source + round * kWarp];
     }
-    UNROLLED for (int round = 0; round < kMoveRounds; ++round) {
+    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
       if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
     }
   }
