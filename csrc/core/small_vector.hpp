@@ -1,68 +1,76 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <initializer_list>
 #include <iterator>
+#include <memory>
 #include <span>
+#include <type_traits>
 #include <utility>
-#include <vector>
 
 namespace serrate::detail {
 
 // A vector that allocates only above N elements, which keeps malloc out of a small call.
 template <class T, std::size_t N>
 class SmallVector {
+  static_assert(N > 0 && std::is_nothrow_move_constructible_v<T>);
+
  public:
   using value_type = T;
 
-  SmallVector() = default;
-  SmallVector(std::size_t count, const T& value) {
+  // Not `= default`, with which `= {}` would zero the whole room.
+  SmallVector() {}  // NOLINT(modernize-use-equals-default)
+  SmallVector(std::size_t count, const T& value) : SmallVector() {
     for (std::size_t i = 0; i < count; ++i) push_back(value);
   }
   template <std::input_iterator Iterator>
-  SmallVector(Iterator first, Iterator last) {
+  SmallVector(Iterator first, Iterator last) : SmallVector() {
     for (; first != last; ++first) push_back(*first);
   }
   SmallVector(std::initializer_list<T> items) : SmallVector(items.begin(), items.end()) {}
 
-  std::size_t size() const { return spilled_.empty() ? size_ : spilled_.size(); }
-  bool empty() const { return size() == 0; }
-  T* data() { return spilled_.empty() ? inline_.data() : spilled_.data(); }
-  const T* data() const { return spilled_.empty() ? inline_.data() : spilled_.data(); }
-  T* begin() { return data(); }
-  T* end() { return data() + size(); }
-  const T* begin() const { return data(); }
-  const T* end() const { return data() + size(); }
-  T& operator[](std::size_t i) { return data()[i]; }
-  const T& operator[](std::size_t i) const { return data()[i]; }
-  T& back() { return data()[size() - 1]; }
-  const T& back() const { return data()[size() - 1]; }
+  SmallVector(const SmallVector& other) : SmallVector() {
+    if (other.size_ > N) move_to_heap(other.size_);
+    for (const T& item : other) append(item);
+  }
+  SmallVector(SmallVector&& other) noexcept { take(other); }
+  SmallVector& operator=(const SmallVector& other) {
+    if (this != &other) *this = SmallVector(other);
+    return *this;
+  }
+  SmallVector& operator=(SmallVector&& other) noexcept {
+    if (this == &other) return *this;
+    release();
+    take(other);
+    return *this;
+  }
+  ~SmallVector() { release(); }
+
+  std::size_t size() const { return size_; }
+  bool empty() const { return size_ == 0; }
+  T* data() { return data_; }
+  const T* data() const { return data_; }
+  T* begin() { return data_; }
+  T* end() { return data_ + size_; }
+  const T* begin() const { return data_; }
+  const T* end() const { return data_ + size_; }
+  T& operator[](std::size_t i) { return data_[i]; }
+  const T& operator[](std::size_t i) const { return data_[i]; }
+  T& back() { return data_[size_ - 1]; }
+  const T& back() const { return data_[size_ - 1]; }
 
   void push_back(T value) {
-    if (spilled_.empty() && size_ < N) {
-      inline_[size_++] = std::move(value);
-      return;
-    }
-    if (spilled_.empty()) {
-      spilled_.assign(std::make_move_iterator(inline_.begin()),
-                      std::make_move_iterator(inline_.end()));
-      size_ = 0;
-    }
-    spilled_.push_back(std::move(value));
+    if (size_ == capacity_) move_to_heap(2 * capacity_);
+    append(std::move(value));
   }
   void insert(std::size_t at, T value) {
     push_back(std::move(value));
     std::rotate(begin() + at, end() - 1, end());
   }
   void erase(std::size_t at) {
-    std::rotate(begin() + at, begin() + at + 1, end());
-    if (spilled_.empty()) {
-      inline_[--size_] = T{};
-    } else {
-      spilled_.pop_back();
-    }
+    std::move(begin() + at + 1, end(), begin() + at);
+    std::destroy_at(data_ + --size_);
   }
 
   friend bool operator==(const SmallVector& a, const SmallVector& b) {
@@ -70,9 +78,44 @@ class SmallVector {
   }
 
  private:
-  std::array<T, N> inline_{};
-  std::size_t size_ = 0;  // Of inline_; 0 once the elements have moved to spilled_.
-  std::vector<T> spilled_;
+  T* room() { return reinterpret_cast<T*>(room_); }
+
+  template <class Item>
+  void append(Item&& item) {
+    std::construct_at(end(), std::forward<Item>(item));
+    ++size_;
+  }
+
+  [[gnu::noinline]] void move_to_heap(std::size_t capacity) {
+    T* const heap = std::allocator<T>().allocate(capacity);
+    std::uninitialized_move(begin(), end(), heap);
+    release();
+    data_ = heap;
+    capacity_ = capacity;
+  }
+
+  // Leaves the members as they were, for the caller to set.
+  void release() {
+    std::destroy(begin(), end());
+    if (capacity_ > N) std::allocator<T>().deallocate(data_, capacity_);
+  }
+
+  void take(SmallVector& other) {
+    capacity_ = std::exchange(other.capacity_, N);
+    if (capacity_ > N) {
+      data_ = std::exchange(other.data_, other.room());
+      size_ = std::exchange(other.size_, 0);
+      return;
+    }
+    data_ = room();
+    size_ = 0;
+    for (T& item : other) append(std::move(item));
+  }
+
+  T* data_ = room();
+  std::size_t size_ = 0;
+  std::size_t capacity_ = N;
+  alignas(T) std::byte room_[N * sizeof(T)];
 };
 
 }  // namespace serrate::detail

@@ -20,6 +20,10 @@ foreach(source csrc/cpu/host.cpp cuda/spares.cpp)
   add_test(NAME ${name} COMMAND ${name}_test)
 endforeach()
 
+add_executable(small_vector_test small_vector_test.cpp)
+target_link_libraries(small_vector_test PRIVATE serrate_internals)
+add_test(NAME small_vector COMMAND small_vector_test)
+
 # These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
 foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)
   add_executable(${name} ${name}.cpp)
