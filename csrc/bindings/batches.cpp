@@ -224,10 +224,10 @@ py::object pack(py::handle data, py::handle lengths, py::handle max_length, py::
 void bind_batches(py::module_& module, Classes& classes) {
   bind_segments(classes.segments);
   bind_ragged(classes.ragged);
-  module.def("pack_segments", pack, "data"_a, "lengths"_a, py::kw_only(),
-             "max_length"_a = py::none(), "fill"_a = 0, "pad_minf"_a = false, "side"_a = "right",
-             "return_presence_mask"_a = false,
-             R"doc(Pad (total, ...) to (B, L, ...). A longer segment keeps its first L rows.
+  define(module, "pack_segments", pack, "data"_a, "lengths"_a, py::kw_only(),
+         "max_length"_a = py::none(), "fill"_a = 0, "pad_minf"_a = false, "side"_a = "right",
+         "return_presence_mask"_a = false,
+         R"doc(Pad (total, ...) to (B, L, ...). A longer segment keeps its first L rows.
 
 L is `max_length`, or else the largest length. The padding goes on `side`, and is `fill`, or -inf
 with `pad_minf`.
@@ -235,8 +235,8 @@ with `pad_minf`.
 >>> packed, present = sr.pack_segments([1, 2, 3], [2, 1], return_presence_mask=True)
 >>> packed.tolist(), present.tolist()
 ([[1, 2], [3, 0]], [[True, True], [True, False]]))doc");
-  module.def(
-      "unpack_segments",
+  define(
+      module, "unpack_segments",
       [](py::handle packed, py::handle lengths, py::handle max_length, py::handle side) {
         constexpr Name kOp = "unpack_segments";
         return run(unpack_segments, to_tensor(kOp, packed), to_segments(lengths),

@@ -9,11 +9,11 @@
 #include <string_view>
 #include <utility>
 
+#include "bindings/keywords.hpp"
 #include "serrate/untyped.hpp"
 
 namespace serrate::python {
 
-namespace py = pybind11;
 using namespace pybind11::literals;
 using Name = std::string_view;
 
@@ -83,17 +83,6 @@ template <class T>
 std::optional<T> maybe(T (*convert)(Name, py::handle), Name op, py::handle object) {
   if (object.is_none()) return {};
   return convert(op, object);
-}
-
-// Defines a function of the module, and the same as a method if `owner` is a class.
-template <class Function, class... Extra>
-void define(py::module_& module, py::handle owner, const char* name, const Function& function,
-            const Extra&... extra) {
-  module.def(name, function, extra...);
-  if (owner) {
-    owner.attr(name) =
-        py::reinterpret_steal<py::object>(PyInstanceMethod_New(module.attr(name).ptr()));
-  }
 }
 
 // Gives a class the name that users see. Python must not make instances of it: one made by

@@ -133,8 +133,8 @@ void bind_elementwise(py::module_& module, Classes& classes) {
   bind_operators(classes.array);
   module.def("where", select, "condition"_a, "x1"_a, "x2"_a, py::pos_only(),
              std::string(info(Op::where).doc).c_str());
-  module.def("clip", clamp, "x"_a, py::pos_only(), "min"_a = py::none(), "max"_a = py::none(),
-             std::string(info(Op::clip).doc).c_str());
+  define(module, "clip", clamp, "x"_a, py::pos_only(), "min"_a = py::none(), "max"_a = py::none(),
+         std::string(info(Op::clip).doc).c_str());
 }
 
 }  // namespace serrate::python

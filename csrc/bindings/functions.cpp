@@ -30,8 +30,9 @@ void bind_reductions(py::module_& module, py::handle array) {
   const auto bind = [&](const char* name, const auto& function, const char* what,
                         const char* example, const auto&... extra) {
     const std::string doc = std::string(what) + kAboutReductions + example;
-    define(module, array, name, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(),
+    define(module, name, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(),
            "keepdims"_a = false, none("where"), none("empty"), extra..., doc.c_str());
+    add_as_method(module, name, array);
   };
   const auto plain = [&](const char* op, Reduce reduce, const char* what,
                          const char* example = "") {
@@ -76,7 +77,7 @@ void bind_reductions(py::module_& module, py::handle array) {
     const auto function = [op, normalize](py::handle x, py::handle axis, py::handle where) {
       return run(normalize, to_array(op, x), to_axes(op, axis), maybe(to_array, op, where));
     };
-    module.def(op, function, "x"_a, "axis"_a = -1, py::kw_only(), none("where"), doc);
+    define(module, op, function, "x"_a, "axis"_a = -1, py::kw_only(), none("where"), doc);
   };
   normalizing("softmax", softmax,
               R"doc(exp(x), scaled to add up to 1. What `where` leaves out gets 0.
@@ -115,7 +116,7 @@ std::uint64_t seed_from(py::handle seed) {
 void bind_creation(py::module_& module) {
   const auto bind = [&module](const char* name, const auto& function, const char* doc,
                               const auto&... arguments) {
-    module.def(name, function, arguments..., none("dtype"), none("device"), doc);
+    define(module, name, function, arguments..., none("dtype"), none("device"), doc);
   };
   const auto shaped = [&](const char* op, decltype(&zeros) make, const char* doc) {
     const auto function = [op, make](py::handle shape, py::handle dtype, py::handle device) {
@@ -160,8 +161,8 @@ void bind_creation(py::module_& module) {
       },
       "start, start + step, ..., up to but not including stop.", "start"_a, py::pos_only(),
       none("stop"), "step"_a = 1, py::kw_only());
-  module.def(
-      "linspace",
+  define(
+      module, "linspace",
       [](py::handle start, py::handle stop, py::handle num, py::handle dtype, py::handle device,
          bool endpoint) {
         constexpr Name kOp = "linspace";
@@ -208,7 +209,7 @@ void bind_rearranging(py::module_& module, Classes& classes) {
     const auto function = [op, view](py::handle x, py::handle axes) {
       return run(view, to_array(op, x), to_integers(op, axes));
     };
-    module.def(op, function, "x"_a, py::pos_only(), argument, doc);
+    define(module, op, function, "x"_a, py::pos_only(), argument, doc);
   };
   with_axes("permute_dims", permute_dims, "axes"_a, "A view with the axes in this order.");
   with_axes("expand_dims", expand_dims, "axis"_a = 0, "A view with new axes of size 1.");
@@ -218,13 +219,13 @@ void bind_rearranging(py::module_& module, Classes& classes) {
     const auto function = [op, keep](py::handle x, py::handle k) {
       return run(keep, to_array(op, x), to_integer(op, k));
     };
-    module.def(op, function, "x"_a, py::pos_only(), "k"_a = 0, doc);
+    define(module, op, function, "x"_a, py::pos_only(), "k"_a = 0, doc);
   };
   triangle("triu", triu, "x with zeros below the k-th diagonal of its last two axes.");
   triangle("tril", tril, "x with zeros above the k-th diagonal of its last two axes.");
 
-  module.def(
-      "flip",
+  define(
+      module, "flip",
       [](py::handle x, py::handle axis) {
         return run(flip, to_array("flip", x), to_axes("flip", axis));
       },
@@ -236,16 +237,18 @@ void bind_rearranging(py::module_& module, Classes& classes) {
       },
       "x"_a, py::pos_only(), "shape"_a, "A read-only view of x, repeated to this shape.");
   define(
-      module, classes.tensor, "reshape",
+      module, "reshape",
       [](py::handle x, py::handle shape, const py::object& copy) {
         return run(reshape, to_tensor("reshape", x), to_integers("reshape", shape),
                    copy.is_none() ? std::nullopt : std::optional<bool>(py::bool_(copy)));
       },
       "x"_a, py::pos_only(), "shape"_a, py::kw_only(), none("copy"),
       "The same elements in another shape, as a view where it can be. One size may be -1.");
-  define(module, classes.array, "astype", cast, "x"_a, "dtype"_a, py::pos_only(), py::kw_only(),
-         "copy"_a = true, none("device"),
+  add_as_method(module, "reshape", classes.tensor);
+  define(module, "astype", cast, "x"_a, "dtype"_a, py::pos_only(), py::kw_only(), "copy"_a = true,
+         none("device"),
          "x in another dtype. Floats truncate and saturate to integers; integers wrap.");
+  add_as_method(module, "astype", classes.array);
   module.def("_copy", [](py::handle x) { return run(copy, to_array("copy", x)); });
 }
 

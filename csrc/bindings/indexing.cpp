@@ -21,8 +21,8 @@ std::optional<Operand> to_bound(py::handle given, Device device) {
 }
 
 void bind_picking(py::module_& module) {
-  module.def(
-      "take",
+  define(
+      module, "take",
       [](py::handle given, py::handle indices, py::handle axis) {
         const Array x = to_array("take", given);
         return run(take, x, to_ids("take", indices, x.device()), maybe(to_integer, "take", axis));
@@ -33,8 +33,8 @@ void bind_picking(py::module_& module) {
 >>> table = sr.asarray([[1, 2], [3, 4]])
 >>> sr.take(table, sr.ragged([[1, 0], [1]]), axis=0).tolist()
 [[[3, 4], [1, 2]], [[3, 4]]])doc");
-  module.def(
-      "take_along_axis",
+  define(
+      module, "take_along_axis",
       [](py::handle given, py::handle indices, py::handle axis) {
         constexpr Name kOp = "take_along_axis";
         const Array x = to_array(kOp, given);
@@ -47,8 +47,8 @@ On the ragged axis, ids count within the segment, and the result is ragged only 
 
 >>> sr.take_along_axis(sr.ragged([[5, 6, 7], [8]]), [[2], [0]], axis=1).tolist()
 [[7], [8]])doc");
-  module.def(
-      "slice_segments",
+  define(
+      module, "slice_segments",
       [](py::handle r, py::handle start, py::handle stop) {
         const Ragged x = to_ragged("slice_segments", r);
         return run(slice_segments, x, to_bound(start, x.device()), to_bound(stop, x.device()));
@@ -58,8 +58,8 @@ On the ragged axis, ids count within the segment, and the result is ragged only 
 
 >>> sr.slice_segments(sr.ragged([[1, 2, 3], [4, 5]]), [1, 0], -1).tolist()
 [[2], [4]])doc");
-  module.def(
-      "concat",
+  define(
+      module, "concat",
       [](py::handle arrays, py::handle axis) {
         return run(concat, to_arrays("concat", arrays), maybe(to_integer, "concat", axis));
       },
@@ -71,8 +71,8 @@ Among batches, axis 0 joins them and axis 1 joins segment by segment. On a trail
 
 >>> sr.concat([sr.ragged([[1], []]), sr.ragged([[2], [3, 4]])], axis=1).tolist()
 [[1, 2], [3, 4]])doc");
-  module.def(
-      "stack",
+  define(
+      module, "stack",
       [](py::handle arrays, py::handle axis) {
         return run(stack, to_arrays("stack", arrays), to_integer("stack", axis));
       },
@@ -87,16 +87,16 @@ void bind_scans(py::module_& module) {
                  ScanOptions{maybe(to_integer, op, axis), reverse, maybe(to_dtype, op, dtype),
                              include_initial});
     };
-    module.def(op, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(), none("dtype"),
-               "include_initial"_a = false, "reverse"_a = false, doc);
+    define(module, op, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(), none("dtype"),
+           "include_initial"_a = false, "reverse"_a = false, doc);
   };
   cumulative("cumulative_sum", cumulative_sum, R"doc(The running sum along an axis.
 
 >>> sr.cumulative_sum(sr.ragged([[1, 2, 3], [4]]), axis=1, reverse=True).tolist()
 [[6, 5, 3], [4]])doc");
   cumulative("cumulative_prod", cumulative_prod, "The running product along an axis.");
-  module.def(
-      "logcumsumexp",
+  define(
+      module, "logcumsumexp",
       [](py::handle x, py::handle axis, bool reverse) {
         constexpr Name kOp = "logcumsumexp";
         return run(logcumsumexp, to_array(kOp, x),
@@ -104,8 +104,8 @@ void bind_scans(py::module_& module) {
       },
       "x"_a, py::pos_only(), none("axis"), py::kw_only(), "reverse"_a = false,
       "log(cumulative_sum(exp(x))), without overflow.");
-  module.def(
-      "linear_scan",
+  define(
+      module, "linear_scan",
       [](py::handle x, py::handle decay, py::handle axis, bool reverse) {
         constexpr Name kOp = "linear_scan";
         return run(linear_scan, to_array(kOp, x), to_operand(kOp, decay),
@@ -116,8 +116,8 @@ void bind_scans(py::module_& module) {
 
 >>> sr.linear_scan(sr.ragged([[4.0, 1.0, 1.0], [2.0]]), 0.5, axis=1).tolist()
 [[4.0, 3.0, 2.5], [2.0]])doc");
-  module.def(
-      "shift",
+  define(
+      module, "shift",
       [](py::handle x, py::handle n, py::handle axis, py::handle fill) {
         return run(shift, to_array("shift", x), to_integer("shift", n),
                    ShiftOptions{maybe(to_integer, "shift", axis), to_scalar("shift", fill)});
@@ -135,13 +135,13 @@ void bind_sorting(py::module_& module) {
                                       bool /*stable*/) {
       return run(order, to_array(op, x), SortOptions{to_integer(op, axis), descending});
     };
-    module.def(op, function, "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(),
-               "descending"_a = false, "stable"_a = true, doc);
+    define(module, op, function, "x"_a, py::pos_only(), "axis"_a = -1, py::kw_only(),
+           "descending"_a = false, "stable"_a = true, doc);
   };
   sorting("sort", sort, "x sorted along an axis: always stably, with NaN as the largest.");
   sorting("argsort", argsort, "The places that `sort` takes its elements from.");
-  module.def(
-      "top_k",
+  define(
+      module, "top_k",
       [](py::handle given, py::handle k, py::handle axis, bool largest) {
         const Array x = to_array("top_k", given);
         const std::int64_t count = to_integer("top_k", k);

@@ -66,8 +66,8 @@ auto if_operand(Operator apply) {
 
 void bind_linalg(py::module_& module, Classes& classes) {
   const py::arg_v precision = "precision"_a = "full";
-  module.def("matmul", multiply, "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), precision,
-             R"doc(The matrix product.
+  define(module, "matmul", multiply, "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), precision,
+         R"doc(The matrix product.
 
 A Ragged (B, None, K) takes (K,), (K, N), or a matrix for each segment, (B, K, N).
 `precision='tf32'` lets a GPU round float32 inputs to 11 bits.
@@ -75,24 +75,24 @@ A Ragged (B, None, K) takes (K,), (K, N), or a matrix for each segment, (B, K, N
 >>> r = sr.Ragged(sr.ones((5, 8)), [2, 3])
 >>> (r @ sr.ones((2, 8, 4))).shape
 (2, None, 4))doc");
-  module.def(
-      "segment_outer",
+  define(
+      module, "segment_outer",
       [](py::handle a, py::handle b, py::handle given) {
         constexpr Name kOp = "segment_outer";
         return run(segment_outer, to_ragged(kOp, a), to_ragged(kOp, b), to_precision(kOp, given));
       },
       "a"_a, "b"_a, py::kw_only(), precision, "The dense (B, K, N) of each a[i].T @ b[i].");
-  module.def(
-      "vecdot",
+  define(
+      module, "vecdot",
       [](py::handle x1, py::handle x2, py::handle axis) {
         return run(vecdot, to_array("vecdot", x1), to_array("vecdot", x2),
                    to_integer("vecdot", axis));
       },
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "axis"_a = -1,
       "The sum of x1 * x2 along `axis`.");
-  module.def("tensordot", contract, "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "axes"_a = 2,
-             "The sum of products over the last `axes` axes of x1 and the first of x2, or over a "
-             "pair of lists of axes.");
+  define(module, "tensordot", contract, "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "axes"_a = 2,
+         "The sum of products over the last `axes` axes of x1 and the first of x2, or over a "
+         "pair of lists of axes.");
 
   classes.array
       .def("__matmul__",

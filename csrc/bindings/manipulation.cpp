@@ -44,8 +44,8 @@ void bind_views(py::module_& module) {
       "matrix_transpose",
       [](py::handle x) { return run(matrix_transpose, to_array("matrix_transpose", x)); }, "x"_a,
       py::pos_only(), "A view with the last two axes swapped.");
-  module.def(
-      "unstack",
+  define(
+      module, "unstack",
       [](py::handle given, py::handle axis) {
         const Array x = to_array("unstack", given);
         const std::int64_t chosen = to_integer("unstack", axis);
@@ -68,15 +68,15 @@ void bind_manipulation(py::module_& module) {
   module.def("meshgrid", grid_of, "indexing"_a = "xy",
              "Copies of the vectors, each along its own axis of one grid. 'xy' swaps the first two "
              "axes of 'ij'.");
-  module.def(
-      "roll",
+  define(
+      module, "roll",
       [](py::handle x, py::handle shift, py::handle axis) {
         return run(roll, to_array("roll", x), to_integers("roll", shift), to_axes("roll", axis));
       },
       "x"_a, py::pos_only(), "shift"_a, none("axis"),
       "x shifted along axes, with what leaves one end brought back at the other.");
-  module.def(
-      "repeat",
+  define(
+      module, "repeat",
       [](py::handle given, py::handle repeats, py::handle axis) {
         const Array x = to_array("repeat", given);
         const auto times = try_scalar(repeats);
@@ -92,8 +92,8 @@ void bind_manipulation(py::module_& module) {
         return run(tile, to_tensor("tile", x), to_integers("tile", repetitions));
       },
       "x"_a, "repetitions"_a, py::pos_only(), "The whole of x, repeated along its last axes.");
-  module.def(
-      "diff",
+  define(
+      module, "diff",
       [](py::handle given, py::handle axis, py::handle n, py::handle prepend, py::handle append) {
         const Array x = to_array("diff", given);
         return run(diff, x,

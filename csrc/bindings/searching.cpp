@@ -4,8 +4,8 @@
 namespace serrate::python {
 
 void bind_searching(py::module_& module) {
-  module.def(
-      "count_nonzero",
+  define(
+      module, "count_nonzero",
       [](py::handle x, py::handle axis, bool keepdims) {
         constexpr Name kOp = "count_nonzero";
         return run(count_nonzero, to_array(kOp, x), to_axes(kOp, axis), keepdims);
@@ -19,8 +19,8 @@ void bind_searching(py::module_& module) {
         return run_for_tuple([&] { return nonzero(x); });
       },
       "x"_a, py::pos_only(), "For each axis, the index of every element that is not zero.");
-  module.def(
-      "searchsorted",
+  define(
+      module, "searchsorted",
       [](py::handle x1, py::handle x2, py::handle side, py::handle sorter) {
         constexpr Name kOp = "searchsorted";
         return run(searchsorted, to_tensor(kOp, x1), to_operand(kOp, x2), to_side(kOp, side),
@@ -28,8 +28,8 @@ void bind_searching(py::module_& module) {
       },
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "side"_a = "left", none("sorter"),
       "Where each of x2 would go in the sorted vector x1: on that side of any that equal it.");
-  module.def(
-      "isin",
+  define(
+      module, "isin",
       [](py::handle x1, py::handle x2, bool invert) {
         return run(isin, to_operand("isin", x1), to_operand("isin", x2), invert);
       },
