@@ -30,6 +30,7 @@ struct Reduction {
   using V = Vec<T>;
   static constexpr int64_t kStep = kLanes<T>;
   static constexpr T kIdentity = identity_of<kOp, T>();
+  static constexpr bool kIsFloatSum = kOp == Op::add && std::floating_point<T>;
 
   SERRATE_INLINE static V combine(V a, V b) {
     if constexpr (kOp == Op::add) return simd::add(a, b);
@@ -185,6 +186,10 @@ struct Reduction {
     store_up_to(to + kLast, totals[kVectors - 1], lanes);
   }
 
+  SERRATE_INLINE static bool fills_registers(int64_t width) {
+    return kIsFloatSum && width == kMostVectors * kStep;
+  }
+
   SERRATE_INLINE static void of_rows(T* to, const T* from, int64_t rows, int64_t width,
                                      int64_t stride, bool resumes) {
     static constexpr decltype(&down_columns<1>) kByVectors[] = {
@@ -192,8 +197,8 @@ struct Reduction {
         down_columns<5>, down_columns<6>, down_columns<7>, down_columns<8>};
     constexpr int64_t kGroup = 8 * kStep;
     // Memory is fastest in order, so a row that just fills the registers is not cut in two.
-    if constexpr (kOp == Op::add && std::floating_point<T>) {
-      if (width == kMostVectors * kStep) {
+    if constexpr (kIsFloatSum) {
+      if (fills_registers(width)) {
         return down_columns<kMostVectors>(to, from, rows, stride, kStep, resumes);
       }
     }
@@ -212,12 +217,39 @@ struct Reduction {
     } while (rows > 0);
   }
 
+  // As of_rows, with the totals in memory, so that one instruction reads each row from end to end.
+  [[gnu::noinline]] static void along_rows(T* to, const T* from, int64_t rows, int64_t width,
+                                           bool resumes) {
+    const int64_t last = (width - 1) & -kStep;  // Where a row's last vector starts.
+    const int64_t lanes = width - last;
+    V ending = resumes ? load_partial(to + last, lanes) : splat(kIdentity);
+    for (int64_t at = 0; !resumes && at < last; at += kStep) store(to + at, splat(kIdentity));
+    for (; rows > 0; --rows, from += width) {
+#pragma GCC unroll 1
+      for (int64_t at = 0; at < last; at += kStep) {
+        store(to + at, combine(load(to + at), load(from + at)));
+      }
+      ending = combine(ending, load_partial(from + last, lanes));
+    }
+    store_up_to(to + last, ending, lanes);
+  }
+
+  // AMD's processors fetch wide rows from memory up to twice as fast that way. A tile's worth is
+  // likely to be in the nearest cache, where totals in registers win.
+  SERRATE_INLINE static bool goes_along(int64_t rows, int64_t width) {
+    return is_amd() && width * sizeof(T) > 4 * kLineBytes && rows * width > kTileElements &&
+           !fills_registers(width);
+  }
+
   static void segments(std::byte* to, const std::byte* from, Run run, int64_t width) {
     if (width == 1) return of_single_column(as<T>(to), as<T>(from), run);
+    const bool along = goes_along(run.offsets[run.count] - run.offsets[0], width);
     for (int64_t i = 0; i < run.count; ++i) {
       const T* first = as<T>(from) + (run.offsets[i] - run.offsets[0]) * width;
       const int64_t rows = run.offsets[i + 1] - run.offsets[i];
-      if (width < kWideRow && rows > kFewRows) {
+      if (along) {
+        along_rows(as<T>(to) + i * width, first, rows, width, false);
+      } else if (width < kWideRow && rows > kFewRows) {
         of_narrow_rows(as<T>(to) + i * width, first, rows, width);
       } else {
         of_rows(as<T>(to) + i * width, first, rows, width, width, false);
@@ -227,6 +259,9 @@ struct Reduction {
 
   static void accumulate(std::byte* totals, const std::byte* from, int64_t rows, int64_t width,
                          int64_t stride) {
+    if (stride == width && goes_along(rows, width)) {
+      return along_rows(as<T>(totals), as<T>(from), rows, width, true);
+    }
     of_rows(as<T>(totals), as<T>(from), rows, width, stride, true);
   }
 };

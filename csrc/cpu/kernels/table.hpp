@@ -72,14 +72,18 @@ SERRATE_INLINE void prefetch(const void* address, uintptr_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead));
 }
 
+SERRATE_INLINE bool is_amd() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 // Keeps rows coming across page boundaries and between calls. AMD's processors do that by
 // themselves, and are up to a fifth slower if they are asked too.
 SERRATE_INLINE void prefetch_beyond(const void* address) {
-#if defined(__x86_64__)
-  prefetch(address, __builtin_cpu_is("amd") ? 0 : kPrefetchBytes);
-#else
-  prefetch(address, kPrefetchBytes);
-#endif
+  prefetch(address, is_amd() ? 0 : kPrefetchBytes);
 }
 
 // What a reduction starts from.
