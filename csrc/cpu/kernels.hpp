@@ -17,6 +17,9 @@ inline constexpr int kOpCount = kOps.size();
 inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
 inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
 
+// For __builtin_prefetch. That cache can wait for more lines than the nearest, and holds no tile.
+inline constexpr int kIntoSecondLevel = 2;
+
 // The most elements in a tile. It decides which segments count as long, and so the order of sums.
 inline constexpr std::int64_t kTileElements = 2048;
 

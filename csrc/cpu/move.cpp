@@ -16,6 +16,8 @@ constexpr std::int64_t kWindowBytes = 8 << 10;
 
 // Padded segments lie too far apart for the hardware to see them coming.
 constexpr std::int64_t kSegmentsAhead = 32;
+// It takes over about this far into one.
+constexpr std::int64_t kLeadBytes = 2 << 10;
 
 class Mover {
  public:
@@ -77,9 +79,13 @@ class Mover {
   // inlined.
   [[gnu::always_inline]] void prefetch(std::int64_t segment) const {
     const Range rows = in_padded(segment);
-    const std::int64_t last = std::max<std::int64_t>(rows.size() - 1, 0);
-    for (const std::int64_t ahead : {0, 1, 2}) {
-      __builtin_prefetch(padded_ + rows.begin + std::min(last, ahead * kLineBytes));
+    const std::int64_t last = std::clamp<std::int64_t>(rows.size() - 1, 0, kLeadBytes);
+    // Three at a time, so that short segments all take the same branch.
+    for (std::int64_t at = 0; at <= last; at += 2 * kLineBytes) {
+      for (const std::int64_t line : {0, 1, 2}) {
+        __builtin_prefetch(padded_ + rows.begin + std::min(last, at + line * kLineBytes), 0,
+                           kIntoSecondLevel);
+      }
     }
   }
 

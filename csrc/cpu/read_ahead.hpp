@@ -44,7 +44,6 @@ class ReadAhead {
  private:
   static constexpr int kInputs = 4;
   static constexpr int kBurstLines = 16;
-  static constexpr int kIntoSecondLevel = 2;  // The nearest cache is full of the current tile.
 
   // Integers, since they may run past the input's end. Prefetching never faults.
   struct Cursor {

@@ -128,7 +128,6 @@ SERRATE_INLINE auto tile_kernel(int64_t rows, int64_t columns,
 }
 
 SERRATE_INLINE void fetch_some(Upcoming& upcoming) {
-  constexpr int kIntoSecondLevel = 2;
   for (int64_t lines = upcoming.lines_per_tile; lines > 0 && upcoming.runs > 0;) {
     const uintptr_t end = upcoming.run + upcoming.run_bytes;
     uintptr_t line = (upcoming.run + upcoming.fetched_bytes) & -kLineBytes;

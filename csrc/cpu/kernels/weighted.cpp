@@ -12,7 +12,6 @@ constexpr int kBlockVectors = 8;
 // Rows are fetched this far ahead, whichever is further.
 constexpr int64_t kRowsAhead = 16;
 constexpr int64_t kBytesAhead = 12 << 10;
-constexpr int kIntoSecondLevel = 2;
 
 // `kVectors` vectors of columns from `column`. If that is one, it has `lanes`.
 template <class T, int kVectors, bool kOneHead>
