@@ -44,7 +44,9 @@ class Mover {
   // Writes a window of the destination to `to`. `segment` is the first one in it, and the result is
   // the first one in the next.
   std::int64_t write(std::byte* to, Range window, std::int64_t segment) const {
-    return packs() ? pack(to, window, segment) : unpack(to, window, segment);
+    if (packs()) return pack(to, window, segment);
+    return launch_.pad_left ? unpack<true>(to, window, segment)
+                            : unpack<false>(to, window, segment);
   }
 
  private:
@@ -75,26 +77,39 @@ class Mover {
     }
   }
 
-  // The lines that hold a segment's first rows. GCC drops a call that only prefetches, unless it is
-  // inlined.
-  [[gnu::always_inline]] void prefetch(std::int64_t segment) const {
-    const Range rows = in_padded(segment);
-    const std::int64_t last = std::clamp<std::int64_t>(rows.size() - 1, 0, kLeadBytes);
-    // Three at a time, so that short segments all take the same branch.
-    for (std::int64_t at = 0; at <= last; at += 2 * kLineBytes) {
-      for (const std::int64_t line : {0, 1, 2}) {
-        __builtin_prefetch(padded_ + rows.begin + std::min(last, at + line * kLineBytes), 0,
-                           kIntoSecondLevel);
-      }
+  // The lines that hold a segment's first bytes. GCC drops a call that only prefetches, unless it
+  // is inlined.
+  [[gnu::always_inline]] static void prefetch(const std::byte* from, std::int64_t bytes) {
+    const std::int64_t last = std::max<std::int64_t>(bytes - 1, 0);
+    // No branch tells one short segment from another.
+    for (const std::int64_t at : {0 * kLineBytes, kLineBytes, 2 * kLineBytes}) {
+      __builtin_prefetch(from + std::min(last, at), 0, kIntoSecondLevel);
+    }
+    for (std::int64_t at = 3 * kLineBytes; at < std::min(last, kLeadBytes); at += kLineBytes) {
+      __builtin_prefetch(from + at, 0, kIntoSecondLevel);
     }
   }
 
+  // The fewer instructions a segment takes, the more of them wait for memory together.
+  template <bool kPadsLeft>
   std::int64_t unpack(std::byte* to, Range window, std::int64_t segment) const {
+    const auto rows_of = [this](std::int64_t each, std::int64_t bytes) {
+      return padded_ + each * slot_bytes_ + (kPadsLeft ? slot_bytes_ - bytes : 0);
+    };
+    const std::int64_t last = launch_.segments.count - 1;
     for (;; ++segment) {
-      prefetch(std::min(segment + kSegmentsAhead, launch_.segments.count - 1));
+      const std::int64_t later = std::min(segment + kSegmentsAhead, last);
+      const std::int64_t bytes = (offsets_[later + 1] - offsets_[later]) * row_bytes_;
+      prefetch(rows_of(later, bytes), bytes);
+
       const Range piece = {offsets_[segment] * row_bytes_, offsets_[segment + 1] * row_bytes_};
-      copy_piece(to, window, piece, padded_ + in_padded(segment).begin);
-      if (piece.end >= window.end) return segment;
+      const std::byte* from = rows_of(segment, piece.size());
+      if (piece.begin >= window.begin && piece.end < window.end) [[likely]] {
+        kernels_.copy(to + (piece.begin - window.begin), from, piece.size());
+      } else {
+        copy_piece(to, window, piece, from);
+        if (piece.end >= window.end) return segment;
+      }
     }
   }
 
