@@ -66,7 +66,7 @@ def test_fusing_a_chain_changes_nothing(device, dtype):
     assert bits(sr.fuse(chain)(x, y)) == bits(chain(x, y))
 
 
-@pytest.mark.parametrize("width", [1, 5, 20, 100])
+@pytest.mark.parametrize("width", [1, 5, 20, 100, 300])
 def test_a_sum_has_the_same_bits_beside_other_steps(device, width):
     r, _ = batch([7, 32, 33, 129, 2048, 2049, 8191, 8192, 8193], device, trailing_for(width))
     assert bits(sr.fuse(lambda r: sr.sum(r * 1.0, axis=1))(r)) == bits(sr.sum(r, axis=1))

@@ -76,6 +76,17 @@ def test_long_and_wide_segments(device, name):
     check_ragged_axis(name, [2, 20_011, 0], (128,), device)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_rows_may_end_in_any_lane_of_the_cpus_vectors(dtype):
+    lengths = [1, 9, 40, 131]
+    for width in range(2, 291):
+        values = np.random.default_rng(width).integers(-99, 99, (sum(lengths), width)).astype(dtype)
+        r = sr.Ragged.from_lengths(tensor(values, "cpu"), lengths)
+        for name in ("sum", "max"):
+            expected = [getattr(rows, name)(axis=0).tolist() for rows in split(values, lengths)]
+            assert getattr(sr, name)(r, axis=1).tolist() == expected, (name, width)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_the_ragged_axis_in_every_dtype(device, dtype):
     for name, trailing in cases(device, 3, REDUCTIONS, [(), (3,), (40,)]):

@@ -29,6 +29,7 @@ template <Op kOp, class T>
 struct Reduction {
   using V = Vec<T>;
   static constexpr int64_t kStep = kLanes<T>;
+  static constexpr int64_t kGroup = 8 * kStep;  // The columns whose totals share the registers.
   static constexpr T kIdentity = identity_of<kOp, T>();
   static constexpr bool kIsFloatSum = kOp == Op::add && std::floating_point<T>;
 
@@ -166,24 +167,26 @@ struct Reduction {
   template <int kVectors>
   [[gnu::noinline]] static void down_columns(T* to, const T* from, int64_t rows, int64_t stride,
                                              int64_t lanes, bool resumes) {
-    constexpr int64_t kLast = (kVectors - 1) * kStep;
-    const auto read = [lanes](const T* row, int64_t at) {
-      return at < kLast || kVectors == kMostVectors ? load(row + at)
-                                                    : load_partial(row + at, lanes);
+    // The last vector overlaps the one before it, since a masked load from memory is slow on AMD.
+    const auto place = [lanes](int i) {
+      return i == 0 || i < kVectors - 1 ? i * kStep : (i - 1) * kStep + lanes;
+    };
+    const auto read = [&](const T* row, int i) {
+      return kVectors > 1 ? load(row + place(i)) : load_partial(row, lanes);
     };
     V totals[kVectors];
 #pragma GCC unroll 16
-    for (int i = 0; i < kVectors; ++i) totals[i] = resumes ? read(to, i * kStep) : splat(kIdentity);
+    for (int i = 0; i < kVectors; ++i) totals[i] = resumes ? read(to, i) : splat(kIdentity);
     for (; rows > 0; --rows, from += stride) {
 #pragma GCC unroll 16
       for (int i = 0; i < kVectors; ++i) {
         if (i * kVectorBytes % kLineBytes == 0) prefetch_beyond(from + i * kStep);
-        totals[i] = combine(totals[i], read(from, i * kStep));
+        totals[i] = combine(totals[i], read(from, i));
       }
     }
+    if constexpr (kVectors == 1) return store_up_to(to, totals[0], lanes);
 #pragma GCC unroll 16
-    for (int i = 0; i < kVectors - 1; ++i) store(to + i * kStep, totals[i]);
-    store_up_to(to + kLast, totals[kVectors - 1], lanes);
+    for (int i = 0; i < kVectors; ++i) store(to + place(i), totals[i]);
   }
 
   SERRATE_INLINE static bool fills_registers(int64_t width) {
@@ -195,7 +198,6 @@ struct Reduction {
     static constexpr decltype(&down_columns<1>) kByVectors[] = {
         down_columns<1>, down_columns<2>, down_columns<3>, down_columns<4>,
         down_columns<5>, down_columns<6>, down_columns<7>, down_columns<8>};
-    constexpr int64_t kGroup = 8 * kStep;
     // Memory is fastest in order, so a row that just fills the registers is not cut in two.
     if constexpr (kIsFloatSum) {
       if (fills_registers(width)) {
@@ -220,25 +222,23 @@ struct Reduction {
   // As of_rows, with the totals in memory, so that one instruction reads each row from end to end.
   [[gnu::noinline]] static void along_rows(T* to, const T* from, int64_t rows, int64_t width,
                                            bool resumes) {
-    const int64_t last = (width - 1) & -kStep;  // Where a row's last vector starts.
-    const int64_t lanes = width - last;
-    V ending = resumes ? load_partial(to + last, lanes) : splat(kIdentity);
-    for (int64_t at = 0; !resumes && at < last; at += kStep) store(to + at, splat(kIdentity));
+    const int64_t last = width - kStep;  // Of a vector that may overlap the one before it.
+    V ending = resumes ? load(to + last) : splat(kIdentity);
+    for (int64_t at = 0; !resumes && at <= last; at += kStep) store(to + at, splat(kIdentity));
     for (; rows > 0; --rows, from += width) {
 #pragma GCC unroll 1
-      for (int64_t at = 0; at < last; at += kStep) {
+      for (int64_t at = 0; at <= last; at += kStep) {
         store(to + at, combine(load(to + at), load(from + at)));
       }
-      ending = combine(ending, load_partial(from + last, lanes));
+      ending = combine(ending, load(from + last));
     }
-    store_up_to(to + last, ending, lanes);
+    store(to + last, ending);
   }
 
-  // AMD's processors fetch wide rows from memory up to twice as fast that way. A tile's worth is
+  // AMD's processors fetch rows of several groups up to twice as fast that way. A tile's worth is
   // likely to be in the nearest cache, where totals in registers win.
   SERRATE_INLINE static bool goes_along(int64_t rows, int64_t width) {
-    return is_amd() && width * sizeof(T) > 4 * kLineBytes && rows * width > kTileElements &&
-           !fills_registers(width);
+    return is_amd() && width > kGroup && rows * width > kTileElements && !fills_registers(width);
   }
 
   static void segments(std::byte* to, const std::byte* from, Run run, int64_t width) {
