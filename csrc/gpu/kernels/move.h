@@ -90,11 +90,14 @@ KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit
   }
 }
 
+// A thread that is a warp by itself takes adjacent units, so more rounds would scatter the loads.
+enum { kWindowRounds = kWarp > 1 ? kUnpackRounds : 4 };
+
 // For each round, the last lane of the group whose `start` is not beyond this lane's unit.
 INLINE void find_owners(int start, int group, int* owners) {
-  UNROLLED for (int round = 0; round < kUnpackRounds; ++round) owners[round] = 0;
+  UNROLLED for (int round = 0; round < kWindowRounds; ++round) owners[round] = 0;
   ROLLED for (int step = group / 2; step > 0; step /= 2) {
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    UNROLLED for (int round = 0; round < kWindowRounds; ++round) {
       if (warp_shuffle(i32, start, owners[round] + step) <= round * kWarp + lane_index()) {
         owners[round] += step;
       }
@@ -109,7 +112,7 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
   OPEN(const i64, offsets);
   OPEN(const Unit, padded);
   OPEN(Unit, flat);
-  enum { kWindow = kWarp * kUnpackRounds };
+  enum { kWindow = kWarp * kWindowRounds };
   const i64 warp = block_index() * (kBlockThreads / kWarp) + warp_index();
   const i64 group = quotient(warp, shape.parts);
   const i64 first = group * shape.group;
@@ -121,16 +124,16 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
 
   i64 window = warp_shuffle(i64, run.flat, 0) + (warp - group * shape.parts.value) * kWindow;
   ROLLED for (; window < end; window += shape.parts.value * kWindow) {
-    int owners[kUnpackRounds];
+    int owners[kWindowRounds];
     find_owners((int)smaller(larger(run.flat - window, 0), kWindow), (int)shape.group, owners);
     const int left = (int)smaller(end - window, kWindow) - lane_index();
     const i64 unit = window + lane_index();
-    Unit held[kUnpackRounds];
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    Unit held[kWindowRounds];
+    UNROLLED for (int round = 0; round < kWindowRounds; ++round) {
       const i64 source = unit + warp_shuffle(i64, distance, owners[round]);
       if (round * kWarp < left) held[round] = padded[source + round * kWarp];
     }
-    UNROLLED for (int round = 0; round < kUnpackRounds; ++round) {
+    UNROLLED for (int round = 0; round < kWindowRounds; ++round) {
       if (round * kWarp < left) flat[unit + round * kWarp] = held[round];
     }
   }
