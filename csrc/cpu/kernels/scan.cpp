@@ -77,7 +77,8 @@ struct Scan {
       --rows;
     }
     for (; rows > 0; --rows, at += stride) {
-      __builtin_prefetch(from + at + ahead, 0, 2);  // The loop waits for its total anyway.
+      // The loop waits for its total anyway.
+      __builtin_prefetch(from + at + ahead, 0, kIntoSecondLevel);
       const auto value = read<kCount>(from + at);
       if constexpr (kDecays) {
         total = decayed(total, read<kCount>(as<T>(decay.data) + (at & decay.mask)), value);
