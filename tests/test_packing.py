@@ -57,6 +57,13 @@ def test_every_width_and_distribution(device, width, name):
             check_round_trip(r, segments, side, max_length)
 
 
+@pytest.mark.parametrize("side", SIDES)
+def test_every_short_length_at_every_place_in_a_cache_line(device, side):
+    # Slots of an odd size start 64 neighbours at 64 different places.
+    lengths = np.repeat(np.arange(132), 64).tolist()
+    check_round_trip(*batch(lengths, device, dtype="uint8"), side)
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_and_layout(device, dtype):
     for layout, trailing in cases(device, 2, LAYOUTS, [(), (3,), (2, 4)]):

@@ -17,7 +17,8 @@ inline constexpr int kOpCount = kOps.size();
 inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
 inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
 
-// For __builtin_prefetch. That cache can wait for more lines than the nearest, and holds no tile.
+// For __builtin_prefetch. The second can wait for more lines than the first, and holds no tile.
+inline constexpr int kIntoFirstLevel = 3;
 inline constexpr int kIntoSecondLevel = 2;
 
 // The most elements in a tile. It decides which segments count as long, and so the order of sums.
@@ -140,8 +141,10 @@ struct Kernels {
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, Run run, std::int64_t first);
-  // memcpy, for sizes that are often small and hard to predict.
+  // memcpy, for sizes that are often small.
   void (*copy)(std::byte* to, const std::byte* from, std::int64_t bytes);
+  // The same, but faster where short sizes vary from call to call, and slower where they don't.
+  void (*copy_uneven)(std::byte* to, const std::byte* from, std::int64_t bytes);
   // memcpy around the cache. Other threads may not see the bytes until this one calls `fence`.
   void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);
   void (*fence)();

@@ -14,9 +14,11 @@ namespace {
 
 constexpr std::int64_t kWindowBytes = 8 << 10;
 
-// Padded segments lie too far apart for the hardware to see them coming.
-constexpr std::int64_t kSegmentsAhead = 32;
-// It takes over about this far into one.
+// Padded segments lie too far apart for the hardware to see them coming. So they are fetched into
+// the second-level cache this many ahead, and from there into the first.
+constexpr std::int64_t kSegmentsFar = 64;
+constexpr std::int64_t kSegmentsNear = 16;
+// The hardware takes over about this far into one.
 constexpr std::int64_t kLeadBytes = 2 << 10;
 
 class Mover {
@@ -77,15 +79,19 @@ class Mover {
     }
   }
 
-  // The lines that hold a segment's first bytes. GCC drops a call that only prefetches, unless it
-  // is inlined.
-  [[gnu::always_inline]] static void prefetch(const std::byte* from, std::int64_t bytes) {
+  // The first three lines of a piece, with no branch to tell one short piece from another. GCC
+  // drops a call that only prefetches, unless it is inlined.
+  template <int kLevel>
+  [[gnu::always_inline]] static void prefetch_start(const std::byte* from, std::int64_t bytes) {
     const std::int64_t last = std::max<std::int64_t>(bytes - 1, 0);
-    // No branch tells one short segment from another.
-    for (const std::int64_t at : {0 * kLineBytes, kLineBytes, 2 * kLineBytes}) {
-      __builtin_prefetch(from + std::min(last, at), 0, kIntoSecondLevel);
-    }
-    for (std::int64_t at = 3 * kLineBytes; at < std::min(last, kLeadBytes); at += kLineBytes) {
+    __builtin_prefetch(from, 0, kLevel);
+    __builtin_prefetch(from + std::min(last, kLineBytes), 0, kLevel);
+    __builtin_prefetch(from + std::min(last, 2 * kLineBytes), 0, kLevel);
+  }
+
+  [[gnu::always_inline]] static void prefetch_lead(const std::byte* from, std::int64_t bytes) {
+    prefetch_start<kIntoSecondLevel>(from, bytes);
+    for (std::int64_t at = 3 * kLineBytes; at < std::min(bytes, kLeadBytes); at += kLineBytes) {
       __builtin_prefetch(from + at, 0, kIntoSecondLevel);
     }
   }
@@ -96,16 +102,20 @@ class Mover {
     const auto rows_of = [this](std::int64_t each, std::int64_t bytes) {
       return padded_ + each * slot_bytes_ + (kPadsLeft ? slot_bytes_ - bytes : 0);
     };
+    const auto bytes_of = [this](std::int64_t each) {
+      return (offsets_[each + 1] - offsets_[each]) * row_bytes_;
+    };
     const std::int64_t last = launch_.segments.count - 1;
     for (;; ++segment) {
-      const std::int64_t later = std::min(segment + kSegmentsAhead, last);
-      const std::int64_t bytes = (offsets_[later + 1] - offsets_[later]) * row_bytes_;
-      prefetch(rows_of(later, bytes), bytes);
+      const std::int64_t far = std::min(segment + kSegmentsFar, last);
+      const std::int64_t near = std::min(segment + kSegmentsNear, last);
+      prefetch_lead(rows_of(far, bytes_of(far)), bytes_of(far));
+      prefetch_start<kIntoFirstLevel>(rows_of(near, bytes_of(near)), bytes_of(near));
 
       const Range piece = {offsets_[segment] * row_bytes_, offsets_[segment + 1] * row_bytes_};
       const std::byte* from = rows_of(segment, piece.size());
       if (piece.begin >= window.begin && piece.end < window.end) [[likely]] {
-        kernels_.copy(to + (piece.begin - window.begin), from, piece.size());
+        kernels_.copy_uneven(to + (piece.begin - window.begin), from, piece.size());
       } else {
         copy_piece(to, window, piece, from);
         if (piece.end >= window.end) return segment;

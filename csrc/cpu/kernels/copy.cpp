@@ -24,15 +24,33 @@ SERRATE_INLINE void copy(std::byte* to, const std::byte* from, int64_t bytes) {
   __builtin_memcpy(to, from, bytes);
 }
 
-// As `copy`, but it touches no line of the source that it doesn't need. A masked load waits for
-// both lines under it, whatever its mask.
+#if defined(__AVX512F__)
+// A masked load waits for both lines under it, whatever its mask. So `line` is aligned.
+SERRATE_INLINE void copy_from_line(std::byte* to, const std::byte* line, __mmask64 mask) {
+  _mm512_mask_storeu_epi8(to, mask, _mm512_maskz_loadu_epi8(mask, line));
+}
+#endif
+
+// As `copy`, but it touches no line of the source that it doesn't need.
 void copy_piece(std::byte* to, const std::byte* from, int64_t bytes) {
 #if defined(__AVX512F__)
   const auto skipped = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % kLineBytes);
   if (skipped + bytes <= kLineBytes) {
-    const __mmask64 mask = _bzhi_u64(~0ULL, bytes) << skipped;
-    return _mm512_mask_storeu_epi8(to - skipped, mask,
-                                   _mm512_maskz_loadu_epi8(mask, from - skipped));
+    return copy_from_line(to - skipped, from - skipped, _bzhi_u64(~0ULL, bytes) << skipped);
+  }
+#endif
+  copy(to, from, bytes);
+}
+
+// The same, with no branch between one line and two. For one, the second mask is empty.
+void copy_uneven(std::byte* to, const std::byte* from, int64_t bytes) {
+#if defined(__AVX512F__)
+  const auto skipped = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % kLineBytes);
+  if (skipped + bytes <= 2 * kLineBytes) {
+    const int64_t rest = larger(skipped + bytes - kLineBytes, int64_t{0});
+    const int64_t second = ((rest + kLineBytes - 1) & kLineBytes) - skipped;
+    copy_from_line(to - skipped, from - skipped, _bzhi_u64(~0ULL << skipped, skipped + bytes));
+    return copy_from_line(to + second, from + second, _bzhi_u64(~0ULL, rest));
   }
 #endif
   copy(to, from, bytes);
@@ -237,6 +255,7 @@ void install_copies(Kernels& kernels) {
   kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, spread<uint64_t>, stretch<uint64_t>};
   kernels.positions = positions;
   kernels.copy = copy_piece;
+  kernels.copy_uneven = copy_uneven;
   kernels.stream = stream;
   kernels.fence = fence;
 }
