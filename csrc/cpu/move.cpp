@@ -79,18 +79,19 @@ class Mover {
     }
   }
 
-  // The first three lines of a piece, with no branch to tell one short piece from another. GCC
-  // drops a call that only prefetches, unless it is inlined.
+  static std::int64_t last_of(std::int64_t bytes) { return std::max<std::int64_t>(bytes - 1, 0); }
+
+  // Two lines of a piece, with no branch to tell one short piece from another. GCC drops a call
+  // that only prefetches, unless it is inlined.
   template <int kLevel>
   [[gnu::always_inline]] static void prefetch_start(const std::byte* from, std::int64_t bytes) {
-    const std::int64_t last = std::max<std::int64_t>(bytes - 1, 0);
     __builtin_prefetch(from, 0, kLevel);
-    __builtin_prefetch(from + std::min(last, kLineBytes), 0, kLevel);
-    __builtin_prefetch(from + std::min(last, 2 * kLineBytes), 0, kLevel);
+    __builtin_prefetch(from + std::min(last_of(bytes), kLineBytes), 0, kLevel);
   }
 
   [[gnu::always_inline]] static void prefetch_lead(const std::byte* from, std::int64_t bytes) {
     prefetch_start<kIntoSecondLevel>(from, bytes);
+    __builtin_prefetch(from + std::min(last_of(bytes), 2 * kLineBytes), 0, kIntoSecondLevel);
     for (std::int64_t at = 3 * kLineBytes; at < std::min(bytes, kLeadBytes); at += kLineBytes) {
       __builtin_prefetch(from + at, 0, kIntoSecondLevel);
     }
