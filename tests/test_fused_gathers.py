@@ -43,7 +43,9 @@ def test_a_weighted_bag_writes_no_row(device, heads, dtype):
     assert peak < sum(MIXED) * table[0].nbytes / 8
 
 
-@pytest.mark.parametrize("shape", [(64,), (100,), (5, 16), (3, 24), (2048,)])
+@pytest.mark.parametrize(
+    "shape", [(15,), (16,), (23,), (2, 16), (50,), (64,), (100,), (5, 16), (3, 24), (2048,)]
+)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_fused_bag_has_the_bits_of_its_steps(device, shape, dtype):
     table, ids = tensor(draw((50, *shape), dtype), device), ids_for(MIXED, 50, device)[0]

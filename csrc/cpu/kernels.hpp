@@ -27,6 +27,9 @@ inline constexpr std::int64_t kTileElements = 2048;
 // A long segment has at least this many running totals.
 inline constexpr std::int64_t kStripeElements = 64;
 
+// Rows of at least this many elements are combined one after another.
+inline constexpr std::int64_t kWideRow = 16;
+
 // The kernels that say so may write this far past the end of their result.
 inline constexpr std::int64_t kOverrunBytes = 4 * kLineBytes;
 
@@ -92,9 +95,14 @@ struct WeightedRows {
   std::int64_t readable;  // How many ids there are, the run's own among them.
 };
 
-// The sums of each segment's rows times their weights, row after row. They start from 0, or if it
-// `continues` from what is there.
-using WeightedKernel = void (*)(std::byte* sums, const WeightedRows& rows, Run run, bool continues);
+// Sums of rows times their weights, row after row.
+struct WeightedKernels {
+  // A row of sums for each segment.
+  void (*segments)(std::byte* to, const WeightedRows& given, Run run);
+  // Adds row i to row i modulo `stripe_rows` of the totals.
+  void (*accumulate)(std::byte* totals, const WeightedRows& given, std::int64_t rows,
+                     std::int64_t stripe_rows);
+};
 
 // Where a scan stands: 8 bytes for each column, since float32 runs in float64.
 struct ScanState {
@@ -134,7 +142,7 @@ struct Kernels {
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   ReduceKernels reduce[kOpCount][kDTypeCount];
   LocateKernels locate[kOpCount][kDTypeCount];
-  WeightedKernel weighted[kDTypeCount];
+  WeightedKernels weighted[kDTypeCount];
   ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];
   const MatmulKernels* matmul[kDTypeCount];

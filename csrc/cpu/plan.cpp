@@ -72,7 +72,7 @@ class Planner {
     for (Steps* steps : {&weighted->whole, &weighted->passes[0].tile}) {
       std::erase_if(*steps, [](const Step& step) { return step.level == Level::row; });
       for (Step& step : *steps) {
-        if (step.reduce != nullptr) step.weighted = kernels_.weighted[index(sum.type)];
+        if (step.reduce != nullptr) step.weighted = &kernels_.weighted[index(sum.type)];
       }
     }
     plan_->weighted = std::move(weighted);

@@ -46,7 +46,7 @@ Range Geometry::slab(std::int64_t index) const {
 const Plan& plan_for(const SegmentLaunch& launch) {
   const Plan& plan = plan_of(launch.program);
   // Only at these widths are rows summed one after another, and whole.
-  if (!plan.weighted || launch.width < kStripeElements || launch.width > kTileElements) return plan;
+  if (!plan.weighted || launch.width < kWideRow || launch.width > kTileElements) return plan;
   const SegmentOperand& a = launch.inputs[plan.factors[0]];
   const SegmentOperand& b = launch.inputs[plan.factors[1]];
   const std::int64_t heads = std::max(a.heads, b.heads);
@@ -317,8 +317,11 @@ void SegmentTile::sum_weighted(const Step& step, std::byte* sums) {
   } else {
     given.rows += first_row_ * launch_.width * step.size;
   }
-  step.weighted(sums, given, run_, step.action == Action::accumulate);
-  if (step.action == Action::reduce) frame_.set_value(step.value, sums);
+  if (step.action == Action::accumulate) {
+    return step.weighted->accumulate(sums, given, rows_, geometry_.stripe_rows);
+  }
+  step.weighted->segments(sums, given, run_);
+  frame_.set_value(step.value, sums);
 }
 
 void SegmentTile::scan(const Step& step, std::byte* to) {

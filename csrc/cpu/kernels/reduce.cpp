@@ -17,9 +17,8 @@ namespace {
 // Independent chains of operations, enough to hide the latency of one.
 constexpr int kChains = 4;
 
-// Narrower rows give too few chains side by side, so they take one per row, modulo kChains. For a
-// few rows that would cost more in mispredicted branches than it saves.
-constexpr int64_t kWideRow = 16;
+// Rows below kWideRow give too few chains side by side, so they take one per row, modulo kChains.
+// For a few rows that would cost more in mispredicted branches than it saves.
 constexpr int64_t kFewRows = 32;
 
 // The registers that every instruction set has. Only a sum can keep totals in all of them.

@@ -1,4 +1,4 @@
-// Sums of wide rows times a weight for each: embedding bags, attention, and their gradients.
+// Sums of rows times a weight for each: embedding bags, attention, and their gradients.
 //
 // Step by step, that copies each row, repeats its weight, multiplies and adds, while memory idles.
 // Here a few vectors of sums stay in registers, and rows are fetched well ahead. Each product is
@@ -9,14 +9,27 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
 constexpr int kBlockVectors = 8;
-// Rows are fetched this far ahead, whichever is further.
-constexpr int64_t kRowsAhead = 16;
-constexpr int64_t kBytesAhead = 12 << 10;
+
+// The rows of one sum: every `step`th from `first`. Each fetches the one that is `ahead` of it.
+struct Walk {
+  int64_t first;
+  int64_t end;
+  int64_t step;
+  int64_t ahead;
+};
+
+// AMD's processors from before AVX-512 gather a tenth faster with a shorter lead.
+template <class T>
+SERRATE_INLINE int64_t rows_ahead(const WeightedRows& given) {
+  constexpr int64_t kLeastRows = 16;
+  const bool shorter = given.ids != nullptr && is_amd() && kVectorBytes < 64;
+  return larger(kLeastRows, (shorter ? 4 << 10 : 12 << 10) / (given.width * int64_t{sizeof(T)}));
+}
 
 // `kVectors` vectors of columns from `column`. If that is one, it has `lanes`.
 template <class T, int kVectors, bool kOneHead>
-SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first, int64_t end,
-                              int64_t column, int64_t lanes, int64_t ahead, bool continues) {
+SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, Walk walk, int64_t column,
+                              int64_t lanes, bool continues) {
   static constexpr T kZeros[kVectors * kLanes<T>] = {};
   const auto read = [lanes](const T* from, int i) {
     return kVectors > 1 ? load(from + i * kLanes<T>) : load_partial(from, lanes);
@@ -31,8 +44,8 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first,
     heads[i] = kOneHead ? 0 : place / static_cast<uint32_t>(given.width);
   }
   const T* rows = as<T>(given.rows) + column;
-  for (int64_t row = first; row < end; ++row) {
-    const int64_t later = smaller(row + ahead, given.readable - 1);
+  for (int64_t row = walk.first; row < walk.end; row += walk.step) {
+    const int64_t later = smaller(row + walk.ahead, given.readable - 1);
     const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.width;
 #pragma GCC unroll 8
     for (int64_t at = 0; at < kVectors * kLanes<T>; at += kLineBytes / sizeof(T)) {
@@ -53,39 +66,62 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, int64_t first,
 }
 
 template <class T, bool kOneHead>
-void sum_segments(T* sums, const WeightedRows given, Run run, bool continues) {
-  const int64_t ahead = larger(kRowsAhead, kBytesAhead / (given.width * int64_t{sizeof(T)}));
+SERRATE_INLINE void sum_rows(T* sums, const WeightedRows& given, Walk walk, bool continues) {
+  int64_t column = 0;
+  const auto sum_blocks = [&]<int kVectors>() __attribute__((always_inline)) {
+    for (; column + kVectors * kLanes<T> <= given.width; column += kVectors * kLanes<T>) {
+      sum_block<T, kVectors, kOneHead>(sums, given, walk, column, kLanes<T>, continues);
+    }
+  };
+  if constexpr (kOneHead) sum_blocks.template operator()<kBlockVectors>();
+  sum_blocks.template operator()<kBlockVectors / 2>();
+  sum_blocks.template operator()<kBlockVectors / 4>();
+  for (; column < given.width; column += kLanes<T>) {
+    sum_block<T, 1, kOneHead>(sums, given, walk, column, smaller(kLanes<T>, given.width - column),
+                              continues);
+  }
+}
+
+// The rows come by value, so that no store can alias them.
+template <class T, bool kOneHead>
+void sum_segments(T* sums, const WeightedRows given, Run run) {
+  const int64_t ahead = rows_ahead<T>(given);
   for (int64_t i = 0; i < run.count; ++i, sums += given.width) {
     const int64_t first = run.offsets[i] - run.offsets[0];
     const int64_t end = run.offsets[i + 1] - run.offsets[0];
-    int64_t column = 0;
-    const auto sum_blocks = [&]<int kVectors>() {
-      for (; column + kVectors * kLanes<T> <= given.width; column += kVectors * kLanes<T>) {
-        sum_block<T, kVectors, kOneHead>(sums, given, first, end, column, kLanes<T>, ahead,
-                                         continues);
-      }
-    };
-    if constexpr (kOneHead) sum_blocks.template operator()<kBlockVectors>();
-    sum_blocks.template operator()<kBlockVectors / 2>();
-    for (; column < given.width; column += kLanes<T>) {
-      sum_block<T, 1, kOneHead>(sums, given, first, end, column,
-                                smaller(kLanes<T>, given.width - column), ahead, continues);
+    sum_rows<T, kOneHead>(sums, given, {first, end, 1, ahead}, false);
+  }
+}
+
+// Each row of totals takes its share of a few rows in turn, so that they are read nearly in order.
+template <class T, bool kOneHead>
+void sum_stripes(T* totals, const WeightedRows given, int64_t rows, int64_t stripe_rows) {
+  const int64_t ahead = rows_ahead<T>(given);
+  const int64_t turn = stripe_rows == 1 ? rows : kRowsAtOnce * stripe_rows;
+  for (int64_t first = 0; first < rows; first += turn) {
+    for (int64_t i = 0; i < stripe_rows; ++i) {
+      const Walk walk = {first + i, smaller(first + turn, rows), stripe_rows, ahead};
+      sum_rows<T, kOneHead>(totals + i * given.width, given, walk, true);
     }
   }
 }
 
 template <class T>
-void weighted_sums(std::byte* to, const WeightedRows& rows, Run run, bool continues) {
-  // By value, so that no store can alias them.
-  (rows.heads == 1 ? sum_segments<T, true> : sum_segments<T, false>)(as<T>(to), rows, run,
-                                                                     continues);
+void segments(std::byte* to, const WeightedRows& given, Run run) {
+  (given.heads == 1 ? sum_segments<T, true> : sum_segments<T, false>)(as<T>(to), given, run);
+}
+
+template <class T>
+void accumulate(std::byte* totals, const WeightedRows& given, int64_t rows, int64_t stripe_rows) {
+  (given.heads == 1 ? sum_stripes<T, true> : sum_stripes<T, false>)(as<T>(totals), given, rows,
+                                                                    stripe_rows);
 }
 
 }  // namespace
 
 void install_weighted_sums(Kernels& kernels) {
-  kernels.weighted[kIndexOf<float>] = weighted_sums<float>;
-  kernels.weighted[kIndexOf<double>] = weighted_sums<double>;
+  kernels.weighted[kIndexOf<float>] = {segments<float>, accumulate<float>};
+  kernels.weighted[kIndexOf<double>] = {segments<double>, accumulate<double>};
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA
