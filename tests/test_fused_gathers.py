@@ -44,7 +44,8 @@ def test_a_weighted_bag_writes_no_row(device, heads, dtype):
 
 
 @pytest.mark.parametrize(
-    "shape", [(15,), (16,), (23,), (2, 16), (50,), (64,), (100,), (5, 16), (3, 24), (2048,)]
+    "shape",
+    [(15,), (16,), (23,), (2, 16), (50,), (64,), (100,), (5, 16), (3, 24), (2048,), (2500,)],
 )
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_fused_bag_has_the_bits_of_its_steps(device, shape, dtype):

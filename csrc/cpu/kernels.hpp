@@ -91,6 +91,7 @@ struct WeightedRows {
   const std::int64_t* ids;  // Which of the rows come, where a negative one is zeros. Null for all.
   const std::byte* weights;
   std::int64_t width;
+  std::int64_t stride;  // Of the rows, in elements.
   std::int64_t heads;
   std::int64_t readable;  // How many ids there are, the run's own among them.
 };

@@ -45,8 +45,8 @@ Range Geometry::slab(std::int64_t index) const {
 
 const Plan& plan_for(const SegmentLaunch& launch) {
   const Plan& plan = plan_of(launch.program);
-  // Only at these widths are rows summed one after another, and whole.
-  if (!plan.weighted || launch.width < kWideRow || launch.width > kTileElements) return plan;
+  // Narrower rows are not summed one after another.
+  if (!plan.weighted || launch.width < kWideRow) return plan;
   const SegmentOperand& a = launch.inputs[plan.factors[0]];
   const SegmentOperand& b = launch.inputs[plan.factors[1]];
   const std::int64_t heads = std::max(a.heads, b.heads);
@@ -306,10 +306,11 @@ void SegmentTile::sum_weighted(const Step& step, std::byte* sums) {
   const SegmentOperand& rows = launch_.inputs[factors_[rows_first ? 0 : 1]];
   const SegmentOperand& weights = launch_.inputs[factors_[rows_first ? 1 : 0]];
   WeightedRows given = {
-      .rows = rows.memory.address(),
+      .rows = rows.memory.address() + columns_.begin * step.size,
       .ids = nullptr,
       .weights = weights.memory.address() + first_row_ * weights.heads * step.size,
-      .width = launch_.width,
+      .width = columns_.size(),
+      .stride = launch_.width,
       .heads = weights.heads,
       .readable = launch_.total() - first_row_};
   if (rows.is_gathered()) {

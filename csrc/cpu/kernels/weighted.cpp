@@ -46,7 +46,7 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, Walk walk, int
   const T* rows = as<T>(given.rows) + column;
   for (int64_t row = walk.first; row < walk.end; row += walk.step) {
     const int64_t later = smaller(row + walk.ahead, given.readable - 1);
-    const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.width;
+    const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.stride;
 #pragma GCC unroll 8
     for (int64_t at = 0; at < kVectors * kLanes<T>; at += kLineBytes / sizeof(T)) {
       __builtin_prefetch(coming + at, 0, kIntoSecondLevel);
@@ -55,7 +55,7 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, Walk walk, int
     __builtin_prefetch(coming + kVectors * kLanes<T> - 1, 0, kIntoSecondLevel);
 
     const int64_t id = given.ids != nullptr ? given.ids[row] : row;
-    const T* from = id >= 0 ? rows + id * given.width : kZeros;
+    const T* from = id >= 0 ? rows + id * given.stride : kZeros;
     const T* weights = as<T>(given.weights) + (kOneHead ? row : row * given.heads);
 #pragma GCC unroll 8
     for (int i = 0; i < kVectors; ++i) totals[i] += read(from, i) * weights[heads[i]];
