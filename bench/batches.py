@@ -29,7 +29,7 @@ def draw_lengths(distribution: str, rows: int) -> Lengths:
     draws: dict[str, Callable[[int], Lengths]] = {
         "short": lambda count: rng.geometric(1 / 9, count) - 1,
         "text": lambda count: text_lengths(rng, count),
-        "skewed": lambda count: np.minimum(rng.zipf(1.7, count) - 1, rows // 100),
+        "skewed": lambda count: np.minimum(rng.zipf(1.7, count) - 1, max(rows // 100, 1)),
     }
     if distribution.isdecimal():
         draws[distribution] = lambda count: rng.geometric(1 / (int(distribution) + 1), count) - 1

@@ -25,6 +25,11 @@ def test_lengths_use_up_the_rows(distribution):
         assert np.sort(lengths)[-2:].tolist() == [2**20 // 100, 2**18]
 
 
+@pytest.mark.parametrize("distribution", DISTRIBUTIONS)
+def test_lengths_use_up_a_few_rows_too(distribution):
+    assert draw_lengths(distribution, 7).sum() == 7
+
+
 def test_peers_that_are_missing_broken_or_inexact_are_shown():
     peers = [
         Way("absent", lambda: load("a_library_that_is_not_there")),
