@@ -61,8 +61,8 @@ struct Step {
   const ReduceKernels* reduce = nullptr;
   const LocateKernels* locate = nullptr;  // In place of `reduce`.
   const ScanKernels* scan = nullptr;
-  const WeightedKernels* weighted =
-      nullptr;  // Of a reduction that reads the plan's factors itself.
+  // Of a reduction that reads the plan's factors itself.
+  const WeightedKernels* weighted = nullptr;
 };
 
 using Steps = std::vector<Step>;
