@@ -1,8 +1,9 @@
-# cmake -DOUTPUT=x.cpp -DHEADER=y.hpp -DNAMESPACE=n -DFILES=a.h,b.h -P embed.cmake
+# cmake -DOUTPUT=kernel_text.cpp -DNAMESPACE=n -DFILES=a.h,b.h -P embed.cmake
 #
 # Defines a string for each file, named after it: whole_segments.h gives kWholeSegmentsText.
+# With OUTPUT=kernel_text.hpp, it declares them.
 string(REPLACE "," ";" FILES "${FILES}")
-set(code "#include \"${HEADER}\"\n\nnamespace ${NAMESPACE} {\n")
+set(code "#include <string_view>\n\nnamespace ${NAMESPACE} {\n")
 foreach(path IN LISTS FILES)
   get_filename_component(file ${path} NAME)
   get_filename_component(stem ${path} NAME_WE)
@@ -14,8 +15,16 @@ foreach(path IN LISTS FILES)
     string(TOUPPER ${initial} initial)
     string(APPEND name ${initial}${rest})
   endforeach()
-  file(READ ${path} text)
-  string(APPEND code
-    "const std::string_view ${name}Text = R\"kernel(#line 1 \"${file}\"\n${text})kernel\";\n")
+  string(APPEND code "extern const std::string_view ${name}Text")
+  if(OUTPUT MATCHES "[.]cpp$")
+    file(READ ${path} text)
+    string(APPEND code " = R\"kernel(#line 1 \"${file}\"\n${text})kernel\"")
+  endif()
+  string(APPEND code ";\n")
 endforeach()
-file(WRITE ${OUTPUT} "${code}}\n")
+if(OUTPUT MATCHES "[.]cpp$")
+  file(WRITE ${OUTPUT} "${code}}\n")
+else()
+  # This leaves an unchanged header alone, so that nothing is rebuilt.
+  file(CONFIGURE OUTPUT ${OUTPUT} CONTENT "#pragma once\n${code}}\n" @ONLY)
+endif()

@@ -2,7 +2,7 @@
 
 #include "cuda/compiler.hpp"
 #include "cuda/loaded_module.hpp"
-#include "cuda/matmul_source.hpp"
+#include "cuda/matmul/source.hpp"
 #include "cuda/memory.hpp"
 #include "gpu/engine.hpp"
 

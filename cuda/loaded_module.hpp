@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "cuda/streams.hpp"
-#include "gpu/module_cache.hpp"
-#include "gpu/source.hpp"
+#include "gpu/codegen/source.hpp"
+#include "gpu/runtime/module_cache.hpp"
 
 namespace serrate::detail::cuda_engine {
 

@@ -14,7 +14,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "cuda/spares.hpp"
+#include "cuda/block_cache.hpp"
 #include "cuda/streams.hpp"
 #include "program/engine.hpp"
 #include "serrate/caller.hpp"

@@ -9,7 +9,7 @@
 
 #include "core/small_vector.hpp"
 #include "cuda/driver.hpp"
-#include "gpu/arguments.hpp"
+#include "gpu/runtime/arguments.hpp"
 
 namespace serrate::detail::cuda_engine {
 

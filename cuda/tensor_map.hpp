@@ -1,7 +1,7 @@
 // Describes a matmul's tensors to Hopper's copy engine.
 #pragma once
 
-#include "gpu/tiling.hpp"
+#include "gpu/matmul/tiling.hpp"
 
 namespace serrate::detail::cuda_engine {
 

@@ -8,7 +8,7 @@
 #include "core/message.hpp"
 #include "cuda/device_engine.hpp"
 #include "cuda/loaded_module.hpp"
-#include "gpu/disk_cache.hpp"
+#include "gpu/runtime/disk_cache.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {

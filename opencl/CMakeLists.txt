@@ -1,3 +1,2 @@
-file(GLOB kernels CONFIGURE_DEPENDS *.cl)
 serrate_add_folders(serrate_opencl .)
-serrate_embed(serrate_opencl opencl/compiler.hpp serrate::detail::opencl_engine ${kernels})
+serrate_embed(serrate_opencl opencl serrate::detail::opencl_engine *.cl)

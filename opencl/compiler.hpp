@@ -6,15 +6,11 @@
 #include <string>
 #include <string_view>
 
-#include "gpu/disk_cache.hpp"
+#include "gpu/runtime/disk_cache.hpp"
 #include "opencl/queue.hpp"
 #include "program/engine.hpp"
 
 namespace serrate::detail::opencl_engine {
-
-// The text of dialect.cl and warps.cl, which the build embeds.
-extern const std::string_view kDialectText;
-extern const std::string_view kWarpsText;
 
 // One source with one set of options, for one device.
 class Build {

@@ -8,6 +8,7 @@
 #include "core/message.hpp"
 #include "opencl/compiler.hpp"
 #include "opencl/kernel.hpp"
+#include "opencl/kernel_text.hpp"
 #include "opencl/user_module.hpp"
 
 namespace serrate::detail::opencl_engine {

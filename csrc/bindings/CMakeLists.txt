@@ -6,9 +6,7 @@ pybind11_add_module(_core NO_EXTRAS ${sources})
 # The bindings need internals that libserrate hides, so the module has the core's objects itself.
 target_link_libraries(_core PRIVATE serrate_core)
 serrate_limit_exports(_core module.map)
-if(NOT APPLE)
-  target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0) # See daemon_threads.cpp.
-endif()
+target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0) # See daemon_threads.cpp.
 # Most of a file's compile time goes to pybind11's own code, so they are compiled as one.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 if(SERRATE_TESTS)

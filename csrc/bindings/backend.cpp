@@ -5,7 +5,7 @@
 #include "core/settings.hpp"
 #include "core/value.hpp"
 #include "graph/trace.hpp"
-#include "ops/binary.hpp"
+#include "ops/user_kernel.hpp"
 #include "program/engine.hpp"
 
 namespace serrate::python {

@@ -10,7 +10,6 @@
 
 #include <cstdint>
 
-#ifndef __APPLE__  // Its linker cannot wrap a symbol.
 // NOLINTBEGIN(*-reserved-identifier, *-identifier-naming): the linker chooses these names.
 extern "C" {
 
@@ -27,4 +26,3 @@ _Unwind_Reason_Code __wrap___gxx_personality_v0(int version, _Unwind_Action acti
 }
 }
 // NOLINTEND(*-reserved-identifier, *-identifier-naming)
-#endif

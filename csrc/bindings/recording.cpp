@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "bindings/leaves.hpp"
-#include "graph/tables.hpp"
+#include "graph/segments.hpp"
 #include "graph/tape.hpp"
 #include "graph/trace.hpp"
 #include "ops/adjoints.hpp"

@@ -9,9 +9,9 @@
 
 #include "core/message.hpp"
 #include "cpu/families.hpp"
-#include "cpu/host.hpp"
-#include "cpu/isa.hpp"
-#include "cpu/pool.hpp"
+#include "cpu/runtime/host.hpp"
+#include "cpu/runtime/isa.hpp"
+#include "cpu/runtime/pool.hpp"
 
 namespace serrate::detail::cpu {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "cpu/pool.hpp"
+#include "cpu/runtime/pool.hpp"
 #include "program/launch.hpp"
 
 namespace serrate::detail::cpu {

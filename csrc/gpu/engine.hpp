@@ -10,10 +10,10 @@
 #include <string_view>
 #include <vector>
 
-#include "gpu/arguments.hpp"
-#include "gpu/module_cache.hpp"
-#include "gpu/source.hpp"
-#include "gpu/tiling.hpp"
+#include "gpu/codegen/source.hpp"
+#include "gpu/matmul/tiling.hpp"
+#include "gpu/runtime/arguments.hpp"
+#include "gpu/runtime/module_cache.hpp"
 #include "program/engine.hpp"
 
 namespace serrate::detail::gpu {

@@ -3,7 +3,7 @@
 
 #include "core/message.hpp"
 #include "graph/primitives.hpp"
-#include "graph/tables.hpp"
+#include "graph/segments.hpp"
 
 namespace serrate::detail {
 namespace {

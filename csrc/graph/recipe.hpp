@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "graph/group.hpp"
+#include "graph/passes/fuse.hpp"
 #include "serrate/fuse.hpp"
 
 namespace serrate::detail {

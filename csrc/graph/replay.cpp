@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "core/caller.hpp"
-#include "graph/bind.hpp"
 #include "graph/device_checks.hpp"
+#include "graph/launch/launch.hpp"
 #include "graph/recipe.hpp"
 #include "serrate/error.hpp"
 

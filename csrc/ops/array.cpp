@@ -2,7 +2,7 @@
 
 #include "core/message.hpp"
 #include "graph/memory.hpp"
-#include "graph/tables.hpp"
+#include "graph/segments.hpp"
 #include "graph/trace.hpp"
 #include "ops/internal.hpp"
 

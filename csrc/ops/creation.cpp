@@ -8,7 +8,7 @@
 #include "core/scalar.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "program/engine.hpp"
 #include "serrate/math.hpp"
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/scalar.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "serrate/math.hpp"
 
 namespace serrate::detail {

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "graph/tables.hpp"
+#include "graph/launch/matmul.hpp"
+#include "graph/segments.hpp"
 #include "ops/internal.hpp"
-#include "ops/multiply.hpp"
 #include "serrate/linalg.hpp"
 #include "serrate/views.hpp"
 

@@ -6,7 +6,7 @@
 #include "core/message.hpp"
 #include "core/scalar.hpp"
 #include "graph/memory.hpp"
-#include "graph/tables.hpp"
+#include "graph/segments.hpp"
 #include "ops/internal.hpp"
 #include "program/engine.hpp"
 #include "serrate/creation.hpp"

@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
 

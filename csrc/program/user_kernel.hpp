@@ -1,4 +1,4 @@
-// Kernels that a user wrote, as an engine presents them. ops/binary.cpp checks the arguments.
+// Kernels that a user wrote, as an engine presents them. ops/user_kernel.cpp checks the arguments.
 #pragma once
 
 #include <array>

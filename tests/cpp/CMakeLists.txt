@@ -14,7 +14,7 @@ set_tests_properties(on_mixing_does_not_compile PROPERTIES
   PASS_REGULAR_EXPRESSION "deleted.*OperandsMustBeOnOneDevice")
 
 # These each test one file of an engine.
-foreach(source csrc/cpu/host.cpp cuda/spares.cpp)
+foreach(source csrc/cpu/runtime/host.cpp cuda/block_cache.cpp)
   get_filename_component(name ${source} NAME_WE)
   add_executable(${name}_test ${name}_test.cpp ${PROJECT_SOURCE_DIR}/${source})
   target_link_libraries(${name}_test PRIVATE serrate_internals)

@@ -14,9 +14,9 @@
 #include "core/message.hpp"
 #include "core/settings.hpp"
 #include "cuda/compiler.hpp"
-#include "cuda/matmul_source.hpp"
-#include "gpu/matmul_source.hpp"
-#include "gpu/source.hpp"
+#include "cuda/matmul/source.hpp"
+#include "gpu/codegen/source.hpp"
+#include "gpu/matmul/source.hpp"
 #include "program/builder.hpp"
 
 namespace serrate::detail {

@@ -1,5 +1,5 @@
 // The limits of cgroups, read from made-up /proc and /sys folders.
-#include "cpu/host.hpp"
+#include "cpu/runtime/host.hpp"
 
 #include <unistd.h>
 

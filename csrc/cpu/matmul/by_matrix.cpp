@@ -14,7 +14,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "cpu/host.hpp"
+#include "cpu/runtime/host.hpp"
 
 namespace serrate::detail::cpu {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cpu/matmul/sums.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/scratch.hpp"
 
 namespace serrate::detail::cpu {
 

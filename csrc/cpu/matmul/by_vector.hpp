@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "cpu/matmul/sums.hpp"
-#include "cpu/scratch.hpp"
+#include "cpu/runtime/scratch.hpp"
 
 namespace serrate::detail::cpu {
 

@@ -3,10 +3,10 @@
 #include <optional>
 
 #include "cpu/families.hpp"
-#include "cpu/isa.hpp"
 #include "cpu/matmul/by_matrix.hpp"
 #include "cpu/matmul/by_vector.hpp"
-#include "cpu/matmul/division.hpp"
+#include "cpu/matmul/partition.hpp"
+#include "cpu/runtime/isa.hpp"
 
 namespace serrate::detail::cpu {
 namespace {

@@ -5,7 +5,7 @@
 
 #include "core/segment_table.hpp"
 #include "cpu/matmul/kernels.hpp"
-#include "cpu/threads.hpp"
+#include "cpu/runtime/threads.hpp"
 #include "program/launch.hpp"
 
 namespace serrate::detail::cpu {

@@ -3,7 +3,7 @@
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
 #include "graph/writes.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"

@@ -8,7 +8,7 @@
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
 #include "ops/adjoints.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"

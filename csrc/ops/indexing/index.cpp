@@ -3,7 +3,7 @@
 
 #include "core/message.hpp"
 #include "graph/trace.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/math.hpp"
 

@@ -2,9 +2,9 @@
 #include "ops/indexing/selection.hpp"
 
 #include "core/message.hpp"
-#include "graph/tables.hpp"
+#include "graph/segments.hpp"
 #include "ops/adjoints.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
 

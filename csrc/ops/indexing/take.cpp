@@ -1,6 +1,6 @@
 // take and take_along_axis: each turns its ids into those of a gather.
 #include "core/message.hpp"
-#include "ops/indexing/places.hpp"
+#include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"

@@ -1,0 +1,96 @@
+#include "cpu/interpreter/indexed.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "cpu/families.hpp"
+#include "cpu/runtime/isa.hpp"
+#include "cpu/runtime/threads.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+// About as many lines as a core can have on their way.
+constexpr std::int64_t kLinesAhead = 64;
+// The hardware follows a longer row by itself.
+constexpr std::int64_t kMostLinesOfRow = 16;
+
+std::int64_t integer_at(Operand operand, std::int64_t i) {
+  return reinterpret_cast<const std::int64_t*>(operand.data)[i & operand.mask];
+}
+
+// Calls `visit` with the size as a constant if it is that of an element, and else as it is.
+template <class Visit>
+void with_size(std::int64_t bytes, Visit visit) {
+  switch (bytes) {
+    case 1: return visit(std::integral_constant<std::size_t, 1>{});
+    case 2: return visit(std::integral_constant<std::size_t, 2>{});
+    case 4: return visit(std::integral_constant<std::size_t, 4>{});
+    case 8: return visit(std::integral_constant<std::size_t, 8>{});
+    default: return visit(static_cast<std::size_t>(bytes));
+  }
+}
+
+}  // namespace
+
+void check_indices(Indexer indexer, std::byte* to, Operand indices, Operand sizes,
+                   std::int64_t count) {
+  const std::int64_t wrapping = wraps(indexer) ? -1 : 0;
+  for (std::int64_t i = 0; i < count; ++i) {
+    const std::int64_t index = integer_at(indices, i);
+    const std::int64_t size = integer_at(sizes, i);
+    const std::int64_t place = index + (index >> 63 & wrapping & size);
+    if (place < 0 || place >= size) raise_fault(indexer, index, size);
+    reinterpret_cast<std::int64_t*>(to)[i] = place;
+  }
+}
+
+void look_up(std::byte* to, const std::byte* table, int size, Operand indices, std::int64_t count) {
+  with_size(size, [=](auto bytes) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      if (const std::int64_t index = integer_at(indices, i); index >= 0) {
+        std::memcpy(to + i * bytes, table + index * bytes, bytes);
+      } else {
+        std::memset(to + i * bytes, 0, bytes);
+      }
+    }
+  });
+}
+
+void gather_rows(std::byte* to, TableRows table, const std::int64_t* ids, std::int64_t count,
+                 std::int64_t later) {
+  const std::int64_t lines = std::min(divide_up(table.bytes, kLineBytes), kMostLinesOfRow);
+  const std::int64_t ahead = kLinesAhead / lines;
+  const auto copy = kernels().copy;
+  for (std::int64_t i = 0; i < count; ++i, to += table.bytes) {
+    if (i + ahead < count + later && ids[i + ahead] >= 0) {
+      const std::byte* row = table.data + ids[i + ahead] * table.pitch;
+      for (std::int64_t line = 0; line < lines; ++line) __builtin_prefetch(row + line * kLineBytes);
+      __builtin_prefetch(row + table.bytes - 1);
+    }
+    if (ids[i] >= 0) {
+      copy(to, table.data + ids[i] * table.pitch, table.bytes);
+    } else {
+      std::memset(to, 0, table.bytes);
+    }
+  }
+}
+
+void run_scatter(const ScatterLaunch& launch) {
+  const auto* ids = reinterpret_cast<const std::int64_t*>(launch.ids.address());
+  const std::byte* from = launch.from.address();
+  std::byte* to = launch.to.address();
+  const std::int64_t parts = task_count(launch.rows * (8 + launch.row_bytes / 4));
+  share_tasks(parts, [&](Tasks& tasks) {
+    while (const auto task = tasks.take()) {
+      const Range rows = part_of(launch.rows, parts, *task);
+      with_size(launch.row_bytes, [=](auto bytes) {
+        for (std::int64_t i = rows.begin; i < rows.end; ++i) {
+          if (ids[i] >= 0) std::memcpy(to + ids[i] * bytes, from + i * bytes, bytes);
+        }
+      });
+    }
+  });
+}
+
+}  // namespace serrate::detail::cpu

@@ -1,0 +1,295 @@
+// The segment family: which tiles there are, and which thread runs each.
+//
+// Short segments, those that fit in a tile, are taken in runs. All passes over a run happen while
+// it is in the nearest cache, so its rows are read from memory once.
+//
+// A long segment is cut into chunks, counted from its own start. In each pass every chunk gives a
+// partial result, and the partials are merged pairwise. One thread does all that, unless the
+// segment is so large a part of the batch that the others would wait for it. Such a huge segment is
+// left to the end, when the threads share its chunks. The chunks and the merge are the same either
+// way, so the result does not depend on the threads.
+#include <algorithm>
+#include <array>
+
+#include "cpu/families.hpp"
+#include "cpu/segment/long_scan.hpp"
+#include "cpu/segment/tile.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+// A segment costs about as much as this many rows, however short it is.
+constexpr std::int64_t kRowsPerSegment = 4;
+
+// The rows of a slab that are read side by side. The hardware follows only so many streams.
+constexpr std::int64_t kSlabRows = 8;
+
+// What the threads of one launch share.
+struct Job {
+  const SegmentLaunch& launch;
+  const Plan& plan;
+  Pool& pool;
+  Geometry geometry;
+  bool in_place = reduces_in_place();
+  std::int64_t huge_length = INT64_MAX;  // Segments longer than this are huge.
+
+  // Whether no row needs a home, so that nothing limits the rows in a tile.
+  bool reduces_in_place() const {
+    return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const Step& step) {
+             if (step.level != Level::row) return true;
+             const SegmentOperand& input = launch.inputs[step.slot];
+             return input.is_plain_rows() && !input.strides;
+           });
+  }
+
+  // Running totals carry over from tile to tile, so any whole number of stripes gives the same
+  // bits.
+  std::int64_t tile_rows_in(const LongPass& pass) const {
+    if (in_place) return geometry.slabs == 1 ? geometry.chunk_rows : kSlabRows;
+    const std::int64_t half = (geometry.tile_rows / 2) & -geometry.stripe_rows;
+    return pass.has_64_bit_rows && half > 0 ? half : geometry.tile_rows;
+  }
+
+  std::int64_t tasks_for(std::int64_t rows, std::int64_t columns) const {
+    return task_count(rows * columns * std::ssize(plan.whole));
+  }
+
+  // Of all the segments before this one, in rows.
+  std::int64_t cost_before(std::int64_t segment) const {
+    return (plan.passes.empty() ? 0 : start_of(launch, segment)) + kRowsPerSegment * segment;
+  }
+
+  Range part(std::int64_t parts, std::int64_t index) const {
+    return part_by_cost(launch, parts, index, [this](auto each) { return cost_before(each); });
+  }
+};
+
+// Combines rows pairwise into the first: the second half into the first half, until one is left.
+void fold(const Step& reduction, std::byte* data, std::int64_t rows, std::int64_t width) {
+  while (rows > 1) {
+    const std::int64_t kept = divide_up(rows, 2);
+    reduction.reduce->accumulate(data, data + kept * width * reduction.size, 1,
+                                 (rows - kept) * width, 0);
+    rows = kept;
+  }
+}
+
+// One pass over one long segment, for the columns of a tile.
+struct Sweep {
+  const LongPass& pass;
+  std::int64_t segment;
+  std::int64_t length;
+  std::int64_t chunks;
+  std::byte* partials;  // For each reduction in turn, a row per chunk.
+};
+
+class Worker {
+ public:
+  explicit Worker(const Job& job) : job_(job), tile_(job.launch, job.geometry, job.plan) {}
+
+  void set_slab(std::int64_t slab) { tile_.set_columns(job_.geometry.slab(slab)); }
+
+  // Runs all but the huge ones.
+  void run_segments(Range segments) {
+    for (std::int64_t first = segments.begin; first < segments.end;) {
+      const std::int64_t end = end_of_run(first, segments.end);
+      if (end > first) {
+        tile_.set_segments({first, end});
+        tile_.run(job_.plan.whole);
+      } else if (length_of(job_.launch, first) <= job_.huge_length) {
+        run_long(first, 1);
+      }
+      first = std::max(end, first + 1);
+    }
+  }
+
+  // Shares the chunks among the threads if there are several `parts`.
+  void run_long(std::int64_t segment, std::int64_t parts) {
+    if (job_.launch.program.scan >= 0) {
+      return scan_long_segment({job_.launch, job_.geometry, job_.plan, job_.pool}, tile_, segment,
+                               parts);
+    }
+    const std::int64_t length = length_of(job_.launch, segment);
+    const std::int64_t chunks = divide_up(length, job_.geometry.chunk_rows);
+    const auto run_once = [&](const Steps& steps) {
+      tile_.set_segments({segment, segment + 1});
+      tile_.run(steps);
+    };
+    run_once(job_.plan.before);
+    const bool keeps = parts == 1 && length * width() <= job_.plan.kept_elements;
+    for (const LongPass& pass : keeps ? job_.plan.keeping_passes : job_.plan.passes) {
+      const Sweep sweep{pass, segment, length, chunks, reserve_partials(pass, chunks)};
+      if (parts == 1) {
+        run_chunks(sweep, {0, chunks});
+      } else {
+        share_chunks(sweep, std::min(parts, chunks));
+      }
+      merge_partials(sweep);
+      run_once(pass.after);
+    }
+    run_once(job_.plan.finish);
+  }
+
+ private:
+  std::int64_t width() const { return tile_.columns().size(); }
+
+  // The end of the longest run from `first` that fits in a tile.
+  std::int64_t end_of_run(std::int64_t first, std::int64_t limit) const {
+    const SegmentLaunch& launch = job_.launch;
+    const std::int64_t tile_rows = job_.geometry.tile_rows;
+    limit = std::min(limit, first + tile_rows);
+    if (job_.plan.passes.empty()) return limit;
+    if (job_.in_place) {
+      if (launch.max_length() <= job_.geometry.short_rows) return limit;
+      std::int64_t end = first;
+      while (end < limit && length_of(launch, end) <= job_.geometry.short_rows) ++end;
+      return end;
+    }
+    if (launch.segments == nullptr) {
+      return std::min(limit, first + tile_rows / std::max<std::int64_t>(launch.length, 1));
+    }
+    // Unlike a binary search, a scan reads the offsets in the order that memory is fastest in.
+    const std::int64_t last_row = start_of(launch, first) + tile_rows;
+    std::int64_t end = first;
+    for (const std::int64_t stride : {8, 1}) {
+      while (end + stride <= limit && start_of(launch, end + stride) <= last_row) end += stride;
+    }
+    return end;
+  }
+
+  // Of one chunk.
+  std::int64_t partial_bytes(const Step& result) const {
+    return result.stateful != nullptr ? 16 * width() + 2 * kLineBytes : result.size * width();
+  }
+
+  // Of all chunks, rounded so that the next reduction's are aligned.
+  std::int64_t partials_bytes(const Step& result, std::int64_t chunks) const {
+    return divide_up(chunks * partial_bytes(result), 8) * 8;
+  }
+
+  std::byte* reserve_partials(const LongPass& pass, std::int64_t chunks) {
+    std::size_t bytes = 0;
+    for (const LongReduction& each : pass.reductions) bytes += partials_bytes(each.result, chunks);
+    if (bytes == 0) return nullptr;
+    if (!partials_ || partials_->bytes < bytes) {
+      partials_.reset();
+      partials_ = job_.pool.allocate(bytes);
+    }
+    return static_cast<std::byte*>(partials_->data);
+  }
+
+  void run_chunks(const Sweep& sweep, Range chunks) {
+    const Geometry& geometry = job_.geometry;
+    Frame& frame = tile_.frame();
+    const std::int64_t tile_rows = job_.tile_rows_in(sweep.pass);
+    tile_.set_rows(sweep.segment, {0, tile_rows});
+    tile_.run(sweep.pass.prepare);
+    const std::array<std::int64_t, 2> stripe = {0, geometry.stripe_rows};
+    for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
+      for (const auto& [result, totals] : sweep.pass.reductions) {
+        if (result.stateful != nullptr) continue;
+        kernels_.of_size[result.size].fill(frame.home(totals), result.reduce->identity,
+                                           geometry.stripe_rows * width());
+      }
+      const std::int64_t end = std::min(sweep.length, (chunk + 1) * geometry.chunk_rows);
+      for (std::int64_t row = chunk * geometry.chunk_rows; row < end; row += tile_rows) {
+        tile_.set_rows(sweep.segment, {row, std::min(end, row + tile_rows)});
+        tile_.run(sweep.pass.tile);
+      }
+      std::byte* partials = sweep.partials;
+      for (const auto& [result, totals] : sweep.pass.reductions) {
+        std::byte* partial = partials + chunk * partial_bytes(result);
+        if (result.stateful != nullptr) {
+          kernels_.copy(partial, frame.home(totals), partial_bytes(result));
+        } else {
+          result.reduce->segments(partial, frame.home(totals), {stripe.data(), 1}, width());
+        }
+        partials += partials_bytes(result, sweep.chunks);
+      }
+    }
+  }
+
+  // The helpers read the segment's values from this worker, which waits for them.
+  void share_chunks(const Sweep& sweep, std::int64_t parts) {
+    share_tasks(parts, [&](Tasks& tasks) {
+      Worker helper(job_);
+      helper.tile_.set_columns(tile_.columns());
+      for (const Step& step : sweep.pass.prepare) {
+        if (step.action != Action::spread) continue;
+        helper.tile_.frame().set_value(step.args[0], tile_.frame().value(step.args[0]));
+      }
+      while (const auto task = tasks.take()) {
+        helper.run_chunks(sweep, part_of(sweep.chunks, parts, *task));
+      }
+    });
+  }
+
+  void merge_partials(const Sweep& sweep) {
+    Frame& frame = tile_.frame();
+    std::byte* partials = sweep.partials;
+    for (const LongReduction& reduction : sweep.pass.reductions) {
+      const Step& result = reduction.result;
+      if (result.stateful != nullptr) {
+        result.stateful->merge(frame.home(result.home), partials, sweep.chunks,
+                               job_.geometry.chunk_rows, width(), partial_bytes(result));
+      } else {
+        fold(result, partials, sweep.chunks, width());
+        kernels_.copy(frame.home(result.home), partials, width() * result.size);
+      }
+      frame.set_value(result.value, frame.home(result.home));
+      partials += partials_bytes(result, sweep.chunks);
+    }
+  }
+
+  const Kernels& kernels_ = kernels();
+  const Job& job_;
+  SegmentTile tile_;
+  BufferPtr partials_;
+};
+
+void run_huge_segments(const Job& job) {
+  Worker leader(job);
+  for_segments_above(job.launch, job.huge_length, [&](std::int64_t segment) {
+    const std::int64_t length = length_of(job.launch, segment);
+    for (std::int64_t slab = 0; slab < job.geometry.slabs; ++slab) {
+      leader.set_slab(slab);
+      leader.run_long(segment, job.tasks_for(length, job.geometry.slab_width));
+    }
+  });
+}
+
+}  // namespace
+
+void run_segments(const SegmentLaunch& launch, Pool& pool) {
+  Job job{launch, plan_for(launch), pool, Geometry(launch.width)};
+  const std::int64_t slabs = job.geometry.slabs;
+  const std::int64_t cost = job.cost_before(launch.count);
+  const std::int64_t wanted = job.tasks_for(cost, launch.width);
+  if (wanted == 1) {
+    Worker worker(job);
+    for (std::int64_t slab = 0; slab < slabs; ++slab) {
+      worker.set_slab(slab);
+      worker.run_segments({0, launch.count});
+    }
+    return;
+  }
+
+  const std::int64_t parts = divide_up(wanted, slabs);
+  if (!job.plan.passes.empty()) {
+    job.huge_length = std::max(2 * cost / parts, job.geometry.chunk_rows);
+  }
+  const bool any_huge = launch.max_length() > job.huge_length;
+  const bool all_huge = any_huge && (launch.segments == nullptr || launch.count == 1);
+  if (!all_huge) {
+    share_tasks(parts * slabs, [&](Tasks& tasks) {
+      Worker worker(job);
+      while (const auto task = tasks.take()) {
+        worker.set_slab(*task % slabs);
+        worker.run_segments(job.part(parts, *task / slabs));
+      }
+    });
+  }
+  if (any_huge) run_huge_segments(job);
+}
+
+}  // namespace serrate::detail::cpu

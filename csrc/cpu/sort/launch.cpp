@@ -1,0 +1,203 @@
+// The sort family.
+//
+// A key becomes an unsigned integer with the same order, and travels with its position as an item.
+// A short segment ranks each key by counting those that go before it, which needs no branch. Any
+// other is dealt out by one digit after another, from the lowest, which is stable. Threads take
+// ranges of segments, and share each pass over a huge one.
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <limits>
+#include <utility>
+#include <vector>
+
+#include "cpu/families.hpp"
+#include "cpu/segment/segmentation.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+constexpr std::int64_t kShortRows = 48;
+constexpr std::int64_t kWorkPerRow = 32;
+constexpr std::int64_t kMinHugeRows = 1 << 16;
+
+// Wider digits save passes, once there are enough rows to pay for clearing and summing their
+// counts.
+constexpr int kNarrowDigit = 8;
+constexpr int kWideDigit = 11;
+constexpr std::int64_t kRowsForWideDigits = 1 << 13;
+
+template <class Key>
+struct Item {
+  Key key;
+  std::uint32_t position;
+};
+
+template <class Key>
+class Sorter {
+ public:
+  Sorter(const SortLaunch& launch, Pool& pool) : launch_(launch), pool_(pool) {}
+
+  void sort(std::int64_t segment, std::int64_t parts) {
+    const std::int64_t start = start_of(launch_, segment);
+    const std::int64_t rows = length_of(launch_, segment);
+    const Key* keys = reinterpret_cast<const Key*>(launch_.keys.address()) + start;
+    std::int64_t* order = reinterpret_cast<std::int64_t*>(launch_.order.address()) + start;
+    const bool counts_groups = launch_.group_sizes.buffer != nullptr;
+    if (rows <= kShortRows && !counts_groups) return rank(keys, order, static_cast<int>(rows));
+
+    Item<Key>* items = reserve(rows);
+    Item<Key>* spare = items + rows;
+    for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
+      for (std::int64_t i = range.begin; i < range.end; ++i) {
+        items[i] = {ordered(keys[i]), static_cast<std::uint32_t>(i)};
+      }
+    });
+    const int bits = launch_.bits();
+    const auto passes = divide_up(bits, rows < kRowsForWideDigits ? kNarrowDigit : kWideDigit);
+    const auto width = static_cast<int>(divide_up(bits, std::max<std::int64_t>(passes, 1)));
+    for (int shift = 0; shift < bits; shift += width) {
+      if (deal(items, spare, rows, parts, shift, width)) std::swap(items, spare);
+    }
+    for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
+      for (std::int64_t i = range.begin; i < range.end; ++i) order[i] = items[i].position;
+    });
+    if (counts_groups) count_groups(items, rows, parts);
+  }
+
+ private:
+  static constexpr Key kTop = Key{1} << (8 * sizeof(Key) - 1);
+  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+
+  Key ordered(Key bits) const {
+    constexpr auto kInfinity = std::bit_cast<Key>(std::numeric_limits<Float>::infinity());
+    if (!is_float_) return bits ^ sign_ ^ flip_;
+    const Key size = bits & ~kTop;
+    const Key negative = Key{0} - (bits >> (8 * sizeof(Key) - 1));
+    const Key key = kTop + ((size ^ negative) - negative);
+    return (size > kInfinity ? ~Key{0} : key) ^ flip_;
+  }
+
+  void rank(const Key* given, std::int64_t* order, int rows) const {
+    std::array<Key, kShortRows> keys;   // NOLINT(*-member-init)
+    std::array<int, kShortRows> ranks;  // NOLINT(*-member-init)
+    for (int i = 0; i < rows; ++i) {
+      const Key key = keys[i] = ordered(given[i]);
+      int before = 0;
+#pragma omp simd reduction(+ : before)
+      for (int j = 0; j < i; ++j) {
+        const int follows = keys[j] > key ? 1 : 0;
+        ranks[j] += follows;
+        before += 1 - follows;
+      }
+      ranks[i] = before;
+    }
+    for (int i = 0; i < rows; ++i) order[ranks[i]] = i;
+  }
+
+  Item<Key>* reserve(std::int64_t rows) {
+    const std::size_t bytes = 2 * rows * sizeof(Item<Key>);
+    if (!items_ || items_->bytes < bytes) {
+      items_.reset();
+      items_ = pool_.allocate(bytes);
+    }
+    return static_cast<Item<Key>*>(items_->data);
+  }
+
+  template <class Visit>
+  static void for_parts(std::int64_t size, std::int64_t parts, Visit visit) {
+    if (parts == 1) return visit(0, {0, size});
+    share_tasks(parts, [&](Tasks& tasks) {
+      while (const auto task = tasks.take()) visit(*task, part_of(size, parts, *task));
+    });
+  }
+
+  // One stable pass. It does nothing, and says so, if all the items have the same digit.
+  bool deal(const Item<Key>* from, Item<Key>* to, std::int64_t rows, std::int64_t parts, int shift,
+            int width) {
+    const std::int64_t digits = std::int64_t{1} << width;
+    const auto digit_of = [=](const Item<Key>& item) { return item.key >> shift & (digits - 1); };
+    places_.assign(parts * digits, 0);
+    for_parts(rows, parts, [&](std::int64_t part, Range range) {
+      std::uint32_t* counts = &places_[part * digits];
+      for (std::int64_t i = range.begin; i < range.end; ++i) ++counts[digit_of(from[i])];
+    });
+    std::int64_t like_first = 0;
+    for (std::int64_t part = 0; part < parts; ++part) {
+      like_first += places_[part * digits + digit_of(from[0])];
+    }
+    if (like_first == rows) return false;
+
+    std::uint32_t next = 0;
+    const auto claim = [&next](std::uint32_t& count) { next += std::exchange(count, next); };
+    if (parts == 1) {
+      std::ranges::for_each(places_, claim);
+    } else {
+      for (std::int64_t digit = 0; digit < digits; ++digit) {
+        for (std::int64_t part = 0; part < parts; ++part) claim(places_[part * digits + digit]);
+      }
+    }
+    for_parts(rows, parts, [&](std::int64_t part, Range range) {
+      std::uint32_t* places = &places_[part * digits];
+      for (std::int64_t i = range.begin; i < range.end; ++i) {
+        const Item<Key> item = from[i];
+        to[places[digit_of(item)]++] = item;
+      }
+    });
+    return true;
+  }
+
+  void count_groups(const Item<Key>* items, std::int64_t rows, std::int64_t parts) const {
+    auto* sizes = reinterpret_cast<std::int64_t*>(launch_.group_sizes.address());
+    const auto first_of = [=](std::int64_t group) {
+      return std::ranges::lower_bound(items, items + rows, static_cast<Key>(group), {},
+                                      &Item<Key>::key);
+    };
+    for_parts(launch_.groups, parts, [&](std::int64_t /*part*/, Range groups) {
+      std::fill(sizes + groups.begin, sizes + groups.end, 0);
+      std::for_each(first_of(groups.begin), first_of(groups.end),
+                    [sizes](const Item<Key>& item) { ++sizes[item.key]; });
+    });
+  }
+
+  const SortLaunch& launch_;
+  Pool& pool_;
+  bool is_float_ = is_float(launch_.dtype);
+  Key sign_ = is_signed_integer(launch_.dtype) ? kTop : 0;
+  Key flip_ = launch_.descending ? ~Key{0} : 0;
+  BufferPtr items_;
+  std::vector<std::uint32_t> places_;  // For each part, of each digit.
+};
+
+template <class Key>
+void sort_segments(const SortLaunch& launch, Pool& pool) {
+  const auto cost_before = [&](std::int64_t segment) {
+    return start_of(launch, segment) + segment;
+  };
+  const std::int64_t cost = cost_before(launch.count);
+  const std::int64_t parts = task_count(cost * kWorkPerRow);
+  const std::int64_t huge = parts == 1 ? cost : std::max(4 * cost / parts, kMinHugeRows);
+  share_tasks(parts, [&](Tasks& tasks) {
+    Sorter<Key> sorter(launch, pool);
+    while (const auto task = tasks.take()) {
+      const Range segments = part_by_cost(launch, parts, *task, cost_before);
+      for (std::int64_t segment = segments.begin; segment < segments.end; ++segment) {
+        if (length_of(launch, segment) <= huge) sorter.sort(segment, 1);
+      }
+    }
+  });
+  if (launch.max_length() <= huge) return;
+  Sorter<Key> sorter(launch, pool);
+  for_segments_above(launch, huge, [&](std::int64_t segment) {
+    sorter.sort(segment, task_count(4 * length_of(launch, segment)));
+  });
+}
+
+}  // namespace
+
+void run_sort(const SortLaunch& launch, Pool& pool) {
+  if (size_of(launch.dtype) == 4) return sort_segments<std::uint32_t>(launch, pool);
+  sort_segments<std::uint64_t>(launch, pool);
+}
+
+}  // namespace serrate::detail::cpu

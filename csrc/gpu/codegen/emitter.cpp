@@ -1,0 +1,219 @@
+#include "gpu/codegen/emitter.hpp"
+
+#include <array>
+#include <set>
+#include <utility>
+
+#include "core/message.hpp"
+#include "gpu/kernel_text.hpp"
+#include "gpu/segment/online_softmax.hpp"
+#include "program/fault.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+std::string for_type(std::string_view text, DType type) {
+  std::string result;
+  for (const char letter : text) {
+    result += letter == '$' ? type_name(type) : std::string_view(&letter, 1);
+  }
+  return result;
+}
+
+// The type that an op computes on, which a comparison's result and a condition do not have.
+DType operand_type(const Program& program, const Instruction& step) {
+  return program.instructions[step.args[step.op == Op::where ? 1 : 0]].type;
+}
+
+std::string op_function(Op op, DType type) {
+  const OpInfo& row = info(op);
+  std::string parameters = op == Op::where ? "i32 a" : "T a";
+  if (row.arity > 1) parameters += ", T b";
+  if (row.arity > 2) parameters += ", T c";
+  return message("INLINE ", gives_bool(row.rule) ? "i32 " : "T ", function_name(op, type), "(",
+                 parameters, ") { return ",
+                 for_type(is_float(type) ? row.float_expression : row.integer_expression, type),
+                 "; }\n");
+}
+
+// The helpers of one compute type, and a function for each op that the Program applies to it.
+std::string functions_on(const Program& program, DType type) {
+  std::set<Op> ops;
+  for (const Instruction& step : program.instructions) {
+    const bool has_op =
+        step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
+    if (has_op && operand_type(program, step) == type) ops.insert(step.op);
+  }
+  std::string text =
+      message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
+              for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type));
+  if (is_float(type) && online_passes(program) != 0) text += for_type(kOnlineSoftmaxText, type);
+  text += "#line 1 \"program\"\n";
+  for (const Op op : ops) text += op_function(op, type);
+  return text + "#undef T\n#undef U\n";
+}
+
+std::string operand_declarations(const Program& program, std::span<const SegmentOperand> inputs) {
+  std::string members;
+  std::string parameters;
+  std::string names;
+  const auto add = [&](const std::string& member, const std::string& parameter,
+                       const std::string& value) {
+    const char* comma = names.empty() ? "" : ", ";
+    members += message("  ", member, ";\n");
+    parameters += message(comma, parameter);
+    names += message(comma, value);
+  };
+  const auto add_buffer = [&](std::string_view type, const std::string& name) {
+    add(message("GLOBAL ", type, "* ", name), message("BUFFER(", type, ", ", name, ")"),
+        message("START(", type, ", ", name, ")"));
+  };
+  const auto add_word = [&](const char* type, const std::string& name) {
+    add(type + name, type + name, name);
+  };
+  for (std::size_t i = 0; i < program.inputs.size(); ++i) {
+    add_buffer(message("const ", type_name(program.inputs[i])), message("in", i));
+  }
+  for (std::size_t i = 0; i < program.stores.size(); ++i) {
+    add_buffer(type_name(program.stores[i].storage), message("out", i));
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i].is_gathered()) add_buffer("const i64", message("ids", i));
+    if (!inputs[i].strides) continue;
+    add_word("i64 ", message("row_stride", i));
+    add_word("i64 ", message("column_stride", i));
+  }
+  if (program.checks) add_buffer("Fault", "fault");
+  for (std::size_t i = 0; i < program.scalars.size(); ++i) add_word("u64 ", message("scalar", i));
+  return message("typedef struct {\n", members, "} Operands;\n#define OPERAND_PARAMETERS ",
+                 parameters, "\n#define OPERAND_NAMES ", names, "\n");
+}
+
+// `bits` is an unsigned expression that holds a value of `type` in its low bytes.
+std::string from_bits(DType type, const std::string& bits) {
+  if (!is_float(type)) return message("(", type_name(type), ")", bits);
+  return message(type_name(type), "_of_bits((u", 8 * size_of(type), ")", bits, ")");
+}
+
+std::string from_storage(DType storage, const std::string& element) {
+  if (is_half(storage)) return message("widen_", storage, "(", element, ")");
+  return storage == DType::boolean ? message("(i32)(", element, " != 0)") : element;
+}
+
+std::string cast(DType from, DType to, const std::string& value) {
+  const std::string_view type = type_name(to);
+  std::string plain = message("(", type, ")", value);
+  if (!is_float(from) || is_float(to)) return plain;
+  // C leaves a float outside the integer's range undefined.
+  const auto clamp = [&](std::string_view comparison, std::string_view limit) {
+    const std::string bound = message(limit, "_", type, "()");
+    return message(value, comparison, "(", type_name(from), ")", bound, " ? ", bound, " : ");
+  };
+  return message(value, " != ", value, " ? 0 : ", clamp(" <= ", "lowest"), clamp(" >= ", "highest"),
+                 plain);
+}
+
+std::string narrow(DType from, DType storage, const std::string& value) {
+  const bool twice = from == DType::float64;
+  return from_storage(storage,
+                      to_storage(storage, twice ? "round_to_odd_f64(" + value + ")" : value));
+}
+
+std::string call(const Program& program, const Instruction& step, const Namer& name) {
+  std::string text = function_name(step.op, operand_type(program, step));
+  for (int i = 0; i < info(step.op).arity; ++i) text += (i == 0 ? "(" : ", ") + name(step.args[i]);
+  return text + ")";
+}
+
+}  // namespace
+
+std::string_view type_name(DType dtype) {
+  constexpr std::array kNames = {"u8",  "i8",  "i16", "i32", "i64", "u8", "u16",
+                                 "u32", "u64", "u16", "u16", "f32", "f64"};
+  return kNames[static_cast<int>(dtype)];
+}
+
+std::string define(std::string_view name, std::int64_t value) {
+  return message("#define ", name, " ", value, "\n");
+}
+
+std::string common_text(const Target& target) {
+  return message(define("HAS_WARPS", target.has_warps() ? 1 : 0), "enum { kWarp = ", target.warp,
+                 ", kBlockThreads = ", target.threads, " };\n", kArgumentsText, kCommonText);
+}
+
+std::string declarations(const Program& program, int columns, const Target& target,
+                         std::span<const SegmentOperand> inputs) {
+  std::set<DType> computed;
+  std::set<std::pair<std::string_view, int>> packed;
+  const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
+  for (const Instruction& step : program.instructions) {
+    computed.insert(step.type);
+    pack(step.type);
+  }
+  for (const DType input : program.inputs) pack(input);
+  for (const Store& store : program.stores) pack(store.storage);
+
+  std::string text = common_text(target) + define("BAD_ID", kBadId);
+  if (program.checks) text += kCheckText;
+  for (const DType type : computed) text += functions_on(program, type);
+  text += define("COLUMNS", columns);
+  text += "#define EACH_COLUMN UNROLLED for (int c = 0; c < COLUMNS; ++c)\n";
+  for (const auto& [type, size] : packed) {
+    text += message("typedef struct ALIGNED(", std::min(16, size * columns), ") { ", type,
+                    " at[COLUMNS]; } Pack_", type, ";\n");
+  }
+  return text + operand_declarations(program, inputs);
+}
+
+std::string expression(const Program& program, int instruction, const Namer& name,
+                       const std::string& loaded) {
+  const Instruction& step = program.instructions[instruction];
+  const int first = step.args[0];
+  switch (step.kind) {
+    case Kind::load: return from_storage(step.storage, loaded);
+    case Kind::scalar: return from_bits(step.type, message("operands->scalar", step.slot));
+    case Kind::literal: return from_bits(step.type, message(step.bits, "UL"));
+    case Kind::position: return "position";
+    case Kind::length: return "length";
+    case Kind::segment: return "segment";
+    case Kind::cast: return cast(program.instructions[first].type, step.type, name(first));
+    case Kind::narrow: return narrow(program.instructions[first].type, step.storage, name(first));
+    case Kind::lookup:
+      return from_storage(
+          step.storage,
+          message("(", name(first), " < 0 ? ", missing_element(step.storage, name(first)),
+                  " : operands->in", step.slot, "[", name(first), "])"));
+    case Kind::check:
+      return message("check_index(operands->fault, ", step.bits, ", ",
+                     wraps(static_cast<Indexer>(step.bits)) ? "true, " : "false, ", name(first),
+                     ", ", name(step.args[1]), ")");
+    default: return call(program, step, name);
+  }
+}
+
+std::string missing_element(DType storage, const std::string& id) {
+  const char* nan = is_half(storage) ? "0x7fff" : "f32_of_bits(0x7fffffff)";
+  const std::string value =
+      is_float(storage) ? message("(", id, " == BAD_ID ? ", nan, " : 0)") : "0";
+  return message("(", type_name(storage), ")", value);
+}
+
+std::string to_storage(DType storage, const std::string& value) {
+  if (is_half(storage)) return message("round_", storage, "(", value, ")");
+  return message("(", type_name(storage), ")", value);
+}
+
+std::string function_name(Op op, DType type) {
+  return message("op_", info(op).name, "_", type_name(type));
+}
+
+std::string identity(Op op, DType type) {
+  if (op == Op::add) return "0";
+  if (op == Op::multiply) return "1";
+  const bool lowest = op == Op::maximum;
+  if (is_float(type)) return message(lowest ? "-" : "", "f32_of_bits(0x7f800000)");
+  return message(lowest ? "lowest_" : "highest_", type_name(type), "()");
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,47 @@
+// Launches the matmul family (see kernels/tiles.h).
+#include "gpu/engine.hpp"
+#include "gpu/matmul/source.hpp"
+
+namespace serrate::detail::gpu {
+
+void GpuEngine::run(const MatmulLaunch& matmul) {
+  const MatmulLayout layout(matmul);
+  const ModulePtr module = module_for(nullptr, "matmul " + layout.key(), [&](const Target& target) {
+    return matmul_source(layout, target);
+  });
+  const Tiling tiling = choose_tiling(matmul, matmul_tiles(layout, module->target), units(), 4);
+  run_tiles(*module, matmul, tiling, [&](const Arguments& arguments) {
+    launch(*module, kFirstProduct + tiling.choice, tiling.tiles(), arguments);
+  });
+}
+
+void GpuEngine::run_tiles(const Module& module, const MatmulLaunch& matmul, const Tiling& tiling,
+                          const std::function<void(const Arguments&)>& launch_tiles) {
+  const MatmulShape& shape = tiling.shape;
+  const int threads = module.target.threads;
+  BufferPtr offsets;
+  BufferPtr strips;
+  if (matmul.cut != Cut::nothing) {
+    offsets = matmul.segments->offsets;
+    strips = allocate(tiling.jobs * sizeof(Strip));
+    const StripShape cutting = {matmul.segments->count, tiling.jobs, divisor(shape.strip)};
+    launch(module, kCutStrips, divide_up(tiling.jobs, threads),
+           {by_value(cutting), reads(offsets), writes(strips)});
+  }
+
+  const i64 matrix = matmul.rows * matmul.columns;
+  BufferPtr partials;
+  if (shape.has_parts != 0) {
+    partials = allocate(tiling.jobs * matrix * size_of(compute_type(matmul.dtype)));
+  }
+  launch_tiles({by_value(shape), reads(strips), reads(matmul.a.memory), reads(matmul.b.memory),
+                writes(matmul.out), writes(partials)});
+  if (!partials) return;
+
+  const MergeShape merging = {matmul.count() * matrix, offsets ? 0 : shape.parts.value,
+                              divisor(matrix), divisor(shape.strip)};
+  launch(module, kMergeParts, divide_up(merging.elements, threads),
+         {by_value(merging), reads(offsets), reads(partials), writes(matmul.out)});
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,152 @@
+// Launches the segment family (see kernels/teams.h, whole_segments.h, long_segments.h and scan.h).
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "gpu/engine.hpp"
+#include "gpu/segment/online_softmax.hpp"
+
+namespace serrate::detail::gpu {
+namespace {
+
+static_assert(sizeof(SegmentShape) +
+                      sizeof(i64) * ((3 + kMaxOperands) * kBufferWords + kMaxScalars) <=
+                  1024,
+              "the parameters of a kernel fit on every device");
+
+// All that a Program's kernels depend on, besides the Program.
+std::string variant_of(std::span<const SegmentOperand> inputs, Geometry geometry) {
+  std::string variant = {'s', static_cast<char>(geometry.columns),
+                         static_cast<char>(geometry.lanes)};
+  for (const SegmentOperand& input : inputs) {
+    variant += static_cast<char>(2 * static_cast<int>(input.along) + (input.has_columns ? 1 : 0));
+    if (input.is_gathered()) variant += 'g';
+    if (input.strides) variant += 's';
+    if (input.heads > 1) variant += message('h', input.heads, ';');
+  }
+  return variant;
+}
+
+i64 rows_of(const SegmentLaunch& segment, const SegmentOperand& input) {
+  if (input.is_gathered()) return input.table_rows;
+  switch (input.along) {
+    case Along::nothing: return 1;
+    case Along::segment: return segment.count;
+    case Along::position: return segment.length;
+    default: return segment.total();
+  }
+}
+
+int pack_alignment(DType dtype, Geometry geometry) {
+  return std::min(16, size_of(dtype) * geometry.columns);
+}
+
+// Rows that start between two packs are loaded as strided ones are, an element at a time, if that
+// happens only once. Otherwise they are left to be copied.
+SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry geometry) {
+  SmallVector<SegmentOperand, 4> inputs(segment.inputs.begin(), segment.inputs.end());
+  if (segment.program.passes.size() != 1) return inputs;
+  i64 room = kMaxOperands - std::ssize(segment.outputs) - (segment.program.checks ? 1 : 0);
+  for (const SegmentOperand& input : inputs) room -= input.is_gathered() || input.strides ? 2 : 1;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    SegmentOperand& input = inputs[i];
+    const bool aligned =
+        is_aligned(input.memory, pack_alignment(segment.program.inputs[i], geometry));
+    if (aligned || !input.is_plain_rows() || input.strides || room-- <= 0) continue;
+    input.strides = {segment.width, 1};
+  }
+  return inputs;
+}
+
+}  // namespace
+
+void GpuEngine::run(const SegmentLaunch& segment) {
+  const Program& program = segment.program;
+  const Geometry ideal(program, segment.width);
+  const auto inputs = inputs_of(segment, ideal);
+  const ModulePtr module = module_for(
+      &program, variant_of(inputs, ideal),
+      [&](const Target& target) { return segment_source(program, inputs, ideal, target); });
+  const Geometry geometry = ideal.fitted(program, module->target);
+
+  Realigner realigner(*this);
+  Arguments operands;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const SegmentOperand& input = inputs[i];
+    const DType dtype = program.inputs[i];
+    const i64 bytes = rows_of(segment, input) * segment.width * size_of(dtype);
+    operands.push_back(input.has_columns && !input.strides
+                           ? realigner.input(input.memory, bytes, pack_alignment(dtype, geometry))
+                           : reads(input.memory));
+  }
+  for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
+    const DType dtype = program.stores[i].storage;
+    const i64 rows = program.stores[i].level == Level::row ? segment.total() : segment.count;
+    operands.push_back(realigner.output(segment.outputs[i], rows * segment.width * size_of(dtype),
+                                        pack_alignment(dtype, geometry)));
+  }
+  for (const SegmentOperand& input : inputs) {
+    if (input.is_gathered()) operands.push_back(reads(input.ids));
+    if (!input.strides) continue;
+    operands.push_back(by_value(input.strides->row));
+    operands.push_back(by_value(input.strides->column));
+  }
+  if (program.checks) operands.push_back(fault_record());
+  for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));
+
+  // Loaded even if this batch can do without, so that no later lengths compile anything.
+  if (segment.segments != nullptr) length_module();
+  const Schedule schedule = program.passes.empty() ? Schedule{} : schedule_for(segment);
+  const i64 packs = segment.width / geometry.columns;
+  const i64 slabs = divide_up(packs, geometry.lanes);
+  const SegmentShape shape = {.count = segment.count,
+                              .length = segment.max_length(),
+                              .packs = divisor(packs),
+                              .slabs = divisor(slabs),
+                              .teams = schedule.counts.mediums * slabs,
+                              .slots = schedule.counts.chunks};
+
+  const bool has_short =
+      segment.segments != nullptr || segment.length <= kShortRows || program.passes.empty();
+  const i64 blocks = divide_up(shape.teams, geometry.block_teams()) +
+                     (has_short ? divide_up(segment.count * packs, geometry.threads) : 0);
+  if (blocks > 0) {
+    launch(*module, kWholeSegments, blocks,
+           join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
+  }
+  if (shape.slots > 0) run_long_segments(*module, segment, geometry, schedule, shape, operands);
+  realigner.write_back();
+}
+
+void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& segment,
+                                  Geometry geometry, const Schedule& schedule, SegmentShape shape,
+                                  const Arguments& operands) {
+  const int reducing = reducing_passes(segment.program);
+  const bool scans = segment.program.scan >= 0;
+  const BufferPtr partials = allocate((scans ? 1 : reducing) * shape.slots * segment.width *
+                                      totals_bytes(segment.program));
+  const auto launch_on = [&](int kernel, Memory pieces, i64 count) {
+    shape.teams = count * shape.slabs.value;
+    launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
+           join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
+  };
+
+  if (scans) {
+    launch_on(kLinkChunks, schedule.chunks, schedule.counts.chunks);
+    launch_on(kScanLinks, schedule.groups, schedule.counts.groups);
+    launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
+    if (decays(segment.program)) launch_on(kRescan, schedule.groups, schedule.counts.groups);
+    return;
+  }
+  const i64 most_chunks = divide_up(shape.length, kChunkRows);
+  const std::uint32_t online = online_passes(segment.program);
+  for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
+    if (is_online(online, shape.pass)) continue;
+    launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);
+    if (shape.pass == reducing) break;
+    for (shape.stride = 1; shape.stride < most_chunks; shape.stride *= kMergeFan) {
+      launch_on(kMergeChunks, schedule.groups, schedule.counts.groups);
+    }
+  }
+}
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,212 @@
+// Fits a step's values to a kernel family.
+//
+// Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
+// gathers rows or has an operand per segment goes to the segment family. There each axis of the
+// domain counts segments, rows or columns. An operand that isn't contiguous in that order is copied
+// first, unless its rows are evenly spaced and read only once.
+#include "graph/launch/launch.hpp"
+
+#include "core/scalar.hpp"
+#include "graph/launch/layout.hpp"
+#include "graph/memory.hpp"
+#include "graph/primitives.hpp"
+#include "graph/segments.hpp"
+#include "program/engine.hpp"
+
+namespace serrate::detail {
+namespace {
+
+using Scalars = SmallVector<std::uint64_t, 4>;
+
+// Whether a dense operand of a ragged reader has a value for each segment.
+bool is_per_segment(const Value& operand, const Value& reader) {
+  return reader.is_ragged() && !operand.is_ragged() && operand.rank() == reader.rank() &&
+         operand.shape[0] == reader.shape[0];
+}
+
+void launch_map(const Step& step, Values& values, const Scalars& scalars) {
+  const bool ragged = values[step.group.domain]->is_ragged();
+  std::vector<Value> flattened;
+  const bool looks_up = std::ranges::any_of(step.loads, &Load::is_table);
+  if (ragged || looks_up) flattened.reserve(step.loads.size() + step.group.stored.size());
+  const auto dense = [&](const Value& value) {
+    return ragged ? &flattened.emplace_back(flat(value)) : &value;
+  };
+  SmallVector<const Value*, 4> inputs;
+  SmallVector<const Value*, 4> outputs;
+  for (const Load& load : step.loads) {
+    if (load.is_table) {
+      Value& start = flattened.emplace_back(contiguous(flat(*values[load.node])));
+      start.shape = start.strides = {};
+      inputs.push_back(&start);
+    } else {
+      inputs.push_back(dense(*values[load.node]));
+    }
+  }
+  for (const Member member : step.group.stored) {
+    Value output = *values[member.node];
+    allocate(output);
+    values[member.node] = share(std::move(output));
+    outputs.push_back(dense(*values[member.node]));
+  }
+  run_map(*step.program, inputs, outputs, scalars);
+}
+
+// The inputs of a segment launch, with the copies that they need.
+class SegmentInputs {
+ public:
+  SegmentInputs(const Step& step, const Values& values, const Layout& layout)
+      : values_(values),
+        domain_(values[step.group.domain]),
+        layout_(layout),
+        reads_once_(step.program->passes.size() == 1) {
+    const auto gathers =
+        std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
+    room_ = kMaxOperands - std::ssize(step.loads) - gathers - std::ssize(step.group.stored) -
+            (step.program->checks ? 1 : 0);
+    for (const Load& load : step.loads) operands.push_back(operand(load));
+  }
+
+  SmallVector<SegmentOperand, 4> operands;
+
+ private:
+  Memory held(const Value& value) {
+    const Value rows = contiguous(value);
+    holders_.push_back(rows.buffer);
+    return rows.memory();
+  }
+
+  SegmentOperand operand(const Load& load) {
+    ValuePtr value = values_[load.node];
+    if (load.ids >= 0) return gathered(*value, values_[load.ids]);
+    if (load.is_table) return {held(*value), Along::nothing, false};
+
+    const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
+    if (layout_.by_table() ? layout_.splits_rows(*value, load.extent)
+                           : is_per_segment(*value, *reader)) {
+      if (load.extent == Extent::full && is_table_of_rows(*value) && room_-- > 0) {
+        return gathered(*value, segment_ids());
+      }
+      value = apply(kBroadcastLike, {value, reader});
+    }
+    holders_.push_back(nullptr);
+    const SegmentOperand result =
+        layout_.operand(*value, load.extent, reads_once_ && room_ > 0, holders_.back());
+    if (result.strides) --room_;
+    return result;
+  }
+
+  // Whether a value for each segment of a Ragged can reach its rows as a gather, with no copy.
+  bool is_table_of_rows(const Value& value) const {
+    return layout_.reduces_within(2) && std::ranges::equal(std::span(value.shape).subspan(2),
+                                                           std::span(domain_->shape).subspan(2));
+  }
+
+  ValuePtr segment_ids() const {
+    const ValuePtr rows =
+        share(spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
+    return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
+  }
+
+  SegmentOperand gathered(const Value& table, ValuePtr ids) {
+    const bool picks_segments = layout_.reduces_within(ids->rank());
+    const std::int64_t each = picks_segments ? layout_.segments_after(ids->rank()) : 1;
+    if (each != 1) ids = split_ids(*ids, each);
+    return {.memory = held(table),
+            .along = picks_segments ? Along::position : Along::row,
+            .ids = held(*ids),
+            .table_rows = element_count(table) / std::max<std::int64_t>(layout_.width(), 1)};
+  }
+
+  // The ids of the `each` equal parts of every row. Those of a negative id are that id.
+  static ValuePtr split_ids(const Value& ids, std::int64_t each) {
+    static constexpr Primitive kSplit{
+        .name = "gather",
+        .role = Role::composite,
+        .infer = nullptr,
+        .expand = [](const Call& call) {
+          const auto combine = [](Op op, const Inputs& operands) {
+            return apply(kElementwise, operands,
+                         {static_cast<int>(op), static_cast<int>(DType::int64)});
+          };
+          const ValuePtr& id = call.inputs[0];
+          const ValuePtr first = combine(Op::multiply, {id, call.inputs[2]});
+          const ValuePtr is_negative =
+              combine(Op::less, {id, scalar_value("gather", 0, DType::int64)});
+          return Array(
+              combine(Op::where, {is_negative, id, combine(Op::add, {first, call.inputs[1]})}));
+        }};
+    Value column = flat(ids);
+    column.shape.push_back(1);
+    column.strides.push_back(1);
+    const ValuePtr parts =
+        apply(kPosition, {share(spec({each}, DType::int64, ids.device))}, {only(0)});
+    return apply(kSplit,
+                 {share(std::move(column)), parts, scalar_value("gather", each, DType::int64)});
+  }
+
+  const Values& values_;
+  ValuePtr domain_;
+  const Layout& layout_;
+  bool reads_once_;
+  std::int64_t room_ = 0;  // For more operands.
+  SmallVector<BufferPtr, 4> holders_;
+};
+
+void launch_segments(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
+  const ValuePtr domain = values[step.group.domain];
+  const Layout layout(*domain, axes);
+  const SegmentInputs inputs(step, values, layout);
+
+  SmallVector<Memory, 4> outputs;
+  bool has_work = false;
+  for (const Member member : step.group.stored) {
+    Value output = *values[member.node];
+    output.strides =
+        member.extent == Extent::full ? layout.output_strides() : row_major(output.shape);
+    allocate(output);
+    has_work = has_work || element_count(output) > 0;
+    outputs.push_back(output.memory());
+    values[member.node] = share(std::move(output));
+  }
+
+  if (!has_work) return;
+  const SegmentTablePtr table =
+      layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
+  engine_for(*step.program, domain->device)
+      .run(SegmentLaunch{{table.get(), layout.count(), layout.length()},
+                         *step.program,
+                         layout.width(),
+                         inputs.operands,
+                         outputs,
+                         scalars});
+}
+
+// The axes that count as rows in the segment family. Nothing, if the map family can run the step.
+std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
+  if (step.group.axes) return step.group.axes;
+  bool per_segment = false;
+  int leading = 0;
+  for (const Load& load : step.loads) {
+    if (load.ids >= 0) leading = values[load.ids]->rank();
+    per_segment = per_segment || (!load.is_table &&
+                                  is_per_segment(*values[load.node], *values[step.group.domain]));
+  }
+  if (per_segment && leading <= 2) return kRaggedAxis;
+  return leading > 0 ? std::optional(first_axes(leading)) : std::nullopt;
+}
+
+}  // namespace
+
+void launch(const Step& step, Values& values) {
+  if (step.group.stored.empty()) return;
+  Scalars scalars;
+  for (const int node : step.scalars) scalars.push_back(values[node]->bits);
+  if (const std::optional<AxisSet> axes = axes_to_launch(step, values)) {
+    launch_segments(step, values, scalars, *axes);
+  } else {
+    launch_map(step, values, scalars);
+  }
+}
+
+}  // namespace serrate::detail

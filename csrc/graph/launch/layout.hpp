@@ -1,0 +1,198 @@
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+#include <optional>
+
+#include "graph/memory.hpp"
+#include "graph/passes/fuse.hpp"
+
+namespace serrate::detail {
+
+// The domain as segments of rows of columns.
+class Layout {
+ public:
+  Layout(const Value& domain, AxisSet axes)
+      : domain_(domain),
+        sizes_(domain.shape),
+        axes_(axes),
+        by_table_(domain.is_ragged() && has(axes, 1) && !has(axes, 0)) {
+    if (domain.is_ragged()) {  // Rows are numbered through the batch.
+      sizes_[1] = domain.segments->total;
+      if (!by_table_) sizes_[0] = 1;
+    }
+    for (int axis = 0; axis < domain.rank(); ++axis) {
+      const bool outer = by_table_ ? axis == 0 : axes == 0 || (axes >> axis) != 0;
+      parts_[has(axes, axis) ? kRows : outer ? kSegments : kColumns].push_back(axis);
+    }
+  }
+
+  // Whether the segments are a Ragged's own, rather than all of one length.
+  bool by_table() const { return by_table_; }
+  std::int64_t count() const { return size_of_part(kSegments); }
+  std::int64_t length() const { return by_table_ ? 0 : size_of_part(kRows); }
+  std::int64_t width() const { return size_of_part(kColumns); }
+
+  // How many rows each row of a Ragged becomes, when trailing axes are reduced with it.
+  std::int64_t rows_per_row() const {
+    std::int64_t factor = 1;
+    for (const int axis : parts_[kRows]) factor *= axis == 1 ? 1 : sizes_[axis];
+    return factor;
+  }
+
+  // Whether a dense operand changes along trailing axes that are reduced with the ragged one.
+  bool splits_rows(const Value& value, Extent extent) const {
+    return by_table_ && !value.is_ragged() && varies(aligned(value, extent), kRows);
+  }
+
+  // `holder` keeps a copy alive, if one is needed.
+  SegmentOperand operand(const Value& value, Extent extent, bool may_stride,
+                         BufferPtr& holder) const {
+    const Aligned view = aligned(value, extent);
+    const bool rows = extent == Extent::full && varies(view, kRows);
+    const bool segments = parts_[kSegments].empty() ? rows : varies(view, kSegments);
+    const Part heads = rows && segments ? head_axes(view) : Part{};
+    const bool columns = heads.empty() && (width() == 1 || varies(view, kColumns));
+
+    Value matrix = value;
+    matrix.form = Form::tensor;
+    matrix.segments = nullptr;
+    matrix.shape = matrix.strides = {};
+    const std::array included = {segments && !(by_table_ && rows), rows, columns};
+    for (const int part : {kSegments, kRows, kColumns}) {
+      for (const int axis : included[part] ? parts_[part] : part == kColumns ? heads : Part{}) {
+        matrix.shape.push_back(sizes_[axis]);
+        matrix.strides.push_back(view.strides[axis]);
+      }
+    }
+    const Along along = rows       ? (segments ? Along::row : Along::position)
+                        : segments ? Along::segment
+                                   : Along::nothing;
+    SegmentOperand result = {{}, along, columns, size_of_axes(heads)};
+    if (may_stride && result.is_plain_rows() && !is_row_major(matrix)) {
+      result.strides = row_strides(matrix);
+    }
+    if (!result.strides) matrix = contiguous(matrix);
+    holder = matrix.buffer;
+    result.memory = matrix.memory();
+    return result;
+  }
+
+  // Whether the reduced axes are the last ones, and none is among the first `leading`.
+  bool reduces_within(int leading) const {
+    const AxisSet first = axes_ & -axes_;
+    return first >= only(leading) && axes_ + first == only(domain_.rank());
+  }
+
+  // How many segments each element of the first `leading` axes has.
+  std::int64_t segments_after(int leading) const {
+    std::int64_t count = 1;
+    for (const int axis : parts_[kSegments]) count *= axis < leading ? 1 : sizes_[axis];
+    return count;
+  }
+
+  // The strides of a full-size output, which is stored in the order of the parts.
+  Dims output_strides() const {
+    Dims strides(sizes_.size(), 0);
+    std::int64_t stride = 1;
+    for (const int part : {kColumns, kRows, kSegments}) {
+      for (auto i = std::ssize(parts_[part]) - 1; i >= 0; --i) {
+        const int axis = parts_[part][i];
+        if (axis == 0 && domain_.is_ragged()) continue;
+        strides[axis] = stride;
+        stride *= std::max<std::int64_t>(sizes_[axis], 1);
+      }
+    }
+    return strides;
+  }
+
+ private:
+  using Part = SmallVector<int, 6>;
+  static constexpr int kSegments = 0;
+  static constexpr int kRows = 1;
+  static constexpr int kColumns = 2;
+
+  // An operand seen along the axes of the domain.
+  struct Aligned {
+    Dims strides;
+    AxisSet spans = 0;  // The axes on which it has the domain's size, without being broadcast.
+  };
+
+  Aligned aligned(const Value& value, Extent extent) const {
+    Aligned view{.strides = Dims(sizes_.size(), 0)};
+    int own = value.rank();
+    for (int axis = domain_.rank() - 1; axis >= 0 && own > 0; --axis) {
+      if (extent == Extent::squeezed && has(axes_, axis)) continue;
+      if (value.shape[--own] != domain_.shape[axis]) continue;
+      view.strides[axis] = value.strides[own];
+      const bool of_batch = value.is_ragged() && own < 2;
+      if (of_batch || value.strides[own] != 0 || value.shape[own] == 1) view.spans |= only(axis);
+    }
+    return view;
+  }
+
+  // Where a part has size 1 either answer is right. Giving the one that a larger size would give
+  // spares a GPU from compiling again.
+  bool varies(const Aligned& view, int part) const {
+    bool spans_all = true;
+    bool all_ones = true;
+    for (const int axis : parts_[part]) {
+      const bool is_one = domain_.shape[axis] == 1;
+      if (has(view.spans, axis) && !is_one) return true;
+      spans_all = spans_all && has(view.spans, axis);
+      all_ones = all_ones && is_one;
+    }
+    return all_ones && spans_all;
+  }
+
+  // The first axes of the columns, if an operand changes along only those and a launch can take it
+  // so. Otherwise none.
+  Part head_axes(const Aligned& view) const {
+    Part heads = parts_[kColumns];
+    while (!heads.empty() && (!has(view.spans, heads.back()) || sizes_[heads.back()] == 1)) {
+      heads.erase(heads.size() - 1);
+    }
+    const std::int64_t all = width();
+    if (heads.empty() || all == 0 || all > kMaxHeadedWidth) return {};
+    const std::int64_t each = all / size_of_axes(heads);
+    return each > 1 && each % std::min<std::int64_t>(all & -all, 8) == 0 ? heads : Part{};
+  }
+
+  // The one stride that steps through some of a value's axes in order, if there is one.
+  static std::optional<std::int64_t> merged_stride(const Value& value, int begin, int end) {
+    std::int64_t stride = 1;
+    std::int64_t inner = 1;
+    for (int axis = end - 1; axis >= begin; --axis) {
+      if (value.shape[axis] == 1) continue;
+      if (inner == 1) stride = value.strides[axis];
+      if (value.strides[axis] != stride * inner) return std::nullopt;
+      inner *= value.shape[axis];
+    }
+    return stride;
+  }
+
+  // Nothing if the rows need a copy.
+  std::optional<RowStrides> row_strides(const Value& matrix) const {
+    const int split = matrix.rank() - static_cast<int>(parts_[kColumns].size());
+    const auto row = merged_stride(matrix, 0, split);
+    const auto column = merged_stride(matrix, split, matrix.rank());
+    if (!row || !column) return std::nullopt;
+    return RowStrides{*row, *column};
+  }
+
+  std::int64_t size_of_axes(const Part& axes) const {
+    Dims sizes;
+    for (const int axis : axes) sizes.push_back(sizes_[axis]);
+    return product(sizes);
+  }
+  std::int64_t size_of_part(int part) const { return size_of_axes(parts_[part]); }
+
+  const Value& domain_;
+  Dims sizes_;
+  AxisSet axes_;
+  bool by_table_;
+  std::array<Part, 3> parts_;
+};
+
+}  // namespace serrate::detail

@@ -1,0 +1,430 @@
+// The fuser. It visits nodes in graph order, starts a group with each, and merges that group with
+// those of its inputs, and of other readers of its inputs, wherever one Program can hold both.
+//
+// Every group has a place, and runs after all groups with lower places. A merge keeps that order
+// valid by moving the earlier group down to the later one's place if none of its users lies
+// between, or the later one up if none of its inputs does. So no cycle can form.
+#include "graph/passes/fuse.hpp"
+
+#include <algorithm>
+#include <iterator>
+#include <numeric>
+#include <set>
+#include <utility>
+
+#include "core/message.hpp"
+#include "graph/primitives.hpp"
+
+namespace serrate::detail {
+namespace {
+
+constexpr std::size_t kMaxMembers = 128;  // Bounds the time that a GPU compiler takes.
+constexpr std::size_t kMaxSiblings = 8;   // Recent readers of an input that a node tries to join.
+
+class Fuser {
+ public:
+  explicit Fuser(const Graph& graph)
+      : graph_(graph),
+        live_(live_nodes(graph)),
+        computed_(computed_nodes(graph)),
+        users_(graph.nodes.size()),
+        revealers_(graph.nodes.size()),
+        waits_for_(graph.nodes.size()),
+        holds_up_(graph.nodes.size()),
+        is_output_(graph.nodes.size()),
+        domain_class_(graph.nodes.size()),
+        place_(graph.nodes.size(), -1),
+        groups_(graph.nodes.size()) {
+    for (const int output : graph.outputs) is_output_[output] = true;
+    std::iota(domain_class_.begin(), domain_class_.end(), 0);
+    for (int node = 0; node < std::ssize(graph.nodes); ++node) {
+      if (!live_[node] || graph.nodes[node].op == nullptr) continue;
+      link(node);
+      order(node);
+    }
+  }
+
+  std::vector<Group> run() {
+    for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
+      if (computed_[node] && graph_.nodes[node].op != nullptr) visit(node);
+    }
+    for (int place = 0; place < std::ssize(groups_); ++place) {
+      groups_[place].stored = stored_members(groups_[place], place, place);
+      groups_[place].stop = why_it_stops(place);
+    }
+    std::erase_if(groups_, [](const Group& group) { return group.members.empty(); });
+    return std::move(groups_);
+  }
+
+ private:
+  const Dims& shape(int node) const { return graph_.examples[node]->shape; }
+  Role role(int node) const { return graph_.nodes[node].op->role; }
+
+  // The inputs whose elements a node reads.
+  SmallVector<int, 4> data_inputs(int node) const {
+    SmallVector<int, 4> inputs = graph_.nodes[node].inputs;
+    const int skipped = graph_.nodes[node].op->shape_only;
+    if (skipped >= 0) inputs.erase(skipped);
+    return inputs;
+  }
+
+  bool is(int node, const Primitive& op) const { return graph_.nodes[node].op == &op; }
+
+  std::span<const int> inputs_from_memory(int node) const {
+    const Node& reader = graph_.nodes[node];
+    return std::span(reader.inputs).first(inputs_in_memory(*reader.op));
+  }
+  // The rest, which line up with the node.
+  std::span<const int> aligned_inputs(int node) const {
+    return std::span(graph_.nodes[node].inputs).subspan(inputs_from_memory(node).size());
+  }
+
+  // Equal example shapes may be chance. Nodes of one class have equal shapes at every replay.
+  int class_of(int node) {
+    while (domain_class_[node] != node) {
+      node = domain_class_[node] = domain_class_[domain_class_[node]];
+    }
+    return node;
+  }
+
+  void link(int node) {
+    for (const int input : graph_.nodes[node].inputs) {
+      if (computed_[node]) users_[input].push_back(node);
+    }
+    for (const int input : aligned_inputs(node)) {
+      const bool keeps_shape = role(node) == Role::pointwise || role(node) == Role::sweep;
+      if (keeps_shape && graph_.examples[input]->form != Form::scalar &&
+          shape(input) == shape(node)) {
+        domain_class_[class_of(node)] = class_of(input);
+      }
+    }
+  }
+
+  // A node waits for the inputs that it reads. A shape is known as soon as the steps that reveal
+  // its data-dependent sizes have run, so for a shape it waits only for those.
+  void order(int node) {
+    const Node& added = graph_.nodes[node];
+    const auto reads = data_inputs(node);
+    waits_for_[node].assign(reads.begin(), reads.end());
+    for (int i = 0; i < std::ssize(added.inputs); ++i) {
+      const std::set<int>& earlier = revealers_[added.inputs[i]];
+      if (!added.op->data_dependent) revealers_[node].insert(earlier.begin(), earlier.end());
+      if (i == added.op->shape_only) {
+        waits_for_[node].insert(waits_for_[node].end(), earlier.begin(), earlier.end());
+      }
+    }
+    if (added.op->data_dependent) revealers_[node] = {node};
+    for (const int earlier : waits_for_[node]) holds_up_[earlier].push_back(node);
+  }
+
+  void visit(int node) {
+    const Node& added = graph_.nodes[node];
+    Group& group = groups_[node];
+    place_[node] = node;
+    group.members = {{node}};
+    if (role(node) == Role::relabel) return absorb_relabel(node);
+    if (!is_fusible(role(node))) return;
+
+    group.domain = node;
+    if (role(node) != Role::pointwise) {
+      group.domain = added.inputs[0];
+      group.axes = added.attrs[0];
+      if (role(node) == Role::reduction) group.members[0].extent = Extent::kept;
+    }
+    const std::vector<int> others = partners(node);
+    if (role(node) == Role::pointwise && belongs_with_its_reduction(node, others)) {
+      Group along = group;
+      along.axes = reduced_along(node);
+      if (gathers_fit(along, node, node)) group = std::move(along);
+    }
+    for (const int other : others) {
+      if (added.is_repeat && !graph_.nodes[other].is_repeat) continue;  // Its reader will come.
+      if (place_[other] != place_[node]) try_merge(place_[other], place_[node]);
+    }
+  }
+
+  // The axes of the reduction that a node alone feeds, through a chain of elementwise ones.
+  std::optional<AxisSet> reduced_along(int node) const {
+    for (std::size_t chain = 0; chain < kMaxMembers && !is_output_[node]; ++chain) {
+      std::set<int> readers;
+      for (const int user : users_[node]) {
+        if (reads_data(user, node)) readers.insert(user);
+      }
+      if (readers.size() != 1) break;
+      const int reader = *readers.begin();
+      if (role(reader) == Role::reduction) return graph_.nodes[reader].attrs[0];
+      if (role(reader) != Role::pointwise || shape(reader) != shape(node) ||
+          !inputs_from_memory(reader).empty()) {
+        break;
+      }
+      node = reader;
+    }
+    return {};
+  }
+
+  // Whether a node would otherwise join a group along other axes, and be stored for its reduction,
+  // though it needs nothing large from that group.
+  bool belongs_with_its_reduction(int node, const std::vector<int>& others) const {
+    const auto is_along_axes = [&](int other) {
+      const Group& group = groups_[place_[other]];
+      return group.axes && shape(group.domain) == shape(node);
+    };
+    if (std::ranges::none_of(others, is_along_axes)) return false;
+    const std::optional<AxisSet> axes = reduced_along(node);
+    const auto conflicts = [&](int other) {
+      return place_[other] >= 0 && is_along_axes(other) && groups_[place_[other]].axes != axes;
+    };
+    const auto is_costly = [&](int input) {
+      return conflicts(input) && shape(input) == shape(node) && !is(input, kGatherRows) &&
+             !is_made_of_smaller(graph_, input);
+    };
+    return axes && std::ranges::any_of(others, conflicts) &&
+           std::ranges::none_of(data_inputs(node), is_costly);
+  }
+
+  // The nodes whose groups `node` should join: its inputs, latest first, then their other readers.
+  std::vector<int> partners(int node) const {
+    const auto inputs = aligned_inputs(node);
+    std::vector<int> found(inputs.begin(), inputs.end());
+    std::ranges::sort(found, [this](int a, int b) { return place_[a] > place_[b]; });
+    for (const int input : data_inputs(node)) {
+      if (shape(input) != shape(groups_[node].domain) || std::ranges::count(inputs, input) == 0) {
+        continue;
+      }
+      const auto end = std::ranges::lower_bound(users_[input], node);
+      const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users_[input].begin());
+      // A reader that broadcasts the input has another shape, which can match only by chance.
+      std::copy_if(end - count, end, std::back_inserter(found), [&](int reader) {
+        return inputs_from_memory(reader).empty() &&
+               (role(reader) != Role::pointwise || shape(reader) == shape(input));
+      });
+    }
+    std::erase_if(found, [this](int other) {
+      return place_[other] < 0 || groups_[place_[other]].domain < 0;
+    });
+    return found;
+  }
+
+  // The reduced extent that has this node's shape in a group, if any.
+  std::optional<Extent> reduced_extent(const Group& group, int node) const {
+    if (!group.axes) return {};
+    for (const Extent extent : {Extent::kept, Extent::squeezed}) {
+      if (shape(node) == shape_at(extent, shape(group.domain), *group.axes)) return extent;
+    }
+    return {};
+  }
+
+  void absorb_relabel(int node) {
+    const int place = place_[graph_.nodes[node].inputs[0]];
+    if (place < 0) return;
+    if (const auto extent = reduced_extent(groups_[place], node)) {
+      commit(joined(groups_[place], groups_[node], extent), place, node);
+    }
+  }
+
+  // `host` with the members of `guest`, which take `extent` if one is given.
+  static Group joined(Group host, const Group& guest, std::optional<Extent> extent) {
+    for (const Member member : guest.members) {
+      host.members.push_back({member.node, extent.value_or(member.extent)});
+    }
+    std::ranges::sort(host.members, {}, &Member::node);
+    if (!host.axes) host.axes = guest.axes;
+    return host;
+  }
+
+  void try_merge(int a, int b) {
+    if (groups_[a].members.size() + groups_[b].members.size() > kMaxMembers) return;
+    // Elementwise work on the results of a reduction runs once per segment.
+    for (const auto& [host, guest] : {std::pair(a, b), std::pair(b, a)}) {
+      if (groups_[guest].axes) continue;
+      const auto extent = reduced_extent(groups_[host], groups_[guest].domain);
+      if (extent && commit(joined(groups_[host], groups_[guest], extent), a, b)) return;
+    }
+    if (same_domain(groups_[a], groups_[b]) && same_axes(groups_[a], groups_[b])) {
+      commit(joined(groups_[a], groups_[b], {}), a, b);
+    }
+  }
+
+  bool same_domain(const Group& a, const Group& b) {
+    return class_of(a.domain) == class_of(b.domain);
+  }
+  static bool same_axes(const Group& a, const Group& b) {
+    return !a.axes || !b.axes || a.axes == b.axes;
+  }
+
+  // Puts `merged` in place of the groups at `a` and `b`, if that is valid.
+  bool commit(Group merged, int a, int b) {
+    const auto [early, late] = std::minmax(a, b);
+    if (!edges_line_up(merged) || !gathers_fit(merged, a, b) || !within_limits(merged, a, b)) {
+      return false;
+    }
+    const bool sinks = !has_user_between(early, late);
+    if (!sinks && has_input_between(early, late)) return false;
+    const int place = sinks ? late : early;
+    for (const Member member : merged.members) place_[member.node] = place;
+    groups_[sinks ? early : late] = {};
+    groups_[place] = std::move(merged);
+    return true;
+  }
+
+  bool has_user_between(int early, int late) const {
+    return std::ranges::any_of(groups_[early].members, [&](Member member) {
+      return any_between(holds_up_[member.node], early, late);
+    });
+  }
+  bool has_input_between(int early, int late) const {
+    return std::ranges::any_of(groups_[late].members, [&](Member member) {
+      return any_between(waits_for_[member.node], early, late);
+    });
+  }
+  bool any_between(std::span<const int> nodes, int early, int late) const {
+    return std::ranges::any_of(
+        nodes, [&](int node) { return place_[node] > early && place_[node] < late; });
+  }
+
+  // Whether broadcasting, which aligns from the right, pairs elements just as the Program would.
+  bool edges_line_up(const Group& group) const {
+    if (!group.axes) return true;
+    const bool axes_lead = (*group.axes & (*group.axes + 1)) == 0;
+    for (const Member user : group.members) {
+      const Extent reads = reading_extent(graph_, user);
+      for (const int input : data_inputs(user.node)) {
+        const auto made = std::ranges::lower_bound(group.members, input, {}, &Member::node);
+        if (made == group.members.end() || made->node != input) continue;
+        if (made->extent == Extent::full && reads != Extent::full) return false;
+        if (made->extent == Extent::squeezed && reads != Extent::squeezed && !axes_lead &&
+            role(user.node) != Role::relabel) {
+          return false;
+        }
+      }
+    }
+    return true;
+  }
+
+  // Whether each gather finds its inputs in memory, and can number its rows as the launch does:
+  // either its ids pick the launch's rows and the rest are columns, or they pick its segments.
+  bool gathers_fit(const Group& group, int a, int b) const {
+    std::optional<AxisSet> axes = group.axes;
+    for (const Member member : group.members) {
+      for (const int input : inputs_from_memory(member.node)) {
+        if (place_[input] == a || place_[input] == b) return false;
+      }
+      if (!is(member.node, kGatherRows)) continue;
+      const auto leading = std::ssize(shape(graph_.nodes[member.node].inputs[1]));
+      if (!axes) axes = first_axes(leading);
+      const AxisSet first = *axes & -*axes;
+      const AxisSet end = *axes + first;  // One bit, if the axes are consecutive.
+      const bool picks_segments =
+          end == only(std::ssize(shape(member.node))) && first >= only(leading);
+      if (member.extent != Extent::full || (end != only(leading) && !picks_segments)) return false;
+    }
+    return true;
+  }
+
+  bool reads_data(int user, int node) const {
+    const auto inputs = data_inputs(user);
+    return std::ranges::find(inputs, node) != inputs.end();
+  }
+
+  // The first node outside the groups at `a` and `b` that reads this one's elements, or -1.
+  int outside_user(int node, int a, int b) const {
+    for (const int user : users_[node]) {
+      if (place_[user] != a && place_[user] != b && reads_data(user, node)) return user;
+    }
+    return -1;
+  }
+
+  std::vector<Member> stored_members(const Group& group, int a, int b) const {
+    std::vector<Member> stored;
+    for (const Member member : group.members) {
+      if (is_output_[member.node] || outside_user(member.node, a, b) >= 0) stored.push_back(member);
+    }
+    return stored;
+  }
+
+  // A place and its value, or a product and its exponent.
+  bool keeps_two_numbers(int node) const {
+    return is(node, kLocate) ||
+           (is(node, kReduce) && graph_.nodes[node].attrs[1] == static_cast<int>(Op::multiply));
+  }
+
+  bool within_limits(const Group& group, int a, int b) const {
+    std::set<std::pair<int, Extent>> loads;
+    int scalars = 0;
+    int reductions = 0;
+    int scans = 0;
+    bool checks = false;
+    std::size_t indexed = 0;  // Tables and ids, which are never shared.
+    for (const Member member : group.members) {
+      const auto inputs = data_inputs(member.node);
+      if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
+      if (keeps_two_numbers(member.node)) ++reductions;
+      if (is(member.node, kScan)) ++scans;
+      checks = checks || is(member.node, kCheck);
+      const std::size_t from_memory = inputs_from_memory(member.node).size();
+      indexed += from_memory;
+      for (const int input : std::span(inputs).subspan(from_memory)) {
+        if (graph_.examples[input]->form == Form::scalar) {
+          ++scalars;
+        } else if (place_[input] != a && place_[input] != b) {
+          loads.emplace(input, reading_extent(graph_, member));
+        }
+      }
+    }
+    const std::size_t operands =
+        loads.size() + indexed + stored_members(group, a, b).size() + (checks ? 1 : 0);
+    return operands <= kMaxOperands && scalars <= kMaxScalars && reductions <= kMaxReductions &&
+           (scans == 0 || scans + reductions == 1);
+  }
+
+  bool has_scan(const Group& group) const {
+    return std::ranges::any_of(group.members, [this](Member each) { return is(each.node, kScan); });
+  }
+
+  std::string why_it_stops(int place) {
+    const Group& group = groups_[place];
+    for (const Member member : group.stored) {
+      const int user = outside_user(member.node, place, place);
+      if (user < 0) continue;
+      const Group& next = groups_[place_[user]];
+      const auto name = label_of(*graph_.nodes[user].op, graph_.nodes[user].attrs);
+      if (group.domain < 0) return "it is not an elementwise op or a reduction";
+      if (next.domain < 0 || std::ranges::count(inputs_from_memory(user), member.node) > 0) {
+        return message(name, " needs its input in memory");
+      }
+      if (!same_domain(group, next)) return message(name, " works on another shape");
+      if (!same_axes(group, next)) return message(name, " works along other axes");
+      if (has_scan(group) || has_scan(next))
+        return "a scan shares a step with no scan or reduction";
+      return message(name, " waits for another step, or would make the kernel too large");
+    }
+    return "it gives the results";
+  }
+
+  const Graph& graph_;
+  std::vector<bool> live_;
+  std::vector<bool> computed_;
+  std::vector<std::vector<int>> users_;   // Computed ones, in graph order.
+  std::vector<std::set<int>> revealers_;  // The nearest data-dependent nodes above each.
+  std::vector<std::vector<int>> waits_for_;
+  std::vector<std::vector<int>> holds_up_;  // The inverse of waits_for_.
+  std::vector<bool> is_output_;
+  std::vector<int> domain_class_;  // A union-find forest.
+  std::vector<int> place_;         // Of each node's group; -1 for arguments and nodes not visited.
+  std::vector<Group> groups_;      // By place.
+};
+
+}  // namespace
+
+Dims shape_at(Extent extent, const Dims& domain, AxisSet axes) {
+  if (extent == Extent::full) return domain;
+  return extent == Extent::kept ? kept(domain, axes) : squeezed(domain, axes);
+}
+
+Extent reading_extent(const Graph& graph, Member member) {
+  return graph.nodes[member.node].op->role == Role::reduction ? Extent::full : member.extent;
+}
+
+std::vector<Group> group_nodes(const Graph& graph) { return Fuser(graph).run(); }
+
+}  // namespace serrate::detail

@@ -1,0 +1,278 @@
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/segments.hpp"
+#include "ops/adjoints.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+using Arrays = std::vector<Array>;
+
+// Throws unless the shapes agree on the axes that are not `free`.
+void check_agree(const Value& a, const Value& b, AxisSet free, int axis) {
+  for (int other = 0; other < a.rank(); ++other) {
+    if (!has(free, other) && differ(a.shape[other], b.shape[other])) {
+      fail<ValueError>("concat: along axis ", axis, ", shapes ", format_shape(a.shape), " and ",
+                       format_shape(b.shape), " must agree on axis ", other, ".");
+    }
+  }
+}
+
+std::int64_t size_sum(std::span<const ValuePtr> parts, int axis) {
+  std::int64_t sum = 0;
+  for (const ValuePtr& part : parts) {
+    if (part->shape[axis] == kUnknown) return kUnknown;
+    if (__builtin_add_overflow(sum, part->shape[axis], &sum)) {
+      fail<ValueError>("concat: the sizes on axis ", axis, " add up to more than 2**63.");
+    }
+  }
+  return sum;
+}
+
+Value narrowed(const Value& whole, int axis, std::int64_t start, std::int64_t size) {
+  Value view = view_of(whole);
+  view.offset += std::max<std::int64_t>(start, 0) * view.strides[axis];
+  view.shape[axis] = size;
+  return view;
+}
+
+// (parts...), attrs {a dense axis}. The parts have one dtype, and are all ragged or all dense.
+constexpr Primitive kConcat{
+    .name = "concat",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Value& first = call.input(0);
+          const int axis = call.attr<int>(0);
+          for (const ValuePtr& part : call.inputs) {
+            check_agree(first, *part, only(axis), axis);
+            if (first.is_ragged()) check_same_lengths("concat", first.segments, part->segments);
+          }
+          Dims shape = first.shape;
+          shape[axis] = size_sum(call.inputs, axis);
+          return spec(std::move(shape), first.dtype, first.device, first.segments);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          allocate(result);
+          const int axis = call.attr<int>(0);
+          std::int64_t start = 0;
+          for (const ValuePtr& part : call.inputs) {
+            copy_into(narrowed(result, axis, start, part->shape[axis]), *part);
+            start += part->shape[axis];
+          }
+        },
+};
+
+// (a blank of each part...), attrs {axis}: a spec of their concat.
+constexpr Primitive kBlankConcat{.name = "blank", .role = Role::view, .infer = kConcat.infer};
+
+// (whole, a blank of each part...), attrs {axis, index}.
+constexpr Primitive kConcatPart{
+    .name = "concat_part",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const int axis = call.attr<int>(0);
+          const auto parts = std::span(call.inputs).subspan(1);
+          return narrowed(call.input(0), axis, size_sum(parts.first(call.attrs[1]), axis),
+                          parts[call.attrs[1]]->shape[axis]);
+        },
+};
+
+// (part, batch), attrs {axis}: a spec of what the part is repeated to, when it joins the batch. A
+// dense one may serve all segments, and on a trailing axis it serves all of a segment's rows.
+constexpr Primitive kRepeatedPart{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& part = call.input(0);
+          const Value& batch = call.input(1);
+          const int axis = call.attr<int>(0);
+          const bool serves_all = !part.is_ragged() && part.shape[0] == 1;
+          check_agree(batch, part, only(axis) | kRaggedAxis | (serves_all ? kBatchAxis : 0), axis);
+          if (axis > 1 && !part.is_ragged() && differ(part.shape[1], 1)) {
+            fail<ValueError>("concat: on a trailing axis of ragged shape ",
+                             format_shape(batch.shape),
+                             ", a dense part needs one row for each segment, got shape ",
+                             format_shape(part.shape), ".");
+          }
+          Dims shape = batch.shape;
+          shape[axis] = part.shape[axis];
+          return spec(std::move(shape), DType::int64, batch.device,
+                      axis > 1 ? batch.segments : part.segments);
+        },
+};
+
+// (first, another). It only checks.
+constexpr Primitive kStacks{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& a = call.input(0);
+          const Value& b = call.input(1);
+          if (a.form != b.form || !std::ranges::equal(a.shape, b.shape, std::not_fn(differ))) {
+            fail<ValueError>("stack: all arrays need one shape, got ", format_shape(a.shape),
+                             " and ", format_shape(b.shape), ".");
+          }
+          if (a.is_ragged()) check_same_lengths("stack", a.segments, b.segments);
+          return verdict(true);
+        },
+};
+
+// (x).
+constexpr Primitive kUntyped{
+    .name = "alias",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          Value view = view_of(call.input(0));
+          view.untyped = true;
+          return view;
+        },
+};
+
+bool is_untyped(const Array& x) { return value_of(x)->untyped; }
+
+// What was joined from parts is untyped if they all are.
+Array typed_as_parts(const Array& whole, const Arrays& parts) {
+  return std::ranges::all_of(parts, is_untyped) ? untyped(whole) : whole;
+}
+
+Array joined(const Arrays& parts, int axis) {
+  Inputs inputs;
+  for (const Array& part : parts) inputs.push_back(value_of(part));
+  return call(kConcat, inputs, {axis});
+}
+
+Array join_batches(const Arrays& parts) {
+  Arrays values;
+  Arrays lengths;
+  for (const Array& part : parts) {
+    if (!part.is_ragged()) {
+      fail<TypeError>("concat: axis 0 joins batches, so all must be ragged, got a Tensor of shape ",
+                      format_shape(value_of(part)->shape), ".");
+    }
+    values.push_back(Ragged(part).values());
+    lengths.push_back(Ragged(part).segments().lengths());
+  }
+  const Array rows = joined(values, 0);
+  return Ragged(rows, Segments::from_lengths(joined(lengths, 0)));
+}
+
+// (part, first rows): the row that each of the part's becomes.
+constexpr Primitive kPartRows = inlined([](const Call& call) {
+  const Array rows = blank_axes(Array(call.inputs[0]), 0, 2);
+  return detail::call(kPosition, {value_of(rows)}, {kRaggedAxis}) + Array(call.inputs[1]);
+});
+
+Array join_segments(const Arrays& parts) {
+  Arrays ends;  // Of each part in its segment, as (B, 1).
+  for (const Array& part : parts) {
+    const Array lengths = count_along(blank_axes(part, 0, 2), kRaggedAxis);
+    ends.push_back(ends.empty() ? lengths : ends.back() + lengths);
+  }
+  const Array like =
+      blank_batch(Segments::from_lengths(remove_axes(ends.back(), only(1))), parts[0], 2);
+  const Array starts = starts_along(like, 1, 2);
+  std::vector<Placed> placed;
+  placed.reserve(parts.size());
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    const Array firsts = i == 0 ? starts : starts + ends[i - 1];
+    placed.push_back({parts[i], call(kPartRows, {value_of(parts[i]), value_of(firsts)})});
+  }
+  return scatter_parts(placed, like, 2);
+}
+
+// In one dtype, once they are known to be on one device and of one rank.
+Arrays promoted_parts(std::string_view op, Arrays parts) {
+  if (parts.empty()) fail<ValueError>(op, ": needs at least one array.");
+  const auto typed = std::ranges::find_if_not(parts, is_untyped);
+  DType dtype = (typed != parts.end() ? *typed : parts[0]).dtype();
+  for (const Array& part : parts) {
+    common_device(op, std::array{value_of(parts[0]), value_of(part)});
+    if (part.ndim() != parts[0].ndim()) {
+      fail<ValueError>(op, ": all arrays need one rank, got shapes ",
+                       format_shape(value_of(parts[0])->shape), " and ",
+                       format_shape(value_of(part)->shape), ".");
+    }
+    if (!is_untyped(part)) dtype = result_type(dtype, part.dtype());
+  }
+  for (Array& part : parts) part = converted(part, dtype);
+  return parts;
+}
+
+// By halves, since finding each part from all the others would take quadratic time.
+void split_like(const Array& whole, std::span<const ValuePtr> blanks, int axis, Arrays& parts) {
+  if (blanks.size() == 1) return parts.push_back(whole);
+  const std::array halves = {blanks.first(blanks.size() / 2), blanks.subspan(blanks.size() / 2)};
+  Inputs inputs = {value_of(whole)};
+  for (const auto half : halves) {
+    inputs.push_back(apply(kBlankConcat, {half.begin(), half.end()}, {axis}));
+  }
+  for (const int half : {0, 1}) {
+    split_like(call(kConcatPart, inputs, {axis, half}), halves[half], axis, parts);
+  }
+}
+
+}  // namespace
+
+Array detail::untyped(const Array& x) { return call(kUntyped, {value_of(x)}); }
+
+Array detail::typed_as(const Array& result, const Array& source) {
+  return is_untyped(source) && !is_untyped(result) ? untyped(result) : result;
+}
+
+Arrays detail::parts_of_concat(const Array& whole, const Arrays& like, int axis) {
+  Inputs blanks;
+  for (const Array& part : like) blanks.push_back(value_of(whole_blank(part)));
+  Arrays parts;
+  split_like(whole, blanks, axis, parts);
+  return parts;
+}
+
+Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
+  Arrays parts = arrays;
+  if (!axis) {
+    for (Array& part : parts) part = as_vector(part);
+  }
+  parts = promoted_parts("concat", std::move(parts));
+  const int chosen = checked_axis("concat", axis.value_or(0), parts[0].ndim());
+  const auto ragged = std::ranges::find_if(parts, &Array::is_ragged);
+  if (ragged == parts.end()) return typed_as_parts(joined(parts, chosen), arrays);
+  if (chosen == 0) return typed_as_parts(join_batches(parts), arrays);
+
+  const Array batch = whole_blank(*ragged);
+  for (Array& part : parts) {
+    const Array like =
+        call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, {chosen});
+    if (!part.is_ragged()) part = broadcast_like(part, like);
+  }
+  return typed_as_parts(chosen == 1 ? join_segments(parts) : joined(parts, chosen), arrays);
+}
+
+Array stack(const Arrays& arrays, std::int64_t axis) {
+  Arrays parts = promoted_parts("stack", arrays);
+  check_rank("stack", parts[0].ndim() + 1);
+  const int chosen = checked_axis("stack", axis, parts[0].ndim() + 1);
+  for (const Array& part : parts) {
+    apply(kStacks, {value_of(parts[0]), value_of(part)});
+    if (part.is_ragged() && chosen < 2) {
+      fail<ValueError>("stack: batches take a new axis only among their trailing ones, got axis ",
+                       chosen, ". To join them, use concat.");
+    }
+  }
+  for (Array& part : parts) part = expand_dims(part, {chosen});
+  return typed_as_parts(joined(parts, chosen), arrays);
+}
+
+}  // namespace serrate

@@ -1,0 +1,107 @@
+#include "ops/index_math.hpp"
+
+#include "core/message.hpp"
+#include "serrate/math.hpp"
+#include "serrate/views.hpp"
+
+namespace serrate::detail {
+namespace {
+
+// (x), attrs {first, end}.
+constexpr Primitive kBlankAxes{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          const bool is_ragged = call.attrs[0] == 0 && call.attrs[1] >= 2;
+          return spec({x.shape.begin() + call.attrs[0], x.shape.begin() + call.attrs[1]},
+                      DType::int64, x.device, is_ragged ? x.segments : nullptr);
+        },
+    .shape_only = 0,
+};
+
+// (x, segments), attrs {leading}.
+constexpr Primitive kBlankBatch{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          return gathered_spec(call.input(0), call.input(1), call.attr<int>(0));
+        },
+    .shape_only = 0,
+};
+
+// (x), attrs {AxisSet}.
+constexpr Primitive kSize{
+    .name = "size",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          return *integer(product(squeezed(call.input(0).shape, ~call.attrs[0])));
+        },
+    .shape_only = 0,
+};
+
+bool is_ragged_axis(const Array& x, int axis) { return x.is_ragged() && axis == 1; }
+AxisSet axes_between(int first, int end) { return first_axes(end) & ~first_axes(first); }
+
+}  // namespace
+
+Array blank_axes(const Array& x, int first, int end) {
+  return call(kBlankAxes, {value_of(x)}, {first, end});
+}
+
+Array blank_batch(const Segments& segments, const Array& x, int leading) {
+  return call(kBlankBatch, {value_of(x), value_of(segments)}, {leading});
+}
+
+Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
+
+Array padded_to_rank(const Array& x, int rank) {
+  return x.ndim() == rank ? x : insert_axes(x, axes_between(x.ndim(), rank));
+}
+
+Array size_along(const Array& x, AxisSet axes) { return call(kSize, {value_of(x)}, {axes}); }
+
+Array flat_index(const Array& like) {
+  return call(kPosition, {value_of(like)}, {first_axes(like.ndim())});
+}
+
+Array lengths_along(const Array& x, int axis, int end) {
+  if (!is_ragged_axis(x, axis)) return size_along(x, axes_between(axis, end));
+  return call(kCount, {value_of(blank_axes(x, 0, 2))}, {kRaggedAxis});
+}
+
+Array starts_along(const Array& x, int axis, int end) {
+  if (is_ragged_axis(x, axis)) {
+    return index(Ragged(x).segments().offsets(), {Slice{.stop = -1}, NewAxis{}});
+  }
+  const AxisSet axes = axes_between(axis, end);
+  return call(kSegmentIndex, {value_of(blank_axes(x, 0, end))}, {axes}) * size_along(x, axes);
+}
+
+Array checked(Indexer indexer, const Array& ids, const Array& sizes) {
+  return call(kCheck, {value_of(ids), value_of(sizes)}, {attr(indexer)});
+}
+
+void check_ids(std::string_view op, const Array& ids) {
+  if (!is_integer(ids.dtype())) {
+    fail<TypeError>(op, ": indices must be integers, got ", ids.dtype(), ".");
+  }
+}
+
+int single_axis(std::string_view op, const Array& x, std::optional<std::int64_t> axis) {
+  const auto shape = [&x] { return format_shape(value_of(x)->shape); };
+  if (!axis && x.ndim() != 1) {
+    fail<ValueError>(op, ": only a vector has a default axis. Pass axis= for shape ", shape(), ".");
+  }
+  const int chosen = checked_axis(op, axis.value_or(0), x.ndim());
+  if (x.is_ragged() && chosen == 0) {
+    fail<ValueError>(op, ": segments differ in length, so it cannot run along axis 0 of ragged ",
+                     "shape ", shape(), ". Axis 1 runs along each segment.");
+  }
+  return chosen;
+}
+
+}  // namespace serrate::detail

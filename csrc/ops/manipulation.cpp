@@ -1,0 +1,236 @@
+#include "serrate/manipulation.hpp"
+
+#include "core/message.hpp"
+#include "graph/trace.hpp"
+#include "ops/adjoints.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+#include "serrate/packing.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// (a blank of each array...): the shape that they broadcast to.
+constexpr Primitive kBlankBroadcast{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          return broadcast_spec("broadcast_arrays", call.inputs, DType::int64);
+        },
+};
+
+// (x, shift), attrs {axis}.
+constexpr Primitive kRolledRows = inlined([](const Call& call) {
+  const Line line(Array(call.inputs[0]), call.attr<int>(0));
+  const Array source = line.place - Array(call.inputs[1]) % line.length;
+  return line.start + where(source < 0, source + line.length, source);
+});
+
+Array roll_along(const Array& x, std::int64_t shift, int axis) {
+  return gather(x, call(kRolledRows, {value_of(x), integer(shift)}, {axis}), axis + 1,
+                Coverage::complete);
+}
+
+// (x), attrs {axis, times}: a vector that many times as long as the axis.
+constexpr Primitive kBlankRepeated{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Dims sizes = {call.input(0).shape[call.attrs[0]], call.attrs[1]};
+          return spec({product(sizes)}, DType::int64, call.input(0).device);
+        },
+    .shape_only = 0,
+};
+
+// (x), attrs {axis, times, whether the whole axis repeats rather than each entry}.
+constexpr Primitive kRepeatedEntries = inlined([](const Call& call) {
+  const Array place = flat_index(detail::call(kBlankRepeated, call.inputs, call.attrs));
+  return call.attr<bool>(2) ? place % size_along(Array(call.inputs[0]), only(call.attrs[0]))
+                            : floor_divide(place, call.attrs[1]);
+});
+
+Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t times, bool whole) {
+  if (times < 0) fail<ValueError>(op, ": cannot repeat ", times, " times.");
+  const Array entries = call(kRepeatedEntries, {value_of(x)}, {axis, times, attr(whole)});
+  return take_axes(Indexer::take, x, entries, axis, axis + 1);
+}
+
+// Axes are tiled in turn, so a result that cannot fit would be refused only after all the others.
+void check_room_to_tile(const Tensor& x, Shape repetitions) try {
+  if (is_tracing() || std::ranges::any_of(repetitions, [](auto times) { return times < 0; }))
+    return;
+  repetitions.push_back(product(value_of(x)->shape));
+  empty({product(repetitions)}, x.dtype(), x.device());
+} catch (Error& error) {
+  error.add_context("tile");
+  throw;
+}
+
+// A part for diff to join to `x`. One number stands for a whole entry.
+Array as_entries(const Array& part, const Array& x, int axis) {
+  return part.ndim() > 0 ? part : broadcast_like(part, count_along(x, only(axis)));
+}
+
+}  // namespace
+
+Array moveaxis(const Array& x, const Shape& source, const Shape& destination) {
+  const AxisSet moved = checked_axes("moveaxis", source, x.ndim());
+  const AxisSet taken = checked_axes("moveaxis", destination, x.ndim());
+  if (source.size() != destination.size()) {
+    fail<ValueError>("moveaxis: needs a destination for each of ", source.size(), " axes, got ",
+                     destination.size(), ".");
+  }
+  Shape order(x.ndim());
+  for (std::size_t i = 0; i < source.size(); ++i) {
+    order[checked_axis("moveaxis", destination[i], x.ndim())] = source[i];
+  }
+  for (int place = 0, axis = 0; place < x.ndim(); ++place) {
+    if (has(taken, place)) continue;
+    while (has(moved, axis)) ++axis;
+    order[place] = axis++;
+  }
+  return permute_dims(x, order);
+}
+
+Array matrix_transpose(const Array& x) {
+  if (x.ndim() < 2) {
+    fail<ValueError>("matrix_transpose: needs matrices on the last two axes, got shape ",
+                     format_shape(value_of(x)->shape), ".");
+  }
+  return moveaxis(x, {-1}, {-2});
+}
+
+std::vector<Array> unstack(const Array& x, std::int64_t axis) {
+  const int chosen = checked_axis("unstack", axis, x.ndim());
+  if (x.is_ragged() && chosen == 1) {
+    fail<ValueError>("unstack: segments differ in length, so axis 1 of ragged shape ",
+                     format_shape(value_of(x)->shape), " has no number of entries.");
+  }
+  std::vector<Index> indices(chosen + 1, Slice{});
+  const std::int64_t size = x.size(chosen);
+  check_part_count("unstack", size, 0);
+  std::vector<Array> entries;
+  for (std::int64_t i = 0; i < size; ++i) {
+    indices.back() = i;
+    entries.push_back(index(x, indices));
+  }
+  return entries;
+}
+
+std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& arrays) {
+  if (arrays.empty()) return {};
+  Inputs blanks;
+  for (const Tensor& each : arrays) blanks.push_back(value_of(whole_blank(each)));
+  const Array like = call(kBlankBroadcast, blanks);
+  std::vector<Tensor> views = arrays;
+  for (Tensor& each : views) each = broadcast_view(each, like);
+  return views;
+}
+
+std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, bool cartesian) {
+  const std::int64_t rank = std::ssize(vectors);
+  check_rank("meshgrid", rank);
+  std::vector<Tensor> placed = vectors;
+  for (int i = 0; i < rank; ++i) {
+    common_device("meshgrid", std::array{value_of(vectors[0]), value_of(vectors[i])});
+    if (vectors[i].ndim() != 1) {
+      fail<ValueError>("meshgrid: needs vectors, got shape ",
+                       format_shape(value_of(vectors[i])->shape), ".");
+    }
+    const int axis = cartesian && rank > 1 && i < 2 ? 1 - i : i;
+    placed[i] = insert_axes(vectors[i], first_axes(rank) & ~only(axis));
+  }
+  placed = broadcast_arrays(placed);
+  for (Tensor& each : placed) each = copy(each);
+  return placed;
+}
+
+Array roll(const Array& x, const Shape& shifts, const Axes& axis) {
+  const Shape axes = axis.list().value_or(Shape{0});
+  if (shifts.size() != 1 && shifts.size() != axes.size()) {
+    fail<ValueError>("roll: needs one shift, or one for each of ", axes.size(), " axes, got ",
+                     shifts.size(), ".");
+  }
+  if (!axis.list()) {
+    const Tensor rolled = roll_along(as_vector(x), shifts[0], 0);
+    if (!x.is_ragged()) return reshape_like(rolled, x);
+    return Ragged(x).with_values(reshape_like(rolled, Ragged(x).values()));
+  }
+  Array rolled = axes.empty() ? copy(x) : x;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    rolled = roll_along(rolled, shifts[i % shifts.size()], single_axis("roll", x, axes[i]));
+  }
+  return rolled;
+}
+
+Array repeat(const Array& x, const Operand& repeats, std::optional<std::int64_t> axis) {
+  if (!axis) return repeat(as_vector(x), repeats, 0);
+  const int chosen = checked_axis("repeat", *axis, x.ndim());
+  if (x.is_ragged() && chosen < 2) {
+    fail<ValueError>("repeat: takes only the trailing axes of ragged shape ",
+                     format_shape(value_of(x)->shape), ", got axis ", chosen, ". See take.");
+  }
+  if (const Scalar* times = repeats.scalar()) {
+    if (default_dtype(*times) != DType::int64) {
+      fail<TypeError>("repeat: the count must be an integer, got ", format_scalar(*times), ".");
+    }
+    return repeat_along("repeat", x, chosen, scalar_value("repeat", *times, DType::int64)->bits,
+                        false);
+  }
+  try {
+    const Array counts = broadcast_like(*repeats.array(), blank_axes(x, chosen, chosen + 1));
+    const Ragged entries = segment_ids(blank_rows(Segments::from_lengths(counts)));
+    return take_axes(Indexer::take, x, entries.values(), chosen, chosen + 1);
+  } catch (Error& error) {
+    error.add_context("repeat, with a count for each entry");
+    throw;
+  }
+}
+
+Tensor tile(const Tensor& x, const Shape& repetitions) {
+  const std::int64_t missing = std::ssize(repetitions) - x.ndim();
+  check_rank("tile", std::ssize(repetitions));
+  check_room_to_tile(x, repetitions);
+  Array tiled = missing > 0 ? insert_axes(x, first_axes(missing)) : Array(x);
+  bool is_copy = false;
+  for (int i = 1; i <= std::ssize(repetitions); ++i) {
+    const std::int64_t times = repetitions.end()[-i];
+    if (times == 1) continue;
+    tiled = repeat_along("tile", tiled, tiled.ndim() - i, times, true);
+    is_copy = true;
+  }
+  return is_copy ? tiled : copy(tiled);
+}
+
+Array diff(const Array& x, const DiffOptions& options) {
+  const int axis = single_axis("diff", x, options.axis);
+  if (options.n < 0) fail<ValueError>("diff: n must not be negative, got ", options.n, ".");
+  std::vector<Array> parts = {x};
+  if (options.prepend) parts.insert(parts.begin(), as_entries(*options.prepend, x, axis));
+  if (options.append) parts.push_back(as_entries(*options.append, x, axis));
+  Array result = parts.size() > 1 || options.n == 0 ? concat(parts, axis) : x;
+
+  std::vector<Index> later(axis + 1, Slice{});
+  std::vector<Index> earlier = later;
+  later.back() = Slice{.start = 1};
+  earlier.back() = Slice{.stop = -1};
+  for (std::int64_t round = 0; round < options.n; ++round) {
+    const Array next = index(result, later);
+    const Array previous = index(result, earlier);
+    result = result.dtype() == DType::boolean ? not_equal(next, previous) : next - previous;
+    // A huge n would go on for ever, long after nothing is left.
+    const Value& left = *value_of(result);
+    if (!is_tracing() && size_at(left, left.shape[axis] == kRagged ? kTotal : axis) == 0) break;
+  }
+  return result;
+}
+
+}  // namespace serrate

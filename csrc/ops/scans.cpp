@@ -1,0 +1,160 @@
+// Scans, and the two ops that move rows within their segment: shift and flip.
+#include "serrate/scans.hpp"
+
+#include "ops/adjoints.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// The attributes of every scan.
+enum ScanAttr : std::uint8_t { kAxis, kReverse, kResult };
+
+Value infer_scanned(const Call& call) {
+  if (call.inputs.size() > 1) check_broadcasts_to(call.op.name, call.inputs[1], call.inputs[0]);
+  return spec_like(call.input(0), call.attr<DType>(kResult));
+}
+
+// The first input, in the type that the result is accumulated in.
+Array accumulated(const Call& call) {
+  return in_accumulator(Array(call.inputs[0]), call.attr<DType>(kResult));
+}
+
+Array scanned(const Call& call, Op op, const Inputs& inputs) {
+  return detail::call(kScan, inputs, {only(call.attrs[kAxis]), attr(op), call.attrs[kReverse]});
+}
+
+template <Op kOp>
+Array define_cumulative(const Call& call) {
+  return scanned(call, kOp, {value_of(accumulated(call))});
+}
+
+Array define_linear_scan(const Call& call) {
+  const Array x = accumulated(call);
+  return scanned(call, Op::add,
+                 {value_of(x), value_of(converted(Array(call.inputs[1]), x.dtype()))});
+}
+
+// A running sum of exponentials, rescaled as the running maximum grows. The scale is that maximum
+// rounded down, so that most steps multiply by exactly 1 and no rounding builds up.
+Array define_logcumsumexp(const Call& call) {
+  const Array x = accumulated(call);
+  const Array top = scanned(call, Op::maximum, {value_of(x)});
+  const Array scale = where(isfinite(top), floor(top), 0);
+  const Array before = shift(top, call.attr<bool>(kReverse) ? -1 : 1, {.axis = call.attrs[kAxis]});
+  const Array total =
+      scanned(call, Op::add, {value_of(exp(x - scale)), value_of(exp(floor(before) - scale))});
+  return where(isfinite(top), top + log(total / exp(top - scale)), top);
+}
+
+template <Array (*kDefine)(const Call&)>
+constexpr Primitive scan(std::string_view name) {
+  return {.name = name,
+          .role = Role::composite,
+          .infer = infer_scanned,
+          .expand = [](const Call& call) {
+            return converted(kDefine(call), call.attr<DType>(kResult));
+          }};
+}
+
+constexpr Primitive kCumulativeSum = scan<define_cumulative<Op::add>>("cumulative_sum");
+constexpr Primitive kCumulativeProd = scan<define_cumulative<Op::multiply>>("cumulative_prod");
+constexpr Primitive kLogcumsumexp = scan<define_logcumsumexp>("logcumsumexp");
+constexpr Primitive kLinearScan = scan<define_linear_scan>("linear_scan");
+
+Array call_scan(const Primitive& op, const Inputs& inputs, const ScanOptions& options,
+                DType dtype) {
+  const int axis = single_axis(op.name, Array(inputs[0]), options.axis);
+  return call(op, inputs, {axis, attr(options.reverse), attr(dtype)});
+}
+
+Array cumulative(const Primitive& op, const Array& x, const ScanOptions& options, int initial) {
+  const DType dtype = options.dtype.value_or(total_dtype(x.dtype()));
+  Array totals = call_scan(op, {value_of(x)}, options, dtype);
+  if (!options.include_initial) return totals;
+  const int axis = single_axis(op.name, x, options.axis);
+  const Array first = full_like(count_along(x, only(axis)), initial, dtype);
+  return concat(options.reverse ? std::vector{totals, first} : std::vector{first, totals}, axis);
+}
+
+// (x, n) and a fill that is not 0, attrs {axis}.
+constexpr Primitive kShift{
+    .name = "shift",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          const Array x(call.inputs[0]);
+          const int axis = call.attr<int>(kAxis);
+          const Line line(x, axis);
+          const Array source = line.place - Array(call.inputs[1]);
+          const Array exists = (source >= 0) & (source < line.length);
+          Array moved =
+              gather(x, where(exists, line.start + source, -1), axis + 1, Coverage::distinct);
+          if (call.inputs.size() == 2) return moved;
+          return where(padded_to_rank(exists, x.ndim()), moved, Array(call.inputs[2]));
+        },
+};
+
+// (batch).
+constexpr Primitive kFlipRows{
+    .name = "flip",
+    .role = Role::composite,
+    .infer = infer_like_input,
+    .expand =
+        [](const Call& call) {
+          const Array x(call.inputs[0]);
+          const Line line(x, 1);
+          return gather(x, line.start + line.length - 1 - line.place, 2, Coverage::complete);
+        },
+};
+
+}  // namespace
+
+Array detail::running_count(const Array& mask, AxisSet axes) {
+  return call(kScan, {value_of(converted(mask, DType::int64))}, {axes, attr(Op::add), 0});
+}
+
+Ragged detail::flip_rows(const Ragged& x) { return call(kFlipRows, {value_of(x)}); }
+
+Array cumulative_sum(const Array& x, const ScanOptions& options) {
+  return cumulative(kCumulativeSum, x, options, 0);
+}
+
+Array cumulative_prod(const Array& x, const ScanOptions& options) {
+  return cumulative(kCumulativeProd, x, options, 1);
+}
+
+Array logcumsumexp(const Array& x, const ScanOptions& options) {
+  return call_scan(kLogcumsumexp, {value_of(x)}, options, real_dtype(x.dtype()));
+}
+
+Array linear_scan(const Array& x, const Operand& decay, const ScanOptions& options) {
+  const Array* array = decay.array();
+  const DType dtype =
+      real_dtype(array != nullptr ? result_type(x.dtype(), array->dtype()) : x.dtype());
+  // A number keeps the accumulator's precision: a half type has little of it so near 1.
+  const ValuePtr factor =
+      array != nullptr ? value_of(*array)
+                       : scalar_value(kLinearScan.name, *decay.scalar(), compute_type(dtype));
+  return call_scan(kLinearScan, {value_of(x), factor}, options, dtype);
+}
+
+Array shift(const Array& x, std::int64_t n, const ShiftOptions& options) {
+  constexpr std::int64_t kFar = std::int64_t{1} << 62;  // Taking it from a place cannot overflow.
+  const int axis = single_axis(kShift.name, x, options.axis);
+  check_holds(kShift.name, "the fill", x.dtype(), options.fill);
+  Inputs inputs = {value_of(x), integer(std::clamp(n, -kFar, kFar))};
+  const ValuePtr fill = scalar_value(kShift.name, options.fill, x.dtype());
+  if (!fill->integral || fill->bits != 0) inputs.push_back(fill);
+  return call(kShift, inputs, {axis});
+}
+
+}  // namespace serrate

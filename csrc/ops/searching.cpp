@@ -1,0 +1,246 @@
+#include "serrate/searching.hpp"
+
+#include <bit>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/segments.hpp"
+#include "ops/adjoints.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "ops/integer_and_float.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/indexing.hpp"
+#include "serrate/math.hpp"
+#include "serrate/scans.hpp"
+#include "serrate/sorting.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// The order of sort, in which NaN is the largest.
+Array sorts_before(const Array& a, const Array& b) {
+  if (!is_float(b.dtype())) return a < b;
+  return (a < b) | (is_float(a.dtype()) ? isnan(b) & ~isnan(a) : isnan(b));
+}
+
+// (sorted, values, places, ends, stride), attrs {Side}: moves on the places that may go `stride`
+// further.
+constexpr Primitive kSearchStep = inlined([](const Call& call) {
+  const Array sorted(call.inputs[0]);
+  const Array values(call.inputs[1]);
+  const Array places(call.inputs[2]);
+  const Array further = places + Array(call.inputs[4]);
+  const Array fits = further <= Array(call.inputs[3]);
+  const Array passed = gather(sorted, where(fits, further - 1, -1), 1, Coverage::any);
+  const bool left = call.attr<Side>(0) == Side::left;
+  return where(fits & (left ? sorts_before(passed, values) : ~sorts_before(values, passed)),
+               further, places);
+});
+
+// A binary search for each value in its own run of `sorted`, from its start up to its end. It takes
+// a step for each bit of the longest run's length.
+Array search(const Array& sorted, const Array& values, Array starts, const Array& ends,
+             std::int64_t longest, Side side) {
+  const ValuePtr table = share(contiguous(*value_of(sorted)));
+  for (auto stride = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(longest)); stride > 0;
+       stride /= 2) {
+    starts = call(kSearchStep,
+                  {table, value_of(values), value_of(starts), value_of(ends), integer(stride)},
+                  {attr(side)});
+  }
+  return starts;
+}
+
+// (sorted, values), attrs {Side}.
+constexpr Primitive kSearchsorted{
+    .name = "searchsorted",
+    .role = Role::opaque,
+    .infer = [](const Call& call) { return spec_like(call.input(1), DType::int64); },
+    .run =
+        [](const Call& call, Value& result) {
+          const Array values(call.inputs[1]);
+          const std::int64_t size = call.input(0).shape[0];
+          result =
+              *value_of(search(Array(call.inputs[0]), values, full_like(values, 0, DType::int64),
+                               Array(integer(size)), size, call.attr<Side>(0)));
+        },
+};
+
+// (sorted, values, places, ends): whether each value is at its place.
+constexpr Primitive kIsFound = inlined([](const Call& call) {
+  const Array places(call.inputs[2]);
+  const Array inside = places < Array(call.inputs[3]);
+  const Array there = gather(Array(call.inputs[0]), where(inside, places, -1), 1, Coverage::any);
+  return inside & equal(there, Array(call.inputs[1]));
+});
+
+// A dense `x` has a row for each segment of the set, or else one for all.
+Value infer_in_segments(const Call& call) {
+  const Value& x = call.input(0);
+  const std::int64_t count = call.input(1).shape[0];
+  const Device device = common_device(call.op.name, call.inputs);
+  Dims shape = x.rank() > 0 ? x.shape : Dims{1};
+  if (!x.is_ragged() && shape[0] == 1) shape[0] = count;
+  if (differ(shape[0], count)) {
+    fail<ValueError>("isin: a ragged set is searched segment by segment, so the first sizes must ",
+                     "agree, got shapes ", format_shape(x.shape), " and ",
+                     format_shape(call.input(1).shape), ". To search all of it, pass its values.");
+  }
+  return spec(std::move(shape), DType::boolean, device, x.segments);
+}
+
+// (x, ragged set).
+constexpr Primitive kIsinSegments{
+    .name = "isin",
+    .role = Role::opaque,
+    .infer = infer_in_segments,
+    .run =
+        [](const Call& call, Value& result) {
+          const Array x(call.inputs[0]);
+          const Value& set = call.input(1);
+          const std::int64_t width = product(std::span(set.shape).subspan(2));
+          const Segments segments(share(segments_value(scaled(set.segments, width))));
+          const Ragged members(as_vector(Array(call.inputs[1])), segments);
+          const Tensor sorted = as_vector(sort(members));
+          const auto bounds = [&](const Slice& slice) {
+            return padded_to_rank(index(segments.offsets(), {slice}), result.rank());
+          };
+          const Array starts = broadcast_like(bounds({.stop = -1}), Array(share(result)));
+          const Array ends = bounds({.start = 1});
+          const Array places = search(sorted, x, starts, ends,
+                                      value_of(segments)->segments->length_bound(), Side::left);
+          result =
+              *apply(kIsFound, {value_of(sorted), value_of(x), value_of(places), value_of(ends)});
+        },
+};
+
+// (vector, sorter). It only checks.
+constexpr Primitive kSorterFits{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Dims& shape = call.input(0).shape;
+          const Dims& given = call.input(1).shape;
+          if (given.size() != 1 || differ(given[0], shape[0])) {
+            fail<ValueError>("searchsorted: the sorter must have shape ", format_shape(shape),
+                             ", got ", format_shape(given), ".");
+          }
+          return verdict(true);
+        },
+};
+
+Array search_array(const Tensor& sorted, const Array& values, Side side) {
+  const Inputs inputs = {value_of(sorted), value_of(values)};
+  common_device(kSearchsorted.name, inputs);
+  return call(kSearchsorted, inputs, {attr(side)});
+}
+
+Array search_number(const Tensor& sorted, Scalar number, Side side) {
+  const DType dtype = result_type(sorted.dtype(), number);
+  if (is_float(sorted.dtype()) || !is_float(dtype)) {
+    return search_array(sorted, full({}, number, dtype, sorted.device()), side);
+  }
+  const double real =
+      std::isnan(number.real()) ? std::numeric_limits<double>::infinity() : number.real();
+  const IntegerBound bound =
+      integer_bound(side == Side::left ? Op::less : Op::less_equal, sorted.dtype(), real);
+  const Array one = blank(kSearchsorted.name, {}, dtype, sorted.device());
+  const Array place = search_array(sorted, broadcast_like(bound.value, one), side);
+  const Array end = where(broadcast_like(bound.answer, one), size_along(sorted, only(0)), 0);
+  return where(bound.decides, end, place);
+}
+
+Array is_member(const Array& x, const Array& set) {
+  if (set.is_ragged()) return call(kIsinSegments, {value_of(x), value_of(set)});
+  common_device("isin", std::array{value_of(x), value_of(set)});
+  const Tensor sorted = sort(as_vector(set));
+  return call(kIsFound, {value_of(sorted), value_of(x), value_of(searchsorted(sorted, x)),
+                         value_of(size_along(sorted, only(0)))});
+}
+
+Array is_member(Scalar number, const Array& set) {
+  const int first = set.is_ragged() ? 1 : 0;
+  Shape axes(set.ndim() - first);
+  std::iota(axes.begin(), axes.end(), first);
+  return any(equal(set, number), {.axis = axes});
+}
+
+// The elements of a tensor in sorted order, and where each run of equal ones starts.
+struct Runs {
+  explicit Runs(const Tensor& x) : elements(as_vector(x)) {}
+
+  Tensor elements;
+  Tensor order = argsort(elements);
+  Tensor sorted = gather(elements, order, 1, Coverage::complete);
+  Tensor is_first = not_equal(sorted, shift(sorted, 1)) | equal(flat_index(sorted), 0);
+};
+
+}  // namespace
+
+Array count_nonzero(const Array& x, const Axes& axis, bool keepdims) {
+  checked_axes("count_nonzero", axis, x.ndim());
+  return sum(converted(x, DType::boolean), {.axis = axis, .keepdims = keepdims});
+}
+
+std::vector<Tensor> nonzero(const Tensor& x) {
+  if (x.ndim() == 0) fail<ValueError>("nonzero: needs at least one axis, got shape ().");
+  Array rest = true_places(converted(x, DType::boolean));
+  std::vector<Tensor> indices;
+  for (int axis = x.ndim() - 1; axis > 0; --axis) {
+    const Array size = size_along(x, only(axis));
+    indices.insert(indices.begin(), rest % size);
+    rest = floor_divide(rest, size);
+  }
+  indices.insert(indices.begin(), rest);
+  return indices;
+}
+
+Array searchsorted(const Tensor& sorted, const Operand& values, Side side,
+                   const std::optional<Array>& sorter) {
+  constexpr std::string_view kOp = "searchsorted";
+  if (sorted.ndim() != 1) {
+    fail<ValueError>(kOp, ": searches a vector, got shape ", format_shape(value_of(sorted)->shape),
+                     ".");
+  }
+  if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
+  const Tensor vector = sorter ? take(sorted, *sorter, 0) : Array(sorted);
+  const Array* array = values.array();
+  return array != nullptr ? search_array(vector, *array, side)
+                          : search_number(vector, *values.scalar(), side);
+}
+
+Array isin(const Operand& x, const Operand& set, bool invert) {
+  if (x.array() == nullptr && set.array() == nullptr) {
+    fail<TypeError>("isin: at least one argument must be an array, got two numbers.");
+  }
+  const Array found = set.array() == nullptr ? equal(x, set)
+                      : x.array() == nullptr ? is_member(*x.scalar(), *set.array())
+                                             : is_member(*x.array(), *set.array());
+  return invert ? ~found : found;
+}
+
+Tensor unique_values(const Tensor& x) {
+  const Runs runs(x);
+  return masked_rows(runs.sorted, runs.is_first);
+}
+
+Unique<Tensor> unique_all(const Tensor& x) {
+  const Runs runs(x);
+  const Tensor firsts = true_places(runs.is_first);
+  const Array next = shift(firsts, -1);  // Only the last is 0.
+  const Array run_of_each = cumulative_sum(runs.is_first) - 1;
+  return {gather(runs.sorted, firsts, 1, Coverage::distinct),
+          gather(runs.order, firsts, 1, Coverage::distinct),
+          reshape_like(scatter(run_of_each, runs.order, runs.elements, 1, Coverage::complete), x),
+          where(next > 0, next, size_along(runs.elements, only(0))) - firsts};
+}
+
+}  // namespace serrate

@@ -1,0 +1,199 @@
+// Sorts and groups. An engine only finds the order: the elements follow it through a gather.
+#include "serrate/sorting.hpp"
+
+#include <limits>
+
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/segments.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/math.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+void check_sortable(std::string_view op, std::int64_t length) {
+  if (length > kMaxSortedRows) {
+    fail<ValueError>(op, ": can sort up to ", kMaxSortedRows, " elements along an axis, got ",
+                     length, ".");
+  }
+}
+
+void swap_axes(Value& value, int a, int b) {
+  std::swap(value.shape[a], value.shape[b]);
+  std::swap(value.strides[a], value.strides[b]);
+}
+
+// The segments, one set after another, of `columns` columns that each lie contiguous.
+SegmentTablePtr for_each_column(const Ragged& x, std::int64_t columns) {
+  const SegmentTablePtr& table = value_of(x)->segments;
+  if (columns == 1) return table;
+  const Tensor lengths = reshape(broadcast_to(x.segments().lengths(), {columns, x.size(0)}), {-1});
+  if (table->is_checked_on_device) {
+    return device_checked_table(*value_of(lengths), false, table->total * columns, table.get());
+  }
+  return value_of(Segments::from_lengths(lengths))->segments;
+}
+
+// (x), attrs {axis, descending}. The axis is swapped to the end, so that each sort is contiguous.
+constexpr Primitive kArgsort{
+    .name = "argsort",
+    .role = Role::opaque,
+    .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
+    .run =
+        [](const Call& call, Value& result) {
+          const Array x(call.inputs[0]);
+          const std::int64_t elements = element_count(result);
+          if (elements == 0) return allocate(result);
+          const int axis = call.attr<int>(0) - (x.is_ragged() ? 1 : 0);
+          Value keys = flat(*value_of(converted(x, compute_type(x.dtype()))));
+          const std::int64_t size = keys.shape[axis];
+          const SegmentTablePtr table =
+              x.is_ragged() && axis == 0 ? for_each_column(x, elements / size) : nullptr;
+          const Segmentation lines = {table.get(), table ? table->count : elements / size,
+                                      table ? 0 : size};
+          check_sortable("sort", lines.max_length());
+
+          swap_axes(keys, axis, keys.rank() - 1);
+          keys = contiguous(keys);
+          Value order = spec_like(keys, DType::int64);
+          allocate(order);
+          engine_of(keys.device)
+              .run(
+                  SortLaunch{lines, keys.dtype, call.attr<bool>(1), keys.memory(), order.memory()});
+          swap_axes(order, axis, order.rank() - 1);
+          if (x.is_ragged()) order.strides.insert(0, 0);
+          result.strides = order.strides;
+          result.buffer = order.buffer;
+        },
+};
+
+Array order_along(const Array& x, int axis, bool descending) {
+  return call(kArgsort, {value_of(x)}, {axis, attr(descending)});
+}
+
+// Narrow keys halve what a sort moves. A negative id becomes the largest key.
+DType key_dtype(std::int64_t count) {
+  return count < std::numeric_limits<std::uint32_t>::max() ? DType::uint32 : DType::uint64;
+}
+
+Ragged group_now(const Array& ids, std::int64_t count) {
+  const Value keys = contiguous(*value_of(converted(ids, key_dtype(count))));
+  const std::int64_t size = element_count(keys);
+  check_sortable("group_by", size);
+  const Tensor order = empty({size}, DType::int64, keys.device);
+  const Tensor sizes = (size > 0 ? empty : zeros)({count}, DType::int64, keys.device);
+  if (size > 0) {
+    engine_of(keys.device)
+        .run(SortLaunch{{nullptr, 1, size},
+                        keys.dtype,
+                        false,
+                        keys.memory(),
+                        value_of(order)->memory(),
+                        value_of(sizes)->memory(),
+                        count});
+  }
+  const Segments segments = Segments::from_lengths(sizes);
+  return {index(order, {Slice{.stop = segments.total()}}), segments};
+}
+
+// (ids, count), attrs {whether every id names a row}: ids_by_row.
+constexpr Primitive kGroupBy{
+    .name = "group_by",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Device device = call.input(0).device;
+          const auto count = static_cast<std::int64_t>(call.input(1).bits);
+          const std::int64_t total = call.attr<bool>(0) ? element_count(call.input(0)) : kUnknown;
+          return spec({count, kRagged}, DType::int64, device, unknown_table(device, count, total));
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          result = *value_of(group_now(Array(call.inputs[0]), result.shape[0]));
+          result.access = Access::sealed;  // Kernels trust it.
+        },
+    .data_dependent = true,
+};
+
+// (ids, count), attrs {key dtype}.
+constexpr Primitive kGroupKeys = inlined([](const Call& call) {
+  return converted(checked(Indexer::group_by, Array(call.inputs[0]), Array(call.inputs[1])),
+                   call.attr<DType>(0));
+});
+
+// (rows or a batch, order). It only checks.
+constexpr Primitive kFitsGroups{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          const SegmentTablePtr& groups = call.input(1).segments;
+          common_device(x.is_ragged() ? "ungroup" : "group", call.inputs);
+          if (x.is_ragged()) {
+            check_same_lengths("ungroup: a batch and its groups", x.segments, groups);
+          } else if (x.rank() == 0 || differ(x.shape[0], groups->total)) {
+            fail<ValueError>("group: needs a row for each of ", groups->total, " ids, got shape ",
+                             format_shape(x.shape), ".");
+          }
+          return verdict(true);
+        },
+};
+
+}  // namespace
+
+Ragged detail::ids_by_row(const Array& ids, const Array& count) {
+  return call(kGroupBy, {value_of(ids), value_of(count)}, {0});
+}
+
+Array argsort(const Array& x, const SortOptions& options) {
+  return order_along(x, single_axis("argsort", x, options.axis), options.descending);
+}
+
+Array sort(const Array& x, const SortOptions& options) {
+  const int axis = single_axis("sort", x, options.axis);
+  return take_places(x, order_along(x, axis, options.descending), axis, Coverage::complete);
+}
+
+TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
+  if (k < 0) fail<ValueError>("top_k: k must not be negative, got ", k, ".");
+  const int axis = single_axis("top_k", x, options.axis);
+  std::vector<Index> best(axis, Slice{});
+  best.emplace_back(Slice{.stop = k});
+  Array places = index(order_along(x, axis, options.largest), best);
+  if (!x.is_ragged() || axis > 1) places = copy(places);  // A view would keep the whole order.
+  return {take_places(x, places, axis, Coverage::distinct), places};
+}
+
+Grouping group_by(const Tensor& ids, std::int64_t count) {
+  check_ids("group_by", ids);
+  if (count < 0) fail<ValueError>("group_by: the count must not be negative, got ", count, ".");
+  if (ids.ndim() != 1) {
+    fail<ValueError>("group_by: the ids must be a vector, got shape ",
+                     format_shape(value_of(ids)->shape), ".");
+  }
+  const Array keys = call(kGroupKeys, {value_of(ids), integer(count)}, {attr(key_dtype(count))});
+  return Grouping(call(kGroupBy, {value_of(keys), integer(count)}, {1}));
+}
+
+Ragged detail::group_rows(const Ragged& order, const Tensor& x) {
+  apply(kFitsGroups, {value_of(x), value_of(order)});
+  check_rank("group", x.ndim() + 1);
+  return gather(x, order, 1, Coverage::complete);
+}
+
+Tensor detail::ungroup_rows(const Ragged& order, const Ragged& x) {
+  apply(kFitsGroups, {value_of(x), value_of(order)});
+  return scatter(x, order, x.values(), 1, Coverage::complete);
+}
+
+Ragged Grouping::group(const Tensor& x) const { return group_rows(order_, x); }
+Tensor Grouping::ungroup(const Ragged& x) const { return ungroup_rows(order_, x); }
+
+}  // namespace serrate

@@ -1,0 +1,43 @@
+#include "cuda/matmul/plan.hpp"
+
+#include <algorithm>
+
+#include "cuda/tensor_map.hpp"
+
+namespace serrate::detail::cuda_engine {
+namespace {
+
+// Among the presets of one kind, which are consecutive.
+gpu::Tiling choose_among(const MatmulLaunch& matmul, const MatmulPresets& presets, int units,
+                         bool warpgroups) {
+  SmallVector<gpu::TileShape, 4> tiles;
+  for (const MatmulPreset& preset : presets) {
+    if (preset.uses_warpgroups == warpgroups) tiles.push_back(preset.tile);
+  }
+  gpu::Tiling tiling = gpu::choose_tiling(matmul, tiles, units, 16 / size_of(matmul.dtype));
+  if (warpgroups) tiling.choice += static_cast<int>(presets.size() - tiles.size());
+  return tiling;
+}
+
+// Deep tiles that differ in depth are best dealt out by the device, a block for each.
+bool is_uneven(const MatmulLaunch& matmul, const gpu::Tiling& tiling) {
+  constexpr gpu::i64 kDeep = 1024;
+  return matmul.cut == Cut::depth && matmul.depth / tiling.jobs >= kDeep;
+}
+
+}  // namespace
+
+MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets, int units) {
+  if (presets.back().uses_warpgroups) {
+    const gpu::Tiling tiling = choose_among(matmul, presets, units, true);
+    if (can_map(matmul, tiling.shape)) {
+      const gpu::i64 blocks =
+          is_uneven(matmul, tiling) ? tiling.tiles() : std::min<gpu::i64>(tiling.tiles(), units);
+      return {tiling, blocks};
+    }
+  }
+  const gpu::Tiling tiling = choose_among(matmul, presets, units, false);
+  return {tiling, tiling.tiles()};
+}
+
+}  // namespace serrate::detail::cuda_engine

@@ -1,0 +1,138 @@
+#include "cuda/matmul/source.hpp"
+
+#include <algorithm>
+
+#include "core/message.hpp"
+#include "cuda/compiler.hpp"
+#include "cuda/kernel_text.hpp"
+#include "cuda/tensor_map.hpp"
+#include "gpu/codegen/emitter.hpp"
+
+namespace serrate::detail::cuda_engine {
+namespace {
+
+// The elements after each run of a panel (see kernels/warp_matmul.cuh).
+int padding(DType dtype, bool deep) {
+  const int size = size_of(dtype);
+  return size == 2 || (size == 4 && !deep) ? 8 : 4;
+}
+
+// A chip with less shared memory keeps fewer stages, and then fewer blocks at once.
+MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLayout& layout,
+                      const Chip& chip) {
+  const auto elements = [&](int lines, bool deep) {
+    return lines * tile.depth + (deep ? lines : tile.depth) * padding(layout.dtype, deep);
+  };
+  const int stage = size_of(layout.dtype) *
+                    (elements(tile.rows, layout.a_deep) + elements(tile.columns, layout.b_deep));
+  tile.resident = std::min(tile.resident, chip.shared_bytes / (2 * stage));
+  const int stages = std::min(chip.shared_bytes / tile.resident / stage, 4);
+  return {name, tile, stages, false, gpu::Target().threads, stages * stage};
+}
+
+// As many stages as fit beside a tile of results, which gains more than a further stage would.
+// Threads go by warpgroups: one for each box of rows, and the producer's.
+MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate, const Chip& chip) {
+  constexpr int kRunBytes = 2 * kBoxSide;
+  constexpr int kOrdersAndBarriers = 1024;
+  const int stage = (rows + columns) * kRunBytes;
+  const int rest = rows * columns * 2 + kOrdersAndBarriers;
+  const int stages = (chip.shared_bytes - rest) / stage;
+  return {.name = name,
+          .tile = {rows, columns, kBoxSide, 1, rate},
+          .stages = stages,
+          .uses_warpgroups = true,
+          .threads = (rows / kBoxSide + 1) * 4 * gpu::kWarpThreads,
+          .shared_bytes = stages * stage + rest};
+}
+
+const char* mma_type(DType dtype) {
+  if (dtype == DType::float16) return "f16";
+  if (dtype == DType::bfloat16) return "bf16";
+  return dtype == DType::float32 ? "tf32" : "f64";
+}
+
+// Starts sums = a b, or sums += a b, for 64 rows by `columns` and a depth of 16.
+std::string multiply_async(int columns, const gpu::MatmulLayout& layout) {
+  const int sums = columns / 2;
+  std::string places;
+  std::string operands;
+  for (int i = 0; i < sums; ++i) {
+    places += message(i > 0 ? ", %" : "%", i);
+    operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
+  }
+  const char* type = mma_type(layout.dtype);
+  // The last four operands are the signs of a and b, and whether each is transposed.
+  return message("INLINE void multiply_async(f32 (&sums)[", sums, "], u64 a, u64 b, int adds) {\n",
+                 "  asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %", sums + 2, ", 0; ",
+                 "wgmma.mma_async.sync.aligned.m64n", columns, "k16.f32.", type, ".", type, " {",
+                 places, "}, %", sums, ", %", sums + 1, ", p, 1, 1, ", layout.a_deep ? 0 : 1, ", ",
+                 layout.b_deep ? 0 : 1, "; }\"\n    : ", operands,
+                 " : \"l\"(a), \"l\"(b), \"r\"(adds));\n}\n");
+}
+
+std::string warpgroup_text(const MatmulPresets& presets, const gpu::MatmulLayout& layout) {
+  std::string text = message(kHopperArgumentsText, kHopperText);
+  for (int columns = kBoxSide; columns <= 4 * kBoxSide; columns += kBoxSide) {
+    const auto needs = [columns](const MatmulPreset& preset) {
+      return preset.uses_warpgroups && preset.tile.columns == columns;
+    };
+    if (std::ranges::any_of(presets, needs)) text += multiply_async(columns, layout);
+  }
+  return message(text, kWarpgroupMatmulText);
+}
+
+std::string kernel_line(const MatmulPreset& preset) {
+  const gpu::TileShape& tile = preset.tile;
+  if (preset.uses_warpgroups) {
+    return message("WARPGROUP_MATMUL(", preset.name, ", ", preset.threads, ", ", tile.rows, ", ",
+                   tile.columns, ", ", preset.stages, ", ", preset.shared_bytes, ")\n");
+  }
+  return message("WARP_MATMUL(", preset.name, ", ", tile.resident, ", ", tile.rows, ", ",
+                 tile.columns, ", ", tile.depth, ", ", preset.stages, ", ", preset.shared_bytes,
+                 ")\n");
+}
+
+}  // namespace
+
+bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip) {
+  return chip.architecture >= kAmpere && is_float(matmul.dtype) &&
+         (matmul.dtype != DType::float32 || matmul.tf32);
+}
+
+// Rates are for an H100, whose peak is 2,048 in half types, 1,024 in TF32 and 128 in float64.
+MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip) {
+  const auto both = [&](const gpu::TileShape& large, const gpu::TileShape& small) {
+    return MatmulPresets{on_warps("warp_matmul_large", large, layout, chip),
+                         on_warps("warp_matmul_small", small, layout, chip)};
+  };
+  if (layout.dtype == DType::float64) return both({64, 128, 16, 2, 105}, {64, 64, 16, 2, 97});
+  if (layout.dtype == DType::float32) return both({128, 128, 32, 2, 330}, {64, 64, 32, 3, 190});
+  MatmulPresets presets = both({128, 128, 64, 2, 640}, {64, 64, 64, 3, 400});
+  if (chip.architecture == kHopper) {
+    presets.push_back(on_warpgroups("warpgroup_matmul_large", 128, 256, 1900, chip));
+    presets.push_back(on_warpgroups("warpgroup_matmul_medium", 128, 128, 1700, chip));
+    presets.push_back(on_warpgroups("warpgroup_matmul_small", 64, 64, 900, chip));
+  }
+  return presets;
+}
+
+gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip) {
+  const MatmulPresets presets = matmul_presets(layout, chip);
+  gpu::Source source = {
+      message(gpu::tiles_text(layout, {}), "#define MMA_TYPE \"", mma_type(layout.dtype), "\"\n",
+              gpu::define("STORED_BYTES", size_of(layout.dtype)),
+              gpu::define("kDeepPadding", padding(layout.dtype, true)),
+              gpu::define("kWidePadding", padding(layout.dtype, false)), kTensorTilesText,
+              kAmpereText, kWarpMatmulText),
+      {"cut_strips", "merge_parts"},
+      {}};
+  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets, layout);
+  for (const MatmulPreset& preset : presets) {
+    source.text += kernel_line(preset);
+    source.kernels.push_back(preset.name);
+  }
+  return source;
+}
+
+}  // namespace serrate::detail::cuda_engine

@@ -1,0 +1,34 @@
+// The matmul kernels on tensor cores that a device gets, and their source.
+#pragma once
+
+#include "core/small_vector.hpp"
+#include "gpu/codegen/source.hpp"
+#include "gpu/matmul/tiling.hpp"
+
+namespace serrate::detail::cuda_engine {
+
+// What decides a device's kernels.
+struct Chip {
+  int architecture = 0;
+  int shared_bytes = 0;  // The most that a block can ask for.
+};
+
+struct MatmulPreset {
+  const char* name = nullptr;
+  gpu::TileShape tile;
+  int stages = 0;
+  bool uses_warpgroups = false;  // `wgmma`, rather than `mma.sync`.
+  int threads = 0;
+  int shared_bytes = 0;
+};
+
+using MatmulPresets = SmallVector<MatmulPreset, 6>;
+
+bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip);
+
+// In the order of their kernels, from gpu::kFirstProduct on. float32 stands for TF32.
+MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip);
+
+gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip);
+
+}  // namespace serrate::detail::cuda_engine
