@@ -1,6 +1,6 @@
 """How time and memory grow when a batch has ten times the segments, or segments ten times as long.
 
-The other rows check these ops' results, and tests/test_huge.py checks them at larger sizes still.
+The other rows check these ops' results, and tests/robustness/test_huge.py does at larger sizes.
 """
 
 import functools

@@ -12,8 +12,8 @@ import sys
 
 import numpy as np
 import scipy.special
-from elementwise_cases import APPROXIMATE, EXACT, arity
-from math_cases import ABSOLUTE, allowed_error, error_unit, random_floats
+from support.elementwise_cases import APPROXIMATE, EXACT, arity
+from support.math_cases import ABSOLUTE, allowed_error, error_unit, random_floats
 
 import serrate as sr
 

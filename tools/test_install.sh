@@ -58,7 +58,7 @@ stage_wheel() {
   install wheel cmake cython pytest 'setuptools>=74.1'
   # The headers are the same files however they are installed, and `make test` compiles each.
   SERRATE_TEST_DEVICES=cpu wheel/bin/python -m pytest -q -p no:cacheprovider -k 'not each_header' \
-    "$root"/tests/test_{sdk_cpp,sdk_cython,docs}.py
+    "$root"/tests/{interop/test_sdk_cpp,interop/test_sdk_cython,project/test_docs}.py
 }
 
 stage_git() {

@@ -1,9 +1,9 @@
 """How each family of ops is drawn. A draw adds a step, after any that make its operands."""
 
 import numpy as np
-from elementwise_cases import OPS, arity
-from oracles import REDUCTIONS, result_dtype
 from support import DTYPES, FLOATS, UNSIGNED
+from support.elementwise_cases import OPS, arity
+from support.oracles import REDUCTIONS, result_dtype
 
 from .draft import Draft
 from .oracle import OPERATORS

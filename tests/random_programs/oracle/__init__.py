@@ -3,8 +3,8 @@
 import types
 
 import numpy as np
-from oracles import REDUCTIONS
 from support import DTYPES
+from support.oracles import REDUCTIONS
 
 from . import creation, elementwise, indexing, manipulation, packing, products, reductions, scans
 from .arrays import Array

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
-from elementwise_cases import APPROXIMATE, EXACT, OPS, PREDICATES
 from support import FLOATS, INF
+from support.elementwise_cases import APPROXIMATE, EXACT, OPS, PREDICATES
 
 from .arrays import (
     SMALLEST,

@@ -1,8 +1,8 @@
 """Making batches, and padding them."""
 
 import numpy as np
-from oracles import pad
 from support import INF
+from support.oracles import pad
 
 from .arrays import Array, batch_of, cast, limit, require
 

@@ -4,8 +4,8 @@ import functools
 import math
 
 import numpy as np
-from oracles import REDUCTIONS, of_nothing, result_dtype
 from support import INF, NAN
+from support.oracles import REDUCTIONS, of_nothing, result_dtype
 
 from .arrays import (
     LARGEST,

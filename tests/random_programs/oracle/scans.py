@@ -3,8 +3,8 @@
 import functools
 
 import numpy as np
-from oracles import result_dtype
 from support import INF
+from support.oracles import result_dtype
 
 from .arrays import (
     LARGEST,

@@ -1,0 +1,1 @@
+"""The Backend layer: plugins, shared tensors and users' kernels."""

@@ -1,0 +1,1 @@
+"""Tracing and fusion, and the modules and pipelines built on them."""

@@ -1,0 +1,1 @@
+"""Exchange with Python's containers, other libraries, C++ and Cython."""

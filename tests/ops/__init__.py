@@ -1,0 +1,1 @@
+"""Each op against its oracle, on every device."""

@@ -1,0 +1,1 @@
+"""The manual, the examples, the benchmarks, the stubs and the source tree."""

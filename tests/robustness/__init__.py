@@ -1,0 +1,1 @@
+"""Bad input, limits, threads, long runs and random programs."""
