@@ -1,8 +1,10 @@
 """What users have stored must open in every later release."""
 
 import pickle
+import sys
 
 import pytest
+from fusion import test_modules
 from support import ROOT
 
 import serrate as sr
@@ -18,7 +20,8 @@ def test_arrays_saved_in_format_1_still_load():
     assert saved["fused"](sr.ones(2)).item() == 2
 
 
-def test_a_module_saved_in_format_1_still_loads():
+def test_a_module_saved_in_format_1_still_loads(monkeypatch):
+    monkeypatch.setitem(sys.modules, "test_modules", test_modules)  # The pickle names its class so.
     saved = pickle.loads((ROOT / "tests/data/module_format_1.pickle").read_bytes())
     assert (saved.width, saved(sr.ones(1)).tolist()) == (3, [1, 2, 3])
 
