@@ -2,7 +2,7 @@
 #include "cuda/device_engine.hpp"
 #include "cuda/loaded_module.hpp"
 #include "cuda/matmul/plan.hpp"
-#include "cuda/tensor_map.hpp"
+#include "cuda/matmul/tensor_map.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {
@@ -30,9 +30,9 @@ void DeviceEngine::run(const MatmulLaunch& matmul) {
     return loaded;
   });
 
-  const MatmulPlan plan = plan_matmul(matmul, presets, units());
+  const MatmulPlan plan = plan_matmul(matmul, presets, multiprocessors());
   const MatmulPreset& preset = presets[plan.tiling.choice];
-  run_tiles(*module, matmul, plan.tiling, [&](gpu::Arguments arguments) {
+  gpu::run_tiles(*this, *module, matmul, plan.tiling, [&](gpu::Arguments arguments) {
     HopperArguments hopper = {};
     if (preset.uses_warpgroups) {
       hopper = hopper_arguments(matmul, plan.tiling);

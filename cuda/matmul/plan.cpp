@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "cuda/tensor_map.hpp"
+#include "cuda/matmul/tensor_map.hpp"
 
 namespace serrate::detail::cuda_engine {
 namespace {

@@ -5,7 +5,7 @@
 #include "core/message.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/kernel_text.hpp"
-#include "cuda/tensor_map.hpp"
+#include "cuda/matmul/tensor_map.hpp"
 #include "gpu/codegen/emitter.hpp"
 
 namespace serrate::detail::cuda_engine {

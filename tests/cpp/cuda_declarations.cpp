@@ -5,7 +5,7 @@
 
 #include "cuda/compiler.hpp"
 #include "cuda/driver.hpp"
-#include "cuda/tensor_map.hpp"
+#include "cuda/matmul/tensor_map.hpp"
 #include "tests/cpp/signatures.hpp"
 
 #if __has_include(<cuda.h>)

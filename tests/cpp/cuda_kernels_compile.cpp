@@ -15,7 +15,11 @@
 #include "core/settings.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/matmul/source.hpp"
-#include "gpu/codegen/source.hpp"
+#include "gpu/map/source.hpp"
+#include "gpu/move/source.hpp"
+#include "gpu/offsets/source.hpp"
+#include "gpu/segment/source.hpp"
+#include "gpu/sort/source.hpp"
 #include "gpu/matmul/source.hpp"
 #include "program/builder.hpp"
 

@@ -1,5 +1,6 @@
 #include "gpu/codegen/emitter.hpp"
 
+#include <algorithm>
 #include <array>
 #include <set>
 #include <utility>
@@ -135,6 +136,13 @@ std::string_view type_name(DType dtype) {
 
 std::string define(std::string_view name, std::int64_t value) {
   return message("#define ", name, " ", value, "\n");
+}
+
+int vector_elements(const Program& program) {
+  int widest = 1;
+  for (const DType input : program.inputs) widest = std::max(widest, size_of(input));
+  for (const Store& store : program.stores) widest = std::max(widest, size_of(store.storage));
+  return 16 / widest;
 }
 
 std::string common_text(const Target& target) {

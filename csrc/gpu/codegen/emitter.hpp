@@ -17,6 +17,9 @@ std::string_view type_name(DType dtype);
 // A line that defines a constant for the skeletons.
 std::string define(std::string_view name, std::int64_t value);
 
+// The elements in 16 bytes of the Program's widest operand.
+int vector_elements(const Program& program);
+
 // What every source starts with.
 std::string common_text(const Target& target);
 

@@ -17,6 +17,13 @@ struct Target {
 
   bool has_warps() const { return warp > 1; }
   bool hides_latency() const { return unroll > 1; }
+
+  // With no more threads than can each have this much shared memory.
+  Target with_shared_bytes(std::int64_t bytes) const {
+    Target fitted = *this;
+    while (fitted.threads > 1 && fitted.threads * bytes > shared_bytes) fitted.threads /= 2;
+    return fitted;
+  }
 };
 
 }  // namespace serrate::detail::gpu

@@ -1,10 +1,12 @@
-// Launches the map family (see kernels/map.h).
+#include "gpu/map/launch.hpp"
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdlib>
 
-#include "gpu/engine.hpp"
+#include "gpu/codegen/emitter.hpp"
+#include "gpu/map/source.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -151,8 +153,8 @@ Memory start_of(const Operand& operand, const MapLaunch& map, std::span<const in
 
 }  // namespace
 
-void GpuEngine::run(const MapLaunch& map) {
-  const ModulePtr module = module_for(
+void run(Runtime& runtime, const MapLaunch& map) {
+  const ModulePtr module = runtime.module_for(
       &map.program, "map", [&](const Target& target) { return map_source(map.program, target); });
   const Operands operands = operands_of(map);
   const Walk walk = walk_of(map, operands);
@@ -162,8 +164,8 @@ void GpuEngine::run(const MapLaunch& map) {
   Argument layout_argument = {.value = by_value(layout).value.first(layout_bytes)};
   BufferPtr stored_layout;
   if (!layout_fits(map.program, module->target)) {
-    stored_layout = allocate(layout_bytes);
-    write({stored_layout.get()}, &layout, layout_bytes);
+    stored_layout = runtime.allocate(layout_bytes);
+    runtime.write({stored_layout.get()}, &layout, layout_bytes);
     layout_argument = reads(stored_layout);
   }
 
@@ -177,9 +179,9 @@ void GpuEngine::run(const MapLaunch& map) {
       arguments.push_back(
           {.memory = start_of(operand, map, outer_axes, slice), .access = operand.access});
     }
-    if (map.program.checks) arguments.push_back(fault_record());
+    if (map.program.checks) arguments.push_back(runtime.faults().argument());
     for (const u64& scalar : map.scalars) arguments.push_back(by_value(scalar));
-    launch(*module, 0, blocks, arguments);
+    runtime.launch(*module, 0, blocks, arguments);
   }
 }
 

@@ -1,21 +1,21 @@
-// Launches the matmul family (see kernels/tiles.h).
-#include "gpu/engine.hpp"
+#include "gpu/matmul/launch.hpp"
+
 #include "gpu/matmul/source.hpp"
 
 namespace serrate::detail::gpu {
 
-void GpuEngine::run(const MatmulLaunch& matmul) {
+void run(Runtime& runtime, const MatmulLaunch& matmul) {
   const MatmulLayout layout(matmul);
-  const ModulePtr module = module_for(nullptr, "matmul " + layout.key(), [&](const Target& target) {
+  const ModulePtr module = runtime.module_for(nullptr, "matmul " + layout.key(), [&](const Target& target) {
     return matmul_source(layout, target);
   });
-  const Tiling tiling = choose_tiling(matmul, matmul_tiles(layout, module->target), units(), 4);
-  run_tiles(*module, matmul, tiling, [&](const Arguments& arguments) {
-    launch(*module, kFirstProduct + tiling.choice, tiling.tiles(), arguments);
+  const Tiling tiling = choose_tiling(matmul, matmul_tiles(layout, module->target), runtime.multiprocessors(), 4);
+  run_tiles(runtime, *module, matmul, tiling, [&](const Arguments& arguments) {
+    runtime.launch(*module, kFirstProduct + tiling.choice, tiling.tiles(), arguments);
   });
 }
 
-void GpuEngine::run_tiles(const Module& module, const MatmulLaunch& matmul, const Tiling& tiling,
+void run_tiles(Runtime& runtime, const Module& module, const MatmulLaunch& matmul, const Tiling& tiling,
                           const std::function<void(const Arguments&)>& launch_tiles) {
   const MatmulShape& shape = tiling.shape;
   const int threads = module.target.threads;
@@ -23,16 +23,16 @@ void GpuEngine::run_tiles(const Module& module, const MatmulLaunch& matmul, cons
   BufferPtr strips;
   if (matmul.cut != Cut::nothing) {
     offsets = matmul.segments->offsets;
-    strips = allocate(tiling.jobs * sizeof(Strip));
+    strips = runtime.allocate(tiling.jobs * sizeof(Strip));
     const StripShape cutting = {matmul.segments->count, tiling.jobs, divisor(shape.strip)};
-    launch(module, kCutStrips, divide_up(tiling.jobs, threads),
+    runtime.launch(module, kCutStrips, divide_up(tiling.jobs, threads),
            {by_value(cutting), reads(offsets), writes(strips)});
   }
 
   const i64 matrix = matmul.rows * matmul.columns;
   BufferPtr partials;
   if (shape.has_parts != 0) {
-    partials = allocate(tiling.jobs * matrix * size_of(compute_type(matmul.dtype)));
+    partials = runtime.allocate(tiling.jobs * matrix * size_of(compute_type(matmul.dtype)));
   }
   launch_tiles({by_value(shape), reads(strips), reads(matmul.a.memory), reads(matmul.b.memory),
                 writes(matmul.out), writes(partials)});
@@ -40,7 +40,7 @@ void GpuEngine::run_tiles(const Module& module, const MatmulLaunch& matmul, cons
 
   const MergeShape merging = {matmul.count() * matrix, offsets ? 0 : shape.parts.value,
                               divisor(matrix), divisor(shape.strip)};
-  launch(module, kMergeParts, divide_up(merging.elements, threads),
+  runtime.launch(module, kMergeParts, divide_up(merging.elements, threads),
          {by_value(merging), reads(offsets), reads(partials), writes(matmul.out)});
 }
 

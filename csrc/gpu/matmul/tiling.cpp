@@ -6,7 +6,6 @@
 
 #include "core/message.hpp"
 #include "gpu/codegen/emitter.hpp"
-#include "gpu/engine.hpp"
 #include "gpu/kernel_text.hpp"
 
 namespace serrate::detail::gpu {
@@ -158,7 +157,7 @@ std::string tiles_text(const MatmulLayout& layout, const Target& target) {
                  define("B_DEEP", layout.b_deep ? 1 : 0), "typedef ", type_name(layout.dtype),
                  " Stored;\ntypedef ", type_name(number), " Number;\n#define widen(x) ",
                  is_narrow ? message("widen_", layout.dtype) : "", "(x)\n#define narrow(x) ",
-                 to_storage(layout.dtype, "(x)"), "\n", kTilesText);
+                 to_storage(layout.dtype, "(x)"), "\n", kMatmulArgumentsText, kTilesText);
 }
 
 }  // namespace serrate::detail::gpu

@@ -10,6 +10,8 @@
 
 namespace serrate::detail::gpu {
 
+#include "gpu/matmul/kernels/matmul_arguments.h"
+
 // What one kernel's blocks compute, and how fast.
 struct TileShape {
   int rows = 0;

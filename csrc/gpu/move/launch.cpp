@@ -1,9 +1,11 @@
-// Launches the move family (see kernels/move.h).
+#include "gpu/move/launch.hpp"
+
 #include <algorithm>
 #include <bit>
 
 #include "core/message.hpp"
-#include "gpu/engine.hpp"
+#include "gpu/move/source.hpp"
+#include "gpu/runtime/realigner.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -30,30 +32,30 @@ void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape)
   shape.parts = divisor(std::max(divide_up(mean, warp_units), longest / (16 * warp_units)));
 }
 
-}  // namespace
-
-ModulePtr GpuEngine::move_module(int unit_bytes) {
-  return module_for(nullptr, message("move", unit_bytes),
+ModulePtr move_module(Runtime& runtime, int unit_bytes) {
+  return runtime.module_for(nullptr, message("move", unit_bytes),
                     [&](const Target& target) { return move_source(unit_bytes, target); });
 }
 
-void GpuEngine::run(const ScatterLaunch& scatter) {
+}  // namespace
+
+void run(Runtime& runtime, const ScatterLaunch& scatter) {
   const int unit = unit_of(scatter.row_bytes);
-  const ModulePtr module = move_module(unit);
+  const ModulePtr module = move_module(runtime, unit);
   const i64 row = scatter.row_bytes / unit;
   const ScatterShape shape = {.units = scatter.rows * row, .row = divisor(row)};
-  Realigner realigner(*this);
-  launch(
+  Realigner realigner(runtime);
+  runtime.launch(
       *module, kScatter, divide_up(shape.units, module->target.threads),
       {by_value(shape), reads(scatter.ids),
        realigner.input(scatter.from, scatter.rows * scatter.row_bytes, unit), writes(scatter.to)});
 }
 
-void GpuEngine::run(const MoveLaunch& move) {
+void run(Runtime& runtime, const MoveLaunch& move) {
   const SegmentTable& segments = move.segments;
   const i64 row_bytes = move.width * move.element_size;
   const int unit = unit_of(row_bytes);
-  const ModulePtr module = move_module(unit);
+  const ModulePtr module = move_module(runtime, unit);
   const Target& target = module->target;
 
   const i64 flat_bytes = segments.total * row_bytes;
@@ -63,18 +65,18 @@ void GpuEngine::run(const MoveLaunch& move) {
                      .span = divisor(move.padded_length * row_bytes / unit),
                      .pad_left = move.pad_left ? 1 : 0,
                      .fill = repeat_to_word(move.fill, move.element_size)};
-  Realigner realigner(*this);
+  Realigner realigner(runtime);
   if (move.direction == Direction::pack) {
     const i64 tile_bytes = i64{target.threads} * kPackThreadBytes;
     const i64 in_tile = divide_up(tile_bytes / unit, shape.span.value) + 1;  // Segments.
     shape.team_shift = std::bit_width<u64>(std::max<i64>(target.threads / in_tile, 1)) - 1;
-    launch(*module, kPack, divide_up(padded_bytes, tile_bytes),
+    runtime.launch(*module, kPack, divide_up(padded_bytes, tile_bytes),
            {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
             realigner.output(move.padded, padded_bytes, kLineBytes)});
   } else {
     share_among_warps(segments, target.warp, shape);
     const i64 warps = divide_up(segments.count, shape.group) * shape.parts.value;
-    launch(
+    runtime.launch(
         *module, kUnpack, divide_up(warps, target.threads / target.warp),
         {by_value(shape), reads(segments.offsets), realigner.input(move.padded, padded_bytes, unit),
          realigner.output(move.flat, flat_bytes, unit)});

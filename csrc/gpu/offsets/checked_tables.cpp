@@ -1,7 +1,9 @@
-// Launches the kernels on tables whose lengths the host never sees (see kernels/checked_tables.h).
+#include "gpu/offsets/checked_tables.hpp"
+
 #include <algorithm>
 
-#include "gpu/engine.hpp"
+#include "gpu/offsets/launch.hpp"
+#include "gpu/offsets/source.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -9,14 +11,14 @@ namespace {
 // For more, one block takes longer than five more launches.
 constexpr i64 kMaxSmallCount = 4096;
 
-}  // namespace
-
-ModulePtr GpuEngine::table_module() {
-  return module_for(nullptr, "tables", [](const Target& target) { return table_source(target); });
+ModulePtr table_module(Runtime& runtime) {
+  return runtime.module_for(nullptr, "tables", [](const Target& target) { return table_source(target); });
 }
 
-void GpuEngine::fill_table(SegmentTable& table, const TableSource& source) {
-  const ModulePtr module = table_module();
+}  // namespace
+
+void fill_table(Runtime& runtime, SegmentTable& table, const TableSource& source) {
+  const ModulePtr module = table_module(runtime);
   const TableShape shape = {.count = table.count,
                             .total = table.total,
                             .limit = source.limit,
@@ -24,34 +26,34 @@ void GpuEngine::fill_table(SegmentTable& table, const TableSource& source) {
                             .is_offsets = source.is_offsets ? 1 : 0,
                             .room = schedule_room(table)};
   const i64 head = (table.count + 1 + kTableStatusWords) * i64{sizeof(i64)};
-  table.offsets = allocate(head + schedule_bytes(shape.room));
+  table.offsets = runtime.allocate(head + schedule_bytes(shape.room));
   table.schedule = std::make_shared<Schedule>(schedule_at(table.offsets, head, shape.room, table));
   const Arguments common = {by_value(shape), reads(source.numbers), reads(source.inherited),
-                            writes(table.offsets), fault_record()};
-  if (table.count <= kMaxSmallCount) return launch(*module, kSmallTable, 1, common);
+                            writes(table.offsets), runtime.faults().argument()};
+  if (table.count <= kMaxSmallCount) return runtime.launch(*module, kSmallTable, 1, common);
 
   const i64 blocks = divide_up(table.count, module->target.threads);
-  const BufferPtr lengths = allocate(table.count * sizeof(i64));
-  launch(*module, kWidenLengths, blocks, {by_value(shape), reads(source.numbers), writes(lengths)});
-  const BufferPtr ranges = queue_offsets({lengths.get()}, table.count, {table.offsets.get()});
+  const BufferPtr lengths = runtime.allocate(table.count * sizeof(i64));
+  runtime.launch(*module, kWidenLengths, blocks, {by_value(shape), reads(source.numbers), writes(lengths)});
+  const BufferPtr ranges = queue_offsets(runtime, {lengths.get()}, table.count, {table.offsets.get()});
   const Memory range = {ranges.get(), static_cast<i64>(ranges->bytes - sizeof(LengthRange))};
-  launch(*module, kCheckTable, blocks, join(common, {reads(range)}));
-  queue_schedule(table, shape.room, {table.offsets.get(), head});
+  runtime.launch(*module, kCheckTable, blocks, join(common, {reads(range)}));
+  queue_schedule(runtime, table, shape.room, {table.offsets.get(), head});
 }
 
-BufferPtr GpuEngine::compare_tables(const SegmentTable& a, const SegmentTable& b) {
-  const ModulePtr module = table_module();
-  BufferPtr flag = allocate(sizeof(i64));
-  zero({flag.get()}, sizeof(i64));
-  launch(*module, kCompareTables, divide_up(std::max<i64>(a.count, 1), module->target.threads),
-         {by_value(a.count), reads(a.offsets), reads(b.offsets), writes(flag), fault_record()});
+BufferPtr compare_tables(Runtime& runtime, const SegmentTable& a, const SegmentTable& b) {
+  const ModulePtr module = table_module(runtime);
+  BufferPtr flag = runtime.allocate(sizeof(i64));
+  runtime.zero({flag.get()}, sizeof(i64));
+  runtime.launch(*module, kCompareTables, divide_up(std::max<i64>(a.count, 1), module->target.threads),
+         {by_value(a.count), reads(a.offsets), reads(b.offsets), writes(flag), runtime.faults().argument()});
   return flag;
 }
 
-void GpuEngine::spoil(std::span<const Memory> flags, std::span<Buffer* const> buffers) {
+void spoil(Runtime& runtime, std::span<const Memory> flags, std::span<Buffer* const> buffers) {
   // It nearly always has nothing to do, so its grid is small.
   constexpr i64 kBlocks = 8;
-  const ModulePtr module = table_module();
+  const ModulePtr module = table_module(runtime);
   for (std::size_t flag = 0; flag < flags.size(); flag += kSpoilFan) {
     for (std::size_t buffer = 0; buffer < buffers.size(); buffer += kSpoilFan) {
       SpoilShape shape = {.threads = kBlocks * module->target.threads};
@@ -64,7 +66,7 @@ void GpuEngine::spoil(std::span<const Memory> flags, std::span<Buffer* const> bu
         if (each != nullptr) shape.halves[i] = static_cast<i64>(each->bytes / 2);
         arguments.push_back(writes(Memory{each}));
       }
-      launch(*module, kSpoil, kBlocks, arguments);
+      runtime.launch(*module, kSpoil, kBlocks, arguments);
     }
   }
 }

@@ -8,6 +8,7 @@
 
 #include "core/buffer.hpp"
 #include "core/small_vector.hpp"
+#include "program/launch.hpp"
 
 namespace serrate::detail::gpu {
 
@@ -52,6 +53,15 @@ inline Argument reads(Memory memory) { return {.memory = memory}; }
 inline Argument reads(const BufferPtr& buffer) { return reads(Memory{buffer.get()}); }
 inline Argument writes(Memory memory) { return {.memory = memory, .access = Access::write}; }
 inline Argument writes(const BufferPtr& buffer) { return writes(Memory{buffer.get()}); }
+
+inline Argument offsets_of(const Segmentation& batch) {
+  return batch.segments != nullptr ? reads(batch.segments->offsets) : reads(Memory{});
+}
+
+// Buffers that an engine allocates start at a multiple of 16 bytes.
+inline bool is_aligned(Memory memory, int alignment) {
+  return reinterpret_cast<std::uintptr_t>(memory.address()) % alignment == 0;
+}
 
 inline Arguments join(Arguments first, const Arguments& rest) {
   for (const Argument& argument : rest) first.push_back(argument);

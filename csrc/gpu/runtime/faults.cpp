@@ -1,8 +1,5 @@
-// The records in which kernels note a bad index or bad lengths. Each thread has its own on a
-// device, and reads it only if a kernel has been given it since it last did.
-//
-// For work in a CallerScope it has a second one in host memory, where CUDA allows that. Looking at
-// it takes no wait, and shows what the replay of a graph has noted too.
+#include "gpu/runtime/faults.hpp"
+
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
@@ -10,7 +7,7 @@
 #include <utility>
 
 #include "core/caller.hpp"
-#include "gpu/engine.hpp"
+#include "gpu/runtime/runtime.hpp"
 #include "program/fault.hpp"
 
 namespace serrate::detail::gpu {
@@ -58,83 +55,83 @@ bool are_faults_muted() { return current_caller() != nullptr && !current_caller(
 
 }  // namespace
 
-Buffer*& GpuEngine::polled_fault() {
-  thread_local std::vector<std::pair<const GpuEngine*, Buffer*>> records;
-  for (auto& [engine, record] : records) {
-    if (engine == this) return record;
+Buffer*& FaultRecords::polled_fault() {
+  thread_local std::vector<std::pair<const FaultRecords*, Buffer*>> records;
+  for (auto& [owner, record] : records) {
+    if (owner == this) return record;
   }
   return records.emplace_back(this, nullptr).second;
 }
 
-void GpuEngine::poll_faults() {
+void FaultRecords::poll() {
   const Buffer* const record = polled_fault();
   if (record == nullptr) return;
   Fault& fault = *static_cast<Fault*>(record->data);
-  if (std::atomic_ref(fault.noted).load() == 0 || are_faults_muted() || is_capturing()) return;
-  finish_stream();  // Or kernels that are still queued would note the same fault again.
+  if (std::atomic_ref(fault.noted).load() == 0 || are_faults_muted() || runtime_.is_capturing()) return;
+  runtime_.finish_stream();  // Or kernels that are still queued would note the same fault again.
   throw_fault(std::exchange(fault, {}));
 }
 
-Argument GpuEngine::fault_record() {
+Argument FaultRecords::argument() {
   if (are_faults_muted()) return {};
   if (current_caller() != nullptr) {
     Buffer*& polled = polled_fault();
-    if (polled == nullptr) polled = new_polled_fault();
+    if (polled == nullptr) polled = runtime_.new_polled_fault();
     if (polled != nullptr) return writes(Memory{polled});
   }
   const std::uint64_t thread = this_thread_number();
-  std::unique_lock lock(fault_mutex_);
-  if (const auto own = std::ranges::find(fault_records_, thread, &FaultRecord::thread);
-      own != fault_records_.end()) {
+  std::unique_lock lock(mutex_);
+  if (const auto own = std::ranges::find(records_, thread, &Record::thread);
+      own != records_.end()) {
     own->is_unread = true;
     return writes(own->buffer);
   }
-  const bool is_crowded = std::ranges::count_if(fault_records_, kHasEnded) >= kMaxEndedThreads;
+  const bool is_crowded = std::ranges::count_if(records_, kHasEnded) >= kMaxEndedThreads;
   lock.unlock();  // Allocating may run another library's deleter.
-  if (is_crowded) retire_fault_records();
-  const BufferPtr buffer = allocate(sizeof(Fault));
-  zero({buffer.get()}, sizeof(Fault));
+  if (is_crowded) retire();
+  const BufferPtr buffer = runtime_.allocate(sizeof(Fault));
+  runtime_.zero({buffer.get()}, sizeof(Fault));
   thread_local const std::shared_ptr<void> life = std::make_shared<char>();
   lock.lock();
-  fault_records_.push_back({thread, life, buffer, true});
+  records_.push_back({thread, life, buffer, true});
   return writes(buffer);
 }
 
-void GpuEngine::raise_faults() {
-  if (are_faults_muted() || is_capturing()) return;
-  poll_faults();
-  retire_fault_records();
-  std::unique_lock lock(fault_mutex_);
-  const auto own = std::ranges::find(fault_records_, this_thread_number(), &FaultRecord::thread);
-  if (own == fault_records_.end() || !std::exchange(own->is_unread, false)) return;
+void FaultRecords::raise() {
+  if (are_faults_muted() || runtime_.is_capturing()) return;
+  poll();
+  retire();
+  std::unique_lock lock(mutex_);
+  const auto own = std::ranges::find(records_, this_thread_number(), &Record::thread);
+  if (own == records_.end() || !std::exchange(own->is_unread, false)) return;
   const BufferPtr buffer = own->buffer;
   lock.unlock();
   raise_fault_in(buffer);
 }
 
-void GpuEngine::raise_fault_in(const BufferPtr& record) {
+void FaultRecords::raise_fault_in(const BufferPtr& record) {
   Fault fault = {};
-  read(&fault, {record.get()}, sizeof fault);
+  runtime_.read(&fault, {record.get()}, sizeof fault);
   if (fault.noted == 0) return;
-  zero({record.get()}, sizeof fault);
+  runtime_.zero({record.get()}, sizeof fault);
   throw_fault(fault);
 }
 
-void GpuEngine::retire_fault_records() {
-  std::vector<FaultRecord> ended;
+void FaultRecords::retire() {
+  std::vector<Record> ended;
   {
-    const std::scoped_lock lock(fault_mutex_);
+    const std::scoped_lock lock(mutex_);
     // A thread may end meanwhile, so each record is asked once.
-    for (auto at = fault_records_.begin(); at != fault_records_.end();) {
+    for (auto at = records_.begin(); at != records_.end();) {
       if (kHasEnded(*at)) {
         ended.push_back(std::move(*at));
-        at = fault_records_.erase(at);
+        at = records_.erase(at);
       } else {
         ++at;
       }
     }
   }
-  for (const FaultRecord& record : ended) {
+  for (const Record& record : ended) {
     try {
       if (record.is_unread) raise_fault_in(record.buffer);
     } catch (const IndexError& error) {

@@ -1,8 +1,9 @@
-// How the segment family lays threads over rows (see kernels/teams.h).
+#include "gpu/segment/geometry.hpp"
+
 #include <algorithm>
 #include <bit>
 
-#include "gpu/codegen/source.hpp"
+#include "gpu/codegen/emitter.hpp"
 #include "gpu/runtime/arguments.hpp"
 #include "gpu/segment/online_softmax.hpp"
 

@@ -1,8 +1,12 @@
-// Launches the segment family (see kernels/teams.h, whole_segments.h, long_segments.h and scan.h).
+#include "gpu/segment/launch.hpp"
+
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "gpu/engine.hpp"
+#include "gpu/offsets/launch.hpp"
+#include "gpu/runtime/realigner.hpp"
+#include "gpu/segment/schedule.hpp"
+#include "gpu/segment/source.hpp"
 #include "gpu/segment/online_softmax.hpp"
 
 namespace serrate::detail::gpu {
@@ -57,18 +61,50 @@ SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry 
   return inputs;
 }
 
+void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaunch& segment,
+                                  Geometry geometry, const Schedule& schedule, SegmentShape shape,
+                                  const Arguments& operands) {
+  const int reducing = reducing_passes(segment.program);
+  const bool scans = segment.program.scan >= 0;
+  const BufferPtr partials = runtime.allocate((scans ? 1 : reducing) * shape.slots * segment.width *
+                                      totals_bytes(segment.program));
+  const auto launch_on = [&](int kernel, Memory pieces, i64 count) {
+    shape.teams = count * shape.slabs.value;
+    runtime.launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
+           join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
+  };
+
+  if (scans) {
+    launch_on(kLinkChunks, schedule.chunks, schedule.counts.chunks);
+    launch_on(kScanLinks, schedule.groups, schedule.counts.groups);
+    launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
+    if (decays(segment.program)) launch_on(kRescan, schedule.groups, schedule.counts.groups);
+    return;
+  }
+  const i64 most_chunks = divide_up(shape.length, kChunkRows);
+  const std::uint32_t online = online_passes(segment.program);
+  for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
+    if (is_online(online, shape.pass)) continue;
+    launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);
+    if (shape.pass == reducing) break;
+    for (shape.stride = 1; shape.stride < most_chunks; shape.stride *= kMergeFan) {
+      launch_on(kMergeChunks, schedule.groups, schedule.counts.groups);
+    }
+  }
+}
+
 }  // namespace
 
-void GpuEngine::run(const SegmentLaunch& segment) {
+void run(Runtime& runtime, const SegmentLaunch& segment) {
   const Program& program = segment.program;
   const Geometry ideal(program, segment.width);
   const auto inputs = inputs_of(segment, ideal);
-  const ModulePtr module = module_for(
+  const ModulePtr module = runtime.module_for(
       &program, variant_of(inputs, ideal),
       [&](const Target& target) { return segment_source(program, inputs, ideal, target); });
   const Geometry geometry = ideal.fitted(program, module->target);
 
-  Realigner realigner(*this);
+  Realigner realigner(runtime);
   Arguments operands;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     const SegmentOperand& input = inputs[i];
@@ -90,12 +126,12 @@ void GpuEngine::run(const SegmentLaunch& segment) {
     operands.push_back(by_value(input.strides->row));
     operands.push_back(by_value(input.strides->column));
   }
-  if (program.checks) operands.push_back(fault_record());
+  if (program.checks) operands.push_back(runtime.faults().argument());
   for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));
 
   // Loaded even if this batch can do without, so that no later lengths compile anything.
-  if (segment.segments != nullptr) length_module();
-  const Schedule schedule = program.passes.empty() ? Schedule{} : schedule_for(segment);
+  if (segment.segments != nullptr) length_module(runtime);
+  const Schedule schedule = program.passes.empty() ? Schedule{} : schedule_for(runtime, segment);
   const i64 packs = segment.width / geometry.columns;
   const i64 slabs = divide_up(packs, geometry.lanes);
   const SegmentShape shape = {.count = segment.count,
@@ -110,43 +146,11 @@ void GpuEngine::run(const SegmentLaunch& segment) {
   const i64 blocks = divide_up(shape.teams, geometry.block_teams()) +
                      (has_short ? divide_up(segment.count * packs, geometry.threads) : 0);
   if (blocks > 0) {
-    launch(*module, kWholeSegments, blocks,
+    runtime.launch(*module, kWholeSegments, blocks,
            join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
   }
-  if (shape.slots > 0) run_long_segments(*module, segment, geometry, schedule, shape, operands);
+  if (shape.slots > 0) run_long_segments(runtime, *module, segment, geometry, schedule, shape, operands);
   realigner.write_back();
-}
-
-void GpuEngine::run_long_segments(const Module& module, const SegmentLaunch& segment,
-                                  Geometry geometry, const Schedule& schedule, SegmentShape shape,
-                                  const Arguments& operands) {
-  const int reducing = reducing_passes(segment.program);
-  const bool scans = segment.program.scan >= 0;
-  const BufferPtr partials = allocate((scans ? 1 : reducing) * shape.slots * segment.width *
-                                      totals_bytes(segment.program));
-  const auto launch_on = [&](int kernel, Memory pieces, i64 count) {
-    shape.teams = count * shape.slabs.value;
-    launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
-           join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
-  };
-
-  if (scans) {
-    launch_on(kLinkChunks, schedule.chunks, schedule.counts.chunks);
-    launch_on(kScanLinks, schedule.groups, schedule.counts.groups);
-    launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
-    if (decays(segment.program)) launch_on(kRescan, schedule.groups, schedule.counts.groups);
-    return;
-  }
-  const i64 most_chunks = divide_up(shape.length, kChunkRows);
-  const std::uint32_t online = online_passes(segment.program);
-  for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
-    if (is_online(online, shape.pass)) continue;
-    launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);
-    if (shape.pass == reducing) break;
-    for (shape.stride = 1; shape.stride < most_chunks; shape.stride *= kMergeFan) {
-      launch_on(kMergeChunks, schedule.groups, schedule.counts.groups);
-    }
-  }
 }
 
 }  // namespace serrate::detail::gpu

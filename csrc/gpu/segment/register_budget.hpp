@@ -2,7 +2,8 @@
 
 #include <span>
 
-#include "gpu/codegen/source.hpp"
+#include "gpu/segment/geometry.hpp"
+#include "program/launch.hpp"
 
 namespace serrate::detail::gpu {
 

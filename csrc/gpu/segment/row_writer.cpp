@@ -35,7 +35,7 @@ RowWriter::RowWriter(const Program& program, std::span<const SegmentOperand> inp
 std::string RowWriter::preamble(Geometry geometry, const Target& target) const {
   return message(declarations(program_, geometry.columns, target, inputs_),
                  constants(geometry, target), structures(), begin_segment(), load_row(),
-                 store_row(), store_segment(), kPiecesText, kBatchText, "#line 1 \"program\"\n");
+                 store_row(), store_segment(), kSegmentArgumentsText, kPiecesText, kBatchText, "#line 1 \"program\"\n");
 }
 
 std::string RowWriter::constants(Geometry geometry, const Target& target) const {

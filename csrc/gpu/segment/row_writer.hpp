@@ -13,7 +13,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gpu/codegen/source.hpp"
+#include "gpu/segment/source.hpp"
 
 namespace serrate::detail::gpu {
 

@@ -1,11 +1,12 @@
-// What the device derives from lengths: offsets (see kernels/offsets.h) and schedules (see
-// kernels/schedule.h). Each costs one small read-back, except a schedule in a CallerScope.
+#include "gpu/segment/schedule.hpp"
+
 #include <algorithm>
 #include <bit>
 
 #include "core/caller.hpp"
 #include "core/message.hpp"
-#include "gpu/engine.hpp"
+#include "gpu/offsets/launch.hpp"
+#include "gpu/offsets/source.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -13,7 +14,6 @@ namespace {
 static_assert(kChunkRows <= kMediumRows, "a long segment has at least two chunks");
 static_assert(std::has_single_bit(static_cast<unsigned>(kMergeFan)));
 
-constexpr i64 kMaxStretches = 1024;
 constexpr i64 kMaxClaimed = 0xffffffff;  // Some devices have only 32-bit atomics.
 
 // Offering every segment to a team wastes little if segments are few, or mostly not short.
@@ -27,6 +27,18 @@ Schedule equal_lengths(i64 count, i64 length) {
   if (length <= kMediumRows) return {.counts = {.mediums = count}};
   const i64 chunks = divide_up(length, kChunkRows);
   return {.counts = {.chunks = count * chunks, .groups = count * divide_up(chunks, kMergeFan)}};
+}
+
+Schedule build_schedule(Runtime& runtime, const SegmentTable& table) {
+  const LastingMemory lasting;
+  const ScheduleCounts room = schedule_room(table);
+  Schedule schedule = schedule_at(runtime.allocate(schedule_bytes(room)), 0, room, table);
+  queue_schedule(runtime, table, room, {schedule.buffer.get()});
+  if (current_caller() == nullptr) {
+    runtime.read(&schedule.counts, {schedule.buffer.get()}, sizeof schedule.counts);
+    schedule.has_unused = false;
+  }
+  return schedule;
 }
 
 }  // namespace
@@ -68,58 +80,21 @@ Schedule schedule_at(BufferPtr buffer, i64 offset, ScheduleCounts room, const Se
   return schedule;
 }
 
-ModulePtr GpuEngine::length_module() {
-  return module_for(nullptr, "lengths", [](const Target& target) { return length_source(target); });
-}
-
-BufferPtr GpuEngine::queue_offsets(Memory lengths, i64 count, Memory offsets) {
-  const ModulePtr module = length_module();
-  const i64 tile = i64{module->target.threads} * kScanRounds;
-  const i64 stretch = tile * std::max<i64>(1, divide_up(count, tile * kMaxStretches));
-  const i64 stretches = divide_up(count, stretch);
-  BufferPtr ranges = allocate((stretches + 1) * sizeof(LengthRange));
-
-  Arguments arguments = {by_value(count), by_value(stretch), reads(lengths), writes(ranges)};
-  if (stretches > 0) launch(*module, kMeasureLengths, stretches, arguments);
-  arguments.push_back(writes(offsets));
-  launch(*module, kWriteOffsets, stretches + 1, arguments);
-  return ranges;
-}
-
-LengthSummary GpuEngine::make_offsets(Memory lengths, std::int64_t count, Memory offsets) {
-  const BufferPtr ranges = queue_offsets(lengths, count, offsets);
-  LengthRange range = {};
-  read(&range, {ranges.get(), static_cast<i64>(ranges->bytes - sizeof range)}, sizeof range);
-  return {.total = range.total, .max_length = range.longest, .negative = range.shortest < 0};
-}
-
-void GpuEngine::queue_schedule(const SegmentTable& table, ScheduleCounts room, Memory place) {
-  const ModulePtr module = length_module();
+void queue_schedule(Runtime& runtime, const SegmentTable& table, ScheduleCounts room, Memory memory) {
+  const ModulePtr module = length_module(runtime);
   const i64 part = i64{module->target.threads} * kScheduleRounds;
   if (table.is_checked_on_device || current_caller() != nullptr) {
     const i64 blocks = divide_up(schedule_bytes(room) / i64{sizeof(i64)}, part);
     const i64 threads = blocks * module->target.threads;
-    launch(*module, kClearSchedule, blocks, {by_value(room), by_value(threads), writes(place)});
+    runtime.launch(*module, kClearSchedule, blocks, {by_value(room), by_value(threads), writes(memory)});
   } else {
-    zero(place, sizeof room);  // The host reads the counts, so no team gets an unused entry.
+    runtime.zero(memory, sizeof room);  // The host reads the counts, so no team gets an unused entry.
   }
-  launch(*module, kBuildSchedule, divide_up(table.count, part),
-         {by_value(table.count), by_value(room), reads(table.offsets), writes(place)});
+  runtime.launch(*module, kBuildSchedule, divide_up(table.count, part),
+         {by_value(table.count), by_value(room), reads(table.offsets), writes(memory)});
 }
 
-Schedule GpuEngine::build_schedule(const SegmentTable& table) {
-  const LastingMemory lasting;
-  const ScheduleCounts room = schedule_room(table);
-  Schedule schedule = schedule_at(allocate(schedule_bytes(room)), 0, room, table);
-  queue_schedule(table, room, {schedule.buffer.get()});
-  if (current_caller() == nullptr) {
-    read(&schedule.counts, {schedule.buffer.get()}, sizeof schedule.counts);
-    schedule.has_unused = false;
-  }
-  return schedule;
-}
-
-Schedule GpuEngine::schedule_for(const Segmentation& batch) {
+Schedule schedule_for(Runtime& runtime, const Segmentation& batch) {
   const SegmentTable* table = batch.segments;
   if (batch.max_length() <= kShortRows) return {};
   if (table == nullptr) return equal_lengths(batch.count, batch.length);
@@ -131,9 +106,9 @@ Schedule GpuEngine::schedule_for(const Segmentation& batch) {
     const std::scoped_lock lock(table->mutex);
     if (table->schedule) return *std::static_pointer_cast<Schedule>(table->schedule);
   }
-  if (is_capturing()) return build_schedule(*table);
+  if (runtime.is_capturing()) return build_schedule(runtime, *table);
   // Built outside the lock, since it waits for the device. Threads that race build equal ones.
-  const auto schedule = std::make_shared<Schedule>(build_schedule(*table));
+  const auto schedule = std::make_shared<Schedule>(build_schedule(runtime, *table));
   const std::scoped_lock lock(table->mutex);
   if (!table->schedule) table->schedule = schedule;
   return *schedule;

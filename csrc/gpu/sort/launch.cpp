@@ -1,8 +1,11 @@
-// Launches the sort family (see kernels/sort.h).
+#include "gpu/sort/launch.hpp"
+
 #include <algorithm>
 
 #include "core/message.hpp"
-#include "gpu/engine.hpp"
+#include "gpu/offsets/launch.hpp"
+#include "gpu/segment/schedule.hpp"
+#include "gpu/sort/source.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -11,15 +14,31 @@ i64 blocks_for(const Module& module, i64 warps) {
   return divide_up(warps, module.target.threads / module.target.warp);
 }
 
+// `common` refers to `shape`.
+void run_long_sort(Runtime& runtime, const Module& module, const Schedule& schedule, SortShape& shape,
+                              const Arguments& common) {
+  shape.warps = schedule.counts.chunks;
+  const i64 blocks = blocks_for(module, shape.warps);
+  const i64 entries = shape.warps << digit_bits(module.target);
+  const BufferPtr counts = runtime.allocate(entries * sizeof(i64));
+  const BufferPtr sums = runtime.allocate((entries + 1) * sizeof(i64));
+  if (schedule.has_unused) runtime.zero({counts.get()}, counts->bytes);
+  for (shape.pass = 0; shape.pass < shape.passes; ++shape.pass) {
+    runtime.launch(module, kCountChunks, blocks, join(common, {reads(schedule.chunks), writes(counts)}));
+    queue_offsets(runtime, {counts.get()}, entries, {sums.get()});
+    runtime.launch(module, kDealChunks, blocks, join(common, {reads(schedule.chunks), reads(sums)}));
+  }
+}
+
 }  // namespace
 
-void GpuEngine::run(const SortLaunch& sort) {
+void run(Runtime& runtime, const SortLaunch& sort) {
   const int size = size_of(sort.dtype);
-  const ModulePtr module = module_for(nullptr, message("sort", size), [&](const Target& target) {
+  const ModulePtr module = runtime.module_for(nullptr, message("sort", size), [&](const Target& target) {
     return sort_source(size, target);
   });
-  length_module();  // Even if this batch can do without, so that no later lengths compile anything.
-  const Schedule schedule = schedule_for(sort);
+  length_module(runtime);  // Even if this batch can do without, so that no later lengths compile anything.
+  const Schedule schedule = schedule_for(runtime, sort);
   SortShape shape = {.count = sort.count,
                      .length = sort.length,
                      .warps = schedule.counts.mediums,
@@ -30,36 +49,20 @@ void GpuEngine::run(const SortLaunch& sort) {
                      .groups = sort.groups};
   // An item is twice the size of its key, and passes but the last write two copies in turn.
   const i64 copies = sort.max_length() > kShortRows ? std::min<i64>(shape.passes - 1, 2) : 0;
-  const BufferPtr items = allocate(copies * sort.total() * 2 * size);
+  const BufferPtr items = runtime.allocate(copies * sort.total() * 2 * size);
   const Arguments common = {by_value(shape), offsets_of(sort), reads(sort.keys), writes(items),
                             writes(sort.order)};
 
   const bool has_short = sort.segments != nullptr || sort.length <= kShortRows;
   const i64 warps = shape.warps + (has_short ? divide_up(sort.count, module->target.warp) : 0);
   if (warps > 0) {
-    launch(*module, kSortSegments, blocks_for(*module, warps),
+    runtime.launch(*module, kSortSegments, blocks_for(*module, warps),
            join(common, {reads(schedule.mediums)}));
   }
-  if (schedule.counts.chunks > 0) run_long_sort(*module, schedule, shape, common);
+  if (schedule.counts.chunks > 0) run_long_sort(runtime, *module, schedule, shape, common);
   if (sort.groups > 0) {
-    launch(*module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
+    runtime.launch(*module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
            {by_value(shape), reads(sort.keys), reads(sort.order), writes(sort.group_sizes)});
-  }
-}
-
-// `common` refers to `shape`.
-void GpuEngine::run_long_sort(const Module& module, const Schedule& schedule, SortShape& shape,
-                              const Arguments& common) {
-  shape.warps = schedule.counts.chunks;
-  const i64 blocks = blocks_for(module, shape.warps);
-  const i64 entries = shape.warps << digit_bits(module.target);
-  const BufferPtr counts = allocate(entries * sizeof(i64));
-  const BufferPtr sums = allocate((entries + 1) * sizeof(i64));
-  if (schedule.has_unused) zero({counts.get()}, counts->bytes);
-  for (shape.pass = 0; shape.pass < shape.passes; ++shape.pass) {
-    launch(module, kCountChunks, blocks, join(common, {reads(schedule.chunks), writes(counts)}));
-    queue_offsets({counts.get()}, entries, {sums.get()});
-    launch(module, kDealChunks, blocks, join(common, {reads(schedule.chunks), reads(sums)}));
   }
 }
 

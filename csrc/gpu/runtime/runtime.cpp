@@ -1,10 +1,10 @@
-#include "gpu/engine.hpp"
+#include "gpu/runtime/runtime.hpp"
 
 #include "core/message.hpp"
 
 namespace serrate::detail::gpu {
 
-ModulePtr GpuEngine::load_fitting(const std::function<Source(const Target&)>& source_for) {
+ModulePtr Runtime::load_fitting(const std::function<Source(const Target&)>& source_for) {
   for (Target target = target_;;) {
     const Source source = source_for(target);
     if (ModulePtr module = load(source)) return module;

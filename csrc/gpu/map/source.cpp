@@ -1,12 +1,8 @@
-// The sources of the map, move and sort families, and of the kernels on lengths.
-#include "gpu/codegen/source.hpp"
-
-#include <algorithm>
+#include "gpu/map/source.hpp"
 
 #include "core/message.hpp"
 #include "gpu/codegen/emitter.hpp"
 #include "gpu/kernel_text.hpp"
-#include "gpu/runtime/arguments.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -46,20 +42,7 @@ std::string map_pack(const Program& program) {
                  "  EACH_COLUMN {\n", map_steps(program), "  }\n", after, "}\n");
 }
 
-// With no more threads than can each have this much shared memory.
-Target with_shared_bytes(Target target, i64 bytes) {
-  while (target.threads > 1 && target.threads * bytes > target.shared_bytes) target.threads /= 2;
-  return target;
-}
-
 }  // namespace
-
-int vector_elements(const Program& program) {
-  int widest = 1;
-  for (const DType input : program.inputs) widest = std::max(widest, size_of(input));
-  for (const Store& store : program.stores) widest = std::max(widest, size_of(store.storage));
-  return 16 / widest;
-}
 
 bool layout_fits(const Program& program, const Target& target) {
   const i64 operands = std::ssize(program.inputs) + std::ssize(program.stores);
@@ -72,47 +55,10 @@ bool layout_fits(const Program& program, const Target& target) {
 Source map_source(const Program& program, const Target& target) {
   return {message(declarations(program, vector_elements(program), target),
                   define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
-                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), kMapPacksText,
+                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), kMapArgumentsText, kMapPacksText,
                   map_pack(program), kMapText),
           {"map"},
           target};
-}
-
-Source move_source(int unit_bytes, const Target& target) {
-  const Target fitted = with_shared_bytes(target, kPackThreadBytes);
-  const std::string unit =
-      unit_bytes == 16 ? "struct ALIGNED(16) { u64 words[2]; }" : message("u", 8 * unit_bytes);
-  return {message(common_text(fitted), define("UNIT_BYTES", unit_bytes), "typedef ", unit,
-                  " Unit;\n", kMoveText),
-          {"pack", "unpack", "scatter"},
-          fitted};
-}
-
-int digit_bits(const Target& target) { return target.has_warps() ? 8 : 4; }
-
-Source sort_source(int key_bytes, const Target& target) {
-  const i64 warp_bytes = i64{sizeof(std::uint32_t)} << digit_bits(target);
-  const Target fitted = with_shared_bytes(target, warp_bytes / target.warp);
-  return {message(common_text(fitted), "#define KEY u", 8 * key_bytes, "\n",
-                  define("DIGIT_BITS", digit_bits(target)), kPiecesText, kSortText),
-          {"sort_segments", "count_chunks", "deal_chunks", "measure_groups"},
-          fitted};
-}
-
-Source length_source(const Target& target) {
-  constexpr int kMaxWarps = 64;  // Each thread of a scan adds up the sums of all its block's warps.
-  Target fitted = with_shared_bytes(target, sizeof(LengthRange) + sizeof(u64));
-  fitted.threads = std::min(fitted.threads, kMaxWarps * target.warp);
-  return {message(common_text(fitted), kOffsetsText, kScheduleText),
-          {"measure_lengths", "write_offsets", "build_schedule", "clear_schedule"},
-          fitted};
-}
-
-Source table_source(const Target& target) {
-  const Source lengths = length_source(target);
-  return {message(lengths.text, kCheckedTablesText),
-          {"small_table", "widen_lengths", "check_table", "compare_tables", "spoil"},
-          lengths.target};
 }
 
 }  // namespace serrate::detail::gpu

@@ -1,4 +1,4 @@
-#include "cuda/tensor_map.hpp"
+#include "cuda/matmul/tensor_map.hpp"
 
 #include <algorithm>
 #include <array>

@@ -1,0 +1,16 @@
+// The source of the sort kernels (see kernels/sort.h).
+#pragma once
+
+#include "gpu/codegen/source.hpp"
+#include "gpu/runtime/arguments.hpp"
+
+namespace serrate::detail::gpu {
+
+#include "gpu/sort/kernels/sort_arguments.h"
+
+enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kDealChunks, kMeasureGroups };
+// In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
+int digit_bits(const Target& target);
+Source sort_source(int key_bytes, const Target& target = {});
+
+}  // namespace serrate::detail::gpu
