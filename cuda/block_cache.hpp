@@ -1,4 +1,4 @@
-// Dropped blocks that are handed out again without asking the driver.
+// Freed blocks of device memory, which are reused without a call to the driver.
 //
 // For a small block, the driver's two calls cost as much as a launch. For a large one they can cost
 // more than the kernel: once the driver's pool has cut a small block out of a large free one, it
@@ -13,34 +13,34 @@
 
 namespace serrate::detail::cuda_engine {
 
-struct Block {
+struct MemoryBlock {
   Address start = 0;
   std::size_t bytes = 0;
 };
 
 // Not thread-safe.
-class Spares {
+class BlockCache {
  public:
   static constexpr std::size_t kMaxCount = 256;
   static constexpr std::size_t kMaxSmallBytes = 1 << 20;
 
-  Spares() { blocks_.reserve(kMaxCount + 1); }  // So that adding never allocates.
+  BlockCache() { blocks_.reserve(kMaxCount + 1); }  // So that adding never allocates.
 
   // The tightest fit. Every batch has a new size, so a large block may be a quarter too large. A
   // small one may not, since that would hide overruns from sanitizers.
-  std::optional<Block> take(std::size_t bytes);
+  std::optional<MemoryBlock> take(std::size_t bytes);
   // Returns the oldest block, if there are then too many.
-  std::optional<Block> add(Block block);
+  std::optional<MemoryBlock> add(MemoryBlock block);
   // Removes and returns the oldest block, unless all together have at most `limit` bytes.
-  std::optional<Block> evict(std::size_t limit);
+  std::optional<MemoryBlock> evict(std::size_t limit);
 
   bool is_full() const { return blocks_.size() >= kMaxCount; }
   std::size_t bytes() const { return bytes_; }
 
  private:
-  Block remove(std::size_t index);
+  MemoryBlock remove(std::size_t index);
 
-  std::vector<Block> blocks_;  // Oldest first.
+  std::vector<MemoryBlock> blocks_;  // Oldest first.
   std::size_t bytes_ = 0;
 };
 

@@ -97,7 +97,7 @@ bool DeviceEngine::submit(const gpu::Arguments& arguments, const char* action, W
     // The work runs when and where the graph is launched, so no history can hold it.
     for_each_buffer([&](DeviceBuffer& buffer, gpu::Access access) {
       buffer.history.order_capture(stream, access);
-      if (!buffer.home) memory_.keep_for_graph(buffer, stream.handle);
+      if (!buffer.owner_stream) memory_.keep_for_graph(buffer, stream.handle);
     });
     check(work(stream.handle), action);
     return true;

@@ -1,4 +1,4 @@
-// CUDA's spelling of what the portable kernels in csrc/gpu/kernels need. It opens every source that
+// CUDA's spelling of what the portable kernels in csrc/gpu need. It opens every source that
 // NVRTC compiles, and includes nothing, so no toolkit has to be installed.
 
 typedef signed char i8;
@@ -21,7 +21,7 @@ typedef double f64;
 #define LOCAL              // Marks a pointer into it.
 #define GLOBAL             // Marks a pointer into a buffer.
 
-// A kernel takes a place in a buffer as BUFFER(type, name), and START(type, name) points to it.
+// A kernel takes an address in a buffer as BUFFER(type, name), and START(type, name) points to it.
 #define BUFFER(type, name) type* name##_buffer
 #define START(type, name) name##_buffer
 
@@ -37,7 +37,9 @@ typedef double f64;
 #define warp_shuffle_xor(type, value, distance) __shfl_xor_sync(~0u, value, distance)
 
 // Adds to a counter atomically, and returns what it held.
-INLINE i64 claim(i64* counter, i64 amount) { return (i64)atomicAdd((u64*)counter, (u64)amount); }
+INLINE i64 fetch_add(i64* counter, i64 amount) {
+  return (i64)atomicAdd((u64*)counter, (u64)amount);
+}
 
 // Bits.
 

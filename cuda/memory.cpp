@@ -17,8 +17,8 @@ namespace {
 constexpr std::size_t kGuardBytes = 256;  // Keeps the pool's alignment.
 constexpr unsigned char kPoison = 0xfb;   // Huge as a float of any size, and nonzero as a bool.
 
-constexpr std::size_t kLeastSpareLimit = 64 << 20;
-constexpr std::size_t kSpareShare = 8;  // Of the device's memory.
+constexpr std::size_t kLeastCacheLimit = 64 << 20;
+constexpr std::size_t kCacheShare = 8;  // Of the device's memory.
 
 std::size_t guard_bytes() { return poison_enabled() ? kGuardBytes : 0; }
 
@@ -49,8 +49,8 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
   ~PooledBuffer() override {
     memory_.counters_.count_bytes(-static_cast<std::int64_t>(bytes));
     if (is_forked_child()) return;
-    const bool is_spare = !lent_to_other_stream && history.only_on(Stream::kLegacyId);
-    if (is_spare && !poison_enabled() && memory_.try_to_spare(block_)) return;
+    const bool is_cacheable = !lent_to_other_stream && history.only_on(Stream::kLegacyId);
+    if (is_cacheable && !poison_enabled() && memory_.try_to_cache(block_)) return;
     Dropped dropped = remains_of(*this);
     dropped.block = block_;
     memory_.drop(std::move(dropped));
@@ -63,7 +63,7 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
 
  private:
   DeviceMemory& memory_;
-  Block block_;
+  MemoryBlock block_;
 };
 
 class DeviceMemory::BorrowedBuffer final : public DeviceBuffer {
@@ -74,7 +74,7 @@ class DeviceMemory::BorrowedBuffer final : public DeviceBuffer {
   ~BorrowedBuffer() override {
     if (!release_ || is_forked_child()) return;
     const bool is_lent = lent_to_legacy_stream || lent_to_other_stream;
-    if (home && !is_lent && history.only_on(*home)) {
+    if (owner_stream && !is_lent && history.only_on(*owner_stream)) {
       release_();
       return;
     }
@@ -108,42 +108,42 @@ void DeviceMemory::refuse(std::size_t bytes) const {
 }
 
 // Work on the legacy stream is in order, so its blocks can be used there again at once.
-void DeviceMemory::give_back(Block block, StreamHandle stream) {
+void DeviceMemory::give_back(MemoryBlock block, StreamHandle stream) {
   const std::scoped_lock lock(pool_mutex_);
-  if (const auto surplus = stream == nullptr ? spares_.add(block) : block) free(*surplus, stream);
+  if (const auto surplus = stream == nullptr ? cache_.add(block) : block) free(*surplus, stream);
 }
 
-bool DeviceMemory::try_to_spare(Block block) {
+bool DeviceMemory::try_to_cache(MemoryBlock block) {
   const std::scoped_lock lock(pool_mutex_);
-  if (spares_.is_full()) return false;
-  spares_.add(block);
+  if (cache_.is_full()) return false;
+  cache_.add(block);
   return true;
 }
 
-void DeviceMemory::free(Block block, StreamHandle stream) {
+void DeviceMemory::free(MemoryBlock block, StreamHandle stream) {
   driver().free(block.start, stream);
   freed_bytes_ += block.bytes;
 }
 
-void DeviceMemory::free_spares(std::size_t limit) {
-  while (const std::optional<Block> block = spares_.evict(limit)) free(*block, nullptr);
+void DeviceMemory::shrink_cache(std::size_t limit) {
+  while (const std::optional<MemoryBlock> block = cache_.evict(limit)) free(*block, nullptr);
 }
 
-// If none fits, the pool is about to grow. Spares may then add as much as was ever in use at once,
-// within their share of the device, and the driver gets the rest to cut up.
-std::optional<Block> DeviceMemory::take_spare(std::size_t bytes, Stream stream) {
+// If none fits, the pool is about to grow. Cached blocks may then add as much as was ever in use at
+// once, within their share of the device, and the driver gets the rest to cut up.
+std::optional<MemoryBlock> DeviceMemory::take_cached(std::size_t bytes, Stream stream) {
   const std::scoped_lock lock(pool_mutex_);
   most_in_use_ = std::max<std::size_t>(most_in_use_, counters_.bytes_in_use + bytes);
-  if (const auto spare = stream.is_legacy() ? spares_.take(bytes) : std::nullopt) return spare;
-  free_spares(std::max(kLeastSpareLimit, std::min(most_in_use_, capacity_ / kSpareShare)));
+  if (const auto cached = stream.is_legacy() ? cache_.take(bytes) : std::nullopt) return cached;
+  shrink_cache(std::max(kLeastCacheLimit, std::min(most_in_use_, capacity_ / kCacheShare)));
   freed_bytes_ -= std::min(freed_bytes_, bytes);
   return {};
 }
 
-Block DeviceMemory::take_from_pool(std::size_t bytes, Stream stream) {
+MemoryBlock DeviceMemory::take_from_pool(std::size_t bytes, Stream stream) {
   if (bytes > capacity_) refuse(bytes);
-  Block block = {.bytes = std::max<std::size_t>(bytes + 2 * guard_bytes(), 1)};
-  if (const std::optional<Block> spare = take_spare(block.bytes, stream)) return *spare;
+  MemoryBlock block = {.bytes = std::max<std::size_t>(bytes + 2 * guard_bytes(), 1)};
+  if (const std::optional<MemoryBlock> cached = take_cached(block.bytes, stream)) return *cached;
   Result result = driver().allocate(&block.start, block.bytes, pool_, stream.handle);
   if (result == kOutOfMemory) {
     trim();
@@ -193,7 +193,7 @@ BufferPtr DeviceMemory::borrow_from_caller(void* data, std::size_t bytes,
   auto buffer = std::make_shared<BorrowedBuffer>(*this, std::move(release));
   buffer->data = data;
   buffer->bytes = bytes;
-  buffer->home = stream.id;
+  buffer->owner_stream = stream.id;
   buffer->history.add(use, gpu::Access::write);
   return buffer;
 }
@@ -222,7 +222,7 @@ void DeviceMemory::share(DeviceBuffer& buffer, Stream stream) {
   } else {
     buffer.history.order(stream, gpu::Access::write);
   }
-  if (buffer.home == stream.id) return;
+  if (buffer.owner_stream == stream.id) return;
   (stream.is_legacy() ? buffer.lent_to_legacy_stream : buffer.lent_to_other_stream) = true;
 }
 
@@ -234,17 +234,17 @@ void DeviceMemory::keep_for_graph(DeviceBuffer& buffer, StreamHandle stream) {
   check(api.capture_info(stream, &status, &id, &graph, nullptr, nullptr), "query a capture");
   if (graph == nullptr || buffer.last_capture.exchange(id + 1) == id + 1) return;
 
-  struct Kept {
+  struct GraphReference {
     DeviceMemory& memory;
     BufferPtr buffer;
   };
   // One of the driver's threads runs it, and may not call the driver.
   const auto let_go = [](void* pointer) {
-    const std::unique_ptr<Kept> kept(static_cast<Kept*>(pointer));
-    kept->memory.postpone({.release = [held = std::move(kept->buffer)] {}});
+    const std::unique_ptr<GraphReference> reference(static_cast<GraphReference*>(pointer));
+    reference->memory.postpone({.release = [held = std::move(reference->buffer)] {}});
   };
   UserObjectHandle object = nullptr;
-  check(api.object_create(&object, new Kept{*this, buffer.shared_from_this()}, let_go, 1,
+  check(api.object_create(&object, new GraphReference{*this, buffer.shared_from_this()}, let_go, 1,
                           kUnorderedDestructor),
         "keep a buffer for a graph");
   check(api.graph_retain(graph, object, 1, kMoveReference), "keep a buffer for a graph");
@@ -348,7 +348,7 @@ void DeviceMemory::trim() {
   resume_drops();
   {
     const std::scoped_lock lock(pool_mutex_);
-    free_spares(0);
+    shrink_cache(0);
     freed_bytes_ = most_in_use_ = 0;
   }
   check(driver().context_synchronize(), "wait for the device");
@@ -358,7 +358,7 @@ void DeviceMemory::trim() {
 
 std::int64_t DeviceMemory::bytes_cached() {
   const std::scoped_lock lock(pool_mutex_);
-  return static_cast<std::int64_t>(spares_.bytes() + freed_bytes_);
+  return static_cast<std::int64_t>(cache_.bytes() + freed_bytes_);
 }
 
 void DeviceMemory::release_finished() {

@@ -24,7 +24,7 @@ namespace serrate::detail::cuda_engine {
 struct DeviceBuffer : Buffer, std::enable_shared_from_this<DeviceBuffer> {
   History history;
   // For a Caller's memory, the id of the stream on which the Caller reuses it in order.
-  std::optional<std::uint64_t> home;
+  std::optional<std::uint64_t> owner_stream;
   bool is_unordered = false;  // Whether work on it needs no order, and it is never freed.
   std::atomic<std::uint64_t> last_capture = 0;  // The id of the last capture that keeps it, plus 1.
   // Whether another library may queue work on it, which `history` knows nothing of.
@@ -77,7 +77,7 @@ class DeviceMemory {
   struct Dropped {
     Uses uses;
     bool is_lent = false;  // Whether work on streams that we don't know may use it.
-    std::optional<Block> block;
+    std::optional<MemoryBlock> block;
     std::size_t bytes = 0;
     std::function<void()> release;
   };
@@ -87,14 +87,14 @@ class DeviceMemory {
   void postpone(Dropped dropped);
   // Frees the block, or queues the release unless it can run at once.
   void retire(Dropped& dropped);
-  bool try_to_spare(Block block);
+  bool try_to_cache(MemoryBlock block);
 
-  Block take_from_pool(std::size_t bytes, Stream stream);
-  std::optional<Block> take_spare(std::size_t bytes, Stream stream);
-  void give_back(Block block, StreamHandle stream);
+  MemoryBlock take_from_pool(std::size_t bytes, Stream stream);
+  std::optional<MemoryBlock> take_cached(std::size_t bytes, Stream stream);
+  void give_back(MemoryBlock block, StreamHandle stream);
   // These two need `pool_mutex_` to be held.
-  void free(Block block, StreamHandle stream);
-  void free_spares(std::size_t limit);
+  void free(MemoryBlock block, StreamHandle stream);
+  void shrink_cache(std::size_t limit);
   [[noreturn]] void refuse(std::size_t bytes) const;
   static std::vector<Event> last_events(Dropped& dropped);
   StreamHandle stream_after(Dropped& dropped) const;
@@ -107,7 +107,7 @@ class DeviceMemory {
   StreamHandle free_stream_ = nullptr;  // Waits for a buffer's streams so that none of them has to.
 
   std::mutex pool_mutex_;        // Guards the three members below, which a trim resets.
-  Spares spares_;                // Last used on the legacy stream.
+  BlockCache cache_;             // Last used on the legacy stream.
   std::size_t freed_bytes_ = 0;  // In the driver's pool.
   std::size_t most_in_use_ = 0;
 

@@ -62,14 +62,14 @@ void DeviceEngine::share(Buffer& /*buffer*/, std::uintptr_t /*stream*/) {
 
 void DeviceEngine::write(Memory to, const void* from, std::size_t bytes) {
   if (bytes == 0) return;
-  const auto [block, offset] = place_of(to);
+  const auto [block, offset] = address_of(to);
   check(loader().write(queue_.handle, block, 1, offset, bytes, from, 0, nullptr, nullptr),
         "copy to the device");
 }
 
 void DeviceEngine::read(void* to, Memory from, std::size_t bytes) {
   if (bytes == 0) return;
-  const auto [block, offset] = place_of(from);
+  const auto [block, offset] = address_of(from);
   check(loader().read(queue_.handle, block, 1, offset, bytes, to, 0, nullptr, nullptr),
         "copy from the device");
 }
@@ -102,20 +102,20 @@ gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   return module;
 }
 
-// A place in a buffer is two arguments, the block and an offset in bytes, since a sub-buffer could
-// start only at a multiple of the device's alignment.
+// An address in a buffer is two arguments, the block and an offset in bytes, since a sub-buffer
+// could start only at a multiple of the device's alignment.
 void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
                           const gpu::Arguments& arguments) {
-  std::array<Place, kMaxArguments> places;
+  std::array<Address, kMaxArguments> addresses;
   SmallVector<Kernel::Bytes, 20> parameters;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     if (!arguments[i].value.empty()) {
       parameters.push_back(arguments[i].value);
       continue;
     }
-    places[i] = place_of(arguments[i].memory);
-    parameters.push_back(bytes_of(places[i].block));
-    parameters.push_back(bytes_of(places[i].offset));
+    addresses[i] = address_of(arguments[i].memory);
+    parameters.push_back(bytes_of(addresses[i].block));
+    parameters.push_back(bytes_of(addresses[i].offset));
   }
   const std::array threads = {static_cast<Size>(blocks * module.target.threads)};
   const std::array group_size = {static_cast<Size>(module.target.threads)};

@@ -28,7 +28,7 @@ class DeviceEngine final : public gpu::GpuEngine {
   void launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
               const gpu::Arguments& arguments) override;
   void copy(Memory to, Memory from, std::size_t bytes) override { memory_.copy(to, from, bytes); }
-  void zero(Memory to, std::size_t bytes) override { memory_.fill(place_of(to), 0, bytes); }
+  void zero(Memory to, std::size_t bytes) override { memory_.fill(address_of(to), 0, bytes); }
 
   Queue queue_;
   DeviceMemory memory_;

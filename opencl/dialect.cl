@@ -1,4 +1,4 @@
-// OpenCL C 1.2's spelling of what the portable kernels in csrc/gpu/kernels need. It opens each of
+// OpenCL C 1.2's spelling of what the portable kernels in csrc/gpu need. It opens each of
 // their sources, and uses no extension but cl_khr_fp64, where the device has that.
 //
 // The engine defines HAS_FLOAT64, and NVIDIA as the compute capability's major number or else 0.
@@ -24,7 +24,7 @@ typedef float f32;
 #define LOCAL __local    // Marks a pointer into it.
 #define GLOBAL __global  // Marks a pointer into a buffer.
 
-// A kernel takes a place in a buffer as BUFFER(type, name), and START(type, name) points to it.
+// A kernel takes an address in a buffer as BUFFER(type, name), and START(type, name) points to it.
 // The offset, in bytes, is a parameter of its own because a sub-buffer must be aligned.
 #define BUFFER(type, name) GLOBAL type *name##_buffer, const u64 name##_offset
 #define START(type, name) ((GLOBAL type*)((GLOBAL u8*)name##_buffer + name##_offset))
@@ -38,7 +38,7 @@ typedef float f32;
 
 // Adds to a counter atomically, and returns what it held. Only its low half changes, since not
 // every device has 64-bit atomics.
-INLINE i64 claim(GLOBAL i64* counter, i64 amount) {
+INLINE i64 fetch_add(GLOBAL i64* counter, i64 amount) {
   return atomic_add((volatile GLOBAL u32*)counter, (u32)amount);
 }
 

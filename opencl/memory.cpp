@@ -20,7 +20,7 @@ constexpr std::uint8_t kPoison = 0xfb;  // Huge as a float of any size, and nonz
 constexpr std::size_t kMaxFillBytes = 1 << 22;
 constexpr std::size_t kMaxFillCopyBytes = 1 << 30;
 
-constexpr std::size_t kMaxSpares = 256;
+constexpr std::size_t kMaxCachedBlocks = 256;
 constexpr std::int64_t kPoolShare = 4;  // The pool keeps at most a quarter of the device's memory.
 
 // Every batch has a new size, so sizes are rounded up, by at most an eighth, to meet again.
@@ -34,9 +34,9 @@ std::int64_t size_class(std::int64_t bytes) {
 
 class DeviceMemory::PooledBuffer final : public DeviceBuffer {
  public:
-  PooledBuffer(DeviceMemory& memory, Spare spare, std::int64_t size, std::int64_t guard)
-      : memory_(memory), capacity_(spare.capacity) {
-    block = std::move(spare.block);
+  PooledBuffer(DeviceMemory& memory, CachedBlock cached, std::int64_t size, std::int64_t guard)
+      : memory_(memory), capacity_(cached.capacity) {
+    block = std::move(cached.block);
     start = guard;
     bytes = size;
     data = reinterpret_cast<void*>(memory.next_address_.fetch_add(size_class(capacity_)));
@@ -89,7 +89,7 @@ BufferPtr DeviceMemory::allocate(std::size_t bytes, std::int64_t guard) {
   }
   const auto size = static_cast<std::int64_t>(bytes);
   const std::int64_t capacity = std::min(size_class(size + 2 * guard), largest);
-  OwnedMemory block = take_spare(capacity);
+  OwnedMemory block = take_cached(capacity);
   if (!block) block = take_new(capacity);
   if (!block) {
     empty();
@@ -101,16 +101,17 @@ BufferPtr DeviceMemory::allocate(std::size_t bytes, std::int64_t guard) {
                       counters_.bytes_in_use.load());
   }
   if (guard > 0) fill({block.get()}, kPoison, size + 2 * guard);
-  return std::make_shared<PooledBuffer>(*this, Spare{std::move(block), capacity}, size, guard);
+  return std::make_shared<PooledBuffer>(*this, CachedBlock{std::move(block), capacity}, size,
+                                        guard);
 }
 
-OwnedMemory DeviceMemory::take_spare(std::int64_t capacity) {
+OwnedMemory DeviceMemory::take_cached(std::int64_t capacity) {
   const std::scoped_lock lock(mutex_);
   const auto found =
-      std::ranges::find(spares_.rbegin(), spares_.rend(), capacity, &Spare::capacity);
-  if (found == spares_.rend()) return nullptr;
+      std::ranges::find(cache_.rbegin(), cache_.rend(), capacity, &CachedBlock::capacity);
+  if (found == cache_.rend()) return nullptr;
   OwnedMemory block = std::move(found->block);
-  spares_.erase(std::next(found).base());
+  cache_.erase(std::next(found).base());
   cached_ -= capacity;
   return block;
 }
@@ -130,28 +131,28 @@ OwnedMemory DeviceMemory::take_new(std::int64_t capacity) {
   return block;
 }
 
-void DeviceMemory::give_back(Spare spare) {
-  if (spare.capacity > pool_limit_) return;
+void DeviceMemory::give_back(CachedBlock cached) {
+  if (cached.capacity > pool_limit_) return;
   const std::scoped_lock lock(mutex_);
-  cached_ += spare.capacity;
-  spares_.push_back(std::move(spare));
-  while (cached_ > pool_limit_ || spares_.size() > kMaxSpares) {
-    cached_ -= spares_.front().capacity;
-    spares_.pop_front();
+  cached_ += cached.capacity;
+  cache_.push_back(std::move(cached));
+  while (cached_ > pool_limit_ || cache_.size() > kMaxCachedBlocks) {
+    cached_ -= cache_.front().capacity;
+    cache_.pop_front();
   }
 }
 
 void DeviceMemory::empty() {
   queue_.finish();  // The driver keeps a block for as long as queued work uses it.
   const std::scoped_lock lock(mutex_);
-  spares_.clear();
+  cache_.clear();
   cached_ = 0;
 }
 
 void DeviceMemory::copy(Memory to, Memory from, std::size_t bytes) const {
   if (bytes == 0) return;
-  const Place source = place_of(from);
-  const Place target = place_of(to);
+  const Address source = address_of(from);
+  const Address target = address_of(to);
   check(loader().copy(queue_.handle, source.block, target.block, source.offset, target.offset,
                       bytes, 0, nullptr, nullptr),
         "copy memory");
@@ -159,17 +160,17 @@ void DeviceMemory::copy(Memory to, Memory from, std::size_t bytes) const {
 
 // NVIDIA's driver hangs or fails in a fill of 2^31 bytes or more. So a driver fills only the start,
 // and copies of that do the rest.
-void DeviceMemory::fill(Place to, std::uint8_t byte, std::size_t bytes) const {
+void DeviceMemory::fill(Address to, std::uint8_t byte, std::size_t bytes) const {
   if (bytes == 0) return;
   std::size_t done = std::min(bytes, kMaxFillBytes);
   check(loader().fill(queue_.handle, to.block, &byte, 1, to.offset, done, 0, nullptr, nullptr),
         "fill memory");
   while (done < bytes) {
-    const std::size_t piece = std::min({done, bytes - done, kMaxFillCopyBytes});
-    check(loader().copy(queue_.handle, to.block, to.block, to.offset, to.offset + done, piece, 0,
+    const std::size_t chunk = std::min({done, bytes - done, kMaxFillCopyBytes});
+    check(loader().copy(queue_.handle, to.block, to.block, to.offset, to.offset + done, chunk, 0,
                         nullptr, nullptr),
           "fill memory");
-    done += piece;
+    done += chunk;
   }
 }
 

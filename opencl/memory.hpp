@@ -18,13 +18,13 @@ struct DeviceBuffer : Buffer {
   std::int64_t start = 0;  // Of the data in the block, after any guard bytes.
 };
 
-// How the API names a place. Both are 0 for a null buffer.
-struct Place {
+// How the API names an address. Both are 0 for a null buffer.
+struct Address {
   MemoryHandle block = nullptr;
   std::int64_t offset = 0;
 };
 
-inline Place place_of(Memory memory) {
+inline Address address_of(Memory memory) {
   if (memory.buffer == nullptr) return {};
   const auto& buffer = static_cast<const DeviceBuffer&>(*memory.buffer);
   return {buffer.block.get(), buffer.start + memory.offset};
@@ -39,7 +39,7 @@ class DeviceMemory {
   BufferPtr allocate_unguarded(std::size_t bytes);
 
   void copy(Memory to, Memory from, std::size_t bytes) const;
-  void fill(Place to, std::uint8_t byte, std::size_t bytes) const;
+  void fill(Address to, std::uint8_t byte, std::size_t bytes) const;
 
   void empty();
   std::int64_t bytes_cached() const { return cached_; }
@@ -47,15 +47,15 @@ class DeviceMemory {
  private:
   class PooledBuffer;
 
-  struct Spare {
+  struct CachedBlock {
     OwnedMemory block;
     std::int64_t capacity = 0;
   };
 
   BufferPtr allocate(std::size_t bytes, std::int64_t guard);
-  OwnedMemory take_spare(std::int64_t capacity);
+  OwnedMemory take_cached(std::int64_t capacity);
   OwnedMemory take_new(std::int64_t capacity);
-  void give_back(Spare spare);
+  void give_back(CachedBlock cached);
 
   const Queue& queue_;
   Counters& counters_;
@@ -63,7 +63,7 @@ class DeviceMemory {
   std::atomic<std::int64_t> cached_ = 0;
   std::atomic<std::uintptr_t> next_address_;
   std::mutex mutex_;
-  std::deque<Spare> spares_;  // Newest last.
+  std::deque<CachedBlock> cache_;  // Newest last.
 };
 
 }  // namespace serrate::detail::opencl_engine

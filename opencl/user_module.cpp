@@ -50,8 +50,8 @@ class StandIns {
 
   // Arguments that are the same memory share one.
   MemoryHandle block_for(const KernelArgument& argument, bool written) {
-    const Place place = place_of(argument.memory);
-    if (place.offset == 0) return place.block;
+    const Address address = address_of(argument.memory);
+    if (address.offset == 0) return address.block;
     auto entry = std::ranges::find_if(
         entries_, [&](const Entry& other) { return is_same_memory(other.original, argument); });
     if (entry == entries_.end()) {
@@ -59,7 +59,7 @@ class StandIns {
       memory_.copy({entry->copy.get()}, argument.memory, argument.bytes);
     }
     entry->written = entry->written || written;
-    return place_of({entry->copy.get()}).block;
+    return address_of({entry->copy.get()}).block;
   }
 
   void write_back() const {
@@ -88,8 +88,8 @@ void check_overlaps(std::span<const KernelParameter> parameters,
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     for (std::size_t j = 0; j < i; ++j) {
       if (!is_written(i) || !is_written(j) || is_same_memory(arguments[i], arguments[j])) continue;
-      const Place a = place_of(arguments[i].memory);
-      const Place b = place_of(arguments[j].memory);
+      const Address a = address_of(arguments[i].memory);
+      const Address b = address_of(arguments[j].memory);
       if (a.block == b.block && a.offset + b.offset > 0 &&
           a.offset < b.offset + arguments[j].bytes && b.offset < a.offset + arguments[i].bytes) {
         fail<ValueError>("arguments ", j, " and ", i, " are different views that overlap, and ",

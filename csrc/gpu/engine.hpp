@@ -27,13 +27,20 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void raise_faults() final { faults().raise(); }
 
   TableChecker* table_checker() final { return this; }
-  void fill_table(SegmentTable& table, const TableSource& source) final { gpu::fill_table(*this, table, source); }
-  BufferPtr compare_tables(const SegmentTable& a, const SegmentTable& b) final { return gpu::compare_tables(*this, a, b); }
-  void spoil(std::span<const Memory> flags, std::span<Buffer* const> buffers) final { gpu::spoil(*this, flags, buffers); }
+  void fill_table(SegmentTable& table, const TableSource& source) final {
+    gpu::fill_table(*this, table, source);
+  }
+  BufferPtr compare_tables(const SegmentTable& a, const SegmentTable& b) final {
+    return gpu::compare_tables(*this, a, b);
+  }
+  void spoil(std::span<const Memory> flags, std::span<Buffer* const> buffers) final {
+    gpu::spoil(*this, flags, buffers);
+  }
   void poll_faults() final { faults().poll(); }
 
  protected:
-  explicit GpuEngine(int multiprocessors, const Target& target = {}) : Runtime(multiprocessors, target) {}
+  explicit GpuEngine(int multiprocessors, const Target& target = {})
+      : Runtime(multiprocessors, target) {}
 };
 
 }  // namespace serrate::detail::gpu

@@ -29,7 +29,7 @@ INLINE u32 round_tf32(u32 word) {
 
 // Adds 16 rows by 8 columns of products to `sums`.
 #if STORED_BYTES == 8
-INLINE void multiply_add(f64* sums, const f64* a, const f64* b) {
+INLINE void mma(f64* sums, const f64* a, const f64* b) {
 #if __CUDA_ARCH__ >= 900  // Where the older shape runs at half speed.
   asm("mma.sync.aligned.m16n8k8.row.col.f64.f64.f64.f64"
       " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
@@ -44,7 +44,7 @@ INLINE void multiply_add(f64* sums, const f64* a, const f64* b) {
 #endif
 }
 #else
-INLINE void multiply_add(f32* sums, const u32* a, const u32* b) {
+INLINE void mma(f32* sums, const u32* a, const u32* b) {
   asm("mma.sync.aligned.m16n8k%10.row.col.f32." MMA_TYPE "." MMA_TYPE
       ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
@@ -52,27 +52,27 @@ INLINE void multiply_add(f32* sums, const u32* a, const u32* b) {
 }
 #endif
 
-// Reads four quarters of 8 runs by 16 bytes. Lane l names run l % 8 of quarter l / 8, and gets word
-// l % 4 of run l / 4 of each. kTransposed first swaps runs and 16-bit elements.
+// Loads four 8 by 8 matrices of 16-bit elements. Lane l gives the address of row l % 8 of matrix
+// l / 8, and gets word l % 4 of row l / 4 of each, after any transposition.
 template <bool kTransposed>
-INLINE void read_quarters(Fragment& fragment, const Stored* run) {
+INLINE void ldmatrix(Fragment& fragment, const Stored* run) {
   u32* const words = (u32*)fragment.at;
-#define READ_QUARTERS(modifier)                                                               \
+#define LDMATRIX(modifier)                                                                    \
   asm volatile("ldmatrix.sync.aligned.m8n8.x4" modifier ".shared.b16 {%0, %1, %2, %3}, [%4];" \
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])               \
                : "r"(shared_address(run))                                                     \
                : "memory")
   if constexpr (kTransposed) {
-    READ_QUARTERS(".trans");
+    LDMATRIX(".trans");
   } else {
-    READ_QUARTERS("");
+    LDMATRIX("");
   }
-#undef READ_QUARTERS
+#undef LDMATRIX
 }
 
 // Starts to copy kCount elements, of which only the first `valid` are read. The rest become zeros.
 template <int kCount>
-INLINE void copy_async(Stored* to, const Stored* from, int valid) {
+INLINE void cp_async(Stored* to, const Stored* from, int valid) {
   constexpr int kBytes = kCount * sizeof(Stored);
   const u32 bytes = valid * sizeof(Stored);
   if constexpr (kBytes == 16) {
@@ -86,10 +86,10 @@ INLINE void copy_async(Stored* to, const Stored* from, int valid) {
   }
 }
 
-INLINE void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+INLINE void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until only this thread's latest kPending groups of copies are unfinished.
 template <int kPending>
-INLINE void wait_for_copies() {
+INLINE void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
 }

@@ -1,7 +1,7 @@
-// Hopper's instructions: barriers in shared memory, the copy engine (TMA) and `wgmma`.
+// Hopper's instructions: barriers in shared memory, TMA and `wgmma`.
 
 // A phase ends once `count` threads have arrived, and all the bytes that they announced.
-struct Barrier {
+struct MBarrier {
   u64 state;
 
   __device__ __forceinline__ void prepare(int count) {
@@ -34,8 +34,8 @@ struct Barrier {
   }
 };
 
-// Lets the copy engine and `wgmma` see what this thread wrote to shared memory.
-INLINE void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+// Lets TMA and `wgmma` see what this thread wrote to shared memory.
+INLINE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // For some of the block's warps.
 template <int kThreads>
@@ -52,7 +52,8 @@ INLINE bool elect() {
 }
 
 // Starts to copy the box at these coordinates, with zeros for what lies outside the tensor.
-INLINE void load_box(void* to, const TensorMap& map, int x, int y, int z, int w, Barrier& barrier) {
+INLINE void tma_load(void* to, const TensorMap& map, int x, int y, int z, int w,
+                     MBarrier& barrier) {
   asm volatile(
       "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
       " [%0], [%1, {%2, %3, %4, %5}], [%6];"
@@ -63,20 +64,20 @@ INLINE void load_box(void* to, const TensorMap& map, int x, int y, int z, int w,
 }
 
 // Starts to copy a box out, but for what lies outside the tensor.
-INLINE void store_box(const TensorMap& map, int x, int y, const void* from) {
+INLINE void tma_store(const TensorMap& map, int x, int y, const void* from) {
   asm volatile(
       "cp.async.bulk.tensor.2d.global.shared::cta.bulk_group [%0, {%1, %2}], [%3];" ::"l"(&map),
       "r"(x), "r"(y), "r"(shared_address(from))
       : "memory");
 }
 
-INLINE void commit_stores() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
+INLINE void tma_store_commit() { asm volatile("cp.async.bulk.commit_group;" ::: "memory"); }
 
 // Until the stores that this thread committed have read their boxes.
-INLINE void wait_for_stores() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
+INLINE void tma_store_wait() { asm volatile("cp.async.bulk.wait_group.read 0;" ::: "memory"); }
 
-// Rounds 16 by 16 of a warp's sums. Lane l names the place for row l % 16, from column l / 16 * 8.
-INLINE void store_sums(void* to, const f32* sums) {
+// Rounds 16 by 16 of a warp's sums. Lane l gives the address of row l % 16, from column l / 16 * 8.
+INLINE void stmatrix(void* to, const f32* sums) {
   u32 words[4];
   UNROLLED for (int i = 0; i < 4; ++i) {
     asm("cvt.rn." MMA_TYPE "x2.f32 %0, %1, %2;"
@@ -89,32 +90,32 @@ INLINE void store_sums(void* to, const f32* sums) {
       : "memory");
 }
 
-// Runs of 128 bytes as the copy engine swizzles them: the 16-byte pack p of run r is at p ^ r % 8.
+// Runs of 128 bytes as TMA swizzles them: the 16-byte pack p of run r is at p ^ r % 8.
 struct alignas(1024) Box {
   Stored at[kBoxSide][kBoxSide];
 };
 
 // Tells `wgmma` where 16 steps of the depth lie, for the lines of consecutive boxes.
-template <bool kDeep>
-INLINE u64 describe(const Box* boxes, int depth) {
+template <bool kKMajor>
+INLINE u64 wgmma_descriptor(const Box* boxes, int depth) {
   constexpr u64 kSwizzle128 = 1;
-  constexpr u64 kToNextRuns = 8 * sizeof(boxes->at[0]);   // They come in eights.
-  constexpr u64 kToNextLines = kDeep ? 16 : sizeof(Box);  // Unused where lines are runs.
+  constexpr u64 kToNextRuns = 8 * sizeof(boxes->at[0]);     // They come in eights.
+  constexpr u64 kToNextLines = kKMajor ? 16 : sizeof(Box);  // Unused where lines are runs.
   const u32 start = shared_address(boxes) % (1 << 18) / 16;
-  const u32 offset = depth * (kDeep ? sizeof(Stored) : sizeof(boxes->at[0])) / 16;
+  const u32 offset = depth * (kKMajor ? sizeof(Stored) : sizeof(boxes->at[0])) / 16;
   return kSwizzle128 << 62 | kToNextRuns / 16 << 32 | kToNextLines / 16 << 16 | start + offset;
 }
 
-INLINE void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-INLINE void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 template <int kPending>
-INLINE void wait_for_products() {
+INLINE void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
 // Keeps the compiler from reading sums before the wait that completes them.
-template <int kSums>
-INLINE void pin(f32 (&sums)[kSums]) {
-  UNROLLED for (int i = 0; i < kSums; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+template <int kAccumulators>
+INLINE void fence_registers(f32 (&sums)[kAccumulators]) {
+  UNROLLED for (int i = 0; i < kAccumulators; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }

@@ -1,6 +1,6 @@
 // What warpgroup_matmul.cuh and the host agree on. Both compile this file.
 
-// The copy engine moves boxes of 128-byte runs. An operand's box is square, and the result's holds
+// TMA moves boxes of 128-byte runs. An operand's box is square, and the result's holds
 // one warp's rows.
 inline constexpr int kBoxSide = 64;
 inline constexpr int kOutBoxRows = 16;

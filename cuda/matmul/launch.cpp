@@ -8,7 +8,7 @@ namespace serrate::detail::cuda_engine {
 namespace {
 
 FunctionHandle product(const gpu::Module& module, std::size_t preset) {
-  return static_cast<const Functions&>(module).handles[gpu::kFirstProduct + preset];
+  return static_cast<const Functions&>(module).handles[gpu::kFirstGemm + preset];
 }
 
 }  // namespace

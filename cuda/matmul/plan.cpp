@@ -8,13 +8,14 @@ namespace serrate::detail::cuda_engine {
 namespace {
 
 // Among the presets of one kind, which are consecutive.
-gpu::Tiling choose_among(const MatmulLaunch& matmul, const MatmulPresets& presets, int units,
-                         bool warpgroups) {
+gpu::Tiling choose_among(const MatmulLaunch& matmul, const MatmulPresets& presets,
+                         int multiprocessors, bool warpgroups) {
   SmallVector<gpu::TileShape, 4> tiles;
   for (const MatmulPreset& preset : presets) {
     if (preset.uses_warpgroups == warpgroups) tiles.push_back(preset.tile);
   }
-  gpu::Tiling tiling = gpu::choose_tiling(matmul, tiles, units, 16 / size_of(matmul.dtype));
+  gpu::Tiling tiling =
+      gpu::choose_tiling(matmul, tiles, multiprocessors, 16 / size_of(matmul.dtype));
   if (warpgroups) tiling.choice += static_cast<int>(presets.size() - tiles.size());
   return tiling;
 }
@@ -27,16 +28,18 @@ bool is_uneven(const MatmulLaunch& matmul, const gpu::Tiling& tiling) {
 
 }  // namespace
 
-MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets, int units) {
+MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets,
+                       int multiprocessors) {
   if (presets.back().uses_warpgroups) {
-    const gpu::Tiling tiling = choose_among(matmul, presets, units, true);
+    const gpu::Tiling tiling = choose_among(matmul, presets, multiprocessors, true);
     if (can_map(matmul, tiling.shape)) {
-      const gpu::i64 blocks =
-          is_uneven(matmul, tiling) ? tiling.tiles() : std::min<gpu::i64>(tiling.tiles(), units);
+      const gpu::i64 blocks = is_uneven(matmul, tiling)
+                                  ? tiling.tiles()
+                                  : std::min<gpu::i64>(tiling.tiles(), multiprocessors);
       return {tiling, blocks};
     }
   }
-  const gpu::Tiling tiling = choose_among(matmul, presets, units, false);
+  const gpu::Tiling tiling = choose_among(matmul, presets, multiprocessors, false);
   return {tiling, tiling.tiles()};
 }
 

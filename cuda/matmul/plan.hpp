@@ -10,6 +10,7 @@ struct MatmulPlan {
   gpu::i64 blocks = 0;
 };
 
-MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets, int units);
+MatmulPlan plan_matmul(const MatmulLaunch& matmul, const MatmulPresets& presets,
+                       int multiprocessors);
 
 }  // namespace serrate::detail::cuda_engine

@@ -12,19 +12,19 @@ namespace serrate::detail::cuda_engine {
 namespace {
 
 // The elements after each run of a panel (see kernels/warp_matmul.cuh).
-int padding(DType dtype, bool deep) {
+int padding(DType dtype, bool k_major) {
   const int size = size_of(dtype);
-  return size == 2 || (size == 4 && !deep) ? 8 : 4;
+  return size == 2 || (size == 4 && !k_major) ? 8 : 4;
 }
 
 // A chip with less shared memory keeps fewer stages, and then fewer blocks at once.
 MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLayout& layout,
                       const Chip& chip) {
-  const auto elements = [&](int lines, bool deep) {
-    return lines * tile.depth + (deep ? lines : tile.depth) * padding(layout.dtype, deep);
+  const auto elements = [&](int lines, bool k_major) {
+    return lines * tile.depth + (k_major ? lines : tile.depth) * padding(layout.dtype, k_major);
   };
-  const int stage = size_of(layout.dtype) *
-                    (elements(tile.rows, layout.a_deep) + elements(tile.columns, layout.b_deep));
+  const int stage = size_of(layout.dtype) * (elements(tile.rows, layout.a_k_major) +
+                                             elements(tile.columns, layout.b_k_major));
   tile.resident = std::min(tile.resident, chip.shared_bytes / (2 * stage));
   const int stages = std::min(chip.shared_bytes / tile.resident / stage, 4);
   return {name, tile, stages, false, gpu::Target().threads, stages * stage};
@@ -34,9 +34,9 @@ MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLa
 // Threads go by warpgroups: one for each box of rows, and the producer's.
 MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate, const Chip& chip) {
   constexpr int kRunBytes = 2 * kBoxSide;
-  constexpr int kOrdersAndBarriers = 1024;
+  constexpr int kBookkeeping = 1024;
   const int stage = (rows + columns) * kRunBytes;
-  const int rest = rows * columns * 2 + kOrdersAndBarriers;
+  const int rest = rows * columns * 2 + kBookkeeping;
   const int stages = (chip.shared_bytes - rest) / stage;
   return {.name = name,
           .tile = {rows, columns, kBoxSide, 1, rate},
@@ -53,21 +53,21 @@ const char* mma_type(DType dtype) {
 }
 
 // Starts sums = a b, or sums += a b, for 64 rows by `columns` and a depth of 16.
-std::string multiply_async(int columns, const gpu::MatmulLayout& layout) {
+std::string wgmma(int columns, const gpu::MatmulLayout& layout) {
   const int sums = columns / 2;
-  std::string places;
+  std::string registers;
   std::string operands;
   for (int i = 0; i < sums; ++i) {
-    places += message(i > 0 ? ", %" : "%", i);
+    registers += message(i > 0 ? ", %" : "%", i);
     operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
   }
   const char* type = mma_type(layout.dtype);
   // The last four operands are the signs of a and b, and whether each is transposed.
-  return message("INLINE void multiply_async(f32 (&sums)[", sums, "], u64 a, u64 b, int adds) {\n",
+  return message("INLINE void wgmma(f32 (&sums)[", sums, "], u64 a, u64 b, int adds) {\n",
                  "  asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %", sums + 2, ", 0; ",
                  "wgmma.mma_async.sync.aligned.m64n", columns, "k16.f32.", type, ".", type, " {",
-                 places, "}, %", sums, ", %", sums + 1, ", p, 1, 1, ", layout.a_deep ? 0 : 1, ", ",
-                 layout.b_deep ? 0 : 1, "; }\"\n    : ", operands,
+                 registers, "}, %", sums, ", %", sums + 1, ", p, 1, 1, ", layout.a_k_major ? 0 : 1,
+                 ", ", layout.b_k_major ? 0 : 1, "; }\"\n    : ", operands,
                  " : \"l\"(a), \"l\"(b), \"r\"(adds));\n}\n");
 }
 
@@ -77,7 +77,7 @@ std::string warpgroup_text(const MatmulPresets& presets, const gpu::MatmulLayout
     const auto needs = [columns](const MatmulPreset& preset) {
       return preset.uses_warpgroups && preset.tile.columns == columns;
     };
-    if (std::ranges::any_of(presets, needs)) text += multiply_async(columns, layout);
+    if (std::ranges::any_of(presets, needs)) text += wgmma(columns, layout);
   }
   return message(text, kWarpgroupMatmulText);
 }
@@ -122,10 +122,10 @@ gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip) {
   gpu::Source source = {
       message(gpu::tiles_text(layout, {}), "#define MMA_TYPE \"", mma_type(layout.dtype), "\"\n",
               gpu::define("STORED_BYTES", size_of(layout.dtype)),
-              gpu::define("kDeepPadding", padding(layout.dtype, true)),
-              gpu::define("kWidePadding", padding(layout.dtype, false)), kTensorTilesText,
+              gpu::define("kKMajorPadding", padding(layout.dtype, true)),
+              gpu::define("kMnMajorPadding", padding(layout.dtype, false)), kTensorTilesText,
               kAmpereText, kWarpMatmulText),
-      {"cut_strips", "merge_parts"},
+      {"cut_chunks", "merge_splits"},
       {}};
   if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets, layout);
   for (const MatmulPreset& preset : presets) {

@@ -26,7 +26,7 @@ using MatmulPresets = SmallVector<MatmulPreset, 6>;
 
 bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip);
 
-// In the order of their kernels, from gpu::kFirstProduct on. float32 stands for TF32.
+// In the order of their kernels, from gpu::kFirstGemm on. float32 stands for TF32.
 MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip);
 
 gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip);

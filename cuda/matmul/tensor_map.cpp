@@ -35,17 +35,17 @@ TensorMap encode(Memory memory, std::initializer_list<Axis> axes, int box_runs) 
   check(driver().encode_map(&map, kMapOfUint16, rank, memory.address(), sizes.data(),
                             strides.data() + 1, box.data(), steps.data(), kMapNotInterleaved,
                             kMapSwizzle128, kMapFetches256, kMapFillsZeros),
-        "describe a tensor to the copy engine");
+        "describe a tensor to TMA");
   return map;
 }
 
 TensorMap map_operand(const MatmulLaunch& matmul, Memory memory, const gpu::MatrixStrides& strides,
-                      i64 lines, bool deep) {
+                      i64 lines, bool k_major) {
   const Axis line = {lines, strides.line};
   const Axis depth = {matmul.depth, strides.depth};
   return encode(memory,
-                {deep ? depth : line, deep ? line : depth, Axis{matmul.batch[1], strides.inner},
-                 Axis{matmul.batch[0], strides.outer}},
+                {k_major ? depth : line, k_major ? line : depth,
+                 Axis{matmul.batch[1], strides.inner}, Axis{matmul.batch[0], strides.outer}},
                 kBoxSide);
 }
 
@@ -66,9 +66,9 @@ HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& 
   const gpu::MatmulLayout layout(matmul);
   const gpu::MatmulShape& shape = tiling.shape;
   const i64 rows = matmul.cut == Cut::rows ? matmul.rows : matmul.count() * matmul.rows;
-  const bool maps_out = shape.packed_out != 0 && shape.has_parts == 0 && rows <= kMaxSize;
-  return {.a = map_operand(matmul, matmul.a.memory, shape.a, matmul.rows, layout.a_deep),
-          .b = map_operand(matmul, matmul.b.memory, shape.b, matmul.columns, layout.b_deep),
+  const bool maps_out = shape.packed_out != 0 && shape.is_split_k == 0 && rows <= kMaxSize;
+  return {.a = map_operand(matmul, matmul.a.memory, shape.a, matmul.rows, layout.a_k_major),
+          .b = map_operand(matmul, matmul.b.memory, shape.b, matmul.columns, layout.b_k_major),
           .out = maps_out ? encode(matmul.out, {{matmul.columns, 1}, {rows, matmul.columns}},
                                    kOutBoxRows)
                           : TensorMap{},

@@ -1,4 +1,4 @@
-// Describes a matmul's tensors to Hopper's copy engine.
+// Describes a matmul's tensors to TMA.
 #pragma once
 
 #include "gpu/matmul/tiling.hpp"

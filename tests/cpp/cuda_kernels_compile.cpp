@@ -1,5 +1,6 @@
 // Compiles every skeleton, every op on every compute type, and every conversion with NVRTC. It
-// needs no GPU. SERRATE_NVRTC names the library; without it the test is skipped.
+// needs no GPU. SERRATE_NVRTC names the library; without it the test is skipped. An argument keeps
+// only the cases with that text in their name, such as "softmax" or "sm_90".
 #include <elf.h>
 
 #include <algorithm>
@@ -16,11 +17,11 @@
 #include "cuda/compiler.hpp"
 #include "cuda/matmul/source.hpp"
 #include "gpu/map/source.hpp"
+#include "gpu/matmul/source.hpp"
 #include "gpu/move/source.hpp"
 #include "gpu/offsets/source.hpp"
 #include "gpu/segment/source.hpp"
 #include "gpu/sort/source.hpp"
-#include "gpu/matmul/source.hpp"
 #include "program/builder.hpp"
 
 namespace serrate::detail {
@@ -44,7 +45,7 @@ Term apply(ProgramBuilder& builder, Op op, Terms... operands) {
   return builder.apply(op, std::array{operands...});
 }
 
-// A chain, so that no step is dead.
+// A chain, so that no instruction is dead.
 gpu::Source every_op(DType dtype) {
   ProgramBuilder builder;
   Term value = builder.load(0, dtype, Level::row);
@@ -126,9 +127,10 @@ gpu::Source every_layout(std::int64_t width) {
 gpu::Source leading_rows(const SegmentOperand& rows, std::int64_t width) {
   ProgramBuilder builder;
   const Term leads = apply(builder, Op::less, builder.position(), builder.scalar(0, DType::int64));
-  const Term kept = apply(builder, Op::where, leads, builder.load(0, DType::float16, Level::row),
-                          builder.scalar(1, DType::float32));
-  builder.store(builder.reduce(Op::add, kept), Level::segment);
+  const Term selected =
+      apply(builder, Op::where, leads, builder.load(0, DType::float16, Level::row),
+            builder.scalar(1, DType::float32));
+  builder.store(builder.reduce(Op::add, selected), Level::segment);
   return on_segments(builder, width, {rows});
 }
 
@@ -142,10 +144,10 @@ gpu::Source no_pass(std::int64_t width) {
 gpu::Source scan(Op op, DType dtype, std::int64_t width) {
   static Buffer ids;
   ProgramBuilder builder;
-  const Term place = builder.check(Indexer::take, builder.position(), builder.length());
+  const Term index = builder.check(Indexer::take, builder.position(), builder.length());
   std::optional<Term> decay;
   if (op == Op::add && is_float(dtype)) decay = builder.load(1, dtype, Level::row);
-  builder.store(builder.scan(op, width > 1, builder.lookup(0, dtype, place), decay), Level::row);
+  builder.store(builder.scan(op, width > 1, builder.lookup(0, dtype, index), decay), Level::row);
   return on_segments(builder, width, {{.has_columns = false}, {.ids = {&ids}}});
 }
 
@@ -179,7 +181,7 @@ std::vector<Case> portable_cases() {
   cases.push_back({"leading rows", leading_rows({}, 2)});
   cases.push_back({"leading strided rows", leading_rows({.strides = RowStrides{}}, 3)});
   for (int unit = 1; unit <= 16; unit *= 2) {
-    cases.push_back({message("move in units of ", unit), gpu::move_source(unit)});
+    cases.push_back({message("move in multiprocessors of ", unit), gpu::move_source(unit)});
   }
   for (int i = 0; i < kDTypes; ++i) {
     const auto dtype = static_cast<DType>(i);
@@ -310,7 +312,7 @@ bool reads_signatures(const cuda_engine::Compiler& compiler) {
          signature("missing").empty();
 }
 
-int compile_all() {
+int compile_all(std::string_view filter) {
   const std::string library = environment("SERRATE_NVRTC");
   if (library.empty()) {
     std::puts("skipped: SERRATE_NVRTC is not set");
@@ -325,7 +327,10 @@ int compile_all() {
     std::puts("a matmul needs more shared memory than its chip has");
     return 1;
   }
-  const std::vector<Case> cases = all_cases();
+  std::vector<Case> cases = all_cases();
+  std::erase_if(cases, [filter](const Case& each) {
+    return message(each.name, ", sm_", each.architecture).find(filter) == std::string::npos;
+  });
   const std::size_t jobs = cases.size();
   std::atomic<std::size_t> next = 0;
   std::atomic<std::size_t> passed = 0;
@@ -345,4 +350,6 @@ int compile_all() {
 }  // namespace
 }  // namespace serrate::detail
 
-int main() { return serrate::detail::compile_all(); }
+int main(int count, char** arguments) {
+  return serrate::detail::compile_all(count > 1 ? arguments[1] : "");
+}

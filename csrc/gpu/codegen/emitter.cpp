@@ -22,8 +22,8 @@ std::string for_type(std::string_view text, DType type) {
 }
 
 // The type that an op computes on, which a comparison's result and a condition do not have.
-DType operand_type(const Program& program, const Instruction& step) {
-  return program.instructions[step.args[step.op == Op::where ? 1 : 0]].type;
+DType operand_type(const Program& program, const Instruction& instruction) {
+  return program.instructions[instruction.args[instruction.op == Op::where ? 1 : 0]].type;
 }
 
 std::string op_function(Op op, DType type) {
@@ -40,10 +40,10 @@ std::string op_function(Op op, DType type) {
 // The helpers of one compute type, and a function for each op that the Program applies to it.
 std::string functions_on(const Program& program, DType type) {
   std::set<Op> ops;
-  for (const Instruction& step : program.instructions) {
-    const bool has_op =
-        step.kind == Kind::apply || step.kind == Kind::reduce || step.kind == Kind::scan;
-    if (has_op && operand_type(program, step) == type) ops.insert(step.op);
+  for (const Instruction& instruction : program.instructions) {
+    const bool has_op = instruction.kind == Kind::apply || instruction.kind == Kind::reduce ||
+                        instruction.kind == Kind::scan;
+    if (has_op && operand_type(program, instruction) == type) ops.insert(instruction.op);
   }
   std::string text =
       message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
@@ -120,9 +120,10 @@ std::string narrow(DType from, DType storage, const std::string& value) {
                       to_storage(storage, twice ? "round_to_odd_f64(" + value + ")" : value));
 }
 
-std::string call(const Program& program, const Instruction& step, const Namer& name) {
-  std::string text = function_name(step.op, operand_type(program, step));
-  for (int i = 0; i < info(step.op).arity; ++i) text += (i == 0 ? "(" : ", ") + name(step.args[i]);
+std::string call(const Program& program, const Instruction& instruction, const Namer& name) {
+  std::string text = function_name(instruction.op, operand_type(program, instruction));
+  for (int i = 0; i < info(instruction.op).arity; ++i)
+    text += (i == 0 ? "(" : ", ") + name(instruction.args[i]);
   return text + ")";
 }
 
@@ -155,9 +156,9 @@ std::string declarations(const Program& program, int columns, const Target& targ
   std::set<DType> computed;
   std::set<std::pair<std::string_view, int>> packed;
   const auto pack = [&packed](DType dtype) { packed.emplace(type_name(dtype), size_of(dtype)); };
-  for (const Instruction& step : program.instructions) {
-    computed.insert(step.type);
-    pack(step.type);
+  for (const Instruction& instruction : program.instructions) {
+    computed.insert(instruction.type);
+    pack(instruction.type);
   }
   for (const DType input : program.inputs) pack(input);
   for (const Store& store : program.stores) pack(store.storage);
@@ -174,29 +175,31 @@ std::string declarations(const Program& program, int columns, const Target& targ
   return text + operand_declarations(program, inputs);
 }
 
-std::string expression(const Program& program, int instruction, const Namer& name,
+std::string expression(const Program& program, int index, const Namer& name,
                        const std::string& loaded) {
-  const Instruction& step = program.instructions[instruction];
-  const int first = step.args[0];
-  switch (step.kind) {
-    case Kind::load: return from_storage(step.storage, loaded);
-    case Kind::scalar: return from_bits(step.type, message("operands->scalar", step.slot));
-    case Kind::literal: return from_bits(step.type, message(step.bits, "UL"));
+  const Instruction& instruction = program.instructions[index];
+  const int first = instruction.args[0];
+  switch (instruction.kind) {
+    case Kind::load: return from_storage(instruction.storage, loaded);
+    case Kind::scalar:
+      return from_bits(instruction.type, message("operands->scalar", instruction.slot));
+    case Kind::literal: return from_bits(instruction.type, message(instruction.bits, "UL"));
     case Kind::position: return "position";
     case Kind::length: return "length";
     case Kind::segment: return "segment";
-    case Kind::cast: return cast(program.instructions[first].type, step.type, name(first));
-    case Kind::narrow: return narrow(program.instructions[first].type, step.storage, name(first));
+    case Kind::cast: return cast(program.instructions[first].type, instruction.type, name(first));
+    case Kind::narrow:
+      return narrow(program.instructions[first].type, instruction.storage, name(first));
     case Kind::lookup:
       return from_storage(
-          step.storage,
-          message("(", name(first), " < 0 ? ", missing_element(step.storage, name(first)),
-                  " : operands->in", step.slot, "[", name(first), "])"));
+          instruction.storage,
+          message("(", name(first), " < 0 ? ", missing_element(instruction.storage, name(first)),
+                  " : operands->in", instruction.slot, "[", name(first), "])"));
     case Kind::check:
-      return message("check_index(operands->fault, ", step.bits, ", ",
-                     wraps(static_cast<Indexer>(step.bits)) ? "true, " : "false, ", name(first),
-                     ", ", name(step.args[1]), ")");
-    default: return call(program, step, name);
+      return message("check_index(operands->fault, ", instruction.bits, ", ",
+                     wraps(static_cast<Indexer>(instruction.bits)) ? "true, " : "false, ",
+                     name(first), ", ", name(instruction.args[1]), ")");
+    default: return call(program, instruction, name);
   }
 }
 

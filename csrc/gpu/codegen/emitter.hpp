@@ -17,16 +17,16 @@ std::string_view type_name(DType dtype);
 // A line that defines a constant for the skeletons.
 std::string define(std::string_view name, std::int64_t value);
 
-// The elements in 16 bytes of the Program's widest operand.
+// How many elements of the Program's widest operand fit a 16-byte vector.
 int vector_elements(const Program& program);
 
 // What every source starts with.
 std::string common_text(const Target& target);
 
-// What the steps of a Program rely on: a function for each op, the types Pack_<type> of `columns`
-// elements, and the struct Operands. Its members are in<n>, out<n>, ids<n> for each gathered one of
-// `inputs`, `fault` if the Program checks, and scalar<n>. A kernel takes them in that order as
-// OPERAND_PARAMETERS, and collects them with OPERAND_NAMES.
+// What the instructions of a Program rely on: a function for each op, the types Pack_<type> of
+// `columns` elements, and the struct Operands. Its members are in<n>, out<n>, ids<n> for each
+// gathered one of `inputs`, `fault` if the Program checks, and scalar<n>. A kernel takes them in
+// that order as OPERAND_PARAMETERS, and collects them with OPERAND_NAMES.
 std::string declarations(const Program& program, int columns, const Target& target,
                          std::span<const SegmentOperand> inputs = {});
 
@@ -35,7 +35,7 @@ using Namer = std::function<std::string(int instruction)>;
 
 // The value of any instruction but a reduction or scan. A load converts the stored element
 // `loaded`. The others may use the variables `operands`, `position`, `length` and `segment`.
-std::string expression(const Program& program, int instruction, const Namer& name,
+std::string expression(const Program& program, int index, const Namer& name,
                        const std::string& loaded);
 
 // What a gather reads for a negative id, as `storage` holds it.

@@ -14,7 +14,7 @@ namespace {
 static_assert(kMaxOperands <= 32, "a kernel keeps MapShape::vectors in 32 bits");
 
 // Inputs come first, as they do in the kernel.
-struct Operand {
+struct StridedBuffer {
   const MapOperand* layout = nullptr;
   int element_size = 0;
   Access access = Access::read;
@@ -22,7 +22,7 @@ struct Operand {
   i64 stride(int axis) const { return layout->strides[axis]; }
 };
 
-using Operands = SmallVector<Operand, 8>;
+using StridedBuffers = SmallVector<StridedBuffer, 8>;
 
 // The launch's axes in the order that threads walk them, innermost first. A kernel takes the first
 // kMapAxes, and the host loops over the rest.
@@ -32,13 +32,13 @@ struct Walk {
 };
 
 // The kernel's MapLayout, with room for any number of operands.
-struct Layout {
+struct MapLayout {
   MapShape shape;
   std::array<MapStrides, kMaxOperands> strides = {};
 };
 
-Operands operands_of(const MapLaunch& map) {
-  Operands operands;
+StridedBuffers operands_of(const MapLaunch& map) {
+  StridedBuffers operands;
   for (std::size_t i = 0; i < map.inputs.size(); ++i) {
     operands.push_back({&map.inputs[i], size_of(map.program.inputs[i]), Access::read});
   }
@@ -48,19 +48,19 @@ Operands operands_of(const MapLaunch& map) {
   return operands;
 }
 
-Walk walk_of(const MapLaunch& map, const Operands& operands) {
+Walk walk_of(const MapLaunch& map, const StridedBuffers& operands) {
   Walk walk;
   for (int axis = static_cast<int>(map.shape.size()) - 1; axis >= 0; --axis) {
     walk.axes.push_back(axis);
   }
-  const auto closest_axis = [&walk](const Operand& operand) {
+  const auto closest_axis = [&walk](const StridedBuffer& operand) {
     return std::ranges::min_element(walk.axes, {}, [&operand](int axis) {
       return operand.stride(axis) == 0 ? INT64_MAX : std::abs(operand.stride(axis));
     });
   };
   int* const written = closest_axis(operands.back());
   std::rotate(walk.axes.begin(), written, written + 1);
-  for (const Operand& operand : operands) {
+  for (const StridedBuffer& operand : operands) {
     int* const closest = closest_axis(operand);
     if (closest == walk.axes.begin() || operand.stride(walk.axes[0]) == 0) continue;
     std::rotate(walk.axes.begin() + 1, closest, closest + 1);
@@ -71,7 +71,7 @@ Walk walk_of(const MapLaunch& map, const Operands& operands) {
 }
 
 // Whether every pack of `columns` elements is one aligned vector.
-bool has_vectors(const Operand& operand, const Walk& walk, int columns) {
+bool has_vectors(const StridedBuffer& operand, const Walk& walk, int columns) {
   const auto keeps_alignment = [&](int axis) { return operand.stride(axis) % columns == 0; };
   return operand.stride(walk.axes[0]) == 1 &&
          is_aligned(operand.layout->memory, columns * operand.element_size) &&
@@ -79,7 +79,7 @@ bool has_vectors(const Operand& operand, const Walk& walk, int columns) {
 }
 
 // A bit for each operand that has vectors, or 0 unless every output does.
-u64 vectors_of(const Operands& operands, const Walk& walk, int columns) {
+u64 vectors_of(const StridedBuffers& operands, const Walk& walk, int columns) {
   u64 vectors = 0;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (has_vectors(operands[i], walk, columns)) {
@@ -100,19 +100,19 @@ Patches patches_for(i64 line, i64 lines, bool adjacent) {
   return {line, width_shift, height_shift, divisor(divide_up(line, width))};
 }
 
-Layout layout_of(const MapLaunch& map, const Operands& operands, const Walk& walk) {
+MapLayout layout_of(const MapLaunch& map, const StridedBuffers& operands, const Walk& walk) {
   const int columns = vector_elements(map.program);
   const int rank = std::min<int>(static_cast<int>(map.shape.size()), kMapAxes);
   std::array<i64, kMapAxes> sizes = {};
   for (int i = 0; i < rank; ++i) sizes[i] = map.shape[walk.axes[i]];
 
-  Layout layout = {{.threads = 1, .rank = rank, .vectors = vectors_of(operands, walk, columns)}};
+  MapLayout layout = {{.threads = 1, .rank = rank, .vectors = vectors_of(operands, walk, columns)}};
   MapShape& shape = layout.shape;
   const bool adjacent = shape.vectors != 0;
   shape.pack_axis = adjacent ? 0 : std::ranges::max_element(sizes) - sizes.begin();
   const i64 size = sizes[shape.pack_axis];
   const i64 packs = sizes[shape.pack_axis] = divide_up(size, columns);
-  shape.leaders = adjacent ? size / columns : size % packs;
+  shape.longer = adjacent ? size / columns : size % packs;
   shape.fewer = adjacent ? size % columns : size / packs;
   shape.more = adjacent ? columns : shape.fewer + 1;
 
@@ -136,12 +136,12 @@ Layout layout_of(const MapLaunch& map, const Operands& operands, const Walk& wal
 i64 threads_to_launch(const MapShape& shape) {
   const Patches& patches = shape.patches;
   if (patches.line == 0) return shape.threads;
-  const i64 bands = divide_up(shape.threads / patches.line, i64{1} << patches.height_shift);
-  return (bands * patches.across.value) << (patches.width_shift + patches.height_shift);
+  const i64 patch_rows = divide_up(shape.threads / patches.line, i64{1} << patches.height_shift);
+  return (patch_rows * patches.across.value) << (patches.width_shift + patches.height_shift);
 }
 
 // Where an operand starts for the `slice`th index of the axes that the kernel leaves to the host.
-Memory start_of(const Operand& operand, const MapLaunch& map, std::span<const int> outer_axes,
+Memory start_of(const StridedBuffer& operand, const MapLaunch& map, std::span<const int> outer_axes,
                 i64 slice) {
   Memory memory = operand.layout->memory;
   for (const int axis : outer_axes) {
@@ -156,9 +156,9 @@ Memory start_of(const Operand& operand, const MapLaunch& map, std::span<const in
 void run(Runtime& runtime, const MapLaunch& map) {
   const ModulePtr module = runtime.module_for(
       &map.program, "map", [&](const Target& target) { return map_source(map.program, target); });
-  const Operands operands = operands_of(map);
+  const StridedBuffers operands = operands_of(map);
   const Walk walk = walk_of(map, operands);
-  const Layout layout = layout_of(map, operands, walk);
+  const MapLayout layout = layout_of(map, operands, walk);
   const MapShape& shape = layout.shape;
   const std::size_t layout_bytes = sizeof(shape) + operands.size() * sizeof(MapStrides);
   Argument layout_argument = {.value = by_value(layout).value.first(layout_bytes)};
@@ -175,7 +175,7 @@ void run(Runtime& runtime, const MapLaunch& map) {
   for (const int axis : outer_axes) slices *= map.shape[axis];
   for (i64 slice = 0; slice < slices; ++slice) {
     Arguments arguments = {layout_argument};
-    for (const Operand& operand : operands) {
+    for (const StridedBuffer& operand : operands) {
       arguments.push_back(
           {.memory = start_of(operand, map, outer_axes, slice), .access = operand.access});
     }

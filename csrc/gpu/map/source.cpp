@@ -8,13 +8,13 @@ namespace serrate::detail::gpu {
 namespace {
 
 // Statements that compute every value of a map for column `c` of its packs, then assign its stores.
-std::string map_steps(const Program& program) {
-  const Namer name = [](int instruction) { return message("v", instruction); };
+std::string map_body(const Program& program) {
+  const Namer name = [](int index) { return message("v", index); };
   std::string text;
   for (int i = 0; i < std::ssize(program.instructions); ++i) {
-    const Instruction& step = program.instructions[i];
-    text += message("  const ", type_name(step.type), " ", name(i), " = ",
-                    expression(program, i, name, message("in", step.slot, ".at[c]")), ";\n");
+    const Instruction& instruction = program.instructions[i];
+    text += message("  const ", type_name(instruction.type), " ", name(i), " = ",
+                    expression(program, i, name, message("in", instruction.slot, ".at[c]")), ";\n");
   }
   for (int i = 0; i < std::ssize(program.stores); ++i) {
     const Store& store = program.stores[i];
@@ -27,9 +27,9 @@ std::string map_steps(const Program& program) {
 std::string map_pack(const Program& program) {
   std::string before;
   std::string after;
-  for (const Instruction& step : program.instructions) {
-    if (step.kind != Kind::load) continue;
-    const int i = step.slot;
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.kind != Kind::load) continue;
+    const int i = instruction.slot;
     before += message("  Pack_", type_name(program.inputs[i]), " in", i, ";\n  LOAD(Pack_",
                       type_name(program.inputs[i]), ", in", i, ", ", i, ")\n");
   }
@@ -38,8 +38,9 @@ std::string map_pack(const Program& program) {
     before += message("  Pack_", type, " out", i, ";\n");
     after += message("  STORE(Pack_", type, ", out", i, ", ", program.inputs.size() + i, ")\n");
   }
-  return message("INLINE void map_pack(const Operands* operands, const Share* share) {\n", before,
-                 "  EACH_COLUMN {\n", map_steps(program), "  }\n", after, "}\n");
+  return message(
+      "INLINE void map_pack(const Operands* operands, const ThreadElements* elements) {\n", before,
+      "  EACH_COLUMN {\n", map_body(program), "  }\n", after, "}\n");
 }
 
 }  // namespace
@@ -55,8 +56,8 @@ bool layout_fits(const Program& program, const Target& target) {
 Source map_source(const Program& program, const Target& target) {
   return {message(declarations(program, vector_elements(program), target),
                   define("OPERANDS", std::ssize(program.inputs) + std::ssize(program.stores)),
-                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), kMapArgumentsText, kMapPacksText,
-                  map_pack(program), kMapText),
+                  define("LAYOUT_FITS", layout_fits(program, target) ? 1 : 0), kMapArgumentsText,
+                  kMapPacksText, map_pack(program), kMapText),
           {"map"},
           target};
 }

@@ -81,7 +81,7 @@ Source matmul_source(const MatmulLayout& layout, const Target& target) {
   Source source = {
       message(tiles_text(layout, fitted), "#define multiply_add(a, b, c) ",
               is_float(layout.dtype) ? "fma(a, b, c)\n" : "((a) * (b) + (c))\n", kPanelsText),
-      {"cut_strips", "merge_parts"},
+      {"cut_chunks", "merge_splits"},
       fitted};
   for (const Preset& preset : presets_for(layout, fitted)) {
     source.text += message(

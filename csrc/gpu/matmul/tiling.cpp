@@ -14,15 +14,16 @@ namespace {
 // Costs in cycles, as on an H100. Only their ratios to a tile's matter.
 constexpr double kTileOverhead = 1500;
 constexpr double kMergeOverhead = 8000;
-constexpr double kUnitBytesPerCycle = 12;
+constexpr double kMultiprocessorBytesPerCycle = 12;
 
-// One sum in order loses digits in proportion to its length.
-constexpr i64 kMaxPartDepth = 1 << 14;
+// Deeper products always use split-K, since one sum in order loses digits in proportion to its
+// length.
+constexpr i64 kMaxSplitDepth = 1 << 14;
 constexpr i64 kMaxPartialBytes = i64{1} << 27;
 
 struct Estimate {
   double cycles = std::numeric_limits<double>::infinity();
-  i64 strip = 0;  // The depth of a part.
+  i64 chunk = 0;  // The depth of a split.
 };
 
 // The rows and columns of tiles in one job.
@@ -35,21 +36,22 @@ i64 longest_depth(const MatmulLaunch& matmul) {
   return matmul.cut == Cut::depth ? matmul.segments->length_bound() : matmul.depth;
 }
 
-// The number of strips with work in them, if lengths are spread evenly.
-double expected_strips(const SegmentTable& segments, i64 strip) {
+// The number of chunks with work in them, if lengths are spread evenly.
+double expected_chunks(const SegmentTable& segments, i64 chunk) {
   const auto used = static_cast<double>(std::min(segments.count, segments.total));
-  if (segments.length_bound() <= strip) return used;
-  const i64 full = segments.total / strip;
+  if (segments.length_bound() <= chunk) return used;
+  const i64 full = segments.total / chunk;
   return std::max(used, static_cast<double>(full) + used / 2);
 }
 
-double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 strip, int units) {
-  const i64 longest = std::min(longest_depth(matmul), strip);
-  auto jobs = static_cast<double>(matmul.count() * divide_up(matmul.depth, strip));
+double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 chunk,
+                 int multiprocessors) {
+  const i64 longest = std::min(longest_depth(matmul), chunk);
+  auto jobs = static_cast<double>(matmul.count() * divide_up(matmul.depth, chunk));
   auto depth = static_cast<double>(longest);
-  if (matmul.cut == Cut::rows) jobs = expected_strips(*matmul.segments, tile.rows);
+  if (matmul.cut == Cut::rows) jobs = expected_chunks(*matmul.segments, tile.rows);
   if (matmul.cut == Cut::depth) {
-    jobs = expected_strips(*matmul.segments, strip);
+    jobs = expected_chunks(*matmul.segments, chunk);
     depth = static_cast<double>(matmul.depth) / jobs;
   }
   const auto [row_tiles, column_tiles] = tile_counts(matmul, tile);
@@ -58,48 +60,49 @@ double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 strip, i
   // A block with a multiprocessor to itself runs faster, but not as fast as it has more room.
   const double fewest = std::pow(tile.resident, 0.2);
   const double mean = (depth + tile.depth) * step + kTileOverhead / tile.resident;
-  double cycles = std::max(std::max(std::ceil(tiles / units), fewest) * mean,
+  double cycles = std::max(std::max(std::ceil(tiles / multiprocessors), fewest) * mean,
                            fewest * static_cast<double>(longest) * step);
   if (longest < longest_depth(matmul)) {
     const double bytes = jobs * static_cast<double>(matmul.rows * matmul.columns) * sizeof(float);
-    cycles += kMergeOverhead + bytes / (kUnitBytesPerCycle * units);
+    cycles += kMergeOverhead + bytes / (kMultiprocessorBytesPerCycle * multiprocessors);
   }
   return cycles;
 }
 
-Estimate best_parts(const MatmulLaunch& matmul, const TileShape& tile, int units) {
+Estimate best_split_k(const MatmulLaunch& matmul, const TileShape& tile, int multiprocessors) {
   const i64 depth = longest_depth(matmul);
-  Estimate best = {cycles_of(matmul, tile, depth, units), depth};
+  Estimate best = {cycles_of(matmul, tile, depth, multiprocessors), depth};
   if (matmul.cut == Cut::rows) return best;
-  const i64 part_bytes = matmul.rows * matmul.columns * size_of(compute_type(matmul.dtype));
+  const i64 split_bytes = matmul.rows * matmul.columns * size_of(compute_type(matmul.dtype));
   const i64 repeats = matmul.cut == Cut::nothing ? matmul.count() : 1;
-  for (i64 parts = 2; depth / parts >= i64{4} * tile.depth; parts += divide_up(parts, 4)) {
-    const i64 strip = divide_up(divide_up(depth, parts), tile.depth) * tile.depth;
-    if (repeats * (matmul.depth / strip) > kMaxPartialBytes / part_bytes) break;
-    const double cycles = cycles_of(matmul, tile, strip, units);
-    if (cycles < best.cycles || best.strip > kMaxPartDepth) best = {cycles, strip};
+  for (i64 splits = 2; depth / splits >= i64{4} * tile.depth; splits += divide_up(splits, 4)) {
+    const i64 chunk = divide_up(divide_up(depth, splits), tile.depth) * tile.depth;
+    if (repeats * (matmul.depth / chunk) > kMaxPartialBytes / split_bytes) break;
+    const double cycles = cycles_of(matmul, tile, chunk, multiprocessors);
+    if (cycles < best.cycles || best.chunk > kMaxSplitDepth) best = {cycles, chunk};
   }
   return best;
 }
 
 // `starts_anywhere` is whether segments cut the direction that packs lie in.
-MatrixStrides strides_of(const MatmulOperand& operand, i64 line, i64 depth, bool deep,
+MatrixStrides strides_of(const MatmulOperand& operand, i64 line, i64 depth, bool k_major,
                          bool starts_anywhere, int pack, int element_size) {
   const auto [outer, inner] = operand.batch_strides;
-  const bool packed = (deep ? depth : line) == 1 && !starts_anywhere &&
-                      ((deep ? line : depth) | outer | inner) % pack == 0 &&
+  const bool packed = (k_major ? depth : line) == 1 && !starts_anywhere &&
+                      ((k_major ? line : depth) | outer | inner) % pack == 0 &&
                       is_aligned(operand.memory, std::min(16, pack * element_size));
   return {outer, inner, line, depth, packed ? 1 : 0};
 }
 
 }  // namespace
 
-Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shapes, int units,
-                     int pack) {
+Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shapes,
+                     int multiprocessors, int pack) {
   Tiling tiling;
   Estimate best;
   for (int i = 0; i < std::ssize(shapes); ++i) {
-    if (const Estimate each = best_parts(matmul, shapes[i], units); each.cycles < best.cycles) {
+    if (const Estimate each = best_split_k(matmul, shapes[i], multiprocessors);
+        each.cycles < best.cycles) {
       best = each;
       tiling.choice = i;
     }
@@ -109,29 +112,29 @@ Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shap
   const int size = size_of(matmul.dtype);
   const auto [row_tiles, column_tiles] = tile_counts(matmul, tile);
   const Cut cut = matmul.cut;
-  const i64 parts = cut == Cut::nothing ? divide_up(matmul.depth, best.strip) : 1;
+  const i64 splits = cut == Cut::nothing ? divide_up(matmul.depth, best.chunk) : 1;
   tiling.shape = {
       .rows = matmul.rows,
       .columns = matmul.columns,
       .depth = matmul.depth,
-      .a = strides_of(matmul.a, matmul.a.row_stride, matmul.a.column_stride, layout.a_deep,
-                      cut == (layout.a_deep ? Cut::depth : Cut::rows), pack, size),
-      .b = strides_of(matmul.b, matmul.b.column_stride, matmul.b.row_stride, layout.b_deep,
-                      layout.b_deep && cut == Cut::depth, pack, size),
+      .a = strides_of(matmul.a, matmul.a.row_stride, matmul.a.column_stride, layout.a_k_major,
+                      cut == (layout.a_k_major ? Cut::depth : Cut::rows), pack, size),
+      .b = strides_of(matmul.b, matmul.b.column_stride, matmul.b.row_stride, layout.b_k_major,
+                      layout.b_k_major && cut == Cut::depth, pack, size),
       .cut = static_cast<i64>(cut),
-      .strip = cut == Cut::rows ? tile.rows : best.strip,
-      .has_parts = best.strip < longest_depth(matmul) ? 1 : 0,
+      .chunk = cut == Cut::rows ? tile.rows : best.chunk,
+      .is_split_k = best.chunk < longest_depth(matmul) ? 1 : 0,
       .packed_out = matmul.columns % pack == 0 && is_aligned(matmul.out, 16) ? 1 : 0,
       .inner = divisor(matmul.batch[1]),
-      .parts = divisor(parts),
+      .splits = divisor(splits),
       .row_tiles = divisor(row_tiles),
       .column_tiles = divisor(column_tiles)};
-  tiling.jobs = matmul.count() * parts;
+  tiling.jobs = matmul.count() * splits;
   if (cut != Cut::nothing) {
     const SegmentTable& segments = *matmul.segments;
     // Then each segment has exactly one slot.
-    if (segments.length_bound() <= tiling.shape.strip) tiling.shape.strip = segments.total + 1;
-    tiling.jobs = segments.total / tiling.shape.strip + segments.count;
+    if (segments.length_bound() <= tiling.shape.chunk) tiling.shape.chunk = segments.total + 1;
+    tiling.jobs = segments.total / tiling.shape.chunk + segments.count;
   }
   return tiling;
 }
@@ -139,22 +142,23 @@ Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shap
 // Segments along the depth are rows in memory, whose stride may equal a column's only by chance.
 MatmulLayout::MatmulLayout(const MatmulLaunch& matmul)
     : dtype(matmul.dtype),
-      a_deep(matmul.cut == Cut::depth
-                 ? std::abs(matmul.a.column_stride) < std::abs(matmul.a.row_stride)
-                 : std::abs(matmul.a.column_stride) <= std::abs(matmul.a.row_stride)),
-      b_deep(std::abs(matmul.b.row_stride) < std::abs(matmul.b.column_stride)) {
+      a_k_major(matmul.cut == Cut::depth
+                    ? std::abs(matmul.a.column_stride) < std::abs(matmul.a.row_stride)
+                    : std::abs(matmul.a.column_stride) <= std::abs(matmul.a.row_stride)),
+      b_k_major(std::abs(matmul.b.row_stride) < std::abs(matmul.b.column_stride)) {
   if (!is_float(dtype)) dtype = size_of(dtype) == 4 ? DType::uint32 : DType::uint64;
 }
 
 std::string MatmulLayout::key() const {
-  return message(name_of(dtype), a_deep ? " deep" : " wide", b_deep ? " deep" : " wide");
+  return message(name_of(dtype), a_k_major ? " K-major" : " MN-major",
+                 b_k_major ? " K-major" : " MN-major");
 }
 
 std::string tiles_text(const MatmulLayout& layout, const Target& target) {
   const DType number = compute_type(layout.dtype);
   const bool is_narrow = number != layout.dtype;
-  return message(common_text(target), define("A_DEEP", layout.a_deep ? 1 : 0),
-                 define("B_DEEP", layout.b_deep ? 1 : 0), "typedef ", type_name(layout.dtype),
+  return message(common_text(target), define("A_K_MAJOR", layout.a_k_major ? 1 : 0),
+                 define("B_K_MAJOR", layout.b_k_major ? 1 : 0), "typedef ", type_name(layout.dtype),
                  " Stored;\ntypedef ", type_name(number), " Number;\n#define widen(x) ",
                  is_narrow ? message("widen_", layout.dtype) : "", "(x)\n#define narrow(x) ",
                  to_storage(layout.dtype, "(x)"), "\n", kMatmulArgumentsText, kTilesText);

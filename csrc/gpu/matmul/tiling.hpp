@@ -29,26 +29,27 @@ struct Tiling {
   i64 tiles() const { return jobs * shape.row_tiles.value * shape.column_tiles.value; }
 };
 
-// The shape, and the number of parts, that should take the least time on `units` multiprocessors.
-// `pack` is the number of elements that the kernels would load and store at once.
-Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shapes, int units,
-                     int pack);
+// The shape, and the split-K factor, that should take the least time on that many
+// multiprocessors. `pack` is the number of elements that the kernels would load and store at once.
+Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shapes,
+                     int multiprocessors, int pack);
 
-// Which way each operand's elements lie closest. Kernels are compiled for it.
+// Whether each operand is K-major (contiguous along the depth) or MN-major. Kernels are compiled
+// for it.
 struct MatmulLayout {
   explicit MatmulLayout(const MatmulLaunch& matmul);
-  MatmulLayout(DType of, bool a, bool b) : dtype(of), a_deep(a), b_deep(b) {}
+  MatmulLayout(DType of, bool a, bool b) : dtype(of), a_k_major(a), b_k_major(b) {}
 
   std::string key() const;
 
   DType dtype;  // Integers are unsigned, which wrap to the same bits.
-  bool a_deep;
-  bool b_deep;
+  bool a_k_major;
+  bool b_k_major;
 };
 
-// What every matmul source starts with: A_DEEP and B_DEEP, then tiles.h and what that needs. Its
-// first kernels are these.
+// What every matmul source starts with: A_K_MAJOR and B_K_MAJOR, then tiles.h and what that needs.
+// Its first kernels are these.
 std::string tiles_text(const MatmulLayout& layout, const Target& target);
-enum MatmulKernel : std::uint8_t { kCutStrips, kMergeParts, kFirstProduct };
+enum MatmulKernel : std::uint8_t { kCutChunks, kMergeSplits, kFirstGemm };
 
 }  // namespace serrate::detail::gpu

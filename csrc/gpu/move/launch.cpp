@@ -34,7 +34,7 @@ void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape)
 
 ModulePtr move_module(Runtime& runtime, int unit_bytes) {
   return runtime.module_for(nullptr, message("move", unit_bytes),
-                    [&](const Target& target) { return move_source(unit_bytes, target); });
+                            [&](const Target& target) { return move_source(unit_bytes, target); });
 }
 
 }  // namespace
@@ -70,9 +70,10 @@ void run(Runtime& runtime, const MoveLaunch& move) {
     const i64 tile_bytes = i64{target.threads} * kPackThreadBytes;
     const i64 in_tile = divide_up(tile_bytes / unit, shape.span.value) + 1;  // Segments.
     shape.team_shift = std::bit_width<u64>(std::max<i64>(target.threads / in_tile, 1)) - 1;
-    runtime.launch(*module, kPack, divide_up(padded_bytes, tile_bytes),
-           {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
-            realigner.output(move.padded, padded_bytes, kLineBytes)});
+    runtime.launch(
+        *module, kPack, divide_up(padded_bytes, tile_bytes),
+        {by_value(shape), reads(segments.offsets), realigner.input(move.flat, flat_bytes, unit),
+         realigner.output(move.padded, padded_bytes, kLineBytes)});
   } else {
     share_among_warps(segments, target.warp, shape);
     const i64 warps = divide_up(segments.count, shape.group) * shape.parts.value;

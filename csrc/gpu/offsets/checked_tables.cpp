@@ -12,7 +12,8 @@ namespace {
 constexpr i64 kMaxSmallCount = 4096;
 
 ModulePtr table_module(Runtime& runtime) {
-  return runtime.module_for(nullptr, "tables", [](const Target& target) { return table_source(target); });
+  return runtime.module_for(nullptr, "tables",
+                            [](const Target& target) { return table_source(target); });
 }
 
 }  // namespace
@@ -34,8 +35,10 @@ void fill_table(Runtime& runtime, SegmentTable& table, const TableSource& source
 
   const i64 blocks = divide_up(table.count, module->target.threads);
   const BufferPtr lengths = runtime.allocate(table.count * sizeof(i64));
-  runtime.launch(*module, kWidenLengths, blocks, {by_value(shape), reads(source.numbers), writes(lengths)});
-  const BufferPtr ranges = queue_offsets(runtime, {lengths.get()}, table.count, {table.offsets.get()});
+  runtime.launch(*module, kWidenLengths, blocks,
+                 {by_value(shape), reads(source.numbers), writes(lengths)});
+  const BufferPtr ranges =
+      queue_offsets(runtime, {lengths.get()}, table.count, {table.offsets.get()});
   const Memory range = {ranges.get(), static_cast<i64>(ranges->bytes - sizeof(LengthRange))};
   runtime.launch(*module, kCheckTable, blocks, join(common, {reads(range)}));
   queue_schedule(runtime, table, shape.room, {table.offsets.get(), head});
@@ -45,8 +48,10 @@ BufferPtr compare_tables(Runtime& runtime, const SegmentTable& a, const SegmentT
   const ModulePtr module = table_module(runtime);
   BufferPtr flag = runtime.allocate(sizeof(i64));
   runtime.zero({flag.get()}, sizeof(i64));
-  runtime.launch(*module, kCompareTables, divide_up(std::max<i64>(a.count, 1), module->target.threads),
-         {by_value(a.count), reads(a.offsets), reads(b.offsets), writes(flag), runtime.faults().argument()});
+  runtime.launch(*module, kCompareTables,
+                 divide_up(std::max<i64>(a.count, 1), module->target.threads),
+                 {by_value(a.count), reads(a.offsets), reads(b.offsets), writes(flag),
+                  runtime.faults().argument()});
   return flag;
 }
 

@@ -12,7 +12,8 @@ Source length_source(const Target& target) {
   constexpr int kMaxWarps = 64;  // Each thread of a scan adds up the sums of all its block's warps.
   Target fitted = target.with_shared_bytes(sizeof(LengthRange) + sizeof(u64));
   fitted.threads = std::min(fitted.threads, kMaxWarps * target.warp);
-  return {message(common_text(fitted), kSegmentArgumentsText, kOffsetsArgumentsText, kOffsetsText, kScheduleText),
+  return {message(common_text(fitted), kSegmentArgumentsText, kOffsetsArgumentsText, kOffsetsText,
+                  kScheduleText),
           {"measure_lengths", "write_offsets", "build_schedule", "clear_schedule"},
           fitted};
 }

@@ -29,14 +29,14 @@ inline Divisor divisor(i64 value) {
 
 enum class Access : std::uint8_t { read, write };
 
-// Bytes passed by value, or else a place in a buffer. A null buffer gives a null pointer.
+// Bytes passed by value, or else an address in a buffer. A null buffer gives a null pointer.
 struct Argument {
   std::span<const std::byte> value;
   Memory memory;
   Access access = Access::read;
 };
 
-// The most 64-bit parameters that an engine makes of a place in a buffer.
+// The most 64-bit parameters that an engine makes of an address in a buffer.
 inline constexpr int kBufferWords = 2;
 
 using Arguments = SmallVector<Argument, 10>;

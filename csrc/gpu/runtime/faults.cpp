@@ -67,7 +67,8 @@ void FaultRecords::poll() {
   const Buffer* const record = polled_fault();
   if (record == nullptr) return;
   Fault& fault = *static_cast<Fault*>(record->data);
-  if (std::atomic_ref(fault.noted).load() == 0 || are_faults_muted() || runtime_.is_capturing()) return;
+  if (std::atomic_ref(fault.noted).load() == 0 || are_faults_muted() || runtime_.is_capturing())
+    return;
   runtime_.finish_stream();  // Or kernels that are still queued would note the same fault again.
   throw_fault(std::exchange(fault, {}));
 }

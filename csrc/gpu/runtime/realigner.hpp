@@ -9,20 +9,20 @@
 namespace serrate::detail::gpu {
 
 class Realigner {
-   public:
-    explicit Realigner(Runtime& runtime) : runtime_(runtime) {}
-    Argument input(Memory memory, i64 bytes, int alignment);
-    Argument output(Memory memory, i64 bytes, int alignment);
-    void write_back();
+ public:
+  explicit Realigner(Runtime& runtime) : runtime_(runtime) {}
+  Argument input(Memory memory, i64 bytes, int alignment);
+  Argument output(Memory memory, i64 bytes, int alignment);
+  void write_back();
 
-   private:
-    struct Copy {
-      BufferPtr buffer;
-      Memory output;  // Null for an input.
-    };
-
-    Runtime& runtime_;
-    std::vector<Copy> copies_;
+ private:
+  struct Copy {
+    BufferPtr buffer;
+    Memory output;  // Null for an input.
   };
+
+  Runtime& runtime_;
+  std::vector<Copy> copies_;
+};
 
 }  // namespace serrate::detail::gpu

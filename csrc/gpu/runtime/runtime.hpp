@@ -37,7 +37,8 @@ class Runtime {
   FaultRecords& faults() { return faults_; }
 
  protected:
-  Runtime(int multiprocessors, const Target& target) : multiprocessors_(multiprocessors), target_(target) {}
+  Runtime(int multiprocessors, const Target& target)
+      : multiprocessors_(multiprocessors), target_(target) {}
   ~Runtime() = default;
 
   // Compiles a source after the engine's dialect header, or finds it on disk. Null if one of its

@@ -14,11 +14,11 @@ Geometry::Geometry(const Program& program, std::int64_t width) {
   constexpr int kThinTeamThreads = 64;
   constexpr int kMinBlockThreads = 128;
   columns = static_cast<int>(std::min<std::int64_t>(width & -width, 4));
-  // A narrow slab keeps a medium segment's rows in cache between passes.
+  // A narrow column tile keeps a medium segment's rows in cache between passes.
   const std::int64_t max_lanes = columns == 4 ? 8 : 16;
   lanes = static_cast<int>(std::bit_ceil<u64>(std::min(width / columns, max_lanes)));
   one_pack = lanes == 1;
-  // With so few bytes in a row, a deeper team would spend its time on folding.
+  // With so few bytes in a row, a deeper team would spend its time on the final tree reduction.
   const bool thin = columns == 1 && lanes < max_lanes;
   depth = std::min(kWarpThreads, (thin ? kThinTeamThreads : kMaxTeamThreads) / lanes);
   threads = one_pack ? kMinBlockThreads : lanes * depth;
@@ -42,21 +42,21 @@ Geometry Geometry::fitted(const Program& program, const Target& target) const {
   const i64 thread_bytes = std::max<i64>(totals_bytes(program) * columns, 1);
   const i64 most = std::clamp<i64>(target.shared_bytes / thread_bytes, 1, target.threads);
   const int room = static_cast<int>(std::bit_floor<u64>(most));
-  // Depth gives way first, because lanes make neighbouring threads read neighbouring memory.
+  // Shrink the depth before the lanes, which keep loads coalesced.
   Geometry result = *this;
   result.lanes = std::min(lanes, room);
   result.depth = std::min(depth, room / result.lanes);
-  result.strands = depth / result.depth;
+  result.accumulators = depth / result.depth;
   result.threads = result.lanes * result.depth;
   return result;
 }
 
 i64 totals_bytes(const Program& program) {
-  if (program.scan >= 0) return i64{3} * size_of(DType::float64);  // A link, and a flag.
+  if (program.scan >= 0) return i64{3} * size_of(DType::float64);  // An aggregate, and a flag.
   i64 members = 0;
-  for (const Instruction& step : program.instructions) {
-    if (is_reduction(step.kind))
-      members += step.kind == Kind::locate || keeps_exponent(step) ? 2 : 1;
+  for (const Instruction& instruction : program.instructions) {
+    if (is_reduction(instruction.kind))
+      members += instruction.kind == Kind::locate || keeps_exponent(instruction) ? 2 : 1;
   }
   const std::uint32_t online = online_passes(program);
   for (int pass = 0; pass < std::ssize(program.passes); ++pass) {

@@ -12,12 +12,12 @@ namespace serrate::detail::gpu {
 struct Geometry {
   Geometry(const Program& program, std::int64_t width);
 
-  int columns;      // In a pack.
-  bool one_pack;    // Whether that is a whole row.
-  int lanes;        // The packs in a slab.
-  int depth;        // The rows that a team takes at once.
-  int strands = 1;  // That each thread takes in turn.
-  int threads;      // In a block.
+  int columns;           // In a pack: the vector that one thread loads.
+  bool one_pack;         // Whether that is a whole row.
+  int lanes;             // The team's width in threads, and so the packs in a column tile.
+  int depth;             // The rows that a team takes at once.
+  int accumulators = 1;  // That each thread fills in turn: more than 1 only in small blocks.
+  int threads;           // In a block.
 
   // With teams that the target has room for. Sums keep one order on all targets without warps.
   Geometry fitted(const Program& program, const Target& target) const;
@@ -25,7 +25,7 @@ struct Geometry {
   int block_teams() const { return threads / (lanes * depth); }
 };
 
-// An upper bound on the size of the kernels' Totals or Link, for each column.
+// An upper bound on the size of the kernels' Totals or Aggregate, for each column.
 std::int64_t totals_bytes(const Program& program);
 
 }  // namespace serrate::detail::gpu

@@ -5,9 +5,9 @@
 #include "core/message.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/runtime/realigner.hpp"
+#include "gpu/segment/online_softmax.hpp"
 #include "gpu/segment/schedule.hpp"
 #include "gpu/segment/source.hpp"
-#include "gpu/segment/online_softmax.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -62,21 +62,22 @@ SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry 
 }
 
 void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaunch& segment,
-                                  Geometry geometry, const Schedule& schedule, SegmentShape shape,
-                                  const Arguments& operands) {
+                       Geometry geometry, const Schedule& schedule, SegmentShape shape,
+                       const Arguments& operands) {
   const int reducing = reducing_passes(segment.program);
   const bool scans = segment.program.scan >= 0;
   const BufferPtr partials = runtime.allocate((scans ? 1 : reducing) * shape.slots * segment.width *
-                                      totals_bytes(segment.program));
-  const auto launch_on = [&](int kernel, Memory pieces, i64 count) {
-    shape.teams = count * shape.slabs.value;
-    runtime.launch(module, kernel, divide_up(shape.teams, geometry.block_teams()),
-           join({by_value(shape), offsets_of(segment), reads(pieces), writes(partials)}, operands));
+                                              totals_bytes(segment.program));
+  const auto launch_on = [&](int kernel, Memory tasks, i64 count) {
+    shape.teams = count * shape.column_tiles.value;
+    runtime.launch(
+        module, kernel, divide_up(shape.teams, geometry.block_teams()),
+        join({by_value(shape), offsets_of(segment), reads(tasks), writes(partials)}, operands));
   };
 
   if (scans) {
-    launch_on(kLinkChunks, schedule.chunks, schedule.counts.chunks);
-    launch_on(kScanLinks, schedule.groups, schedule.counts.groups);
+    launch_on(kReduceChunks, schedule.chunks, schedule.counts.chunks);
+    launch_on(kScanAggregates, schedule.groups, schedule.counts.groups);
     launch_on(kScanChunks, schedule.chunks, schedule.counts.chunks);
     if (decays(segment.program)) launch_on(kRescan, schedule.groups, schedule.counts.groups);
     return;
@@ -133,12 +134,12 @@ void run(Runtime& runtime, const SegmentLaunch& segment) {
   if (segment.segments != nullptr) length_module(runtime);
   const Schedule schedule = program.passes.empty() ? Schedule{} : schedule_for(runtime, segment);
   const i64 packs = segment.width / geometry.columns;
-  const i64 slabs = divide_up(packs, geometry.lanes);
+  const i64 column_tiles = divide_up(packs, geometry.lanes);
   const SegmentShape shape = {.count = segment.count,
                               .length = segment.max_length(),
                               .packs = divisor(packs),
-                              .slabs = divisor(slabs),
-                              .teams = schedule.counts.mediums * slabs,
+                              .column_tiles = divisor(column_tiles),
+                              .teams = schedule.counts.mediums * column_tiles,
                               .slots = schedule.counts.chunks};
 
   const bool has_short =
@@ -147,9 +148,10 @@ void run(Runtime& runtime, const SegmentLaunch& segment) {
                      (has_short ? divide_up(segment.count * packs, geometry.threads) : 0);
   if (blocks > 0) {
     runtime.launch(*module, kWholeSegments, blocks,
-           join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
+                   join({by_value(shape), offsets_of(segment), reads(schedule.mediums)}, operands));
   }
-  if (shape.slots > 0) run_long_segments(runtime, *module, segment, geometry, schedule, shape, operands);
+  if (shape.slots > 0)
+    run_long_segments(runtime, *module, segment, geometry, schedule, shape, operands);
   realigner.write_back();
 }
 

@@ -1,5 +1,5 @@
 // Finds the passes that a long segment can do without, by taking their sums online in the pass
-// before (see kernels/online.h).
+// before (see kernels/online_softmax.h).
 #pragma once
 
 #include <cstdint>

@@ -7,7 +7,8 @@ namespace serrate::detail::gpu {
 namespace {
 
 constexpr int kMaxHeldElements = 24;  // Of each input.
-constexpr int kMaxUnrolled = 600;  // Row-level steps in a sweep, which bounds the time to compile.
+// Row-level instructions in an unrolled pass, which bounds the time to compile.
+constexpr int kMaxUnrolled = 600;
 constexpr int kMaxTileRows = 384;  // Nearly always holds 32 segments with a mean length of 8.
 constexpr int kTileBytes = 4608;
 
@@ -18,13 +19,13 @@ int struct_bytes(const std::vector<DType>& members, int columns) {
   return widest * columns * std::max(1, static_cast<int>(members.size()));
 }
 
-int row_steps(const Program& program) {
-  int steps = 1;
-  for (const Pass& pass : program.passes) steps += static_cast<int>(pass.rows.size());
-  return steps;
+int row_instructions(const Program& program) {
+  int instructions = 1;
+  for (const Pass& pass : program.passes) instructions += static_cast<int>(pass.rows.size());
+  return instructions;
 }
 
-// Rows in registers spare later passes a load. Where there are none, more warps are worth more.
+// Rows in registers save later passes a load. With one pass, occupancy is worth more.
 int held_bytes(const Program& program) {
   if (program.scan >= 0) return 96;
   return program.passes.size() > 1 ? 192 : 64;
@@ -32,27 +33,29 @@ int held_bytes(const Program& program) {
 
 // Whether it needs no more registers than a softmax.
 bool is_small(const Program& program, std::span<const SegmentOperand> inputs) {
-  constexpr int kMaxSteps = 12;
+  constexpr int kMaxInstructions = 12;
   constexpr int kMaxReductions = 2;
   int reductions = 0;
-  for (const Instruction& step : program.instructions) {
-    if (step.level == Level::row && size_of(step.type) > 4) return false;
-    if (step.kind == Kind::locate || step.kind == Kind::scan || keeps_exponent(step)) return false;
-    if (step.kind == Kind::reduce) ++reductions;
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.level == Level::row && size_of(instruction.type) > 4) return false;
+    if (instruction.kind == Kind::locate || instruction.kind == Kind::scan ||
+        keeps_exponent(instruction))
+      return false;
+    if (instruction.kind == Kind::reduce) ++reductions;
   }
   return inputs.size() == 1 && inputs[0].is_plain_rows() && !inputs[0].strides &&
-         row_steps(program) <= kMaxSteps && reductions <= kMaxReductions;
+         row_instructions(program) <= kMaxInstructions && reductions <= kMaxReductions;
 }
 
 }  // namespace
 
-Holding::Holding(const Program& program, std::span<const SegmentOperand> inputs, Geometry geometry,
-                 const Target& target) {
+RegisterBudget::RegisterBudget(const Program& program, std::span<const SegmentOperand> inputs,
+                               Geometry geometry, const Target& target) {
   std::vector<DType> loaded;
   std::vector<DType> stored;
-  for (const Instruction& step : program.instructions) {
-    if (step.kind == Kind::load && inputs[step.slot].changes_by_row()) {
-      loaded.push_back(step.storage);
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.kind == Kind::load && inputs[instruction.slot].changes_by_row()) {
+      loaded.push_back(instruction.storage);
     }
   }
   for (const Store& store : program.stores) {
@@ -68,12 +71,12 @@ Holding::Holding(const Program& program, std::span<const SegmentOperand> inputs,
     if (!geometry.one_pack) most = std::min(most, 4);  // Each row needs an address of its own.
   }
   rows = std::clamp(std::min({held_bytes(program) / row_bytes, kMaxHeldElements / columns,
-                              kMaxUnrolled / (row_steps(program) * columns)}),
+                              kMaxUnrolled / (row_instructions(program) * columns)}),
                     1, most);
 
   if (target.has_warps() && geometry.one_pack && !program.passes.empty()) {
-    const int cell_bytes = std::max(row_bytes, struct_bytes(stored, columns));
-    tile_rows = std::min(kMaxTileRows, kTileBytes / cell_bytes / target.warp * target.warp);
+    const int entry_bytes = std::max(row_bytes, struct_bytes(stored, columns));
+    tile_rows = std::min(kMaxTileRows, kTileBytes / entry_bytes / target.warp * target.warp);
   }
 }
 

@@ -1,3 +1,5 @@
+// How many rows a segment kernel keeps in registers and shared memory. That changes its speed, and
+// no result.
 #pragma once
 
 #include <span>
@@ -7,10 +9,9 @@
 
 namespace serrate::detail::gpu {
 
-// How much the threads of a segment kernel hold at once. It changes their speed, and no result.
-struct Holding {
-  Holding(const Program& program, std::span<const SegmentOperand> inputs, Geometry geometry,
-          const Target& target);
+struct RegisterBudget {
+  RegisterBudget(const Program& program, std::span<const SegmentOperand> inputs, Geometry geometry,
+                 const Target& target);
 
   int registers = 0;  // The most for a thread, or 0 to leave that to the compiler.
   int rows = 1;       // In a thread's registers.

@@ -35,21 +35,22 @@ RowWriter::RowWriter(const Program& program, std::span<const SegmentOperand> inp
 std::string RowWriter::preamble(Geometry geometry, const Target& target) const {
   return message(declarations(program_, geometry.columns, target, inputs_),
                  constants(geometry, target), structures(), begin_segment(), load_row(),
-                 store_row(), store_segment(), kSegmentArgumentsText, kPiecesText, kBatchText, "#line 1 \"program\"\n");
+                 store_row(), store_segment(), kSegmentArgumentsText, kTasksText, kBatchText,
+                 "#line 1 \"program\"\n");
 }
 
 std::string RowWriter::constants(Geometry geometry, const Target& target) const {
   constexpr int kRegisters = 65536;  // In a multiprocessor.
-  const Holding holding(program_, inputs_, geometry, target);
+  const RegisterBudget budget(program_, inputs_, geometry, target);
   const std::string kernel =
-      holding.registers > 0
-          ? message("RESIDENT_KERNEL(", kRegisters / holding.registers / geometry.threads, ")")
+      budget.registers > 0
+          ? message("RESIDENT_KERNEL(", kRegisters / budget.registers / geometry.threads, ")")
           : "KERNEL";
   return message("#define SWEEPING_KERNEL ", kernel, "\n", define("LANES", geometry.lanes),
                  define("ONE_PACK", geometry.one_pack ? 1 : 0), define("DEPTH", geometry.depth),
-                 define("STRANDS", geometry.strands), define("UNROLL", holding.rows),
-                 define("TILE_ROWS", holding.tile_rows),
-                 "enum { TILE_UNROLL = ", std::min(holding.rows, 4),
+                 define("ACCUMULATORS", geometry.accumulators), define("UNROLL", budget.rows),
+                 define("TILE_ROWS", budget.tile_rows),
+                 "enum { TILE_UNROLL = ", std::min(budget.rows, 4),
                  ", MERGE_UNROLL = ", std::min(target.unroll, 4), " };\n",
                  define("PASSES", std::ssize(program_.passes)),
                  define("REDUCING_PASSES", reducing_passes(program_)),
@@ -105,8 +106,8 @@ std::string RowWriter::input_declaration(int slot) const {
 // An input's pack, or its one element that applies to every column.
 std::string RowWriter::load(int slot) const {
   constexpr std::array kRows = {"0", "segment", "position", "index"};
-  constexpr std::array kPlaces = {"pack", "segment * packs + pack", "position * packs + pack",
-                                  "place"};
+  constexpr std::array kOffsets = {"pack", "segment * packs + pack", "position * packs + pack",
+                                   "offset"};
   const auto along = static_cast<int>(inputs_[slot].along);
   if (const auto heads = inputs_[slot].heads; heads > 1) {
     return message("operands->in", slot, "[index * ", heads, " + (u32)pack * ", heads,
@@ -114,7 +115,7 @@ std::string RowWriter::load(int slot) const {
   }
   if (!inputs_[slot].has_columns) return message("operands->in", slot, "[", kRows[along], "]");
   const std::string pack = is_paired(slot) ? "Pairs" : pack_of(program_.inputs[slot]);
-  return message("((GLOBAL const ", pack, "*)operands->in", slot, ")[", kPlaces[along], "]");
+  return message("((GLOBAL const ", pack, "*)operands->in", slot, ")[", kOffsets[along], "]");
 }
 
 // Statements that load an input's member of a Row.
@@ -214,7 +215,7 @@ std::string RowWriter::stored_value(int store) const {
 
 std::string RowWriter::write_pack(int store, const std::string& pack) const {
   return message("  ((GLOBAL ", pack_of(program_.stores[store].storage), "*)operands->out", store,
-                 ")[place] = ", pack, ";\n");
+                 ")[offset] = ", pack, ";\n");
 }
 
 std::string RowWriter::begin_segment() const {
@@ -240,14 +241,14 @@ std::string RowWriter::load_row() const {
   }
   return function(
       "void load_row(const Operands* operands, const Known* known, i64 packs, i64 pack, "
-      "i64 segment, i64 length, i64 index, i64 position, i64 place, Row* row)",
+      "i64 segment, i64 length, i64 index, i64 position, i64 offset, Row* row)",
       body);
 }
 
 std::string RowWriter::store_row() const {
   std::string body;
   for (const int i : stores_at(Level::row)) body += write_pack(i, message("results->out", i));
-  return function("void store_row(const Operands* operands, i64 place, const Results* results)",
+  return function("void store_row(const Operands* operands, i64 offset, const Results* results)",
                   body);
 }
 
@@ -258,7 +259,7 @@ std::string RowWriter::store_segment() const {
     body += message("  ", pack_of(program_.stores[i].storage), " ", pack, ";\n  EACH_COLUMN ", pack,
                     ".at[c] = ", stored_value(i), ";\n", write_pack(i, pack));
   }
-  return function("void store_segment(const Operands* operands, i64 place, const Known* known)",
+  return function("void store_segment(const Operands* operands, i64 offset, const Known* known)",
                   body);
 }
 

@@ -4,7 +4,7 @@
 //   Known    the values that do not change along a segment
 //   Row      the inputs that do, as they are stored
 //   Results  what a row stores
-// A `place` counts packs from the start of a matrix that has `packs` in a row.
+// An `offset` counts packs from the start of a matrix that has `packs` in a row.
 #pragma once
 
 #include <set>

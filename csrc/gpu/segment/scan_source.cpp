@@ -1,6 +1,6 @@
 // Writes the scan of a Program as the straight-line functions that kernels/scan.h calls.
 //
-// A Link has the `total` of some rows. If the scan decays, it also has the product of their
+// An Aggregate has the `total` of some rows. If the scan decays, it also has the product of their
 // `decay`, by which they multiply the total before them. A product of floats keeps its `exponent`
 // apart, since that of some rows may be out of range where no result is.
 #include "core/message.hpp"
@@ -18,11 +18,12 @@ class ScanWriter {
     const std::string members = by_member([&](std::string_view member) {
       return message("  ", pack_of(scan_.type), " ", member, ";\n");
     });
-    const std::string shuffle = shuffle_members("shuffle_link", target, true);
+    const std::string shuffle = shuffle_members("shuffle_aggregate", target, true);
     return define("REVERSE", static_cast<std::int64_t>(scan_.bits)) +
-           define("DECAYS", decays_ ? 1 : 0) + structure("Link", members) + empty_link() + join() +
-           shuffle + (decays_ ? shuffle_members("shuffle_total", target, false) + differs() : "") +
-           read_link() + finish_row();
+           define("DECAYS", decays_ ? 1 : 0) + structure("Aggregate", members) + empty_aggregate() +
+           join() + shuffle +
+           (decays_ ? shuffle_members("shuffle_total", target, false) + differs() : "") +
+           read_aggregate() + finish_row();
   }
 
  private:
@@ -32,14 +33,15 @@ class ScanWriter {
   }
 
   // Adding -0 leaves the sign of a zero alone.
-  std::string empty_link() const {
+  std::string empty_aggregate() const {
     const bool adds_floats = scan_.op == Op::add && is_float(scan_.type);
-    const std::string steps =
-        message("    link.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_.op, scan_.type),
-                ";\n", decays_ ? "    link.decay.at[c] = 1;\n" : "",
-                scales_ ? "    link.exponent.at[c] = 0;\n" : "");
-    return function("Link empty_link(void)",
-                    message("  Link link;\n", each_column(steps), "  return link;\n"));
+    const std::string steps = message(
+        "    aggregate.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_.op, scan_.type),
+        ";\n", decays_ ? "    aggregate.decay.at[c] = 1;\n" : "",
+        scales_ ? "    aggregate.exponent.at[c] = 0;\n" : "");
+    return function(
+        "Aggregate empty_aggregate(void)",
+        message("  Aggregate aggregate;\n", each_column(steps), "  return aggregate;\n"));
   }
 
   std::string join() const {
@@ -47,7 +49,7 @@ class ScanWriter {
         message("    b.total.at[c] = ", function_name(scan_.op, scan_.type), "(",
                 decays_ ? "b.decay.at[c] * " : "", "a.total.at[c], b.total.at[c]);\n",
                 decays_ ? "    b.decay.at[c] *= a.decay.at[c];\n" : "");
-    return function("Link join(Link a, Link b)",
+    return function("Aggregate join(Aggregate a, Aggregate b)",
                     each_column(steps + rescale("b.", "a.exponent.at[c] + b.exponent.at[c]")) +
                         "  return b;\n");
   }
@@ -61,26 +63,27 @@ class ScanWriter {
         "    const ", type_, " a = found.total.at[c], b = expected.total.at[c];\n    const ", type_,
         " bound = share * fabs(b) + share * fabs(added.total.at[c]) + ", smallest,
         ";\n    any |= !(fabs(a - b) < bound) & (a != b) & ((a == a) | (b == b));\n");
-    return function("bool differs(Link found, Link expected, Link added, f32 share)",
+    return function("bool differs(Aggregate found, Aggregate expected, Aggregate added, f32 share)",
                     message("  int any = 0;\n", each_column(steps), "  return any != 0;\n"));
   }
 
-  // Moves a total's own exponent to the link's, on top of `earlier`.
-  std::string rescale(std::string_view link, std::string_view earlier) const {
+  // Moves a total's own exponent to the aggregate's, on top of `earlier`.
+  std::string rescale(std::string_view aggregate, std::string_view earlier) const {
     if (!scales_) return "";
-    return message("    int own;\n    ", link, "total.at[c] = frexp(", link,
-                   "total.at[c], &own);\n    ", link, "exponent.at[c] = ", earlier, " + own;\n");
+    return message("    int own;\n    ", aggregate, "total.at[c] = frexp(", aggregate,
+                   "total.at[c], &own);\n    ", aggregate, "exponent.at[c] = ", earlier,
+                   " + own;\n");
   }
 
   // Of all members, or of the total alone.
   std::string shuffle_members(std::string_view name, const Target& target, bool all) const {
     const auto shuffle = [&](std::string_view member) {
-      return message("    link.", member, ".at[c] = warp_shuffle(", type_, ", link.", member,
-                     ".at[c], lane);\n");
+      return message("    aggregate.", member, ".at[c] = warp_shuffle(", type_, ", aggregate.",
+                     member, ".at[c], lane);\n");
     };
     const std::string steps = all ? by_member(shuffle) : shuffle("total");
-    return function(message("Link ", name, "(Link link, int lane)"),
-                    (target.has_warps() ? each_column(steps) : "") + "  return link;\n");
+    return function(message("Aggregate ", name, "(Aggregate aggregate, int lane)"),
+                    (target.has_warps() ? each_column(steps) : "") + "  return aggregate;\n");
   }
 
   // The row-level instructions on one side of the scan. The compiler drops those that are not used.
@@ -93,24 +96,26 @@ class ScanWriter {
   }
 
   // Nothing comes before the first row, so its decay does not count.
-  std::string read_link() const {
-    std::string steps =
-        message(assign_rows(true), "    link->total.at[c] = ", rows_.name(scan_.args[0]), ";\n");
-    steps += rescale("link->", "0");
+  std::string read_aggregate() const {
+    std::string steps = message(assign_rows(true),
+                                "    aggregate->total.at[c] = ", rows_.name(scan_.args[0]), ";\n");
+    steps += rescale("aggregate->", "0");
     if (decays_) {
-      steps += message("    link->decay.at[c] = is_first ? 1 : ", rows_.name(scan_.args[1]), ";\n");
+      steps +=
+          message("    aggregate->decay.at[c] = is_first ? 1 : ", rows_.name(scan_.args[1]), ";\n");
     }
-    return function(message("void read_link(", kRowParameters, "bool is_first, Link* link)"),
-                    each_column(steps));
+    return function(
+        message("void read_aggregate(", kRowParameters, "bool is_first, Aggregate* aggregate)"),
+        each_column(steps));
   }
 
   std::string finish_row() const {
     const std::string total =
-        scales_ ? message("ldexp(link.total.at[c], (int)fmax(fmin(link.exponent.at[c], (", type_,
-                          ")4096), (", type_, ")-4096))")
-                : "link.total.at[c]";
+        scales_ ? message("ldexp(aggregate.total.at[c], (int)fmax(fmin(aggregate.exponent.at[c], (",
+                          type_, ")4096), (", type_, ")-4096))")
+                : "aggregate.total.at[c]";
     return function(
-        message("void finish_row(", kRowParameters, "Link link, Results* results)"),
+        message("void finish_row(", kRowParameters, "Aggregate aggregate, Results* results)"),
         each_column(message(assign_rows(true), "    const ", type_, " ", rows_.name(index_), " = ",
                             total, ";\n", assign_rows(false), rows_.assign_results())));
   }

@@ -16,7 +16,8 @@ static_assert(std::has_single_bit(static_cast<unsigned>(kMergeFan)));
 
 constexpr i64 kMaxClaimed = 0xffffffff;  // Some devices have only 32-bit atomics.
 
-// Offering every segment to a team wastes little if segments are few, or mostly not short.
+// With no list, every segment gets a team, which leaves at once unless the segment is medium. That
+// wastes little if segments are few, or mostly not short.
 bool lists_mediums(const SegmentTable& table) {
   constexpr i64 kFewSegments = 1024;
   if (!table.is_checked_on_device && table.max_length > kMediumRows) return true;
@@ -53,14 +54,14 @@ ScheduleCounts schedule_room(const SegmentTable& table) {
   if (std::max(mediums, chunks) > kMaxClaimed) {
     fail<ValueError>("a batch of ", table.total, " rows in ", table.count,
                      " segments is too large to schedule: a GPU lists at most ", kMaxClaimed,
-                     " pieces");
+                     " chunks");
   }
   return {mediums, chunks, chunks / kMergeFan + longs};
 }
 
 i64 schedule_bytes(ScheduleCounts room) {
   return i64{sizeof room} + room.mediums * i64{sizeof(i64)} +
-         (room.chunks + room.groups) * i64{sizeof(Piece)};
+         (room.chunks + room.groups) * i64{sizeof(Task)};
 }
 
 Schedule schedule_at(BufferPtr buffer, i64 offset, ScheduleCounts room, const SegmentTable& table) {
@@ -80,18 +81,21 @@ Schedule schedule_at(BufferPtr buffer, i64 offset, ScheduleCounts room, const Se
   return schedule;
 }
 
-void queue_schedule(Runtime& runtime, const SegmentTable& table, ScheduleCounts room, Memory memory) {
+void queue_schedule(Runtime& runtime, const SegmentTable& table, ScheduleCounts room,
+                    Memory memory) {
   const ModulePtr module = length_module(runtime);
   const i64 part = i64{module->target.threads} * kScheduleRounds;
   if (table.is_checked_on_device || current_caller() != nullptr) {
     const i64 blocks = divide_up(schedule_bytes(room) / i64{sizeof(i64)}, part);
     const i64 threads = blocks * module->target.threads;
-    runtime.launch(*module, kClearSchedule, blocks, {by_value(room), by_value(threads), writes(memory)});
+    runtime.launch(*module, kClearSchedule, blocks,
+                   {by_value(room), by_value(threads), writes(memory)});
   } else {
-    runtime.zero(memory, sizeof room);  // The host reads the counts, so no team gets an unused entry.
+    // The host reads the counts, so no team gets an unused entry.
+    runtime.zero(memory, sizeof room);
   }
   runtime.launch(*module, kBuildSchedule, divide_up(table.count, part),
-         {by_value(table.count), by_value(room), reads(table.offsets), writes(memory)});
+                 {by_value(table.count), by_value(room), reads(table.offsets), writes(memory)});
 }
 
 Schedule schedule_for(Runtime& runtime, const Segmentation& batch) {

@@ -24,7 +24,8 @@ i64 schedule_bytes(ScheduleCounts room);
 Schedule schedule_at(BufferPtr buffer, i64 offset, ScheduleCounts room, const SegmentTable& table);
 
 // Clears the schedule at `memory`, and lists the table's segments in it.
-void queue_schedule(Runtime& runtime, const SegmentTable& table, ScheduleCounts room, Memory memory);
+void queue_schedule(Runtime& runtime, const SegmentTable& table, ScheduleCounts room,
+                    Memory memory);
 
 // Cached in the segment table. Building one costs a small read-back, except in a CallerScope.
 Schedule schedule_for(Runtime& runtime, const Segmentation& batch);

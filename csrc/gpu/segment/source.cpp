@@ -2,8 +2,8 @@
 // call. They add a struct to those of row_writer.hpp: Totals, the reductions so far. One that
 // locates has the best value too, a product of floats its exponent, and an online sum its base.
 //
-// Every row-level store is put off until the last pass, so that the skeletons have one place where
-// rows are written.
+// Every row-level store is put off until the last pass, so that the skeletons write rows at one
+// point only.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -239,7 +239,7 @@ Source segment_source(const Program& program, std::span<const SegmentOperand> in
   const std::string preamble = rows.preamble(geometry, fitted);
   if (program.scan >= 0) {
     Source source = {message(preamble, scan_functions(rows, fitted), kScanText),
-                     {"scan_segments", "link_chunks", "scan_links", "scan_chunks"},
+                     {"scan_segments", "reduce_chunks", "scan_aggregates", "scan_chunks"},
                      fitted};
     if (decays(program)) source.kernels.emplace_back("rescan");
     return source;

@@ -13,8 +13,14 @@ namespace serrate::detail::gpu {
 int reducing_passes(const Program& program);
 
 enum SegmentKernel : std::uint8_t { kWholeSegments, kSweepChunks, kMergeChunks };
-// For a Program that scans. The first takes the place, and the arguments, of kWholeSegments.
-enum ScanKernel : std::uint8_t { kScanSegments, kLinkChunks, kScanLinks, kScanChunks, kRescan };
+// For a Program that scans. The first replaces, with the same arguments, kWholeSegments.
+enum ScanKernel : std::uint8_t {
+  kScanSegments,
+  kReduceChunks,
+  kScanAggregates,
+  kScanChunks,
+  kRescan
+};
 // Only the layout of `inputs` matters, not their memory.
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
                       Geometry geometry, const Target& target = {});

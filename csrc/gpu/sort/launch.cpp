@@ -15,8 +15,8 @@ i64 blocks_for(const Module& module, i64 warps) {
 }
 
 // `common` refers to `shape`.
-void run_long_sort(Runtime& runtime, const Module& module, const Schedule& schedule, SortShape& shape,
-                              const Arguments& common) {
+void run_long_sort(Runtime& runtime, const Module& module, const Schedule& schedule,
+                   SortShape& shape, const Arguments& common) {
   shape.warps = schedule.counts.chunks;
   const i64 blocks = blocks_for(module, shape.warps);
   const i64 entries = shape.warps << digit_bits(module.target);
@@ -24,9 +24,11 @@ void run_long_sort(Runtime& runtime, const Module& module, const Schedule& sched
   const BufferPtr sums = runtime.allocate((entries + 1) * sizeof(i64));
   if (schedule.has_unused) runtime.zero({counts.get()}, counts->bytes);
   for (shape.pass = 0; shape.pass < shape.passes; ++shape.pass) {
-    runtime.launch(module, kCountChunks, blocks, join(common, {reads(schedule.chunks), writes(counts)}));
+    runtime.launch(module, kCountChunks, blocks,
+                   join(common, {reads(schedule.chunks), writes(counts)}));
     queue_offsets(runtime, {counts.get()}, entries, {sums.get()});
-    runtime.launch(module, kDealChunks, blocks, join(common, {reads(schedule.chunks), reads(sums)}));
+    runtime.launch(module, kScatterChunks, blocks,
+                   join(common, {reads(schedule.chunks), reads(sums)}));
   }
 }
 
@@ -34,10 +36,11 @@ void run_long_sort(Runtime& runtime, const Module& module, const Schedule& sched
 
 void run(Runtime& runtime, const SortLaunch& sort) {
   const int size = size_of(sort.dtype);
-  const ModulePtr module = runtime.module_for(nullptr, message("sort", size), [&](const Target& target) {
-    return sort_source(size, target);
-  });
-  length_module(runtime);  // Even if this batch can do without, so that no later lengths compile anything.
+  const ModulePtr module =
+      runtime.module_for(nullptr, message("sort", size),
+                         [&](const Target& target) { return sort_source(size, target); });
+  // Loaded even if this batch can do without, so that no later lengths compile anything.
+  length_module(runtime);
   const Schedule schedule = schedule_for(runtime, sort);
   SortShape shape = {.count = sort.count,
                      .length = sort.length,
@@ -57,12 +60,13 @@ void run(Runtime& runtime, const SortLaunch& sort) {
   const i64 warps = shape.warps + (has_short ? divide_up(sort.count, module->target.warp) : 0);
   if (warps > 0) {
     runtime.launch(*module, kSortSegments, blocks_for(*module, warps),
-           join(common, {reads(schedule.mediums)}));
+                   join(common, {reads(schedule.mediums)}));
   }
   if (schedule.counts.chunks > 0) run_long_sort(runtime, *module, schedule, shape, common);
   if (sort.groups > 0) {
-    runtime.launch(*module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
-           {by_value(shape), reads(sort.keys), reads(sort.order), writes(sort.group_sizes)});
+    runtime.launch(
+        *module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
+        {by_value(shape), reads(sort.keys), reads(sort.order), writes(sort.group_sizes)});
   }
 }
 

@@ -12,8 +12,9 @@ Source sort_source(int key_bytes, const Target& target) {
   const i64 warp_bytes = i64{sizeof(std::uint32_t)} << digit_bits(target);
   const Target fitted = target.with_shared_bytes(warp_bytes / target.warp);
   return {message(common_text(fitted), "#define KEY u", 8 * key_bytes, "\n",
-                  define("DIGIT_BITS", digit_bits(target)), kSegmentArgumentsText, kPiecesText, kSortArgumentsText, kSortText),
-          {"sort_segments", "count_chunks", "deal_chunks", "measure_groups"},
+                  define("DIGIT_BITS", digit_bits(target)), kSegmentArgumentsText, kTasksText,
+                  kSortArgumentsText, kSortText),
+          {"sort_segments", "count_chunks", "scatter_chunks", "measure_groups"},
           fitted};
 }
 

@@ -8,7 +8,7 @@ namespace serrate::detail::gpu {
 
 #include "gpu/sort/kernels/sort_arguments.h"
 
-enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kDealChunks, kMeasureGroups };
+enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kScatterChunks, kMeasureGroups };
 // In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
 int digit_bits(const Target& target);
 Source sort_source(int key_bytes, const Target& target = {});

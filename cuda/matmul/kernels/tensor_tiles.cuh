@@ -1,8 +1,8 @@
-// What the kernels on tensor cores share: the order of their tiles, and where a warp keeps its
-// sums. It follows gpu/matmul/kernels/tiles.h.
+// What the kernels on tensor cores share: the order of their tiles, and the epilogue. It follows
+// gpu/matmul/kernels/tiles.h.
 //
-// Both `mma.sync` and `wgmma` leave a warp with 16 rows of sums. Of every 8 columns, lane l holds
-// four: columns 2 (l % 4) and the next, first in row l / 4 and then in row l / 4 + 8.
+// Both `mma.sync` and `wgmma` leave a warp with 16 rows of accumulators. Of every 8 columns, lane l
+// holds four: columns 2 (l % 4) and the next, first in row l / 4 and then in row l / 4 + 8.
 //
 // The emitter provides MMA_TYPE, which is PTX's name for the operands' type.
 
@@ -15,24 +15,24 @@ INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_s
 // For a value that a whole warp has: the compiler may then keep one copy, and branch as one.
 INLINE int uniform(int value) { return warp_shuffle(int, value, 0); }
 
-// A job's tiles are numbered down the columns of a band of rows, and then band by band. So those
-// that run at once form a square, whose panels stay in L2.
-INLINE Tile banded_tile(const MatmulShape& shape, const Strip* strips, i64 index, int tile_rows,
-                        int tile_columns) {
-  constexpr i64 kBand = 16;
+// Thread block swizzle: a job's tiles are numbered down the columns of a group of rows, and then
+// group by group. So those that run at once form a square, whose panels stay in L2.
+INLINE GemmTile swizzled_tile(const MatmulShape& shape, const Chunk* chunks, i64 index,
+                              int tile_rows, int tile_columns) {
+  constexpr i64 kGroupRows = 16;
   const i64 line = quotient(index, shape.column_tiles);
   const i64 job = quotient(line, shape.row_tiles);
   const i64 row = line - job * shape.row_tiles.value;
-  const i64 top = row & -kBand;
-  const u32 height = (u32)smaller(shape.row_tiles.value - top, kBand);
+  const i64 top = row & -kGroupRows;
+  const u32 height = (u32)smaller(shape.row_tiles.value - top, kGroupRows);
   const u32 within = (u32)(index - (line - row + top) * shape.column_tiles.value);
-  return tile_at(&shape, strips, job, top + within % height, within / height, tile_rows,
+  return tile_at(&shape, chunks, job, top + within % height, within / height, tile_rows,
                  tile_columns);
 }
 
-template <class T, int kSums, class Convert>
+template <class T, int kAccumulators, class Convert>
 INLINE void write_as(const MatmulShape& shape, T* to, int rows, int columns,
-                     const Number (&sums)[kSums], Convert convert) {
+                     const Number (&sums)[kAccumulators], Convert convert) {
   struct alignas(2 * sizeof(T)) Neighbours {
     T left, right;
   };
@@ -44,11 +44,11 @@ INLINE void write_as(const MatmulShape& shape, T* to, int rows, int columns,
     T* const start = to + row * shape.columns + column;
     const Number* const own = sums + 2 * half;
     if (shape.packed_out) {
-      UNROLLED for (int i = 0; i < kSums; i += 4) {
+      UNROLLED for (int i = 0; i < kAccumulators; i += 4) {
         if (2 * i < columns) *(Neighbours*)(start + 2 * i) = {convert(own[i]), convert(own[i + 1])};
       }
     } else {
-      UNROLLED for (int i = 0; i < kSums; i += 4) {
+      UNROLLED for (int i = 0; i < kAccumulators; i += 4) {
         if (2 * i < columns) start[2 * i] = convert(own[i]);
         if (2 * i + 1 < columns) start[2 * i + 1] = convert(own[i + 1]);
       }
@@ -56,14 +56,14 @@ INLINE void write_as(const MatmulShape& shape, T* to, int rows, int columns,
   }
 }
 
-// Writes a warp's sums from `index` on, but no more than `rows` by `columns` of them.
-template <int kSums>
-INLINE void write_sums(const MatmulShape& shape, Stored* out, Number* partials, i64 index, int rows,
-                       int columns, const Number (&sums)[kSums]) {
+// Stores a warp's accumulators from `index` on, but no more than `rows` by `columns` of them.
+template <int kAccumulators>
+INLINE void epilogue(const MatmulShape& shape, Stored* out, Number* partials, i64 index, int rows,
+                     int columns, const Number (&sums)[kAccumulators]) {
   if constexpr (sizeof(Stored) == sizeof(Number)) {
-    write_as(shape, (shape.has_parts ? partials : (Number*)out) + index, rows, columns, sums,
+    write_as(shape, (shape.is_split_k ? partials : (Number*)out) + index, rows, columns, sums,
              [](Number sum) { return sum; });
-  } else if (shape.has_parts) {
+  } else if (shape.is_split_k) {
     write_as(shape, partials + index, rows, columns, sums, [](Number sum) { return sum; });
   } else {
     write_as(shape, out + index, rows, columns, sums, [](Number sum) { return narrow(sum); });

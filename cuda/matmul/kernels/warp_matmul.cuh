@@ -1,24 +1,26 @@
-// A matrix product on `mma.sync`, from sm_80 on, for half types, TF32 and float64 with any strides.
+// A multistage GEMM on `mma.sync`, from sm_80 on, for half types, TF32 and float64 with any
+// strides.
 //
-// A block computes one tile. Its warps form a grid of 2 by 4, and each keeps its patch's sums in
-// registers. Panels of both operands pass through a ring of stages in shared memory: `cp.async`
-// fills the later stages while the first is multiplied, which takes one barrier a panel.
+// A block computes one tile. Its warps form a grid of 2 by 4, and each keeps its patch's
+// accumulators in registers. Panels of both operands pass through a ring of stages in shared
+// memory: `cp.async` fills the later stages while the first is multiplied, which takes one barrier
+// a panel.
 //
 // A panel keeps its operand's direction, as runs of elements that lie closest in memory, and the
 // reads of fragments transpose it where they must. Whatever lies beyond the tile's lines or depth
 // is filled with zeros and never read from memory, so no NaN from outside can get in.
 //
-// The emitter provides kDeepPadding and kWidePadding, the elements after each run that spread a
-// fragment over all banks.
+// The emitter provides kKMajorPadding and kMnMajorPadding, the elements after each run that spread
+// a fragment over all banks.
 
-template <int kLines, int kDepth, bool kDeep>
+template <int kLines, int kDepth, bool kKMajor>
 struct Panel {
-  static constexpr int kRuns = kDeep ? kLines : kDepth;
-  static constexpr int kLength = kDeep ? kDepth : kLines;
+  static constexpr int kRuns = kKMajor ? kLines : kDepth;
+  static constexpr int kLength = kKMajor ? kDepth : kLines;
   // `ldmatrix` can transpose only half types.
-  static constexpr bool kReadsQuarters = sizeof(Stored) == 2 || (sizeof(Stored) == 4 && kDeep);
+  static constexpr bool kUsesLdmatrix = sizeof(Stored) == 2 || (sizeof(Stored) == 4 && kKMajor);
 
-  alignas(16) Stored at[kRuns][kLength + (kDeep ? kDeepPadding : kWidePadding)];
+  alignas(16) Stored at[kRuns][kLength + (kKMajor ? kKMajorPadding : kMnMajorPadding)];
 
   // Adjacent threads take adjacent groups of kCount elements, so single elements coalesce too.
   // A whole panel needs no guards.
@@ -30,15 +32,14 @@ struct Panel {
     constexpr int kRounds = kRuns / kDown;
     static_assert(kRounds * kDown == kRuns && kAcross * kDown == kBlockThreads);
     const u32 thread = thread_index();
-    const int place = thread % kAcross * kCount;
+    const int along = thread % kAcross * kCount;
     const int run = thread / kAcross;
-    const int valid = kWhole ? kCount : min(length - place, kCount);
+    const int valid = kWhole ? kCount : min(length - along, kCount);
     const int left = valid > 0 ? runs - run : 0;
-    from += run * run_stride + place * stride;
+    from += run * run_stride + along * stride;
     if constexpr (kCount * sizeof(Stored) >= 4) {
       UNROLLED for (int i = 0; i < kRounds; ++i, from += kDown * run_stride) {
-        copy_async<kCount>(&at[run + i * kDown][place], from,
-                           kWhole || i * kDown < left ? valid : 0);
+        cp_async<kCount>(&at[run + i * kDown][along], from, kWhole || i * kDown < left ? valid : 0);
       }
     } else {
       // Too small for `cp.async`, so a batch of loads starts before the first is stored.
@@ -48,18 +49,18 @@ struct Panel {
         UNROLLED for (int i = 0; i < kBatch; ++i, from += kDown * run_stride) {
           held[i] = i * kDown < left - first ? *from : 0;
         }
-        UNROLLED for (int i = 0; i < kBatch; ++i) at[first + run + i * kDown][place] = held[i];
+        UNROLLED for (int i = 0; i < kBatch; ++i) at[first + run + i * kDown][along] = held[i];
       }
     }
   }
 
   __device__ __forceinline__ void fetch(const Stored* from, const MatrixStrides& strides, int lines,
                                         int depth) {
-    const i64 run_stride = kDeep ? strides.line : strides.depth;
-    const int runs = kDeep ? lines : depth;
-    const int length = kDeep ? depth : lines;
+    const i64 run_stride = kKMajor ? strides.line : strides.depth;
+    const int runs = kKMajor ? lines : depth;
+    const int length = kKMajor ? depth : lines;
     if (!strides.packed) {
-      copy<1, false>(from, run_stride, kDeep ? strides.depth : strides.line, runs, length);
+      copy<1, false>(from, run_stride, kKMajor ? strides.depth : strides.line, runs, length);
     } else if (lines == kLines && depth == kDepth) {
       copy<kPack, true>(from, run_stride, 1, runs, length);
     } else {
@@ -77,16 +78,16 @@ struct Panel {
     };
     const int lane = lane_index();
     Fragment fragment;
-    if constexpr (kReadsQuarters) {
+    if constexpr (kUsesLdmatrix) {
       const int line = line_of(lane / 8);
       const int depth = depth_of(lane / 8);
-      read_quarters<!kDeep>(fragment,
-                            kDeep ? &at[line + lane % 8][depth] : &at[depth + lane % 8][line]);
+      ldmatrix<!kKMajor>(fragment,
+                         kKMajor ? &at[line + lane % 8][depth] : &at[depth + lane % 8][line]);
     } else {
       UNROLLED for (int quarter = 0; quarter < 4; ++quarter) {
         const int line = line_of(quarter) + lane / 4;
         const int depth = depth_of(quarter) + lane % 4;
-        fragment.at[quarter] = *(const Word*)(kDeep ? &at[line][depth] : &at[depth][line]);
+        fragment.at[quarter] = *(const Word*)(kKMajor ? &at[line][depth] : &at[depth][line]);
       }
     }
     if constexpr (sizeof(Stored) == 4) {
@@ -97,21 +98,21 @@ struct Panel {
 };
 
 template <int kRows, int kColumns, int kDepth, int kStages, int kSharedBytes>
-INLINE void warp_matmul(const MatmulShape& shape, const Strip* strips, const Stored* a,
+INLINE void warp_matmul(const MatmulShape& shape, const Chunk* chunks, const Stored* a,
                         const Stored* b, Stored* out, Number* partials) {
   constexpr int kDown = kRows / 2 / 16;  // A warp's fragments.
   constexpr int kAcross = kColumns / 4 / 16;
   struct Stage {
-    Panel<kRows, kDepth, A_DEEP> a;
-    Panel<kColumns, kDepth, B_DEEP> b;
+    Panel<kRows, kDepth, A_K_MAJOR> a;
+    Panel<kColumns, kDepth, B_K_MAJOR> b;
   };
   static_assert(kStages >= 2 && kStages * sizeof(Stage) == kSharedBytes);
   Stage* const stages = (Stage*)shared_memory;
 
-  const Tile tile = banded_tile(shape, strips, block_index(), kRows, kColumns);
+  const GemmTile tile = swizzled_tile(shape, chunks, block_index(), kRows, kColumns);
   if (tile.rows == 0) return;
-  a += place_in_a(&shape, &tile);
-  b += place_in_b(&shape, &tile);
+  a += offset_in_a(&shape, &tile);
+  b += offset_in_b(&shape, &tile);
   const int row = uniform(warp_index()) / 4 * 16 * kDown;
   const int column = uniform(warp_index()) % 4 * 16 * kAcross;
   // Most of a short segment's tile is padding, and those warps only help to load.
@@ -126,7 +127,7 @@ INLINE void warp_matmul(const MatmulShape& shape, const Strip* strips, const Sto
     UNROLLED for (int i = 0; i < kDown; ++i) {
       const Fragment of_a = stage.a.template read<true>(row + 16 * i, depth);
       UNROLLED for (int j = 0; j < 2 * kAcross; ++j) {
-        multiply_add(sums[i] + 4 * j, of_a.at, of_b[j / 2].at + j % 2 * 2);
+        mma(sums[i] + 4 * j, of_a.at, of_b[j / 2].at + j % 2 * 2);
       }
     }
   };
@@ -139,7 +140,7 @@ INLINE void warp_matmul(const MatmulShape& shape, const Strip* strips, const Sto
   ROLLED for (int turn = 0; turn < panels + kStages - 1; ++turn) {
     const int ready = filling + 1 == kStages ? 0 : filling + 1;
     const bool multiplies = busy && turn >= kStages - 1;
-    wait_for_copies<kStages - 2>();
+    cp_async_wait<kStages - 2>();
     block_barrier();
     // The tensor cores get work before any addresses are worked out.
     if (multiplies) multiply(stages[ready], 0);
@@ -150,7 +151,7 @@ INLINE void warp_matmul(const MatmulShape& shape, const Strip* strips, const Sto
       a += kDepth * shape.a.depth;
       b += kDepth * shape.b.depth;
     }
-    commit_copies();
+    cp_async_commit();
     if (multiplies) {
       UNROLLED for (int depth = kStep; depth < kDepth; depth += kStep) {
         multiply(stages[ready], depth);
@@ -161,14 +162,14 @@ INLINE void warp_matmul(const MatmulShape& shape, const Strip* strips, const Sto
 
   UNROLLED for (int i = 0; i < kDown; ++i) {
     const int first = row + 16 * i;
-    write_sums(shape, out, partials, tile.out + first * shape.columns + column, tile.rows - first,
-               tile.columns - column, sums[i]);
+    epilogue(shape, out, partials, tile.out + first * shape.columns + column, tile.rows - first,
+             tile.columns - column, sums[i]);
   }
 }
 
 #define WARP_MATMUL(name, resident, ...)                                                \
   RESIDENT_KERNEL(resident)                                                             \
-  name(const __grid_constant__ MatmulShape shape, const Strip* strips, const Stored* a, \
+  name(const __grid_constant__ MatmulShape shape, const Chunk* chunks, const Stored* a, \
        const Stored* b, Stored* out, Number* partials) {                                \
-    warp_matmul<__VA_ARGS__>(shape, strips, a, b, out, partials);                       \
+    warp_matmul<__VA_ARGS__>(shape, chunks, a, b, out, partials);                       \
   }

@@ -1,24 +1,25 @@
-// A matrix product of half types on Hopper's `wgmma`, for operands that the copy engine can read.
+// A warp-specialized, persistent GEMM of half types on Hopper's `wgmma`, for operands that TMA can
+// read.
 //
 // A block fills a multiprocessor, and takes every gridDim.x-th tile. Its warpgroups have
 // different work, and meet only at a ring of stages in shared memory:
 //
-// - The producer, a single thread, walks the tiles. It waits until a stage is `empty`, and has the
-//   copy engine fill it with a panel of each operand. With a tile's first panels goes an Order that
+// - The producer, a single thread, walks the tiles. It waits until a stage is `empty`, and has
+//   TMA fill it with a panel of each operand. With a tile's first panels goes a TileInfo that
 //   describes the tile. It runs ahead, so the next tile loads while this one is written.
 // - Each consumer takes 64 rows of the tile. It waits until a stage is `full`, starts its products,
 //   and gives back the stage before, whose products have then finished.
 //
-// The copy engine gives zeros beyond an operand's edges, but knows nothing of segments. Where they
+// TMA gives zeros beyond an operand's edges, but knows nothing of segments. Where they
 // cut the rows, the next segment's reach only sums that are never written. Where they cut the
 // depth, the consumers clear the next segment's part of the last panels.
 //
-// The emitter provides multiply_async for each width of tile, as it must spell out every register.
+// The emitter provides wgmma for each width of tile, as it must spell out every register.
 
 constexpr int kWarpgroupThreads = 128;
 
-// What consumers need to know of a Tile.
-struct Order {
+// What consumers need to know of a GemmTile.
+struct TileInfo {
   i64 out;
   int row;  // Among all the rows of the result.
   int column;
@@ -27,10 +28,10 @@ struct Order {
   int depth;
 };
 
-// A depth of 0 still takes a panel, which carries the Order and is cleared to give sums of zero.
+// A depth of 0 still takes a panel, which carries the TileInfo and is cleared to give sums of zero.
 INLINE int panels_in(int depth) { return max((depth + kBoxSide - 1) / kBoxSide, 1); }
 
-// A place in the ring, and the parity of the laps so far.
+// A stage of the ring, and the parity of the laps so far.
 template <int kStages>
 struct Cursor {
   int stage = 0;
@@ -44,14 +45,14 @@ struct Cursor {
   }
 };
 
-template <bool kDeep, int kBoxes>
+template <bool kKMajor, int kBoxes>
 INLINE void load_panel(Box (&boxes)[kBoxes], const TensorMap& map, const MatrixStrides& strides,
-                       const Tile& tile, int line, int depth, Barrier& full) {
+                       const GemmTile& tile, int line, int depth, MBarrier& full) {
   // A broadcast axis has size 1 in the map.
   const int inner = strides.inner != 0 ? (int)tile.inner : 0;
   const int outer = strides.outer != 0 ? (int)tile.outer : 0;
   UNROLLED for (int i = 0; i < kBoxes; ++i, line += kBoxSide) {
-    load_box(&boxes[i], map, kDeep ? depth : line, kDeep ? line : depth, inner, outer, full);
+    tma_load(&boxes[i], map, kKMajor ? depth : line, kKMajor ? line : depth, inner, outer, full);
   }
 }
 
@@ -60,7 +61,7 @@ template <int kRows, int kColumns, int kStages>
 struct Pipeline {
   static constexpr int kConsumers = kRows / kBoxSide;
   static constexpr int kWarps = kConsumers * kWarpgroupThreads / kWarp;
-  static constexpr int kSums = kBoxSide * kColumns / kWarpgroupThreads;
+  static constexpr int kAccumulators = kBoxSide * kColumns / kWarpgroupThreads;
   static constexpr int kColumnBoxes = kColumns / kBoxSide;
 
   struct Stage {
@@ -70,9 +71,9 @@ struct Pipeline {
 
   Stage stages[kStages];
   Stored out_boxes[kWarps][kColumnBoxes][kOutBoxRows][kBoxSide];
-  Order orders[kStages];
-  Barrier full[kStages];
-  Barrier empty[kStages];
+  TileInfo tile_infos[kStages];
+  MBarrier full[kStages];
+  MBarrier empty[kStages];
 
   __device__ __forceinline__ void prepare() {
     if (thread_index() == 0) {
@@ -80,41 +81,41 @@ struct Pipeline {
         full[i].prepare(1);
         empty[i].prepare(kWarps);
       }
-      publish_shared();
+      fence_async_shared();
     }
     block_barrier();
   }
 
-  __device__ __forceinline__ void produce(const MatmulShape& shape, const Strip* strips,
+  __device__ __forceinline__ void produce(const MatmulShape& shape, const Chunk* chunks,
                                           const HopperArguments& hopper) {
     Cursor<kStages> at;
     ROLLED for (i64 index = block_index(); index < hopper.tiles; index += gridDim.x) {
-      const Tile tile = banded_tile(shape, strips, index, kRows, kColumns);
+      const GemmTile tile = swizzled_tile(shape, chunks, index, kRows, kColumns);
       if (tile.rows == 0) continue;
       const i64 matrix = shape.cut == kCutRows ? 0 : tile.outer * shape.inner.value + tile.inner;
       const int row = (int)(matrix * shape.rows + tile.row);
-      const Order order = {tile.out,  row,          (int)tile.column,
-                           tile.rows, tile.columns, (int)tile.depth};
-      ROLLED for (int panel = 0; panel < panels_in(order.depth); ++panel, at.advance()) {
+      const TileInfo info = {tile.out,  row,          (int)tile.column,
+                             tile.rows, tile.columns, (int)tile.depth};
+      ROLLED for (int panel = 0; panel < panels_in(info.depth); ++panel, at.advance()) {
         const int depth = (int)tile.start + panel * kBoxSide;
         empty[at.stage].wait(at.lap ^ 1);
-        if (panel == 0) orders[at.stage] = order;
+        if (panel == 0) tile_infos[at.stage] = info;
         full[at.stage].arrive_and_expect(sizeof(Stage));
-        load_panel<A_DEEP>(stages[at.stage].a, hopper.a, shape.a, tile, (int)tile.row, depth,
-                           full[at.stage]);
-        load_panel<B_DEEP>(stages[at.stage].b, hopper.b, shape.b, tile, order.column, depth,
-                           full[at.stage]);
+        load_panel<A_K_MAJOR>(stages[at.stage].a, hopper.a, shape.a, tile, (int)tile.row, depth,
+                              full[at.stage]);
+        load_panel<B_K_MAJOR>(stages[at.stage].b, hopper.b, shape.b, tile, info.column, depth,
+                              full[at.stage]);
       }
     }
     empty[at.stage].wait(at.lap ^ 1);
-    orders[at.stage].rows = 0;
+    tile_infos[at.stage].rows = 0;
     full[at.stage].arrive();
   }
 
   // Only the lane that gives the stage back reads it, so that racecheck can follow the handover.
-  __device__ __forceinline__ Order take_order(int stage) {
-    Order own = {};
-    if (lane_index() == 0) own = orders[stage];
+  __device__ __forceinline__ TileInfo take_tile(int stage) {
+    TileInfo own = {};
+    if (lane_index() == 0) own = tile_infos[stage];
     return {__shfl_sync(~0U, own.out, 0), uniform(own.row),  uniform(own.column), uniform(own.rows),
             uniform(own.columns),         uniform(own.depth)};
   }
@@ -124,25 +125,25 @@ struct Pipeline {
     if (lane_index() == 0) empty[stage].arrive();
   }
 
-  // Hands a warp's 16 rows to the copy engine, which writes them during the next tile's products.
-  __device__ __forceinline__ void send(const f32 (&sums)[kSums], int warp, const Order& order,
-                                       const TensorMap& map) {
+  // Hands a warp's 16 rows to TMA, which writes them during the next tile's products.
+  __device__ __forceinline__ void send(const f32 (&sums)[kAccumulators], int warp,
+                                       const TileInfo& info, const TensorMap& map) {
     const int lane = lane_index();
-    if (lane == 0) wait_for_stores();
+    if (lane == 0) tma_store_wait();
     warp_barrier();
     UNROLLED for (int i = 0; i < kColumnBoxes; ++i) {
       auto& box = out_boxes[warp][i];
       UNROLLED for (int j = 0; j < kBoxSide / 16; ++j) {
         const int pack = (2 * j + lane / 16) ^ lane % 8;
-        store_sums(&box[lane % 16][8 * pack], sums + (i * kBoxSide + 16 * j) / 2);
+        stmatrix(&box[lane % 16][8 * pack], sums + (i * kBoxSide + 16 * j) / 2);
       }
-      publish_shared();
+      fence_async_shared();
       warp_barrier();
-      if (lane == 0 && i * kBoxSide < order.columns) {
-        store_box(map, order.column + i * kBoxSide, order.row + warp * kOutBoxRows, box);
+      if (lane == 0 && i * kBoxSide < info.columns) {
+        tma_store(map, info.column + i * kBoxSide, info.row + warp * kOutBoxRows, box);
       }
     }
-    if (lane == 0) commit_stores();
+    if (lane == 0) tma_store_commit();
   }
 
   // Each step of the depth is a whole run here, so the swizzle does not matter.
@@ -152,57 +153,57 @@ struct Pipeline {
     ROLLED for (int i = thread_index(); i < sizeof(Stage) / sizeof(uint4); i += kWarps * kWarp) {
       if (i / kRunPacks % kBoxSide >= depth) packs[i] = {};
     }
-    publish_shared();
+    fence_async_shared();
     partial_barrier<kWarps * kWarp>();
   }
 
   __device__ __forceinline__ void consume(int warp, const MatmulShape& shape, Stored* out,
                                           Number* partials, const HopperArguments& hopper) {
     const int row = warp * kOutBoxRows;
-    f32 sums[kSums] = {};
+    f32 sums[kAccumulators] = {};
     for (Cursor<kStages> at;;) {
       full[at.stage].wait(at.lap);
-      const Order order = take_order(at.stage);
-      if (order.rows == 0) break;
+      const TileInfo info = take_tile(at.stage);
+      if (info.rows == 0) break;
 
-      const int panels = panels_in(order.depth);
+      const int panels = panels_in(info.depth);
       int previous = 0;
       ROLLED for (int panel = 0; panel < panels; ++panel, at.advance()) {
         Stage& stage = stages[at.stage];
         full[at.stage].wait(at.lap);
-        if constexpr (!A_DEEP && !B_DEEP) {
-          const int left = order.depth - panel * kBoxSide;
+        if constexpr (!A_K_MAJOR && !B_K_MAJOR) {
+          const int left = info.depth - panel * kBoxSide;
           if (left < kBoxSide && shape.cut == kCutDepth) clear_beyond(left, stage);
         }
-        begin_products();
+        wgmma_fence();
         UNROLLED for (int depth = 0; depth < kBoxSide; depth += 16) {
-          multiply_async(sums, describe<A_DEEP>(stage.a + row / kBoxSide, depth),
-                         describe<B_DEEP>(stage.b, depth), panel > 0 || depth > 0);
+          wgmma(sums, wgmma_descriptor<A_K_MAJOR>(stage.a + row / kBoxSide, depth),
+                wgmma_descriptor<B_K_MAJOR>(stage.b, depth), panel > 0 || depth > 0);
         }
-        commit_products();
-        wait_for_products<1>();
+        wgmma_commit();
+        wgmma_wait<1>();
         if (panel > 0) give_back(previous);
         previous = at.stage;
       }
-      wait_for_products<0>();
-      pin(sums);
+      wgmma_wait<0>();
+      fence_registers(sums);
       give_back(previous);
 
       // A box that crossed the tile's last row would overwrite another's.
-      if (hopper.maps_out && row + kOutBoxRows <= order.rows) {
-        send(sums, warp, order, hopper.out);
+      if (hopper.maps_out && row + kOutBoxRows <= info.rows) {
+        send(sums, warp, info, hopper.out);
       } else {
-        write_sums(shape, out, partials, order.out + row * shape.columns, order.rows - row,
-                   order.columns, sums);
+        epilogue(shape, out, partials, info.out + row * shape.columns, info.rows - row,
+                 info.columns, sums);
       }
       warp_barrier();
     }
-    if (lane_index() == 0) wait_for_stores();
+    if (lane_index() == 0) tma_store_wait();
   }
 };
 
 template <int kRows, int kColumns, int kStages, int kSharedBytes>
-INLINE void warpgroup_matmul(const MatmulShape& shape, const Strip* strips, Stored* out,
+INLINE void warpgroup_matmul(const MatmulShape& shape, const Chunk* chunks, Stored* out,
                              Number* partials, const HopperArguments& hopper) {
   using Own = Pipeline<kRows, kColumns, kStages>;
   static_assert(sizeof(Own) == kSharedBytes);
@@ -210,11 +211,11 @@ INLINE void warpgroup_matmul(const MatmulShape& shape, const Strip* strips, Stor
   pipeline.prepare();
 
   // An even split of the registers leaves too few for the widest tile's sums.
-  constexpr bool kMovesRegisters = Own::kConsumers == 2 && Own::kSums == 128;
+  constexpr bool kMovesRegisters = Own::kConsumers == 2 && Own::kAccumulators == 128;
   const int warp = uniform(warp_index());
   if (warp >= Own::kWarps) {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.dec.sync.aligned.u32 56;");
-    if (warp == Own::kWarps && elect()) pipeline.produce(shape, strips, hopper);
+    if (warp == Own::kWarps && elect()) pipeline.produce(shape, chunks, hopper);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
     pipeline.consume(warp, shape, out, partials, hopper);
@@ -224,8 +225,8 @@ INLINE void warpgroup_matmul(const MatmulShape& shape, const Strip* strips, Stor
 // The operands come through their maps.
 #define WARPGROUP_MATMUL(name, threads, ...)                                         \
   extern "C" __global__ __launch_bounds__(threads, 1) void name(                     \
-      const __grid_constant__ MatmulShape shape, const Strip* strips, const Stored*, \
+      const __grid_constant__ MatmulShape shape, const Chunk* chunks, const Stored*, \
       const Stored*, Stored* out, Number* partials,                                  \
       const __grid_constant__ HopperArguments hopper) {                              \
-    warpgroup_matmul<__VA_ARGS__>(shape, strips, out, partials, hopper);             \
+    warpgroup_matmul<__VA_ARGS__>(shape, chunks, out, partials, hopper);             \
   }

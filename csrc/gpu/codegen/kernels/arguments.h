@@ -1,5 +1,7 @@
-// The constants and structs that all kernels and the host agree on. Each family has such a file too.
-// Both sides compile them, so they hold only 64-bit members, which every compiler lays out alike.
+// The constants and structs that all kernels and the host agree on. Each family has such a file
+// too. Both sides compile them, so they hold only 64-bit members, which every compiler lays out
+// alike.
+//
 // NOLINTBEGIN(modernize-use-using): this is C.
 
 // Divides numbers below 2^63 by `value` with a multiplication (Granlund and Montgomery, 1994).

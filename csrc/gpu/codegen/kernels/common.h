@@ -1,6 +1,6 @@
 // Helpers for every kernel.
 //
-// The files in this folder keep to what CUDA C++ and OpenCL C 1.2 share. Each engine puts a dialect
+// The portable kernels keep to what CUDA C++ and OpenCL C 1.2 share. Each engine puts a dialect
 // header before them, which spells the rest (see cuda/dialect.cuh and opencl/dialect.cl).
 //
 // The emitter provides kBlockThreads, a power of two from 1 to 256, and kWarp, which is 32 if
@@ -12,8 +12,8 @@
 // Gives a kernel's BUFFER(type, name) its name, as a pointer.
 #define OPEN(type, name) GLOBAL type* const name = START(type, name)
 
-// A thread that is a warp by itself has nobody to ask. So code that is written for any kWarp runs
-// on devices that promise nothing about warps.
+// With kWarp = 1 the warp collectives are trivial. So code that is written for any kWarp runs on
+// devices that promise nothing about warps.
 #if !HAS_WARPS
 #define warp_barrier()
 #define warp_ballot(holds) ((u32)(holds))
@@ -37,7 +37,7 @@ INLINE i64 quotient(i64 n, Divisor divisor) {
 // Of the threads that find something wrong, the first one notes it. `fault` is null if nobody wants
 // to know. The host may be watching `noted`.
 INLINE void note_fault(GLOBAL Fault* fault, i64 kind, i64 indexer, i64 index, i64 size) {
-  if (!fault || claim(&fault->claims, 1) != 0) return;
+  if (!fault || fetch_add(&fault->claims, 1) != 0) return;
   fault->kind = kind;
   fault->indexer = indexer;
   fault->index = index;

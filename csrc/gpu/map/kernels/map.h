@@ -1,6 +1,6 @@
 // The map family: an elementwise Program over strided, broadcast operands.
 //
-// Each thread turns its index into a place in every operand, and runs the Program on a pack of up
+// Each thread turns its index into an offset in every operand, and runs the Program on a pack of up
 // to COLUMNS elements from there. Where the host has found every output to be aligned and
 // contiguous along the innermost axis, those are adjacent, and move up to 16 bytes at a time in
 // each operand that allows it. Otherwise they are spread evenly over the longest axis, which leaves
@@ -34,11 +34,11 @@ INLINE i64 index_along_lines(i64 thread, Patches patches) {
   const int height_shift = (int)patches.height_shift;
   const i64 patch = thread >> (width_shift + height_shift);
   const int in_patch = (int)(thread & ((1 << (width_shift + height_shift)) - 1));
-  const i64 band = quotient(patch, patches.across);
-  const i64 line = (band << height_shift) + (in_patch >> width_shift);
-  const i64 place = ((patch - band * patches.across.value) << width_shift) +
-                    (in_patch & ((1 << width_shift) - 1));
-  return place < patches.line ? line * patches.line + place : -1;
+  const i64 patch_row = quotient(patch, patches.across);
+  const i64 line = (patch_row << height_shift) + (in_patch >> width_shift);
+  const i64 column = ((patch - patch_row * patches.across.value) << width_shift) +
+                     (in_patch & ((1 << width_shift) - 1));
+  return column < patches.line ? line * patches.line + column : -1;
 }
 
 KERNEL map(LAYOUT_PARAMETER, OPERAND_PARAMETERS) {
@@ -47,24 +47,24 @@ KERNEL map(LAYOUT_PARAMETER, OPERAND_PARAMETERS) {
   if (layout.shape.patches.line > 0) index = index_along_lines(index, layout.shape.patches);
   if ((u64)index >= (u64)layout.shape.threads) return;
 
-  Share share = {{0}};
-  i64 pack = 0;  // The thread's place along the pack axis.
+  ThreadElements elements = {{0}};
+  i64 pack = 0;  // The thread's index along the pack axis.
   int axis = 0;
   ROLLED for (; axis + 1 < (int)layout.shape.rank; ++axis) {
     const i64 outer = quotient(index, layout.shape.sizes[axis]);
     const i64 inner = index - outer * layout.shape.sizes[axis].value;
     UNROLLED for (int i = 0; i < OPERANDS; ++i) {
-      share.places[i] += inner * layout.strides[i].along[axis];
+      elements.offsets[i] += inner * layout.strides[i].along[axis];
     }
     if (axis == (int)layout.shape.pack_axis) pack = inner;
     index = outer;
   }
   UNROLLED for (int i = 0; i < OPERANDS; ++i) {
-    share.places[i] += index * layout.strides[i].along[axis];
-    share.strides[i] = layout.strides[i].in_pack;
+    elements.offsets[i] += index * layout.strides[i].along[axis];
+    elements.strides[i] = layout.strides[i].in_pack;
   }
   if (axis == (int)layout.shape.pack_axis) pack = index;
-  share.count = (int)(pack < layout.shape.leaders ? layout.shape.more : layout.shape.fewer);
-  share.vectors = share.count == COLUMNS ? (u32)layout.shape.vectors : 0;
-  map_pack(&operands, &share);
+  elements.count = (int)(pack < layout.shape.longer ? layout.shape.more : layout.shape.fewer);
+  elements.vectors = elements.count == COLUMNS ? (u32)layout.shape.vectors : 0;
+  map_pack(&operands, &elements);
 }

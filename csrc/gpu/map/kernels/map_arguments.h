@@ -3,7 +3,7 @@
 
 enum { kMapAxes = 8 };
 
-// A line is a run of the innermost axis.
+// How threads tile a transpose. A line is a run of the innermost axis.
 typedef struct {
   i64 line;          // Its threads, or 0 if lines are taken one after another.
   i64 width_shift;   // A patch is 2 to this power threads wide,
@@ -16,9 +16,9 @@ typedef struct {
   i64 threads;
   i64 rank;
   i64 pack_axis;  // Along this axis,
-  i64 leaders;    // this many threads come first,
-  i64 more;       // and take this many elements each.
-  i64 fewer;      // The others take this many.
+  i64 longer;     // the first `longer` threads
+  i64 more;       // take `more` elements each,
+  i64 fewer;      // and the others `fewer`.
   u64 vectors;    // A bit for each operand in which a whole pack is one aligned vector.
   Patches patches;
   Divisor sizes[kMapAxes - 1];

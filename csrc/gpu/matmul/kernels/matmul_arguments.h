@@ -1,5 +1,6 @@
-// What the GEMM kernels and the host agree on. Rows, columns and depth are M, N and K, and a line is
-// a row of a or a column of b.
+// What the GEMM kernels and the host agree on. Rows, columns and depth are M, N and K, and a line
+// is a row of a or a column of b.
+//
 // NOLINTBEGIN(modernize-use-using): this is C.
 
 enum { kCutNothing, kCutRows, kCutDepth };
@@ -20,11 +21,11 @@ typedef struct {
   MatrixStrides a;
   MatrixStrides b;
   i64 cut;
-  i64 strip;  // The most rows in a strip, or with no cut the depth of a part.
-  i64 has_parts;
+  i64 chunk;  // The most rows in a chunk, or with no cut the depth of a split.
+  i64 is_split_k;
   i64 packed_out;
   Divisor inner;  // The size of the second batch axis.
-  Divisor parts;
+  Divisor splits;
   Divisor row_tiles;  // In a job.
   Divisor column_tiles;
 } MatmulShape;
@@ -34,19 +35,19 @@ typedef struct {
   i64 segment;  // Or -1, in an unused slot.
   i64 first;
   i64 size;
-} Strip;
+} Chunk;
 
 typedef struct {
   i64 count;
   i64 slots;
-  Divisor strip;
-} StripShape;
+  Divisor chunk;
+} ChunkShape;
 
 typedef struct {
   i64 elements;
-  i64 parts;       // Or 0 if each segment has a part for each of its strips.
+  i64 splits;      // Or 0 if each segment has a split for each of its chunks.
   Divisor matrix;  // In elements.
-  Divisor strip;
+  Divisor chunk;
 } MergeShape;
 
 // NOLINTEND(modernize-use-using)

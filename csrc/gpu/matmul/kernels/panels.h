@@ -2,8 +2,8 @@
 //
 // A panel is `lines` rows of a, or columns of b, by `depth` steps of the sum. It goes through
 // registers in packs of four elements that are neighbours in memory: along the depth if the operand
-// is `deep`, and otherwise along the lines. In shared memory it is always [step][line], widened, so
-// the arithmetic is the same for every layout and dtype.
+// is K-major, and otherwise along the lines. In shared memory it is always [step][line], widened,
+// so the arithmetic is the same for every layout and dtype.
 //
 // Nothing outside the operand is read, so a NaN there cannot leak in. Steps beyond its depth are 0.
 
@@ -15,7 +15,7 @@ typedef struct ALIGNED(16) {
   Number at[4];
 } NumberPack;
 
-// The pack after each step's last keeps a deep panel's stores off one another's banks.
+// The pack after each step's last keeps a K-major panel's stores off one another's banks.
 #define PANEL_PITCH(lines) ((lines) / 4 + ((lines) >= 32))
 #define PANEL_PACKS(lines, depth) (((lines) * (depth) / 4 + kBlockThreads - 1) / kBlockThreads)
 
@@ -23,18 +23,18 @@ typedef struct {
   int line;
   int step;
   bool exists;
-} PackPlace;
+} PackOrigin;
 
 // Of a thread's `round`th pack. Every size is a power of two, so it is the sum of the thread's
-// first place and of thread 0's in that round.
-INLINE PackPlace pack_place(int thread, int round, int lines, int depth, bool deep) {
+// first origin and of thread 0's in that round.
+INLINE PackOrigin pack_origin(int thread, int round, int lines, int depth, bool k_major) {
   const u32 pack = (u32)(thread + round * kBlockThreads);
-  const u32 across = (u32)(deep ? depth : lines) / 4;
+  const u32 across = (u32)(k_major ? depth : lines) / 4;
   const int along = (int)(pack % across) * 4;
   const int other = (int)(pack / across);
-  const PackPlace place = {deep ? other : along, deep ? along : other,
-                           kBlockThreads * 4 <= lines * depth || (int)pack * 4 < lines * depth};
-  return place;
+  const PackOrigin origin = {k_major ? other : along, k_major ? along : other,
+                             kBlockThreads * 4 <= lines * depth || (int)pack * 4 < lines * depth};
+  return origin;
 }
 
 typedef struct {
@@ -44,45 +44,45 @@ typedef struct {
   int lines;    // Those inside the operand, from this thread's first pack on.
   int step;     // Of that pack.
   bool packed;  // Whether each pack of a full depth is one load, or wholly outside.
-} Reader;
+} PanelReader;
 
 // `inside` of the panels' lines are inside the operand.
-INLINE Reader start_reading(GLOBAL const Stored* first, MatrixStrides strides, int inside,
-                            int lines, int depth, bool deep) {
-  const PackPlace at = pack_place(thread_index(), 0, lines, depth, deep);
-  const Reader reader = {first + at.line * strides.line + at.step * strides.depth,
-                         strides.line,
-                         strides.depth,
-                         at.exists ? inside - at.line : 0,
-                         at.step,
-                         strides.packed != 0 && (deep || inside % 4 == 0)};
+INLINE PanelReader start_reading(GLOBAL const Stored* first, MatrixStrides strides, int inside,
+                                 int lines, int depth, bool k_major) {
+  const PackOrigin at = pack_origin(thread_index(), 0, lines, depth, k_major);
+  const PanelReader reader = {first + at.line * strides.line + at.step * strides.depth,
+                              strides.line,
+                              strides.depth,
+                              at.exists ? inside - at.line : 0,
+                              at.step,
+                              strides.packed != 0 && (k_major || inside % 4 == 0)};
   return reader;
 }
 
 // For a packed reader with a full depth left. Packs outside the operand stay as they were.
-INLINE void fetch_packs(StoredPack* packs, Reader* from, int lines, int depth, bool deep) {
+INLINE void fetch_packs(StoredPack* packs, PanelReader* from, int lines, int depth, bool k_major) {
   UNROLLED for (int round = 0; round < PANEL_PACKS(lines, depth); ++round) {
-    const PackPlace at = pack_place(0, round, lines, depth, deep);
+    const PackOrigin at = pack_origin(0, round, lines, depth, k_major);
     const i64 index =
-        deep ? at.line * from->line_stride + at.step : at.step * from->depth_stride + at.line;
+        k_major ? at.line * from->line_stride + at.step : at.step * from->depth_stride + at.line;
     if (at.line < from->lines) packs[round] = *(GLOBAL const StoredPack*)(from->next + index);
   }
-  from->next += deep ? depth : depth * from->depth_stride;
+  from->next += k_major ? depth : depth * from->depth_stride;
 }
 
 // For any reader, with `left` steps of the depth left.
-INLINE void fetch_panel(StoredPack* packs, Reader* from, i64 left, int lines, int depth,
-                        bool deep) {
+INLINE void fetch_panel(StoredPack* packs, PanelReader* from, i64 left, int lines, int depth,
+                        bool k_major) {
   if (from->packed && left >= depth) {
-    fetch_packs(packs, from, lines, depth, deep);
+    fetch_packs(packs, from, lines, depth, k_major);
     return;
   }
   const int steps = (int)smaller(left, depth) - from->step;
-  const i64 stride = deep ? from->depth_stride : from->line_stride;
+  const i64 stride = k_major ? from->depth_stride : from->line_stride;
   UNROLLED for (int round = 0; round < PANEL_PACKS(lines, depth); ++round) {
-    const PackPlace at = pack_place(0, round, lines, depth, deep);
+    const PackOrigin at = pack_origin(0, round, lines, depth, k_major);
     const bool inside = at.line < from->lines && at.step < steps;
-    const int count = !inside ? 0 : deep ? steps - at.step : from->lines - at.line;
+    const int count = !inside ? 0 : k_major ? steps - at.step : from->lines - at.line;
     GLOBAL const Stored* first =
         from->next + at.line * from->line_stride + at.step * from->depth_stride;
     UNROLLED for (int i = 0; i < 4; ++i) packs[round].at[i] = i < count ? first[i * stride] : 0;
@@ -91,12 +91,12 @@ INLINE void fetch_panel(StoredPack* packs, Reader* from, i64 left, int lines, in
 }
 
 INLINE void stash_panel(LOCAL NumberPack* panel, const StoredPack* packs, int lines, int depth,
-                        bool deep) {
+                        bool k_major) {
   UNROLLED for (int round = 0; round < PANEL_PACKS(lines, depth); ++round) {
-    const PackPlace at = pack_place(thread_index(), round, lines, depth, deep);
+    const PackOrigin at = pack_origin(thread_index(), round, lines, depth, k_major);
     NumberPack pack;
     UNROLLED for (int i = 0; i < 4; ++i) pack.at[i] = widen(packs[round].at[i]);
-    if (at.exists && deep) {
+    if (at.exists && k_major) {
       UNROLLED for (int i = 0; i < 4; ++i) {
         panel[(at.step + i) * PANEL_PITCH(lines) + at.line / 4].at[at.line % 4] = pack.at[i];
       }
@@ -115,7 +115,7 @@ INLINE void read_packs(NumberPack* packs, LOCAL const NumberPack* first, int cou
 INLINE void add_products(NumberPack* sums, const NumberPack* a, const NumberPack* b, int row_packs,
                          int column_packs) {
   UNROLLED for (int row = 0; row < 4 * row_packs; ++row) {
-    // To and fro, so that each multiplication shares an operand with the one before it.
+    // In serpentine order, so that each multiplication shares an operand with the one before it.
     UNROLLED for (int i = 0; i < 4 * column_packs; ++i) {
       const int column = row % 2 == 0 ? i : 4 * column_packs - 1 - i;
       Number* sum = &sums[row * column_packs + column / 4].at[column % 4];
@@ -133,9 +133,9 @@ typedef struct {
   int columns;
   int down;
   int across;
-} Writer;
+} OutputTile;
 
-#define WRITE_SUMS(Pack, to, convert)                                                              \
+#define STORE_ACCUMULATORS(Pack, to, convert)                                                      \
   UNROLLED for (int i = 0; i < 4 * row_packs; ++i) {                                               \
     UNROLLED for (int j = 0; j < column_packs; ++j) {                                              \
       const int row = i / 4 * at.down + i % 4;                                                     \
@@ -150,21 +150,22 @@ typedef struct {
     }                                                                                              \
   }
 
-INLINE void write_result(GLOBAL Stored* out, const NumberPack* sums, Writer at, int row_packs,
-                         int column_packs, bool packed){WRITE_SUMS(StoredPack, out, narrow)}
+INLINE void write_result(GLOBAL Stored* out, const NumberPack* sums, OutputTile at, int row_packs,
+                         int column_packs, bool packed){STORE_ACCUMULATORS(StoredPack, out, narrow)}
 
-INLINE
-    void write_partials(GLOBAL Number* partials, const NumberPack* sums, Writer at, int row_packs,
-                        int column_packs, bool packed){WRITE_SUMS(NumberPack, partials, (Number))}
+INLINE void write_partials(GLOBAL Number* partials, const NumberPack* sums, OutputTile at,
+                           int row_packs, int column_packs,
+                           bool packed){STORE_ACCUMULATORS(NumberPack, partials, (Number))}
 
-// Each branch has its own loop, so that no compiler merges a pack's store with its elements'.
-INLINE void write_sums(const MatmulShape* shape, GLOBAL Stored* out, GLOBAL Number* partials,
-                       const NumberPack* sums, Writer at, int row_packs, int column_packs) {
-  if (sizeof(Stored) != sizeof(Number) && shape->has_parts) {
+// Stores a thread's accumulators. Each branch has its own loop, so that no compiler merges a pack's
+// store with its elements'.
+INLINE void epilogue(const MatmulShape* shape, GLOBAL Stored* out, GLOBAL Number* partials,
+                     const NumberPack* sums, OutputTile at, int row_packs, int column_packs) {
+  if (sizeof(Stored) != sizeof(Number) && shape->is_split_k) {
     write_partials(partials, sums, at, row_packs, column_packs, false);
     return;
   }
-  GLOBAL Stored* to = shape->has_parts ? (GLOBAL Stored*)partials : out;
+  GLOBAL Stored* to = shape->is_split_k ? (GLOBAL Stored*)partials : out;
   if (shape->packed_out) {
     write_result(to, sums, at, row_packs, column_packs, true);
   } else {

@@ -1,6 +1,6 @@
-// A matrix product on plain multiply-adds, for any dtype and device.
+// A GEMM on plain multiply-adds (SIMT), for any dtype and device.
 //
-// A block's threads form a grid of DOWN by ACROSS. Each keeps the sums for ROW_PACKS by
+// A block's threads form a grid of DOWN by ACROSS. Each keeps the accumulators for ROW_PACKS by
 // COLUMN_PACKS squares of 4 by 4 in registers, so a step of the depth costs it a few 16-byte reads
 // of shared memory for up to 128 multiply-adds. A warp takes a patch of 4 by 8 threads, whose reads
 // are broadcasts with no bank conflict.
@@ -10,7 +10,7 @@
 // next step's packs are read while this one's are multiplied, across that barrier too.
 //
 // This file follows once for each preset. The emitter provides its NAME, ACROSS, ROW_PACKS,
-// COLUMN_PACKS, DEPTH and RESIDENT, and for all of them A_DEEP and B_DEEP.
+// COLUMN_PACKS, DEPTH and RESIDENT, and for all of them A_K_MAJOR and B_K_MAJOR.
 
 #define DOWN (kBlockThreads / ACROSS)
 #define TILE_ROWS (4 * ROW_PACKS * DOWN)
@@ -18,20 +18,20 @@
 #define A_PITCH PANEL_PITCH(TILE_ROWS)
 #define B_PITCH PANEL_PITCH(TILE_COLUMNS)
 
-#define FETCH(left)                                             \
-  fetch_panel(next_a, &from_a, left, TILE_ROWS, DEPTH, A_DEEP); \
-  fetch_panel(next_b, &from_b, left, TILE_COLUMNS, DEPTH, B_DEEP)
-#define STASH()                                                  \
-  stash_panel(panels_a[side], next_a, TILE_ROWS, DEPTH, A_DEEP); \
-  stash_panel(panels_b[side], next_b, TILE_COLUMNS, DEPTH, B_DEEP)
+#define FETCH(left)                                                \
+  fetch_panel(next_a, &from_a, left, TILE_ROWS, DEPTH, A_K_MAJOR); \
+  fetch_panel(next_b, &from_b, left, TILE_COLUMNS, DEPTH, B_K_MAJOR)
+#define STASH()                                                     \
+  stash_panel(panels_a[side], next_a, TILE_ROWS, DEPTH, A_K_MAJOR); \
+  stash_panel(panels_b[side], next_b, TILE_COLUMNS, DEPTH, B_K_MAJOR)
 #define READ(step)                                                                      \
   read_packs(of_a[(step) % 2], panels_a[side] + (step) * A_PITCH + y, ROW_PACKS, DOWN); \
   read_packs(of_b[(step) % 2], panels_b[side] + (step) * B_PITCH + x, COLUMN_PACKS, ACROSS)
 #define MULTIPLY(step) \
   add_products(sums, of_a[(step) % 2], of_b[(step) % 2], ROW_PACKS, COLUMN_PACKS)
-#define FETCH_PACKS()                                     \
-  fetch_packs(next_a, &from_a, TILE_ROWS, DEPTH, A_DEEP); \
-  fetch_packs(next_b, &from_b, TILE_COLUMNS, DEPTH, B_DEEP)
+#define FETCH_PACKS()                                        \
+  fetch_packs(next_a, &from_a, TILE_ROWS, DEPTH, A_K_MAJOR); \
+  fetch_packs(next_b, &from_b, TILE_COLUMNS, DEPTH, B_K_MAJOR)
 // The loads come just before the barrier. Anywhere else, a compiler moves them down to their use.
 #define MULTIPLY_PANELS(fetch)                              \
   if (busy) {                                               \
@@ -48,16 +48,16 @@
   MULTIPLY(DEPTH - 1)
 
 RESIDENT_KERNEL(RESIDENT)
-NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, a),
+NAME(const MatmulShape shape, BUFFER(const Chunk, chunks), BUFFER(const Stored, a),
      BUFFER(const Stored, b), BUFFER(Stored, out), BUFFER(Number, partials)) {
   SHARED NumberPack panels_a[2][DEPTH * A_PITCH];
   SHARED NumberPack panels_b[2][DEPTH * B_PITCH];
-  OPEN(const Strip, strips);
+  OPEN(const Chunk, chunks);
   OPEN(const Stored, a);
   OPEN(const Stored, b);
   OPEN(Stored, out);
   OPEN(Number, partials);
-  const Tile tile = nth_tile(&shape, strips, block_index(), TILE_ROWS, TILE_COLUMNS);
+  const GemmTile tile = nth_tile(&shape, chunks, block_index(), TILE_ROWS, TILE_COLUMNS);
   const i64 depth = tile.rows > 0 ? tile.depth : 0;
 
   const u32 thread = (u32)thread_index();
@@ -70,10 +70,10 @@ NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, 
   // Most of a short segment's tile is padding, and those threads only help to load.
   const bool busy = ROW_PACKS > 1 || 4 * y < tile.rows;
 
-  Reader from_a =
-      start_reading(a + place_in_a(&shape, &tile), shape.a, tile.rows, TILE_ROWS, DEPTH, A_DEEP);
-  Reader from_b = start_reading(b + place_in_b(&shape, &tile), shape.b, tile.columns, TILE_COLUMNS,
-                                DEPTH, B_DEEP);
+  PanelReader from_a = start_reading(a + offset_in_a(&shape, &tile), shape.a, tile.rows, TILE_ROWS,
+                                     DEPTH, A_K_MAJOR);
+  PanelReader from_b = start_reading(b + offset_in_b(&shape, &tile), shape.b, tile.columns,
+                                     TILE_COLUMNS, DEPTH, B_K_MAJOR);
   StoredPack next_a[PANEL_PACKS(TILE_ROWS, DEPTH)] = {{{0}}};
   StoredPack next_b[PANEL_PACKS(TILE_COLUMNS, DEPTH)] = {{{0}}};
   NumberPack of_a[2][ROW_PACKS];
@@ -99,13 +99,13 @@ NAME(const MatmulShape shape, BUFFER(const Strip, strips), BUFFER(const Stored, 
   }
   rejoin_block();
 
-  const Writer at = {tile.out + 4 * (y * shape.columns + x),
-                     shape.columns,
-                     tile.rows - 4 * y,
-                     tile.columns - 4 * x,
-                     4 * DOWN,
-                     4 * ACROSS};
-  write_sums(&shape, out, partials, sums, at, ROW_PACKS, COLUMN_PACKS);
+  const OutputTile at = {tile.out + 4 * (y * shape.columns + x),
+                         shape.columns,
+                         tile.rows - 4 * y,
+                         tile.columns - 4 * x,
+                         4 * DOWN,
+                         4 * ACROSS};
+  epilogue(&shape, out, partials, sums, at, ROW_PACKS, COLUMN_PACKS);
 }
 
 #undef NAME

@@ -33,24 +33,24 @@ INLINE Run run_of(const MoveShape* shape, GLOBAL const i64* offsets, i64 segment
 typedef union {
   Line lines[TILE_LINES];
   Unit units[TILE_UNITS];
-} Tile;
+} PackTile;
 
 // Copies the part of a run that lies in a tile of `units`, in which it starts at `origin`. The
 // caller is one of a team of consecutive threads.
 INLINE void copy_run(GLOBAL const Unit* run, i64 size, i64 origin, int units, int team_threads,
-                     LOCAL Tile* tile) {
+                     LOCAL PackTile* tile) {
   const int begin = (int)smaller(larger(origin, 0), units);
   const int end = (int)larger(smaller(origin + size, units), 0);
   const int member = thread_index() & (team_threads - 1);
   ROLLED for (int next = begin + member; next < end; next += kPackRounds * team_threads) {
     Unit held[kPackRounds];
     UNROLLED for (int round = 0; round < kPackRounds; ++round) {
-      const int place = next + round * team_threads;
-      if (place < end) held[round] = run[place - origin];
+      const int unit = next + round * team_threads;
+      if (unit < end) held[round] = run[unit - origin];
     }
     UNROLLED for (int round = 0; round < kPackRounds; ++round) {
-      const int place = next + round * team_threads;
-      if (place < end) tile->units[place] = held[round];
+      const int unit = next + round * team_threads;
+      if (unit < end) tile->units[unit] = held[round];
     }
   }
 }
@@ -60,7 +60,7 @@ KERNEL pack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Unit
   OPEN(const i64, offsets);
   OPEN(const Unit, flat);
   OPEN(Unit, padded);
-  SHARED Tile tile;
+  SHARED PackTile tile;
   const i64 span = shape.span.value;
   const i64 first = block_index() * TILE_UNITS;
   const int units = (int)smaller(shape.count * span - first, TILE_UNITS);

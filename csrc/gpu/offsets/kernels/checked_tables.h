@@ -117,7 +117,7 @@ KERNEL compare_tables(const i64 count, BUFFER(const i64, a), BUFFER(const i64, b
   OPEN(Fault, fault);
   const i64 i = block_index() * kBlockThreads + thread_index();
   if (i >= count || a[i + 1] == b[i + 1]) return;
-  if (claim(flag, 1) == 0) note_fault(fault, kUnequalTables, 0, i, 0);
+  if (fetch_add(flag, 1) == 0) note_fault(fault, kUnequalTables, 0, i, 0);
 }
 
 INLINE bool is_set(GLOBAL const i64* flag) { return flag && *flag != 0; }

@@ -1,7 +1,7 @@
 // Turns lengths into offsets, and finds out whether they were valid.
 //
-// Each block owns a stretch of the lengths. `measure_lengths` sums up each stretch. In
-// `write_offsets` a block adds the sums of the stretches before its own, then scans that a tile at
+// Each block owns a chunk of the lengths. `measure_lengths` sums up each chunk. In
+// `write_offsets` a block adds the sums of the chunks before its own, then scans that a tile at
 // a time. One more block does the first half only, and so learns the range of the whole batch.
 //
 // The lengths may be negative or overflow. The range reports that, and the offsets then just wrap.
@@ -27,21 +27,21 @@ INLINE LengthRange join_block(LengthRange range, LOCAL LengthRange* ranges) {
   return ranges[0];
 }
 
-KERNEL measure_lengths(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
-                       BUFFER(LengthRange, of_stretch)) {
+KERNEL measure_lengths(const i64 count, const i64 chunk, BUFFER(const i64, lengths),
+                       BUFFER(LengthRange, of_chunk)) {
   OPEN(const i64, lengths);
-  OPEN(LengthRange, of_stretch);
+  OPEN(LengthRange, of_chunk);
   SHARED LengthRange ranges[kBlockThreads];
-  const i64 end = smaller((block_index() + 1) * stretch, count);
+  const i64 end = smaller((block_index() + 1) * chunk, count);
   LengthRange range = {0, 0, 0};
 #pragma unroll 4
-  for (i64 i = block_index() * stretch + thread_index(); i < end; i += kBlockThreads) {
+  for (i64 i = block_index() * chunk + thread_index(); i < end; i += kBlockThreads) {
     const i64 length = lengths[i];
     const LengthRange one = {length, length, length};
     range = join_ranges(range, one);
   }
   range = join_block(range, ranges);
-  if (thread_index() == 0) of_stretch[block_index()] = range;
+  if (thread_index() == 0) of_chunk[block_index()] = range;
 }
 
 // Writes the ends of the tile's segments, given the start of its first. Returns the last end.
@@ -75,27 +75,27 @@ INLINE u64 scan_tile(i64 tile, i64 count, u64 start, GLOBAL const i64* lengths, 
   return start;
 }
 
-// `stretch` is a whole number of tiles. The last block leaves the batch's range after the others.
-KERNEL write_offsets(const i64 count, const i64 stretch, BUFFER(const i64, lengths),
-                     BUFFER(LengthRange, of_stretch), BUFFER(i64, offsets)) {
+// `chunk` is a whole number of tiles. The last block leaves the batch's range after the others.
+KERNEL write_offsets(const i64 count, const i64 chunk, BUFFER(const i64, lengths),
+                     BUFFER(LengthRange, of_chunk), BUFFER(i64, offsets)) {
   OPEN(const i64, lengths);
-  OPEN(LengthRange, of_stretch);
+  OPEN(LengthRange, of_chunk);
   OPEN(i64, offsets);
   SHARED LengthRange ranges[kBlockThreads];
   SHARED u64 warp_sums[kBlockThreads / kWarp];
   LengthRange before = {0, 0, 0};
   ROLLED for (int i = thread_index(); i < block_index(); i += kBlockThreads) {
-    before = join_ranges(before, of_stretch[i]);
+    before = join_ranges(before, of_chunk[i]);
   }
   before = join_block(before, ranges);
 
-  const i64 begin = block_index() * stretch;
+  const i64 begin = block_index() * chunk;
   if (begin >= count && thread_index() == 0) {
-    of_stretch[block_index()] = before;
+    of_chunk[block_index()] = before;
     offsets[0] = 0;
   }
   u64 start = (u64)before.total;
-  ROLLED for (i64 tile = begin; tile < smaller(begin + stretch, count); tile += kScanTile) {
+  ROLLED for (i64 tile = begin; tile < smaller(begin + chunk, count); tile += kScanTile) {
     start = scan_tile(tile, count, start, lengths, offsets + 1, warp_sums);
   }
 }

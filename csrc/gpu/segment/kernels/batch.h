@@ -1,7 +1,7 @@
 // What the kernels of the segment family share, whether they reduce or scan.
 //
-// A thread owns a pack of COLUMNS adjacent columns. A team is LANES packs wide, which makes a slab
-// of the row, and DEPTH threads deep.
+// A pack is the vector of COLUMNS adjacent columns that one thread loads. A team is the threads
+// that share a segment: LANES packs wide, which makes a column tile, and DEPTH rows deep.
 
 #define TEAM_THREADS (LANES * DEPTH)
 #define BLOCK_TEAMS (kBlockThreads / TEAM_THREADS)
@@ -22,19 +22,19 @@ INLINE Segment segment_at(const Batch* batch, i64 index) {
   return segment_in(batch->offsets, batch->length, index);
 }
 
-// Reads one pack of a row. `place` counts packs from the start of the batch. `known` may be null.
+// Reads one pack of a row. `offset` counts packs from the start of the batch. `known` may be null.
 INLINE void read_row(const Batch* batch, const Known* known, i64 segment, i64 position, i64 index,
-                     i64 pack, i64 place, Row* row) {
+                     i64 pack, i64 offset, Row* row) {
   load_row(&batch->operands, known, batch->packs, pack, segment, batch->length, index, position,
-           place, row);
+           offset, row);
 }
 
-// A thread's place in its team, and the team's in the launch.
+// Which part of its team's work a thread has, and which part of the launch the team has.
 typedef struct {
   i64 item;  // Which medium segment, chunk or group.
   i64 pack;
-  int strand;   // The first of its own.
-  bool active;  // False beyond the last column. Such a thread only keeps its team company.
+  int team_row;  // The first that it takes of the rows that the team takes at once.
+  bool active;   // False beyond the last column. Such a thread only joins barriers and shuffles.
 } Member;
 
 INLINE i64 team_index(void) {
@@ -42,20 +42,20 @@ INLINE i64 team_index(void) {
 }
 
 // Whether the team only fills up the last block.
-INLINE bool is_spare(const SegmentShape* shape) {
+INLINE bool is_idle(const SegmentShape* shape) {
   return BLOCK_TEAMS > 1 && team_index() >= shape->teams;
 }
 
 INLINE Member member_of(const SegmentShape* shape, i64 team) {
   const int thread = thread_index() & (TEAM_THREADS - 1);
-  Member member = {team, 0, thread / LANES * STRANDS, true};
+  Member member = {team, 0, thread / LANES * ACCUMULATORS, true};
   if (!ONE_PACK) {
-    member.item = quotient(team, shape->slabs);
-    const i64 pack = (team - member.item * shape->slabs.value) * LANES + thread % LANES;
+    member.item = quotient(team, shape->column_tiles);
+    const i64 pack = (team - member.item * shape->column_tiles.value) * LANES + thread % LANES;
     member.active = pack < shape->packs.value;
     member.pack = member.active ? pack : 0;
   }
   return member;
 }
 
-INLINE bool leads(Member member) { return member.strand == 0 && member.active; }
+INLINE bool is_writer(Member member) { return member.team_row == 0 && member.active; }

@@ -13,7 +13,7 @@ typedef struct {
   i64 segment;
   i64 first_slot;  // Where the partial result of the segment's first chunk goes.
   i64 chunk;       // Counted from the segment's start.
-} Piece;
+} Task;
 
 // A schedule in memory is these counts, then its three lists in this order.
 typedef struct {
@@ -26,11 +26,11 @@ enum { kScheduleRounds = 8 };  // The segments that each thread classifies.
 
 typedef struct {
   i64 count;
-  i64 length;     // Of the longest segment, and of every segment if there are no offsets.
-  Divisor packs;  // In a row.
-  Divisor slabs;  // In a row.
-  i64 teams;      // One for each slab of each medium segment, chunk or group.
-  i64 slots;      // The chunks of all long segments.
+  i64 length;            // Of the longest segment, and of every segment if there are no offsets.
+  Divisor packs;         // In a row.
+  Divisor column_tiles;  // In a row.
+  i64 teams;             // One for each column tile of each medium segment, chunk or group.
+  i64 slots;             // The chunks of all long segments.
   i64 pass;
   i64 stride;  // Between the partial results that a merge reads, in slots.
 } SegmentShape;

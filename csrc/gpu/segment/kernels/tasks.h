@@ -1,4 +1,5 @@
-// Finding segments and their pieces. Without offsets, every segment has `length` rows.
+// Finds the segment, or the chunk of one, that a team works on. Without offsets, every segment has
+// `length` rows.
 
 typedef struct {
   i64 index;
@@ -15,8 +16,8 @@ INLINE Segment segment_in(GLOBAL const i64* offsets, i64 length, i64 index) {
   return segment;
 }
 
-// What a team is offered: an entry of `mediums`, or without that list any segment. An unused entry
-// gives no rows.
+// The segment for team `item`: an entry of `mediums`, or without that list segment `item` itself,
+// which may then not be medium. An unused entry gives no rows.
 INLINE Segment offered_in(GLOBAL const i64* offsets, i64 length, GLOBAL const i64* mediums,
                           i64 item) {
   const i64 index = mediums ? mediums[item] : item;
@@ -25,22 +26,22 @@ INLINE Segment offered_in(GLOBAL const i64* offsets, i64 length, GLOBAL const i6
   return segment_in(offsets, length, index);
 }
 
-INLINE bool is_unused(Piece piece) { return piece.segment < 0; }
+INLINE bool is_unused(Task task) { return task.segment < 0; }
 
 INLINE bool is_medium(Segment segment) {
   return segment.length > kShortRows && segment.length <= kMediumRows;
 }
 
-// The pieces of equal-length segments need no list. Each covers `chunks_each` chunks.
-INLINE Piece piece_at(GLOBAL const Piece* pieces, i64 length, i64 item, i64 chunks_each) {
-  if (pieces) return pieces[item];
+// The tasks of equal-length segments need no list. Each covers `chunks_each` chunks.
+INLINE Task task_at(GLOBAL const Task* tasks, i64 length, i64 item, i64 chunks_each) {
+  if (tasks) return tasks[item];
   const i64 chunks = divide_up(length, kChunkRows);
   const i64 per_segment = divide_up(chunks, chunks_each);
   const i64 segment = item / per_segment;
-  const Piece piece = {segment, segment * chunks, (item - segment * per_segment) * chunks_each};
-  return piece;
+  const Task task = {segment, segment * chunks, (item - segment * per_segment) * chunks_each};
+  return task;
 }
 
-INLINE int rows_of_chunk(Segment segment, Piece piece) {
-  return (int)smaller(segment.length - piece.chunk * kChunkRows, kChunkRows);
+INLINE int rows_of_chunk(Segment segment, Task task) {
+  return (int)smaller(segment.length - task.chunk * kChunkRows, kChunkRows);
 }

@@ -1,20 +1,20 @@
 // The segment family, part 1: how threads walk rows.
 //
-// A team (see batch.h) deals the rows out to TEAM_STRANDS strands, like cards. Each takes its rows
-// in order, and then the team folds the strands' results in a fixed tree. The host derives
-// TEAM_STRANDS from the width alone, and rows are counted from the start of their segment. So the
-// order of a sum depends on nothing but the width, the length and the row's place.
+// A team (see batch.h) has TEAM_ACCUMULATORS accumulators, and row i of a segment goes to number
+// i % TEAM_ACCUMULATORS. Each takes its rows in order, and a fixed tree then reduces them all. The
+// host derives their number from the width alone, so the order of a sum depends on nothing but the
+// width, the length and the row's position.
 //
-// The rest changes the speed and never the order. Each thread of a team takes
-// STRANDS strands in turn: one, unless the device's blocks are too small for that. UNROLL is the
-// number of rows that a thread keeps in flight, and SWEEPING_KERNEL may limit its registers.
+// The rest changes the speed and never the order. A thread fills ACCUMULATORS accumulators in turn:
+// one, unless the device's blocks are too small for that. UNROLL is the number of rows that a
+// thread keeps in flight, and SWEEPING_KERNEL may limit its registers.
 //
 // A team is a whole block, or else one warp of 32, which shares its block with others.
 //
 // With warps, loops over passes are unrolled, so that `pass` is a constant wherever it reaches the
-// functions that the emitter provides (see gpu/segment/source.cpp), and only that pass's steps
-// remain. Without, a kernel keeps one copy of its barriers: a compiler for the CPU splits the code
-// at each, which takes it long.
+// functions that the emitter provides (see gpu/segment/source.cpp), and only that pass's
+// instructions remain. Without, a kernel keeps one copy of its barriers: a compiler for the CPU
+// splits the code at each, which takes it long.
 
 #if HAS_WARPS
 #define EACH_PASS UNROLLED for (int pass = 0; pass < PASSES; ++pass)
@@ -24,7 +24,7 @@
 #define ONE_PASS(wanted) for (int pass = (int)(wanted), once = 1; once; once = 0)
 #endif
 
-#define TEAM_STRANDS (DEPTH * STRANDS)
+#define TEAM_ACCUMULATORS (DEPTH * ACCUMULATORS)
 #define TEAM_WARPS (TEAM_THREADS / kWarp)
 
 INLINE bool is_last(int pass) { return pass == PASSES - 1; }
@@ -45,9 +45,9 @@ typedef struct {
 INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
                   const Known* known, Totals* totals) {
   const i64 stride = walk.step * batch->packs;
-  i64 place = (walk.start + walk.position) * batch->packs + walk.pack;
+  i64 offset = (walk.start + walk.position) * batch->packs + walk.pack;
   ROLLED for (int done = 0; done < walk.rows;
-              done += UNROLL * walk.step, place += UNROLL * stride) {
+              done += UNROLL * walk.step, offset += UNROLL * stride) {
     const int left = walk.rows - done;
     const i64 position = walk.position + done;
     const i64 row = walk.start + position;
@@ -56,7 +56,7 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
         const int ahead = i * walk.step;
         if (ahead < left) {
           read_row(batch, known, walk.segment, position + ahead, row + ahead, walk.pack,
-                   place + i * stride, &held[i]);
+                   offset + i * stride, &held[i]);
         }
       }
     }
@@ -65,19 +65,19 @@ INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* hel
       if (ahead >= left) break;
       Results results;
       step_row(pass, &batch->operands, known, &held[i], position + ahead, totals, &results);
-      if (is_last(pass)) store_row(&batch->operands, place + i * stride, &results);
+      if (is_last(pass)) store_row(&batch->operands, offset + i * stride, &results);
     }
   }
 }
 
-// A member's first strand of `rows` rows that start at `position`.
+// The walk for a member's first accumulator, over `rows` rows that start at `position`.
 INLINE Walk team_walk(Member member, Segment segment, i64 position, int rows) {
   const Walk walk = {segment.index,
                      segment.start,
-                     position + member.strand,
+                     position + member.team_row,
                      member.pack,
-                     member.active ? rows - member.strand : 0,
-                     TEAM_STRANDS};
+                     member.active ? rows - member.team_row : 0,
+                     TEAM_ACCUMULATORS};
   return walk;
 }
 
@@ -98,7 +98,7 @@ INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
   if (pass > 0) block_barrier();  // The previous pass may still be reading.
   if (lane_index() < LANES) exchange->of_warp[warp_index()][lane] = *totals;
   block_barrier();
-  // The strands in a warp share out the warps' totals, and then meet again.
+  // The accumulators in a warp share out the warps' totals, and then meet again.
   enum { kShares = kWarp / LANES < TEAM_WARPS ? kWarp / LANES : TEAM_WARPS };
   enum { kShare = TEAM_WARPS / kShares };
   const int first = (lane_index() / LANES & (kShares - 1)) * kShare;
@@ -117,13 +117,13 @@ typedef struct {
   Totals of_thread[TEAM_THREADS];
 } Exchange;
 
-// The same, from the totals of each of the thread's strands, into the first of them. Neighbouring
-// strands pair up first, within a thread and then between threads, so the tree is one and the same
-// however the strands are shared out.
+// The same, from the totals of each of the thread's accumulators, into the first of them.
+// Neighbouring accumulators pair up first, within a thread and then between threads, so the tree is
+// one and the same however the accumulators are shared out.
 INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
-  ROLLED for (int distance = 1; distance < STRANDS; distance *= 2) {
-    ROLLED for (int strand = 0; strand < STRANDS; strand += 2 * distance) {
-      combine(pass, &totals[strand], totals[strand + distance]);
+  ROLLED for (int distance = 1; distance < ACCUMULATORS; distance *= 2) {
+    ROLLED for (int accumulator = 0; accumulator < ACCUMULATORS; accumulator += 2 * distance) {
+      combine(pass, &totals[accumulator], totals[accumulator + distance]);
     }
   }
 #if DEPTH > 1
@@ -145,15 +145,15 @@ INLINE void fold_team(int pass, LOCAL Exchange* exchange, Totals* totals) {
 
 #endif
 
-// Runs one pass along a walk, which is either a whole segment or a member's first strand. Returns
-// the totals of the segment, or of the team.
+// Runs one pass along a walk, which is either a whole segment or a team member's share.
+// Returns the totals of the segment, or of the team.
 INLINE Totals run_pass(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
                        const Known* known, LOCAL Exchange* exchange) {
   const bool in_team = walk.step > 1;
-  Totals totals[STRANDS];
-  for (int strand = 0; strand < (in_team ? STRANDS : 1); ++strand) {
-    totals[strand] = empty_totals();
-    sweep(pass, batch, walk, STRANDS == 1 && loaded, held, known, &totals[strand]);
+  Totals totals[ACCUMULATORS];
+  for (int accumulator = 0; accumulator < (in_team ? ACCUMULATORS : 1); ++accumulator) {
+    totals[accumulator] = empty_totals();
+    sweep(pass, batch, walk, ACCUMULATORS == 1 && loaded, held, known, &totals[accumulator]);
     ++walk.position;
     --walk.rows;
   }

@@ -1,12 +1,13 @@
 // The segment family, part 2: short and medium segments, all their passes in one launch.
 //
-// The first blocks give a team to each slab of each medium segment. The others give a thread to
-// each pack of each short segment, and fill the gaps that the slowest teams leave. Either way the
-// rows come from memory once: later passes find them in registers if they fit, or else in cache.
+// The first blocks give a team to each column tile of each medium segment. The others give a thread
+// to each pack of each short segment, and fill the gaps that the slowest teams leave. Either way
+// the rows come from memory once: later passes find them in registers if they fit, or else in
+// cache.
 //
 // Where a row is a single pack, threads that walk neighbouring segments would touch a different
 // sector with every access. So a warp first copies the rows of its 32 segments into a tile of
-// shared memory, walks them there, leaves the results in their place and copies those out.
+// shared memory, walks them there, leaves the results in place and copies those out.
 // Devices without warps leave that to their caches.
 
 // Runs every pass of a segment along a walk, which is either all of it or a team member's share.
@@ -30,7 +31,7 @@ INLINE void run_medium(const Batch* batch, GLOBAL const i64* mediums, Member mem
   const Segment segment = offered_in(batch->offsets, batch->length, mediums, member.item);
   if (!is_medium(segment)) return;
   const Walk walk = team_walk(member, segment, 0, (int)segment.length);
-  run_passes(batch, segment, walk, exchange, leads(member));
+  run_passes(batch, segment, walk, exchange, is_writer(member));
   rejoin_block();
 }
 
@@ -52,9 +53,9 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread)
 typedef union {
   Row row;
   Results results;
-} Cell;
+} TileEntry;
 
-INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile) {
+INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL TileEntry* tile) {
   Row held[TILE_ROWS / kWarp];
   const int lane = lane_index();
   const int left = rows - lane;
@@ -71,41 +72,42 @@ INLINE void fill_tile(const Batch* batch, i64 start, int rows, LOCAL Cell* tile)
   }
 }
 
-INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL Cell* cells) {
+INLINE void walk_tile(const Batch* batch, Segment segment, LOCAL TileEntry* entries) {
   Known known;
   begin_segment(&batch->operands, 1, 0, segment.index, segment.length, &known);
   EACH_PASS {
     Totals totals = empty_totals();
 #pragma unroll TILE_UNROLL
     for (int position = 0; position < (int)segment.length; ++position) {
-      const Row row = cells[position].row;
+      const Row row = entries[position].row;
       Results results;
       step_row(pass, &batch->operands, &known, &row, position, &totals, &results);
-      if (STORES_ROWS && is_last(pass)) cells[position].results = results;
+      if (STORES_ROWS && is_last(pass)) entries[position].results = results;
     }
     end_pass(pass, &batch->operands, totals, &known);
   }
   store_segment(&batch->operands, segment.index, &known);
 }
 
-// Stores the cells from `begin` to `end` of each lane in `lanes`. The cells between two stretches
+// Stores the entries from `begin` to `end` of each lane in `lanes`. The entries between two runs
 // of such lanes belong to medium segments, which other teams are writing.
 INLINE void drain_tile(const Batch* batch, i64 start, u32 lanes, int begin, int end,
-                       LOCAL const Cell* tile) {
+                       LOCAL const TileEntry* tile) {
   while (lanes != 0) {
-    const u32 stretch = lanes & ~(lanes + (lanes & (0u - lanes)));
-    const int from = warp_shuffle(i32, begin, first_lane(stretch));
-    const int to = warp_shuffle(i32, end, last_lane(stretch));
-    ROLLED for (int cell = from + lane_index(); cell < to; cell += kWarp) {
-      const Results results = tile[cell].results;
-      store_row(&batch->operands, start + cell, &results);
+    const u32 run = lanes & ~(lanes + (lanes & (0u - lanes)));
+    const int from = warp_shuffle(i32, begin, first_lane(run));
+    const int to = warp_shuffle(i32, end, last_lane(run));
+    ROLLED for (int entry = from + lane_index(); entry < to; entry += kWarp) {
+      const Results results = tile[entry].results;
+      store_row(&batch->operands, start + entry, &results);
     }
-    lanes ^= stretch;
+    lanes ^= run;
   }
 }
 
 // Each round starts the tile at the first segment still waiting, and takes all that end within it.
-INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread, LOCAL Cell* tile) {
+INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
+                      LOCAL TileEntry* tile) {
   const Segment segment = segment_at(batch, smaller(thread, shape->count - 1));
   bool waits = thread < shape->count && segment.length <= kShortRows;
   for (u32 waiting = warp_ballot(waits); waiting != 0;) {
@@ -139,7 +141,7 @@ SWEEPING_KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offse
   const Batch batch = BATCH(shape, offsets);
   const i64 team_blocks = divide_up(shape.teams, BLOCK_TEAMS);
   if (block_index() < team_blocks) {
-    if (is_spare(&shape)) return;
+    if (is_idle(&shape)) return;
     run_medium(&batch, mediums, member_of(&shape, team_index()), &exchange);
     return;
   }
@@ -147,7 +149,7 @@ SWEEPING_KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offse
 #if TILE_ROWS == 0
   run_short(&batch, &shape, thread);
 #else
-  SHARED Cell tiles[kBlockThreads / kWarp][TILE_ROWS];
+  SHARED TileEntry tiles[kBlockThreads / kWarp][TILE_ROWS];
   run_short(&batch, &shape, thread, tiles[warp_index()]);
 #endif
 }

@@ -1,13 +1,13 @@
 // The sort family. A warp works alone throughout, so nothing here needs a block's barrier.
 //
 // A key becomes an unsigned integer with the same order. In a short segment, its rank is the count
-// of those that go before it. Any other segment is dealt out by one digit after another, from the
-// lowest: a warp counts the digits of its rows, turns the counts into places, and then takes the
-// rows in order, with ballots to tell which lanes have the same digit. That is stable.
+// of those that go before it. Any other segment takes an LSD radix sort: a warp counts the digits
+// of its rows, turns the counts into offsets, and then takes the rows in order, with ballots to
+// tell which lanes have the same digit. That is stable.
 //
 // A medium segment takes all its passes in one launch. A long one has a warp for each chunk, and
-// for each pass a launch to count and one to deal. The counts are laid out as (segment, digit,
-// chunk), so their running sum, which the host has taken in between, gives the places.
+// for each pass a launch to count and one to scatter. The counts are laid out as (segment, digit,
+// chunk), so their running sum, which the host has taken in between, gives the offsets.
 //
 // The emitter provides KEY and DIGIT_BITS.
 
@@ -38,88 +38,89 @@ typedef struct {
   i64 first;
   int rows;
   int pass;
-} Deal;
+} RadixPass;
 
 // `items` has two copies of the batch, which the passes write in turn.
-INLINE Deal deal_of(const SortShape* shape, GLOBAL const i64* offsets, Segment segment, int pass,
-                    GLOBAL const Key* keys, GLOBAL Item* items, GLOBAL i64* order) {
+INLINE RadixPass pass_over(const SortShape* shape, GLOBAL const i64* offsets, Segment segment,
+                           int pass, GLOBAL const Key* keys, GLOBAL Item* items,
+                           GLOBAL i64* order) {
   const i64 total = offsets ? offsets[shape->count] : shape->count * shape->length;
   items += segment.start;
-  const Deal deal = {keys + segment.start,
-                     items + (pass & 1 ? 0 : total),
-                     items + (pass & 1 ? total : 0),
-                     order + segment.start,
-                     0,
-                     (int)smaller(segment.length, kMediumRows),
-                     pass};
-  return deal;
+  const RadixPass radix = {keys + segment.start,
+                           items + (pass & 1 ? 0 : total),
+                           items + (pass & 1 ? total : 0),
+                           order + segment.start,
+                           0,
+                           (int)smaller(segment.length, kMediumRows),
+                           pass};
+  return radix;
 }
 
-// A lane's row. A lane beyond the last row has no peers.
+// A lane's row, matched with the others by digit. A lane beyond the last row has no peers.
 typedef struct {
   Item item;
   int digit;
   u32 peers;  // The lanes with the same digit, itself among them.
-} Card;
+} DigitMatch;
 
-INLINE Card card_at(const SortShape* shape, const Deal* deal, int done) {
-  const bool present = done + lane_index() < deal->rows;
-  const i64 position = deal->first + done + lane_index();
-  Card card = {{0, (Key)position}, 0, warp_ballot(present)};
-  if (present && deal->pass == 0) card.item.key = ordered(shape, deal->keys[position]);
-  if (present && deal->pass > 0) card.item = deal->from[position];
-  card.digit = (int)(card.item.key >> (deal->pass * DIGIT_BITS)) & (kDigits - 1);
+INLINE DigitMatch match_digits(const SortShape* shape, const RadixPass* radix, int done) {
+  const bool present = done + lane_index() < radix->rows;
+  const i64 position = radix->first + done + lane_index();
+  DigitMatch match = {{0, (Key)position}, 0, warp_ballot(present)};
+  if (present && radix->pass == 0) match.item.key = ordered(shape, radix->keys[position]);
+  if (present && radix->pass > 0) match.item = radix->from[position];
+  match.digit = (int)(match.item.key >> (radix->pass * DIGIT_BITS)) & (kDigits - 1);
   UNROLLED for (int bit = 0; bit < (HAS_WARPS ? DIGIT_BITS : 0); ++bit) {
-    const bool is_set = (card.digit >> bit & 1) != 0;
+    const bool is_set = (match.digit >> bit & 1) != 0;
     const u32 lanes = warp_ballot(is_set);
-    card.peers &= is_set ? lanes : ~lanes;
+    match.peers &= is_set ? lanes : ~lanes;
   }
-  if (!present) card.peers = 0;
-  return card;
+  if (!present) match.peers = 0;
+  return match;
 }
 
 // The first of each digit's lanes adds them all.
-INLINE void tally(Card card, LOCAL u32* counts) {
-  if (card.peers != 0 && first_lane(card.peers) == lane_index()) {
-    counts[card.digit] += (u32)count_ones(card.peers);
+INLINE void tally(DigitMatch match, LOCAL u32* counts) {
+  if (match.peers != 0 && first_lane(match.peers) == lane_index()) {
+    counts[match.digit] += (u32)count_ones(match.peers);
   }
   warp_barrier();
 }
 
-INLINE void count_digits(const SortShape* shape, const Deal* deal, LOCAL u32* counts) {
+INLINE void count_digits(const SortShape* shape, const RadixPass* radix, LOCAL u32* counts) {
   for (int digit = lane_index(); digit < kDigits; digit += kWarp) counts[digit] = 0;
   warp_barrier();
-  ROLLED for (int done = 0; done < deal->rows; done += kWarp) {
-    tally(card_at(shape, deal, done), counts);
+  ROLLED for (int done = 0; done < radix->rows; done += kWarp) {
+    tally(match_digits(shape, radix, done), counts);
   }
 }
 
-INLINE void counts_to_places(LOCAL u32* counts) {
+INLINE void counts_to_offsets(LOCAL u32* counts) {
   LOCAL u32* const own = counts + lane_index() * (kDigits / kWarp);
   u32 sum = 0;
   UNROLLED for (int i = 0; i < kDigits / kWarp; ++i) sum += own[i];
-  u32 place = (u32)scan_warp(sum) - sum;
+  u32 offset = (u32)scan_warp(sum) - sum;
   UNROLLED for (int i = 0; i < kDigits / kWarp; ++i) {
     const u32 count = own[i];
-    own[i] = place;
-    place += count;
+    own[i] = offset;
+    offset += count;
   }
   warp_barrier();
 }
 
-INLINE void deal_rows(const SortShape* shape, const Deal* deal, LOCAL u32* places) {
-  ROLLED for (int done = 0; done < deal->rows; done += kWarp) {
-    const Card card = card_at(shape, deal, done);
-    const u32 place = places[card.digit] + count_ones(card.peers & ((1u << lane_index()) - 1));
-    if (card.peers != 0) {
-      if (deal->pass + 1 < shape->passes) {
-        deal->to[place] = card.item;
+INLINE void scatter_rows(const SortShape* shape, const RadixPass* radix, LOCAL u32* offsets) {
+  ROLLED for (int done = 0; done < radix->rows; done += kWarp) {
+    const DigitMatch match = match_digits(shape, radix, done);
+    const u32 offset = offsets[match.digit] + count_ones(match.peers & ((1u << lane_index()) - 1));
+    if (match.peers != 0) {
+      if (radix->pass + 1 < shape->passes) {
+        radix->to[offset] = match.item;
       } else {
-        deal->order[place] = (i64)card.item.position;
+        radix->order[offset] = (i64)match.item.position;
       }
     }
     warp_barrier();
-    tally(card, places);
+    tally(match, offsets);
   }
 }
 
@@ -158,10 +159,10 @@ KERNEL sort_segments(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
     const Segment segment = offered_in(offsets, shape.length, mediums, warp);
     if (!is_medium(segment)) return;
     ROLLED for (int pass = 0; pass < shape.passes; ++pass) {
-      const Deal deal = deal_of(&shape, offsets, segment, pass, keys, items, order);
-      count_digits(&shape, &deal, own);
-      counts_to_places(own);
-      deal_rows(&shape, &deal, own);
+      const RadixPass radix = pass_over(&shape, offsets, segment, pass, keys, items, order);
+      count_digits(&shape, &radix, own);
+      counts_to_offsets(own);
+      scatter_rows(&shape, &radix, own);
     }
     return;
   }
@@ -174,36 +175,36 @@ KERNEL sort_segments(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
 }
 
 // Digit d of the chunk has the entry `entry + d * chunks` among all the counts.
-#define OPEN_CHUNK                                                                    \
-  OPEN_SORT;                                                                          \
-  OPEN(const Piece, pieces);                                                          \
-  if (warp >= shape.warps) return;                                                    \
-  const Piece piece = piece_at(pieces, shape.length, warp, 1);                        \
-  if (is_unused(piece)) return;                                                       \
-  const Segment segment = segment_in(offsets, shape.length, piece.segment);           \
-  const i64 chunks = divide_up(segment.length, kChunkRows);                           \
-  const i64 entry = piece.first_slot * kDigits + piece.chunk;                         \
-  Deal deal = deal_of(&shape, offsets, segment, (int)shape.pass, keys, items, order); \
-  deal.first = piece.chunk * kChunkRows;                                              \
-  deal.rows = rows_of_chunk(segment, piece)
+#define OPEN_CHUNK                                                                            \
+  OPEN_SORT;                                                                                  \
+  OPEN(const Task, tasks);                                                                    \
+  if (warp >= shape.warps) return;                                                            \
+  const Task task = task_at(tasks, shape.length, warp, 1);                                    \
+  if (is_unused(task)) return;                                                                \
+  const Segment segment = segment_in(offsets, shape.length, task.segment);                    \
+  const i64 chunks = divide_up(segment.length, kChunkRows);                                   \
+  const i64 entry = task.first_slot * kDigits + task.chunk;                                   \
+  RadixPass radix = pass_over(&shape, offsets, segment, (int)shape.pass, keys, items, order); \
+  radix.first = task.chunk * kChunkRows;                                                      \
+  radix.rows = rows_of_chunk(segment, task)
 
-KERNEL count_chunks(SORT_PARAMETERS, BUFFER(const Piece, pieces), BUFFER(i64, all_counts)) {
+KERNEL count_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(i64, all_counts)) {
   OPEN_CHUNK;
   OPEN(i64, all_counts);
-  count_digits(&shape, &deal, own);
+  count_digits(&shape, &radix, own);
   for (int digit = lane_index(); digit < kDigits; digit += kWarp) {
     all_counts[entry + digit * chunks] = own[digit];
   }
 }
 
-KERNEL deal_chunks(SORT_PARAMETERS, BUFFER(const Piece, pieces), BUFFER(const i64, sums)) {
+KERNEL scatter_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(const i64, sums)) {
   OPEN_CHUNK;
   OPEN(const i64, sums);
   for (int digit = lane_index(); digit < kDigits; digit += kWarp) {
-    own[digit] = (u32)(sums[entry + digit * chunks] - sums[entry - piece.chunk]);
+    own[digit] = (u32)(sums[entry + digit * chunks] - sums[entry - task.chunk]);
   }
   warp_barrier();
-  deal_rows(&shape, &deal, own);
+  scatter_rows(&shape, &radix, own);
 }
 
 // Where the keys from `key` up start in the order.
