@@ -227,7 +227,7 @@ class Walk {
     add(is_new ? kLeaf : kSameLeaf);
     if (!is_new) return add(number);
     detail::Signature signature;
-    detail::append_signature(signature, {&value, 1});
+    detail::append_trace_key(signature, {&value, 1});
     for (const std::int64_t word : signature) add(word);
     result_.leaves.push_back(std::move(value));
   }

@@ -177,7 +177,7 @@ py::object placeholder(const Shape& shape, py::handle dtype, py::handle given_de
   const bool is_ragged = shape.size() > 1 && shape[1] == kRagged;
   return leaf_of(
       share(detail::spec({shape.begin(), shape.end()}, to_dtype("Module", dtype), device,
-                         is_ragged ? detail::unknown_table(device, shape[0]) : nullptr)));
+                         is_ragged ? detail::unknown_segment_table(device, shape[0]) : nullptr)));
 }
 
 void bind_markers(py::module_& module) {

@@ -21,7 +21,7 @@ RecipePtr eager_recipe(const Call& call) {
 
   Signature key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs)};
   for (const std::int64_t attr : call.attrs) key.push_back(attr);
-  append_signature(key, call.inputs);
+  append_trace_key(key, call.inputs);
   if (const auto found = recipes.find(key); found != recipes.end()) return found->second;
 
   RecipePtr recipe = make_recipe(

@@ -26,8 +26,8 @@ struct Node {
   SmallVector<int, 4> inputs;  // Earlier nodes.
   ValuePtr constant;
   std::shared_ptr<const std::string> scope;  // Where it was recorded, for error messages.
-  bool is_guard = false;   // Whether it gives a `verdict`, without which the trace does not hold.
-  bool is_repeat = false;  // Whether it is a copy, made for one step to compute.
+  bool is_guard = false;  // Whether it gives a `verdict`, without which the trace does not hold.
+  bool is_rematerialized = false;  // Whether it is a copy, made for one step to compute.
 };
 
 struct Graph {
@@ -52,10 +52,10 @@ Graph lower(const Graph& graph);
 // Gives the users of a half-precision reduction its float32 result, even through memory.
 Graph defer_rounding(Graph graph);
 // Points users of a repeated node at its first copy.
-void share_common_nodes(Graph& graph);
+void eliminate_common_subexpressions(Graph& graph);
 // Makes a batch's count, total or longest length unknown in the examples, if it is 1. A size of 1
 // broadcasts, so it would suggest merges that hold for no other batch.
-Graph without_chance_ones(Graph graph);
+Graph mask_unit_batch_sizes(Graph graph);
 // Which nodes the outputs depend on.
 std::vector<bool> live_nodes(const Graph& graph);
 // Which of those must run, because more than their shape is needed or that depends on data.

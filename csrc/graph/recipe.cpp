@@ -85,13 +85,13 @@ void note_last_uses(Recipe& recipe) {
 
 Graph simplified(const Graph& recorded) {
   Graph graph = defer_rounding(lower(recorded));
-  share_common_nodes(graph);
+  eliminate_common_subexpressions(graph);
   return graph;
 }
 
-std::vector<Group> grouped(Graph& graph) {
-  std::vector<Group> groups = group_nodes(without_chance_ones(graph));
-  return repeat_cheap_nodes(graph, groups) ? group_nodes(without_chance_ones(graph)) : groups;
+std::vector<Group> fuse_and_rematerialize(Graph& graph) {
+  std::vector<Group> groups = fuse_nodes(mask_unit_batch_sizes(graph));
+  return rematerialize(graph, groups) ? fuse_nodes(mask_unit_batch_sizes(graph)) : groups;
 }
 
 Kernel describe(const Graph& graph, const Group& group) {
@@ -108,7 +108,7 @@ Kernel describe(const Graph& graph, const Group& group) {
 
 }  // namespace
 
-void append_signature(Signature& signature, std::span<const ValuePtr> arguments) {
+void append_trace_key(Signature& signature, std::span<const ValuePtr> arguments) {
   for (const ValuePtr& argument : arguments) {
     AxisSet ones = 0;
     for (int axis = argument->segments ? 2 : 0; axis < argument->rank(); ++axis) {
@@ -137,7 +137,7 @@ RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> argum
 RecipePtr make_recipe(const Graph& recorded) {
   const Untraced untraced;
   Recipe recipe{.graph = simplified(recorded)};
-  for (Group& group : grouped(recipe.graph)) {
+  for (Group& group : fuse_and_rematerialize(recipe.graph)) {
     Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
     if (step.group.domain >= 0) emit_program(recipe.graph, step);
   }
@@ -150,7 +150,7 @@ Plan explain(const Graph& recorded) {
   const Untraced untraced;
   Graph graph = simplified(recorded);
   Plan plan;
-  for (const Group& group : grouped(graph)) {
+  for (const Group& group : fuse_and_rematerialize(graph)) {
     Kernel kernel = describe(graph, group);
     if (!kernel.ops.empty() && !group.stored.empty()) plan.kernels.push_back(std::move(kernel));
   }

@@ -41,7 +41,7 @@ using Traceable = std::function<Values(const Values&)>;
 // What a trace depends on besides its guards: each argument's form, dtype, device and rank, and
 // which of its dense sizes are 1.
 using Signature = SmallVector<std::int64_t, 16>;
-void append_signature(Signature& signature, std::span<const ValuePtr> arguments);
+void append_trace_key(Signature& signature, std::span<const ValuePtr> arguments);
 
 // The function's ops as it called them.
 std::shared_ptr<Graph> record(const Traceable& function, std::span<const ValuePtr> arguments);

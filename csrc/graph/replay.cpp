@@ -114,7 +114,9 @@ class Replay {
     }
   }
 
-  void run_together(const Step& step) try { launch(step, values_); } catch (MemoryError& error) {
+  void run_together(const Step& step) try {
+    launch_step(step, values_);
+  } catch (MemoryError& error) {
     const Node& last = nodes_[step.group.members.back().node];
     error.add_context(std::string(label_of(*last.op, last.attrs)));
     throw;

@@ -32,8 +32,8 @@ bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
 
 }  // namespace
 
-std::shared_ptr<SegmentTable> make_table(const Value& offsets, std::int64_t total,
-                                         std::int64_t max_length) {
+std::shared_ptr<SegmentTable> make_segment_table(const Value& offsets, std::int64_t total,
+                                                 std::int64_t max_length) {
   auto table = std::make_shared<SegmentTable>();
   table->device = offsets.device;
   table->offsets = offsets.buffer;
@@ -44,19 +44,19 @@ std::shared_ptr<SegmentTable> make_table(const Value& offsets, std::int64_t tota
   return table;
 }
 
-SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total,
-                              std::int64_t max_length) {
-  return make_table(spec({count + 1}, DType::int64, device), total, max_length);
+SegmentTablePtr unknown_segment_table(Device device, std::int64_t count, std::int64_t total,
+                                      std::int64_t max_length) {
+  return make_segment_table(spec({count + 1}, DType::int64, device), total, max_length);
 }
 
-SegmentTablePtr device_checked_table(const Value& numbers, bool is_offsets, std::int64_t total,
-                                     const SegmentTable* source,
-                                     std::optional<std::int64_t> limit) {
+SegmentTablePtr device_checked_segment_table(const Value& numbers, bool is_offsets,
+                                             std::int64_t total, const SegmentTable* source,
+                                             std::optional<std::int64_t> limit) {
   const std::int64_t count = numbers.shape[0] - (is_offsets ? 1 : 0);
   const Value given = contiguous(numbers);
   Engine& engine = engine_of(given.device);
-  const auto table =
-      make_table(spec({count + 1}, DType::int64, given.device), count > 0 ? total : 0, kUnknown);
+  const auto table = make_segment_table(spec({count + 1}, DType::int64, given.device),
+                                        count > 0 ? total : 0, kUnknown);
   table->is_checked_on_device = true;
   table->is_captured = engine.is_capturing();
   engine.table_checker()->fill_table(
@@ -94,7 +94,7 @@ Value offsets_of(const SegmentTable& table) {
 
 SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   if (table->device == device) return table;
-  if (!table->offsets) return unknown_table(device, table->count, table->total);
+  if (!table->offsets) return unknown_segment_table(device, table->count, table->total);
   // Or a table that goes back and forth would hold a chain of copies of copies.
   if (const SegmentTablePtr origin = table->origin.lock()) return placed(origin, device);
   const auto on_device = [device](const SegmentTablePtr& copy) { return copy->device == device; };
@@ -111,7 +111,7 @@ SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   offsets.buffer = engine.allocate((table->count + 1) * sizeof(std::int64_t));
   transfer(device, offsets.memory(), table->device, {table->offsets.get()},
            (table->count + 1) * sizeof(std::int64_t));
-  const auto copy = make_table(offsets, table->total, longest);
+  const auto copy = make_segment_table(offsets, table->total, longest);
   if (table->is_captured) return copy;  // The next replay may change the original.
   copy->origin = table;
   copy->identity = table->identity.load();
@@ -132,9 +132,9 @@ SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor) {
   const ValuePtr offsets = combine(Op::multiply, share(offsets_of(*table)),
                                    scalar_value("multiply", factor, DType::int64));
   if (table->is_checked_on_device) {
-    return device_checked_table(*offsets, true, table->total * factor, table.get());
+    return device_checked_segment_table(*offsets, true, table->total * factor, table.get());
   }
-  return make_table(*offsets, table->total * factor, table->max_length * factor);
+  return make_segment_table(*offsets, table->total * factor, table->max_length * factor);
 }
 
 bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b) {

@@ -11,18 +11,20 @@
 namespace serrate::detail {
 
 // Takes offsets that are known to be valid, as a contiguous int64 value that nothing else holds.
-std::shared_ptr<SegmentTable> make_table(const Value& offsets, std::int64_t total,
-                                         std::int64_t max_length);
+std::shared_ptr<SegmentTable> make_segment_table(const Value& offsets, std::int64_t total,
+                                                 std::int64_t max_length);
 // Stands for a table that has not been computed. Any of its sizes may be kUnknown.
-SegmentTablePtr unknown_table(Device device, std::int64_t count, std::int64_t total = kUnknown,
-                              std::int64_t max_length = kUnknown);
+SegmentTablePtr unknown_segment_table(Device device, std::int64_t count,
+                                      std::int64_t total = kUnknown,
+                                      std::int64_t max_length = kUnknown);
 
 // A table of GPU `numbers`, which are lengths or offsets, that the device checks against `total`.
 // It is bad if `source`, which they were computed from, is, or if a length is above `limit`,
 // which is at least the mean length.
-SegmentTablePtr device_checked_table(const Value& numbers, bool is_offsets, std::int64_t total,
-                                     const SegmentTable* source = nullptr,
-                                     std::optional<std::int64_t> limit = {});
+SegmentTablePtr device_checked_segment_table(const Value& numbers, bool is_offsets,
+                                             std::int64_t total,
+                                             const SegmentTable* source = nullptr,
+                                             std::optional<std::int64_t> limit = {});
 // The longest length, or kUnknown while tracing. For a table that is checked on the device it
 // waits, and throws ValueError if the lengths were bad.
 std::int64_t longest_length(const SegmentTable& table);

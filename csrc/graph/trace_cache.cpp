@@ -1,60 +1,45 @@
-#include "serrate/fuse.hpp"
+#include "graph/trace_cache.hpp"
 
-#include "core/message.hpp"
-#include "graph/trace.hpp"
-#include "graph/traced_call.hpp"
-
-namespace serrate {
+namespace serrate::detail {
 namespace {
 
-detail::Values values_of(const std::vector<Array>& arrays) {
-  detail::Values values;
-  for (const Array& array : arrays) values.push_back(value_of(array));
-  return values;
-}
+constexpr std::size_t kMaxTraces = 128;
 
 }  // namespace
 
-struct Fused::State {
-  Function function;
-  detail::TraceCache cache;
-};
-
-Fused::Fused(Function function) : state_(std::make_shared<State>()) {
-  state_->function = std::move(function);
-}
-
-std::vector<Array> Fused::operator()(const std::vector<Array>& arguments) const {
-  if (detail::is_tracing()) return state_->function(arguments);
-  std::vector<Array> results;
-  detail::TracedCall call([&] { results = state_->function(arguments); }, values_of(arguments));
-  call.find_trace(state_->cache);
-  call.run();
-  call.deliver();
-  return results;
-}
-
-Plan Fused::explain(const std::vector<Array>& arguments) const {
-  std::vector<Array> results;
-  return detail::TracedCall([&] { results = state_->function(arguments); }, values_of(arguments))
-      .explain();
-}
-
-CacheInfo Fused::cache_info() const { return {state_->cache.hits, state_->cache.misses}; }
-
-std::string to_string(const Kernel& kernel) {
-  std::string ops;
-  for (const std::string& op : kernel.ops) ops += (ops.empty() ? "" : ", ") + op;
-  return detail::message("over ", kernel.over, ": ", ops, "\n   ends because ", kernel.stop);
-}
-
-std::string to_string(const Plan& plan) {
-  const std::size_t count = plan.kernels.size();
-  std::string text = detail::message(count, count == 1 ? " kernel" : " kernels");
-  for (std::size_t i = 0; i < count; ++i) {
-    text += detail::message('\n', i + 1, ". ", to_string(plan.kernels[i]));
+std::vector<bool> Trace::outputs_reaching(const std::vector<bool>& inputs) const {
+  std::vector<bool> reaches = inputs;
+  for (const Node& node : std::span(graph.nodes).subspan(inputs.size())) {
+    bool any = false;
+    for (int i = 0; i < std::ssize(node.inputs); ++i) {
+      any = any || (i != node.op->shape_only && reaches[node.inputs[i]]);
+    }
+    reaches.push_back(any && !node.op->stops_gradient &&
+                      is_float(graph.examples[reaches.size()]->dtype));
   }
-  return text;
+  std::vector<bool> outputs;
+  outputs.reserve(graph.outputs.size());
+  for (const int output : graph.outputs) outputs.push_back(reaches.at(output));
+  return outputs;
 }
 
-}  // namespace serrate
+TracePtr TraceCache::find(const std::string& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = by_key_.find(key);
+  if (found == by_key_.end()) return nullptr;
+  entries_.splice(entries_.begin(), entries_, found->second);
+  return found->second->second;
+}
+
+void TraceCache::add(std::string key, TracePtr trace) {
+  const std::scoped_lock lock(mutex_);
+  if (by_key_.contains(key)) return;  // Another thread was first.
+  entries_.emplace_front(std::move(key), std::move(trace));
+  by_key_[entries_.front().first] = entries_.begin();
+  if (entries_.size() > kMaxTraces) {
+    by_key_.erase(entries_.back().first);
+    entries_.pop_back();
+  }
+}
+
+}  // namespace serrate::detail

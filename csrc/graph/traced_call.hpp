@@ -6,65 +6,20 @@
 // all that the call does, and calls with the same graph share a recipe.
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <span>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "graph/deferred.hpp"
-#include "graph/recipe.hpp"
+#include "graph/trace_cache.hpp"
 
 namespace serrate::detail {
 
 class Tracer;
-
-// What calls with one graph share. It holds no array.
-struct Trace {
-  // How a call uses the memory of one input. These are places in the order of the function's ops.
-  struct Use {
-    int last_read = -1;
-    int first_write = -1;
-    bool escapes = false;  // Whether an output is a view of it.
-  };
-
-  // Its arguments are the inputs. Its outputs are each output's elements, or -1 where a write
-  // through another array has changed them, and then the source of each write.
-  Graph graph;
-  // Its outputs are each output, and then the target and the source of each write.
-  RecipePtr recipe;
-  std::vector<Use> uses;
-  int output_count = 0;
-  int write_count = 0;
-
-  // For each of the graph's outputs, whether a gradient flows from it to one of these inputs.
-  std::vector<bool> outputs_reaching(const std::vector<bool>& inputs) const;
-};
-
-using TracePtr = std::shared_ptr<const Trace>;
-
-// The traces of one function. Past its limit, it drops the least recently used.
-class TraceCache {
- public:
-  TracePtr find(const std::string& key);
-  void add(std::string key, TracePtr trace);
-
-  std::atomic<std::int64_t> hits = 0;
-  std::atomic<std::int64_t> misses = 0;
-
- private:
-  using Entries = std::list<std::pair<std::string, TracePtr>>;
-
-  std::mutex mutex_;
-  Entries entries_;  // The most recently used first.
-  std::unordered_map<std::string_view, Entries::iterator> by_key_;
-};
 
 // A trace with the inputs to run it on.
 class TracedCall {

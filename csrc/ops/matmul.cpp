@@ -105,7 +105,7 @@ void run_matmul(const Call& call, Value& result) {
   Array b(call.inputs[1]);
   if (has_matrix_per_segment(call.input(0), call.input(1))) {
     if (call.input(1).shape[0] != 1) {
-      return multiply_by_segment(call.input(0), call.input(1), result, precision);
+      return launch_segment_matmul(call.input(0), call.input(1), result, precision);
     }
     b = remove_axes(b, only(0));
   }
@@ -118,7 +118,7 @@ void run_matmul(const Call& call, Value& result) {
   }
   if (a.ndim() == 1) a = insert_axes(a, only(0));
   if (b.ndim() == 1) b = insert_axes(b, only(1));
-  multiply_matrices(flat(*value_of(a)), *value_of(b), result, precision);
+  launch_matmul(flat(*value_of(a)), *value_of(b), result, precision);
 }
 
 // Both take (a, b) of one dtype that the matmul family has, attrs {Precision}.
@@ -142,12 +142,12 @@ constexpr Primitive kSegmentOuter{
         },
     .run =
         [](const Call& call, Value& result) {
-          multiply_along_segments(call.input(0), call.input(1), result, call.attr<Precision>(0));
+          launch_segment_outer(call.input(0), call.input(1), result, call.attr<Precision>(0));
         },
 };
 
 // Narrow integers wrap to the same result after a wider product, and bools count their matches.
-Array multiplied(const Primitive& op, const Array& a, const Array& b, Precision precision) {
+Array promote_and_call(const Primitive& op, const Array& a, const Array& b, Precision precision) {
   const DType dtype = result_type(a.dtype(), b.dtype());
   const DType computed = is_float(dtype) || size_of(dtype) >= 4 ? dtype : DType::int32;
   const Inputs inputs = {value_of(converted(a, computed)), value_of(converted(b, computed))};
@@ -157,11 +157,11 @@ Array multiplied(const Primitive& op, const Array& a, const Array& b, Precision 
 }  // namespace
 
 Array matmul(const Array& a, const Array& b, Precision precision) {
-  return multiplied(kMatmul, a, b, precision);
+  return promote_and_call(kMatmul, a, b, precision);
 }
 
 Tensor segment_outer(const Ragged& a, const Ragged& b, Precision precision) {
-  return multiplied(kSegmentOuter, a, b, precision);
+  return promote_and_call(kSegmentOuter, a, b, precision);
 }
 
 }  // namespace serrate

@@ -125,7 +125,7 @@ constexpr Primitive kCutSegments{
             fail<ValueError>("unpack_segments: max_length must equal the padded length ",
                              packed.shape[1], ", got ", call.attrs[kLimit], ".");
           }
-          return segments_value(unknown_table(packed.device, packed.shape[0]));
+          return segments_value(unknown_segment_table(packed.device, packed.shape[0]));
         },
     .run =
         [](const Call& call, Value& result) {
@@ -168,8 +168,8 @@ constexpr Primitive kUnpack{
           SegmentTablePtr table = call.input(1).segments;
           const std::int64_t length = call.input(0).shape[1];
           if (is_fit_left_to_device(*table, length)) {
-            table =
-                device_checked_table(offsets_of(*table), true, table->total, table.get(), length);
+            table = device_checked_segment_table(offsets_of(*table), true, table->total,
+                                                 table.get(), length);
           }
           move_rows(Direction::unpack, call.input(0), result, *table, length,
                     call.attr<Side>(kSide));

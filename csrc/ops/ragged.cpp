@@ -38,7 +38,7 @@ constexpr Primitive kMakeRagged{
           check_rank(call.op.name, batch.rank() + 1);
           batch.form = Form::ragged;
           batch.segments = table->total == kUnknown
-                               ? unknown_table(batch.device, table->count, batch.shape[0])
+                               ? unknown_segment_table(batch.device, table->count, batch.shape[0])
                                : placed(table, batch.device);
           batch.shape[0] = kRagged;
           batch.shape.insert(0, table->count);
@@ -102,7 +102,7 @@ constexpr Primitive kSliceBatch{
             count = std::max<std::int64_t>(0, slice_bound(call.attrs[1], count, false) -
                                                   slice_bound(call.attrs[0], count, false));
           }
-          batch.segments = unknown_table(batch.device, count);
+          batch.segments = unknown_segment_table(batch.device, count);
           return batch;
         },
     .run =

@@ -192,7 +192,7 @@ Array count_nonzero(const Array& x, const Axes& axis, bool keepdims) {
 
 std::vector<Tensor> nonzero(const Tensor& x) {
   if (x.ndim() == 0) fail<ValueError>("nonzero: needs at least one axis, got shape ().");
-  Array rest = true_places(converted(x, DType::boolean));
+  Array rest = true_indices(converted(x, DType::boolean));
   std::vector<Tensor> indices;
   for (int axis = x.ndim() - 1; axis > 0; --axis) {
     const Array size = size_along(x, only(axis));
@@ -234,7 +234,7 @@ Tensor unique_values(const Tensor& x) {
 
 Unique<Tensor> unique_all(const Tensor& x) {
   const Runs runs(x);
-  const Tensor firsts = true_places(runs.is_first);
+  const Tensor firsts = true_indices(runs.is_first);
   const Array next = shift(firsts, -1);  // Only the last is 0.
   const Array run_of_each = cumulative_sum(runs.is_first) - 1;
   return {gather(runs.sorted, firsts, 1, Coverage::distinct),

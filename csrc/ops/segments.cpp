@@ -31,7 +31,7 @@ SegmentTablePtr table_from(const Array& lengths) {
       engine.make_offsets(source.memory(), source.shape[0], offsets.memory());
   engine.raise_faults();  // The lengths may come from an index that was out of range.
   if (summary.negative || summary.total == kLargest) return nullptr;
-  return make_table(offsets, summary.total, summary.max_length);
+  return make_segment_table(offsets, summary.total, summary.max_length);
 }
 
 // The numbers on the host, for an error message. A uint64 beyond int64 is an error by itself.
@@ -85,7 +85,7 @@ template <bool IsOffsets>
 Value checked_on_device(const Call& call, std::int64_t total) {
   const Array given(call.inputs[0]);
   const Array numbers = given.dtype() == DType::int32 ? given : converted(given, DType::int64);
-  return segments_value(device_checked_table(*value_of(numbers), IsOffsets, total));
+  return segments_value(device_checked_segment_table(*value_of(numbers), IsOffsets, total));
 }
 
 constexpr Primitive kFromLengths{
@@ -94,7 +94,8 @@ constexpr Primitive kFromLengths{
     .infer =
         [](const Call& call) {
           const Value& lengths = call.input(0);
-          return segments_value(unknown_table(lengths.device, checked_count("lengths", lengths)));
+          return segments_value(
+              unknown_segment_table(lengths.device, checked_count("lengths", lengths)));
         },
     .run =
         [](const Call& call, Value& result) {
@@ -115,7 +116,7 @@ constexpr Primitive kFromOffsets{
           const std::int64_t size = checked_count("offsets", call.input(0));
           if (size == 0) fail<ValueError>("Segments: offsets must start at 0, but there are none.");
           return segments_value(
-              unknown_table(call.input(0).device, size == kUnknown ? kUnknown : size - 1));
+              unknown_segment_table(call.input(0).device, size == kUnknown ? kUnknown : size - 1));
         },
     .run =
         [](const Call& call, Value& result) {

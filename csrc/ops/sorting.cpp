@@ -35,7 +35,8 @@ SegmentTablePtr for_each_column(const Ragged& x, std::int64_t columns) {
   if (columns == 1) return table;
   const Tensor lengths = reshape(broadcast_to(x.segments().lengths(), {columns, x.size(0)}), {-1});
   if (table->is_checked_on_device) {
-    return device_checked_table(*value_of(lengths), false, table->total * columns, table.get());
+    return device_checked_segment_table(*value_of(lengths), false, table->total * columns,
+                                        table.get());
   }
   return value_of(Segments::from_lengths(lengths))->segments;
 }
@@ -111,7 +112,8 @@ constexpr Primitive kGroupBy{
           const Device device = call.input(0).device;
           const auto count = static_cast<std::int64_t>(call.input(1).bits);
           const std::int64_t total = call.attr<bool>(0) ? element_count(call.input(0)) : kUnknown;
-          return spec({count, kRagged}, DType::int64, device, unknown_table(device, count, total));
+          return spec({count, kRagged}, DType::int64, device,
+                      unknown_segment_table(device, count, total));
         },
     .run =
         [](const Call& call, Value& result) {
@@ -158,7 +160,7 @@ Array argsort(const Array& x, const SortOptions& options) {
 
 Array sort(const Array& x, const SortOptions& options) {
   const int axis = single_axis("sort", x, options.axis);
-  return take_places(x, order_along(x, axis, options.descending), axis, Coverage::complete);
+  return take_unchecked(x, order_along(x, axis, options.descending), axis, Coverage::complete);
 }
 
 TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
@@ -168,7 +170,7 @@ TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
   best.emplace_back(Slice{.stop = k});
   Array places = index(order_along(x, axis, options.largest), best);
   if (!x.is_ragged() || axis > 1) places = copy(places);  // A view would keep the whole order.
-  return {take_places(x, places, axis, Coverage::distinct), places};
+  return {take_unchecked(x, places, axis, Coverage::distinct), places};
 }
 
 Grouping group_by(const Tensor& ids, std::int64_t count) {

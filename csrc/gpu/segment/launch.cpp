@@ -8,6 +8,7 @@
 #include "gpu/segment/online_softmax.hpp"
 #include "gpu/segment/schedule.hpp"
 #include "gpu/segment/source.hpp"
+#include "program/operand_budget.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -49,14 +50,14 @@ int pack_alignment(DType dtype, Geometry geometry) {
 SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry geometry) {
   SmallVector<SegmentOperand, 4> inputs(segment.inputs.begin(), segment.inputs.end());
   if (segment.program.passes.size() != 1) return inputs;
-  i64 room = kMaxOperands - std::ssize(segment.outputs) - (segment.program.checks ? 1 : 0);
-  for (const SegmentOperand& input : inputs) room -= input.is_gathered() || input.strides ? 2 : 1;
+  OperandBudget budget(std::ssize(segment.outputs), segment.program.checks);
+  for (const SegmentOperand& input : inputs) budget.add_input(input.is_gathered() || input.strides);
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     SegmentOperand& input = inputs[i];
     const bool aligned =
         is_aligned(input.memory, pack_alignment(segment.program.inputs[i], geometry));
-    if (aligned || !input.is_plain_rows() || input.strides || room-- <= 0) continue;
-    input.strides = {segment.width, 1};
+    if (aligned || !input.is_plain_rows() || input.strides) continue;
+    if (budget.try_add_ids_or_strides()) input.strides = {segment.width, 1};
   }
   return inputs;
 }

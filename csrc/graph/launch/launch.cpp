@@ -12,6 +12,7 @@
 #include "graph/primitives.hpp"
 #include "graph/segments.hpp"
 #include "program/engine.hpp"
+#include "program/operand_budget.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -24,7 +25,7 @@ bool is_per_segment(const Value& operand, const Value& reader) {
          operand.shape[0] == reader.shape[0];
 }
 
-void launch_map(const Step& step, Values& values, const Scalars& scalars) {
+void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
   const bool ragged = values[step.group.domain]->is_ragged();
   std::vector<Value> flattened;
   const bool looks_up = std::ranges::any_of(step.loads, &Load::is_table);
@@ -55,15 +56,13 @@ void launch_map(const Step& step, Values& values, const Scalars& scalars) {
 // The inputs of a segment launch, with the copies that they need.
 class SegmentInputs {
  public:
-  SegmentInputs(const Step& step, const Values& values, const Layout& layout)
+  SegmentInputs(const Step& step, const Values& values, const SegmentLayout& layout)
       : values_(values),
         domain_(values[step.group.domain]),
         layout_(layout),
-        reads_once_(step.program->passes.size() == 1) {
-    const auto gathers =
-        std::ranges::count_if(step.loads, [](auto& load) { return load.ids >= 0; });
-    room_ = kMaxOperands - std::ssize(step.loads) - gathers - std::ssize(step.group.stored) -
-            (step.program->checks ? 1 : 0);
+        reads_once_(step.program->passes.size() == 1),
+        budget_(std::ssize(step.group.stored), step.program->checks) {
+    for (const Load& load : step.loads) budget_.add_input(load.ids >= 0);
     for (const Load& load : step.loads) operands.push_back(operand(load));
   }
 
@@ -84,15 +83,16 @@ class SegmentInputs {
     const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
     if (layout_.by_table() ? layout_.splits_rows(*value, load.extent)
                            : is_per_segment(*value, *reader)) {
-      if (load.extent == Extent::full && is_table_of_rows(*value) && room_-- > 0) {
+      if (load.extent == Extent::full && is_table_of_rows(*value) &&
+          budget_.try_add_ids_or_strides()) {
         return gathered(*value, segment_ids());
       }
       value = apply(kBroadcastLike, {value, reader});
     }
     holders_.push_back(nullptr);
     const SegmentOperand result =
-        layout_.operand(*value, load.extent, reads_once_ && room_ > 0, holders_.back());
-    if (result.strides) --room_;
+        layout_.operand(*value, load.extent, reads_once_ && budget_.has_room(), holders_.back());
+    if (result.strides) budget_.try_add_ids_or_strides();
     return result;
   }
 
@@ -147,15 +147,15 @@ class SegmentInputs {
 
   const Values& values_;
   ValuePtr domain_;
-  const Layout& layout_;
+  const SegmentLayout& layout_;
   bool reads_once_;
-  std::int64_t room_ = 0;  // For more operands.
+  OperandBudget budget_;
   SmallVector<BufferPtr, 4> holders_;
 };
 
-void launch_segments(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
+void launch_segment_step(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
   const ValuePtr domain = values[step.group.domain];
-  const Layout layout(*domain, axes);
+  const SegmentLayout layout(*domain, axes);
   const SegmentInputs inputs(step, values, layout);
 
   SmallVector<Memory, 4> outputs;
@@ -198,14 +198,14 @@ std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
 
 }  // namespace
 
-void launch(const Step& step, Values& values) {
+void launch_step(const Step& step, Values& values) {
   if (step.group.stored.empty()) return;
   Scalars scalars;
   for (const int node : step.scalars) scalars.push_back(values[node]->bits);
   if (const std::optional<AxisSet> axes = axes_to_launch(step, values)) {
-    launch_segments(step, values, scalars, *axes);
+    launch_segment_step(step, values, scalars, *axes);
   } else {
-    launch_map(step, values, scalars);
+    launch_map_step(step, values, scalars);
   }
 }
 

@@ -6,6 +6,6 @@ namespace serrate::detail {
 
 // Runs a step's Program. `values` has real loads and inferred members; the stored members become
 // real.
-void launch(const Step& step, Values& values);
+void launch_step(const Step& step, Values& values);
 
 }  // namespace serrate::detail

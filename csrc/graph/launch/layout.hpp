@@ -11,9 +11,9 @@
 namespace serrate::detail {
 
 // The domain as segments of rows of columns.
-class Layout {
+class SegmentLayout {
  public:
-  Layout(const Value& domain, AxisSet axes)
+  SegmentLayout(const Value& domain, AxisSet axes)
       : domain_(domain),
         sizes_(domain.shape),
         axes_(axes),

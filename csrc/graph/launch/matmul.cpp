@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "core/scalar.hpp"
 #include "graph/memory.hpp"
-#include "ops/internal.hpp"
+#include "graph/primitives.hpp"
 #include "program/engine.hpp"
-#include "serrate/views.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -21,10 +21,13 @@ MatmulOperand matrix_of(const Value& x) {
 
 // Gives `result` memory. False if that is all there is to do, or if filling it with zeros was.
 bool prepare(Value& result, std::int64_t depth) {
+  const bool is_empty = element_count(result) == 0;
+  if (depth == 0 && !is_empty) {
+    result = *apply(kBroadcastLike, {scalar_value("matmul", 0, result.dtype), share(result)});
+    return false;
+  }
   allocate(result);
-  if (element_count(result) == 0) return false;
-  if (depth == 0) assign(Array(share(flat(result))), Scalar(0));
-  return depth > 0;
+  return !is_empty;
 }
 
 MatmulLaunch launch_for(const Value& result, Precision precision) {
@@ -99,7 +102,7 @@ void run_batches(Engine& engine, MatmulLaunch launch, BatchAxes axes) {
 
 }  // namespace
 
-void multiply_matrices(const Value& a, const Value& b, Value& result, Precision precision) {
+void launch_matmul(const Value& a, const Value& b, Value& result, Precision precision) {
   if (!prepare(result, a.shape.back())) return;
   MatmulLaunch launch = launch_for(result, precision);
   launch.rows = a.shape[a.rank() - 2];
@@ -112,7 +115,7 @@ void multiply_matrices(const Value& a, const Value& b, Value& result, Precision 
   run_batches(engine_of(result.device), launch, std::move(axes));
 }
 
-void multiply_by_segment(const Value& a, const Value& b, Value& result, Precision precision) {
+void launch_segment_matmul(const Value& a, const Value& b, Value& result, Precision precision) {
   if (!prepare(result, a.shape.back())) return;
   MatmulLaunch launch = launch_for(result, precision);
   launch.rows = a.segments->total;
@@ -127,7 +130,7 @@ void multiply_by_segment(const Value& a, const Value& b, Value& result, Precisio
   engine_of(result.device).run(launch);
 }
 
-void multiply_along_segments(const Value& a, const Value& b, Value& result, Precision precision) {
+void launch_segment_outer(const Value& a, const Value& b, Value& result, Precision precision) {
   if (!prepare(result, a.segments->total)) return;
   MatmulLaunch launch = launch_for(result, precision);
   launch.rows = a.shape.back();

@@ -14,6 +14,7 @@
 
 #include "core/message.hpp"
 #include "graph/primitives.hpp"
+#include "program/operand_budget.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -138,7 +139,8 @@ class Fuser {
       if (gathers_fit(along, node, node)) group = std::move(along);
     }
     for (const int other : others) {
-      if (added.is_repeat && !graph_.nodes[other].is_repeat) continue;  // Its reader will come.
+      if (added.is_rematerialized && !graph_.nodes[other].is_rematerialized)
+        continue;  // Its reader will come.
       if (place_[other] != place_[node]) try_merge(place_[other], place_[node]);
     }
   }
@@ -353,27 +355,26 @@ class Fuser {
     int scalars = 0;
     int reductions = 0;
     int scans = 0;
-    bool checks = false;
-    std::size_t indexed = 0;  // Tables and ids, which are never shared.
+    const bool checks =
+        std::ranges::any_of(group.members, [this](Member each) { return is(each.node, kCheck); });
+    OperandBudget operands(std::ssize(stored_members(group, a, b)), checks);
     for (const Member member : group.members) {
       const auto inputs = data_inputs(member.node);
       if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
       if (keeps_two_numbers(member.node)) ++reductions;
       if (is(member.node, kScan)) ++scans;
-      checks = checks || is(member.node, kCheck);
       const std::size_t from_memory = inputs_from_memory(member.node).size();
-      indexed += from_memory;
+      // Two gathers never share an operand, even if they read the same array.
+      if (from_memory > 0) operands.add_input(is(member.node, kGatherRows));
       for (const int input : std::span(inputs).subspan(from_memory)) {
         if (graph_.examples[input]->form == Form::scalar) {
           ++scalars;
         } else if (place_[input] != a && place_[input] != b) {
-          loads.emplace(input, reading_extent(graph_, member));
+          if (loads.emplace(input, reading_extent(graph_, member)).second) operands.add_input();
         }
       }
     }
-    const std::size_t operands =
-        loads.size() + indexed + stored_members(group, a, b).size() + (checks ? 1 : 0);
-    return operands <= kMaxOperands && scalars <= kMaxScalars && reductions <= kMaxReductions &&
+    return operands.fits() && scalars <= kMaxScalars && reductions <= kMaxReductions &&
            (scans == 0 || scans + reductions == 1);
   }
 
@@ -425,6 +426,6 @@ Extent reading_extent(const Graph& graph, Member member) {
   return graph.nodes[member.node].op->role == Role::reduction ? Extent::full : member.extent;
 }
 
-std::vector<Group> group_nodes(const Graph& graph) { return Fuser(graph).run(); }
+std::vector<Group> fuse_nodes(const Graph& graph) { return Fuser(graph).run(); }
 
 }  // namespace serrate::detail

@@ -36,10 +36,10 @@ struct Group {
 Extent reading_extent(const Graph& graph, Member member);
 
 // Groups the computed nodes of a lowered graph, in the order that they run.
-std::vector<Group> group_nodes(const Graph& graph);
+std::vector<Group> fuse_nodes(const Graph& graph);
 
 // Gives a group its own copy of what it reads from another, where that costs less than storing it:
 // gathered rows, and what is made of smaller values. If it made any, the groups are outdated.
-bool repeat_cheap_nodes(Graph& graph, const std::vector<Group>& groups);
+bool rematerialize(Graph& graph, const std::vector<Group>& groups);
 
 }  // namespace serrate::detail

@@ -9,7 +9,7 @@
 namespace serrate::detail {
 namespace {
 
-constexpr int kMaxRepeatedDepth = 4;
+constexpr int kMaxRematerializedDepth = 4;
 
 bool has_shape_of(const Graph& graph, int a, int b) {
   return graph.examples[a]->form != Form::scalar &&
@@ -36,9 +36,9 @@ bool is_shallow_and_small(const Graph& graph, int node, int depth) {
   });
 }
 
-class Repeater {
+class Rematerializer {
  public:
-  Repeater(const Graph& graph, const std::vector<Group>& groups)
+  Rematerializer(const Graph& graph, const std::vector<Group>& groups)
       : graph_(graph), group_of_(graph.nodes.size(), -1) {
     for (int group = 0; group < std::ssize(groups); ++group) {
       for (const Member member : groups[group].members) group_of_[member.node] = group;
@@ -47,17 +47,17 @@ class Repeater {
     for (int user = 0; user < std::ssize(graph.nodes); ++user) {
       if (group_of_[user] >= 0) note_reads(user, stored_anyway);
     }
-    std::erase_if(repeated_, [&](int node) { return stored_anyway.contains(node); });
+    std::erase_if(to_copy_, [&](int node) { return stored_anyway.contains(node); });
   }
 
-  bool has_work() const { return !repeated_.empty(); }
+  bool has_work() const { return !to_copy_.empty(); }
 
   Graph run() && {
     result_.argument_count = graph_.argument_count;
     for (int user = 0; user < std::ssize(graph_.nodes); ++user) {
       const int group = group_of_[user];
       renamed_.push_back(append(user, group, [&](int input) {
-        return group >= 0 && repeated_.contains(input) && group_of_[input] != group;
+        return group >= 0 && to_copy_.contains(input) && group_of_[input] != group;
       }));
     }
     for (const int output : graph_.outputs) result_.outputs.push_back(renamed_[output]);
@@ -74,17 +74,18 @@ class Repeater {
       const bool could_share_step =
           is_fusible(node.op->role) && i >= inputs_in_memory(*node.op) &&
           (node.op->role == Role::reduction || has_shape_of(graph_, input, user));
-      (could_share_step ? repeated_ : stored_anyway).insert(input);
+      (could_share_step ? to_copy_ : stored_anyway).insert(input);
     }
   }
 
   // Adds a node to the result, after the group's copies of those inputs that are to be `repeated`.
-  template <class Repeated>
-  int append(int index, int group, Repeated repeated) {
+  template <class Predicate>
+  int append(int index, int group, Predicate should_copy) {
     Node node = graph_.nodes[index];
     for (int i = 0; i < std::ssize(node.inputs); ++i) {
       int& input = node.inputs[i];
-      input = i != node.op->shape_only && repeated(input) ? copy_of(input, group) : renamed_[input];
+      input =
+          i != node.op->shape_only && should_copy(input) ? copy_of(input, group) : renamed_[input];
     }
     result_.nodes.push_back(std::move(node));
     result_.examples.push_back(graph_.examples[index]);
@@ -96,13 +97,13 @@ class Repeater {
     const auto full = full_inputs(graph_, node);
     const int copy =
         append(node, group, [&](int input) { return std::ranges::count(full, input) > 0; });
-    result_.nodes[copy].is_repeat = true;
+    result_.nodes[copy].is_rematerialized = true;
     return copies_[{node, group}] = copy;
   }
 
   const Graph& graph_;
   std::vector<int> group_of_;
-  std::set<int> repeated_;
+  std::set<int> to_copy_;
   Graph result_;
   std::vector<int> renamed_;
   std::map<std::pair<int, int>, int> copies_;  // By node and group.
@@ -111,11 +112,11 @@ class Repeater {
 }  // namespace
 
 bool is_made_of_smaller(const Graph& graph, int node) {
-  return is_shallow_and_small(graph, node, kMaxRepeatedDepth);
+  return is_shallow_and_small(graph, node, kMaxRematerializedDepth);
 }
 
-bool repeat_cheap_nodes(Graph& graph, const std::vector<Group>& groups) {
-  Repeater repeater(graph, groups);
+bool rematerialize(Graph& graph, const std::vector<Group>& groups) {
+  Rematerializer repeater(graph, groups);
   if (!repeater.has_work()) return false;
   graph = std::move(repeater).run();
   return true;

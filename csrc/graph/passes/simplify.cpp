@@ -40,7 +40,7 @@ std::vector<bool> escaping_nodes(const Graph& graph) {
 
 }  // namespace
 
-void share_common_nodes(Graph& graph) {
+void eliminate_common_subexpressions(Graph& graph) {
   std::vector<bool> escapes = escaping_nodes(graph);
   std::vector<int> first_copy(graph.nodes.size());
   std::iota(first_copy.begin(), first_copy.end(), 0);
@@ -57,7 +57,7 @@ void share_common_nodes(Graph& graph) {
   for (int& output : graph.outputs) output = first_copy[output];
 }
 
-Graph without_chance_ones(Graph graph) {
+Graph mask_unit_batch_sizes(Graph graph) {
   const auto hidden = [](std::int64_t size) { return size == 1 ? kUnknown : size; };
   const Untraced untraced;  // Comparing segments runs ops.
   for (int i = 0; i < std::ssize(graph.nodes); ++i) {
@@ -68,8 +68,8 @@ Graph without_chance_ones(Graph graph) {
     } else if (i < graph.argument_count && example.segments) {
       const SegmentTablePtr table = example.segments;
       example.shape[0] = hidden(table->count);
-      example.segments = unknown_table(table->device, example.shape[0], hidden(table->total),
-                                       hidden(table->max_length));
+      example.segments = unknown_segment_table(table->device, example.shape[0],
+                                               hidden(table->total), hidden(table->max_length));
     }
     graph.examples[i] = share(std::move(example));
   }

@@ -77,7 +77,7 @@ Array pick_by_mask(Array x, Array mask, int axis) {
   }
   check_mask(x, mask, axis);
   if (axis == 0) return masked_rows(x, mask);
-  return take_axes(Indexer::index, x, true_places(mask), axis, axis + mask.ndim(),
+  return take_axes(Indexer::index, x, true_indices(mask), axis, axis + mask.ndim(),
                    Coverage::distinct);
 }
 
@@ -167,7 +167,7 @@ Ragged index_segments(const Ragged& x, const Index& each) {
   const auto& array = std::get<Array>(each);
   if (!is_mask(array)) return take_on(Indexer::index, x, array, 0);
   check_mask(x, array, 0);
-  return select_segments(Indexer::index, x, true_places(array), Coverage::distinct);
+  return select_segments(Indexer::index, x, true_indices(array), Coverage::distinct);
 }
 
 Array index_batch(const Ragged& x, Indices indices) {

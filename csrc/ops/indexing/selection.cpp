@@ -149,7 +149,7 @@ Array detail::masked_rows(const Array& x, const Array& mask) {
   return scatter(x, ids, like.values(), 1, Coverage::complete);
 }
 
-Tensor detail::true_places(const Tensor& mask) {
+Tensor detail::true_indices(const Tensor& mask) {
   return masked_rows(flat_index(whole_blank(mask)), mask);
 }
 

@@ -14,7 +14,7 @@ Array take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int
 // `take`, along any axis.
 Array take_on(Indexer indexer, const Array& x, const Array& ids, int axis);
 // take_along_axis, for places that are known to be in range, such as those of a sort.
-Array take_places(const Array& x, const Array& places, int axis, Coverage coverage);
+Array take_unchecked(const Array& x, const Array& places, int axis, Coverage coverage);
 // Row `place` of each segment.
 Tensor row_of_each(const Ragged& x, std::int64_t place);
 
@@ -24,7 +24,7 @@ bool gives_view(const Array& x, const std::vector<Index>& indices);
 // The rows where a mask over the first axes of `x` is true.
 Array masked_rows(const Array& x, const Array& mask);
 // The flat indices at which a dense mask is true.
-Tensor true_places(const Tensor& mask);
+Tensor true_indices(const Tensor& mask);
 // Throws unless the mask has the shape of the axes of `x` from `axis` on.
 void check_mask(const Array& x, const Array& mask, int axis);
 

@@ -139,7 +139,7 @@ Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axi
   return ids.ndim() == 0 ? remove_axes(taken, only(1)) : taken;
 }
 
-Array detail::take_places(const Array& x, const Array& places, int axis, Coverage coverage) {
+Array detail::take_unchecked(const Array& x, const Array& places, int axis, Coverage coverage) {
   return gather(x, call(kAlongIds, {value_of(x), value_of(places)}, {kUnchecked, axis}), x.ndim(),
                 coverage);
 }
