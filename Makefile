@@ -104,7 +104,8 @@ python/serrate/_elementwise.pyi: csrc/include/serrate/elementwise.def
 install_listed = @$(@D)/bin/python -c 'import tomllib; print(*tomllib.load(open("pyproject.toml", "rb"))$(1), sep="\n")' \
 	> $@.txt && $(@D)/bin/python -m pip install --quiet --requirement $@.txt
 
-.venv-test/installed: EXTRA := test
+.venv-demo/installed: EXTRA := demo
+.venv-test/installed: EXTRA := demo test
 .venv-test/installed: SETTINGS := --config-settings=cmake.define.SERRATE_TESTS=ON \
 	--config-settings=cmake.define.CMAKE_EXPORT_COMPILE_COMMANDS=ON
 .venv-bench/installed: EXTRA := bench

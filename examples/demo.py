@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import serrate as sr
-from examples.paragraphs import TextError, read_text, spelling, split_paragraphs
+from examples.paragraphs import PARAGRAPH_RULE, TextError, read_text, spelling, split_paragraphs
 from serrate import steps
 
 SHOWN = 5
@@ -110,22 +110,26 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The terminal may lack the text's alphabet.
 
-    source, text = "The Python reference", "\n\n".join(topics.values())
+    text, guess = "\n\n".join(topics.values()), None
     try:
         if name:
-            text, encoding = read_text(Path(name).expanduser())
-            source = f"{name} ({encoding})"
+            text, guess = read_text(Path(name).expanduser())
         paragraphs = split_paragraphs(text)
     except TextError as error:
         sys.exit(f"demo: {name}: {error}")
     lengths = [len(words) for words in paragraphs]
     sizes = f"{len(lengths):,} paragraphs of {min(lengths):,} to {max(lengths):,} words"
-    print(f"{source}: {sizes}, {sum(lengths):,} in all\n")
+    print(f"{name or 'The Python reference'}: {sizes}, {sum(lengths):,} in all")
+    print(f"{PARAGRAPH_RULE}\n")
     try:
         results = compare_on_each_device(surprisals_of(paragraphs))
     except MemoryError:
         sys.exit(f"demo: {name}: too little memory to pad {sizes} to one length")
     show_most_unusual(paragraphs, results)
+    if guess:  # Last, where it cannot scroll out of sight.
+        cause = f"it is in another encoding than UTF-8, or has stray bytes, so {guess} was guessed"
+        sys.stdout.flush()
+        print(f"\ndemo: {name}: {cause}. If words look wrong, save it as UTF-8.", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -1,33 +1,33 @@
 """Reads a text file, however it was saved, as paragraphs of words."""
 
-import codecs
-import itertools
 import re
 import unicodedata
 from pathlib import Path
 
-# UTF-32's little-endian mark starts with UTF-16's, so it goes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+import charset_normalizer
+
+PARAGRAPH_RULE = "A paragraph ends at a blank line, or at a line that ends a sentence."
+
+# Unicode, and Windows' commonest code pages. Among all of them, a short text is often misread.
+_ENCODINGS = [
+    *("ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"),
+    *("cp1252", "cp1251", "cp1253", "cp1255", "cp1256", "cp932", "cp949", "big5", "gb18030"),
+]
 _DOCUMENTS = {
     b"%PDF": "a PDF",
     b"PK\x03\x04": "a Word, Office or zip file",
     b"{\\rtf": "an RTF file",
 }
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")  # As in a saved terminal session.
+_SENTENCE_END = re.compile(r"[.!?\u2026\u3002\uff01\uff1f]\W*$")  # Quotes or brackets may follow.
 
 
 class TextError(Exception):
     """The file holds no text that can be used."""
 
 
-def read_text(path: Path) -> tuple[str, str]:
-    """The text, and the name of its encoding."""
+def read_text(path: Path) -> tuple[str, str | None]:
+    """The text, and the name of its encoding if that had to be guessed."""
     try:
         data = path.read_bytes()
     except OSError as error:
@@ -35,41 +35,23 @@ def read_text(path: Path) -> tuple[str, str]:
     for signature, kind in _DOCUMENTS.items():
         if data.startswith(signature):
             raise TextError(f"it is {kind}; save it as plain text first")
-    for encoding in _likely_encodings(data):
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        if not _has_many_zeros(text.encode()):
-            return text, encoding.removesuffix("-sig")
-    raise TextError("it is not text in UTF-8, UTF-16, UTF-32 or Windows-1252; save it as UTF-8")
-
-
-def _likely_encodings(data: bytes) -> list[str]:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return [encoding]
-    if _has_many_zeros(data):  # In UTF-16, a space or a Latin letter has one zero byte.
-        return ["utf-16-le" if data[1::2].count(0) > data[::2].count(0) else "utf-16-be"]
-    # Almost any bytes pass for Windows-1252, so one zero is enough to doubt it.
-    return ["utf-8"] if 0 in data else ["utf-8", "windows-1252"]
-
-
-def _has_many_zeros(data: bytes) -> bool:
-    return data.count(0) > len(data) / 30
+    match = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS).best()
+    if match is None:
+        raise TextError("it is not text, or its encoding is unknown or damaged; save it as UTF-8")
+    is_certain = match.bom or match.encoding in ("ascii", "utf_8")
+    return str(match), None if is_certain else match.encoding
 
 
 def split_paragraphs(text: str) -> list[list[str]]:
-    """Blank lines divide paragraphs. If there are none between the words, every line is one."""
-    lines = [_words(line) for line in text.replace("\r\r\n", "\n").splitlines()]
-    blocks = [list(block) for filled, block in itertools.groupby(lines, bool) if filled]
-    joined = [list(itertools.chain.from_iterable(block)) for block in blocks]
+    """The words of each paragraph, by PARAGRAPH_RULE."""
+    blocks: list[list[str]] = [[]]
+    for line in text.replace("\r\r\n", "\n").splitlines():
+        words = _words(line)
+        blocks[-1] += words
+        if not words or _SENTENCE_END.search(" ".join(words[-2:])):
+            blocks.append([])
     # Punctuation alone, such as a row of stars, is not a paragraph.
-    paragraphs = [
-        words
-        for words in (blocks[0] if len(blocks) == 1 else joined)
-        if any(character.isalnum() for word in words for character in word)
-    ]
+    paragraphs = [words for words in blocks if any(map(str.isalnum, "".join(words)))]
     if not paragraphs:
         raise TextError("it holds no words")
     return paragraphs

@@ -6,8 +6,8 @@
 # With no stage named, it runs the first four.
 #
 # It downloads nothing. $PYTHON (python3) needs the build's requirements, pytest, pytest-xdist,
-# mpmath, SciPy and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers. Every stage but a
-# failed build goes on to the next, and the exit status says whether all passed.
+# charset-normalizer, mpmath, SciPy and NVRTC; PyTorch, CuPy and JAX add tests and benchmark peers.
+# Every stage but a failed build goes on to the next, and the exit status says whether all passed.
 #
 #   DEVICES       "cuda:0 opencl:0". The sanitize stage takes only CUDA's
 #   WORK          where the build, the package and the kernel cache go: build/gpu

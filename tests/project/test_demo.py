@@ -2,12 +2,13 @@
 
 import math
 import re
+import textwrap
 
 import pytest
 from support import run_python
 
 import serrate as sr
-from examples.paragraphs import TextError, read_text, spelling, split_paragraphs
+from examples.paragraphs import PARAGRAPH_RULE, TextError, read_text, spelling, split_paragraphs
 
 TEXT = "Crème brûlée,\ntwice.\n\nIt costs €5\n"
 PARAGRAPHS = [["Crème", "brûlée,", "twice."], ["It", "costs", "€5"]]
@@ -39,6 +40,46 @@ def run_demo(*arguments, **settings):
 def test_encodings_and_line_ends(saved, encoding, mark, newline):
     text, _ = read_text(saved((mark + TEXT.replace("\n", newline)).encode(encoding)))
     assert split_paragraphs(text) == PARAGRAPHS
+
+
+@pytest.mark.parametrize(
+    ("encoding", "text"),
+    [
+        ("cp1252", "Café au lait.\n\nNaïve résumé."),
+        ("cp1252", "Die Größe der Bäume überrascht mich.\n\nSchöne Grüße aus München."),
+        ("cp1252", "El niño comió mañana.\n\n¿Qué pasó?"),
+        ("cp1252", "It\u2019s a “nice” day — isn\u2019t it?"),
+        ("cp1251", "Вчера вечером мы долго гуляли по городу. Затем начался сильный дождь."),
+        ("gbk", "今天的天气很好。我们一起去公园散步。\n\n他说这本书是他读过的最有意思的一本。"),
+    ],
+)
+def test_code_pages_are_read_and_reported_as_guesses(saved, encoding, text):
+    read, guess = read_text(saved(text.encode(encoding)))
+    assert read == text == text.encode(encoding).decode(guess)
+    for certain in ("utf-8", "utf-8-sig", "utf-16"):
+        assert read_text(saved(text.encode(certain))) == (text, None)
+
+
+@pytest.mark.parametrize("text", [TEXT, "Café au lait.\n\nNaïve résumé."])
+def test_a_stray_byte_in_utf8_is_never_silent(saved, text):
+    done = run_demo(saved(text.encode() + b"\xff x"))
+    assert re.fullmatch(r"\s*demo: .*(stray bytes|damaged).*save it as UTF-8\.?\n", done.stderr)
+
+
+SIX = [f"Paragraph {i} runs on. It has enough words to need wrapping, “twice.”" for i in range(6)]
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("A title\n\n" + "\n".join(SIX), ["A title", *SIX]),
+        ("\n".join(textwrap.fill(each, 30, initial_indent="    ") for each in SIX), SIX),
+        ("\n\n".join(textwrap.fill(each, 30) for each in SIX), SIX),
+    ],
+    ids=["a title and one-line paragraphs", "indented and wrapped", "spaced and wrapped"],
+)
+def test_layouts(text, expected):
+    assert split_paragraphs(text) == [paragraph.split() for paragraph in expected]
 
 
 @pytest.mark.parametrize(
@@ -93,7 +134,8 @@ def test_an_unusable_file_gets_one_line_that_names_it(saved, tmp_path):
 
 def test_the_rarest_words_come_first_on_any_terminal(saved):
     done = run_demo(saved("a a a\n\na \u03a9\n\nb a b".encode()), PYTHONIOENCODING="ascii")
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (0, "")
+    assert f"3 paragraphs of 2 to 3 words, 8 in all\n{PARAGRAPH_RULE}" in done.stdout
     assert re.findall(r"Paragraph (\d)", done.stdout) == ["2", "3", "1"]
     common, rare = math.log2(8 / 5), math.log2(8)
     assert f"mean {(common + rare) / 2:.2f} bits a word, spread {(rare - common) ** 2 / 2:.1f}" in (

@@ -1,4 +1,4 @@
 #pragma once
 
-// CMake and serrate.__version__ read it from here. Raise it in pyproject.toml too.
+// CMake, pyproject.toml and serrate.__version__ read it from here.
 #define SERRATE_VERSION "0.1.0"
