@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 import serrate as sr
 from bench.machine import Machine
 
-PEERS = ("numpy", "torch", "jax", "cupy", "numba", "numexpr", "pyarrow")
+PEERS = ("numpy", "torch", "jax", "cupy", "numba", "numexpr", "pyarrow", "polars", "awkward")
 
 
 class SkippedError(Exception):
@@ -28,6 +28,7 @@ def load(name: str) -> Any:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")
     os.environ.setdefault("NUMBA_NUM_THREADS", str(sr.get_num_threads()))
+    os.environ.setdefault("POLARS_MAX_THREADS", str(sr.get_num_threads()))
     os.environ.setdefault("KINETO_LOG_LEVEL", "6")  # The profiler would log into the table.
     try:
         library = importlib.import_module(name)

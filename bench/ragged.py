@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 import serrate as sr
 from bench import ragged_peers as peers
 from bench.batches import DISTRIBUTIONS, Batch, batches
+from bench.columnar_peers import Workload, columnar_peers
 from bench.loops import loop_way
 from bench.machine import Cpu
 from bench.memory import serrate_peak
@@ -147,9 +148,13 @@ def _unpack_cell(batch: Batch) -> Cell:
     )
 
 
-def _against_peers(cell: Callable[[Batch], Cell], bench: Bench) -> Iterator[Result]:
+def _against_peers(
+    make_cell: Callable[[Batch], Cell], workload: Workload, bench: Bench
+) -> Iterator[Result]:
     for batch in batches(bench):
-        yield bench.measure(cell(batch))
+        cell = make_cell(batch)
+        every_peer = [*cell.peers, *columnar_peers(batch, workload)]
+        yield bench.measure(dataclasses.replace(cell, peers=every_peer))
 
 
 def _against_floor(cell: Callable[[Batch], Cell], bench: Bench) -> Iterator[Result]:
@@ -220,7 +225,7 @@ ROWS = [
     Row(
         "sum",
         "sum of each segment, ms",
-        functools.partial(_against_peers, sum_cell),
+        functools.partial(_against_peers, sum_cell, "sum"),
         _speedups(1.5, 0.9),
         _speedups(2.5, 0.95),
         NEAR_CUDA,
@@ -228,13 +233,13 @@ ROWS = [
     Row(
         "softmax",
         "softmax of each segment, ms",
-        functools.partial(_against_peers, softmax_cell),
+        functools.partial(_against_peers, softmax_cell, "softmax"),
         *_CHAIN_TARGETS,
     ),
     Row(
         "spread",
         "the mean, residuals, square, sum pipeline, ms",
-        functools.partial(_against_peers, _spread_cell),
+        functools.partial(_against_peers, _spread_cell, "spread"),
         *_CHAIN_TARGETS,
     ),
     Row("pack", "pack_segments, ms", functools.partial(_against_floor, _pack_cell), *_COPY_TARGETS),

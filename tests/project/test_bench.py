@@ -8,7 +8,8 @@ import pytest
 from support import is_sampled, run_python
 
 import serrate as sr
-from bench.batches import DISTRIBUTIONS, draw_lengths
+from bench.batches import DISTRIBUTIONS, Batch, draw_lengths
+from bench.columnar_peers import columnar_peers
 from bench.libraries import load
 from bench.machine import Cpu
 from bench.report import Target, footnotes, table_line
@@ -46,6 +47,27 @@ def test_peers_that_are_missing_broken_or_inexact_are_shown():
     notes = "\n".join(footnotes([result]))
     assert "a_library_that_is_not_there is not installed" in notes
     assert "ZeroDivisionError" in notes
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_polars_and_awkward_do_the_same_job(width):
+    for package in ("polars", "awkward", "pyarrow"):
+        pytest.importorskip(package)
+    machine = Cpu("cpu")
+    machine.elements = 2**10
+    batch = Batch(machine, "short", width)
+    assert 0 in batch.lengths
+    segments = [batch.segment(i) for i in range(batch.count)]
+    expected = {
+        "sum": np.stack([x.sum(0) for x in segments]),
+        "softmax": np.concatenate([np.exp(x) / np.exp(x).sum(0) for x in segments]),
+        "spread": np.stack([len(x) * x.var(0) if len(x) else x.sum(0) for x in segments]),
+    }
+    for workload, exact in expected.items():
+        for way in columnar_peers(batch, workload):
+            actual = way.arrange(way.prepare()())
+            assert (actual.dtype, actual.shape) == (np.float32, exact.shape), (way.name, workload)
+            np.testing.assert_allclose(actual, exact, rtol=1e-5, atol=1e-5)
 
 
 def test_verdicts():
