@@ -82,7 +82,7 @@ void bind_reductions(py::module_& module, py::handle array) {
 
   // Each element's place along a set of axes, as argmin counts it.
   module.def("_positions_along", [](const Array& like, std::int64_t axes) {
-    return run([&] { return detail::call(detail::kPosition, {value_of(like)}, {axes}); });
+    return run([&] { return detail::positions_along(like, axes); });
   });
 
   const auto normalizing = [&](const char* op, decltype(&softmax) normalize, const char* doc) {

@@ -4,6 +4,7 @@
 
 #include "core/message.hpp"
 #include "graph/trace.hpp"
+#include "ops/adjoints.hpp"
 
 namespace serrate::python {
 
@@ -59,7 +60,9 @@ std::string RecordedFunction::text() const {
   for (const detail::Node& node : std::span(trace_->graph.nodes).subspan(scalars_.size())) {
     text += label_of(*node.op, node.attrs);
     list(node.inputs);
-    list(std::span(node.attrs).subspan(node.op->name == "embed" ? 1 : 0));  // That is an address.
+    // An embed also holds addresses, which differ between processes.
+    const bool embeds = node.op->name == "embed";
+    list((embeds ? node.attrs.as<detail::EmbedAttrs>().view_attrs : node.attrs).key());
   }
   for (const detail::ValuePtr& scalar : scalars_) {
     if (scalar) text += detail::message(scalar->dtype, scalar->bits, ';');

@@ -3,6 +3,7 @@
 
 #include <bit>
 
+#include "bindings/attrs.hpp"
 #include "bindings/leaves.hpp"
 #include "graph/segments.hpp"
 #include "graph/tape.hpp"
@@ -45,14 +46,10 @@ const detail::Node& call_at(const Graph& graph, int index) {
 
 py::tuple describe(const Graph& graph, int index) {
   const detail::Node& node = graph.nodes.at(index);
-  const auto listed = [](const auto& numbers) {
-    py::tuple all(numbers.size());
-    for (std::size_t i = 0; i < numbers.size(); ++i) all[i] = numbers[i];
-    return all;
-  };
+
   const std::string_view other = node.constant ? "constant" : "argument";
   return py::make_tuple(node.op != nullptr ? label_of(*node.op, node.attrs) : other,
-                        listed(node.attrs), listed(node.inputs));
+                        named_tuple_of(node.attrs), tuple_of_ints(node.inputs));
 }
 
 py::object value_at(const Graph& graph, int index) {

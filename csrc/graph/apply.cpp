@@ -19,8 +19,8 @@ RecipePtr eager_recipe(const Call& call) {
   // One per thread, so that a call takes no lock.
   thread_local std::map<Signature, RecipePtr, decltype(before)> recipes;
 
-  Signature key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs)};
-  for (const std::int64_t attr : call.attrs) key.push_back(attr);
+  Signature key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs.key())};
+  for (const std::int64_t word : call.attrs.key()) key.push_back(word);
   append_trace_key(key, call.inputs);
   if (const auto found = recipes.find(key); found != recipes.end()) return found->second;
 

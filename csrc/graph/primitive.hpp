@@ -5,14 +5,13 @@
 #include <string_view>
 
 #include "core/value.hpp"
+#include "graph/attrs.hpp"
 #include "program/builder.hpp"
 
 namespace serrate::detail {
 
 struct Primitive;
 
-// What a call fixes besides its inputs: axes, dtypes, flags. Never a size that it was not given.
-using Attrs = SmallVector<std::int64_t, 6>;
 using Inputs = SmallVector<ValuePtr, 4>;
 
 struct Call {
@@ -21,10 +20,6 @@ struct Call {
   const Attrs& attrs;
 
   const Value& input(int index) const { return *inputs[index]; }
-  template <class T>
-  T attr(int index) const {
-    return static_cast<T>(attrs[index]);
-  }
 };
 
 // How a primitive runs, and so what the fuser may do with it.
@@ -34,7 +29,7 @@ enum class Role : std::uint8_t {
   opaque,     // `run` computes it, as a step of its own.
   composite,  // `expand` writes it in other ops.
   pointwise,  // `emit` computes each element from the inputs' elements at the same place.
-  // The last two work along the axes attrs[0] of input 0, through `emit`.
+  // The last two work along the axes of input 0 that their AlongAttrs name, through `emit`.
   reduction,  // The result has size 1 on those axes.
   sweep,      // The result has the shape of the input.
 };

@@ -8,7 +8,7 @@ namespace {
 using Terms = std::span<const Term>;
 
 Value infer_per_segment_index(const Call& call) {
-  return reduced_spec(call.input(0), call.attrs[0], DType::int64);
+  return reduced_spec(call.input(0), call.attrs.as<AlongAttrs>().axes, DType::int64);
 }
 
 // Any integer as an int64. A uint64 beyond that must not pass for a negative one.
@@ -33,33 +33,35 @@ constexpr Primitive kElementwise{
     .role = Role::pointwise,
     .infer =
         [](const Call& call) {
-          const OpInfo& op = info(call.attr<Op>(0));
-          const DType dtype = gives_bool(op.rule) ? DType::boolean : call.attr<DType>(1);
+          const OpInfo& op = info(call.attrs.as<ElementwiseAttrs>().op);
+          const DType dtype =
+              gives_bool(op.rule) ? DType::boolean : call.attrs.as<ElementwiseAttrs>().dtype;
           return broadcast_spec(op.name, call.inputs, dtype);
         },
     .emit =
         [](const Call& call, ProgramBuilder& builder, Terms terms) {
-          const Op op = call.attr<Op>(0);
+          const Op op = call.attrs.as<ElementwiseAttrs>().op;
           if (info(op).rule == Rule::comparison) return builder.compare(op, terms[0], terms[1]);
           SmallVector<Term, 3> operands;
           for (const Term term : terms) {
             const bool is_condition = op == Op::where && operands.empty();
-            operands.push_back(
-                builder.cast(term, is_condition ? DType::boolean : call.attr<DType>(1)));
+            operands.push_back(builder.cast(
+                term, is_condition ? DType::boolean : call.attrs.as<ElementwiseAttrs>().dtype));
           }
           return builder.apply(op, operands);
         },
-    .label = [](const Attrs& attrs) { return info(static_cast<Op>(attrs[0])).name; },
+    .label = [](const Attrs& attrs) { return info(attrs.as<ElementwiseAttrs>().op).name; },
 };
 
 constexpr Primitive kCast{
     .name = "astype",
     .role = Role::pointwise,
-    .infer = [](const Call& call) { return spec_like(call.input(0), call.attr<DType>(0)); },
+    .infer =
+        [](const Call& call) { return spec_like(call.input(0), call.attrs.as<CastAttrs>().dtype); },
     .emit =
         [](const Call& call, ProgramBuilder& builder, Terms terms) {
-          const DType dtype = call.attr<DType>(0);
-          switch (call.attr<Rounding>(1)) {
+          const DType dtype = call.attrs.as<CastAttrs>().dtype;
+          switch (call.attrs.as<CastAttrs>().rounding) {
             case Rounding::deferred: return Term{terms[0].instruction, dtype};
             case Rounding::both: return builder.cast(builder.round_to_storage(terms[0]), dtype);
             default: return builder.cast(terms[0], dtype);
@@ -84,12 +86,12 @@ constexpr Primitive kReduce{
     .role = Role::reduction,
     .infer =
         [](const Call& call) {
-          return reduced_spec(call.input(0), call.attrs[0], call.input(0).dtype);
+          return reduced_spec(call.input(0), call.attrs.as<AlongAttrs>().axes, call.input(0).dtype);
         },
     .emit = [](const Call& call, ProgramBuilder& builder,
-               Terms terms) { return builder.reduce(call.attr<Op>(1), terms[0]); },
+               Terms terms) { return builder.reduce(call.attrs.as<AlongAttrs>().op, terms[0]); },
     .label = [](const Attrs& attrs) -> std::string_view {
-      switch (static_cast<Op>(attrs[1])) {
+      switch (attrs.as<AlongAttrs>().op) {
         case Op::add: return "sum";
         case Op::multiply: return "prod";
         case Op::maximum: return "max";
@@ -103,9 +105,9 @@ constexpr Primitive kLocate{
     .role = Role::reduction,
     .infer = infer_per_segment_index,
     .emit = [](const Call& call, ProgramBuilder& builder,
-               Terms terms) { return builder.locate(call.attr<Op>(1), terms[0]); },
+               Terms terms) { return builder.locate(call.attrs.as<AlongAttrs>().op, terms[0]); },
     .label = [](const Attrs& attrs) -> std::string_view {
-      return static_cast<Op>(attrs[1]) == Op::maximum ? "argmax" : "argmin";
+      return attrs.as<AlongAttrs>().op == Op::maximum ? "argmax" : "argmin";
     },
 };
 
@@ -139,8 +141,8 @@ constexpr Primitive kScan{
     .infer = [](const Call& call) { return spec_like(call.input(0), call.input(0).dtype); },
     .emit =
         [](const Call& call, ProgramBuilder& builder, Terms terms) {
-          return builder.scan(call.attr<Op>(1), call.attr<bool>(2), terms[0],
-                              terms.size() > 1 ? std::optional(terms[1]) : std::nullopt);
+          return builder.scan(call.attrs.as<AlongAttrs>().op, call.attrs.as<AlongAttrs>().reverse,
+                              terms[0], terms.size() > 1 ? std::optional(terms[1]) : std::nullopt);
         },
 };
 
@@ -149,11 +151,13 @@ constexpr Primitive kCheck{
     .role = Role::pointwise,
     .infer =
         [](const Call& call) {
-          return broadcast_spec(label_of(call.attr<Indexer>(0)), call.inputs, DType::int64);
+          return broadcast_spec(label_of(call.attrs.as<CheckAttrs>().indexer), call.inputs,
+                                DType::int64);
         },
     .emit =
         [](const Call& call, ProgramBuilder& builder, Terms terms) {
-          return builder.check(call.attr<Indexer>(0), as_index(builder, terms[0]), terms[1]);
+          return builder.check(call.attrs.as<CheckAttrs>().indexer, as_index(builder, terms[0]),
+                               terms[1]);
         },
 };
 
@@ -169,7 +173,7 @@ constexpr Primitive kGatherRows{
     .role = Role::pointwise,
     .infer =
         [](const Call& call) {
-          return gathered_spec(call.input(0), call.input(1), call.attr<int>(0));
+          return gathered_spec(call.input(0), call.input(1), call.attrs.as<RowsAttrs>().leading);
         },
 };
 

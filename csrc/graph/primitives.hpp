@@ -8,8 +8,13 @@
 
 namespace serrate::detail {
 
-// (operands...), attrs {Op, DType}. Operands are converted to that dtype, except a condition.
-// Comparisons are of the operands' own values.
+struct ElementwiseAttrs {
+  Op op;
+  DType dtype;  // Operands are converted to it, except a condition and those of a comparison.
+  SERRATE_ATTRS(op, dtype)
+};
+
+// (operands...), ElementwiseAttrs.
 extern const Primitive kElementwise;
 
 // What a cast does about half types, which a Program holds as float32.
@@ -18,27 +23,51 @@ enum class Rounding : std::uint8_t {
   both,      // So is the source, to its own dtype.
   deferred,  // A float32 is rounded only if it is stored (see defer_rounding).
 };
-// (x), attrs {DType, Rounding}.
+struct CastAttrs {
+  DType dtype;
+  Rounding rounding;
+  SERRATE_ATTRS(dtype, rounding)
+};
+
+// (x), CastAttrs.
 extern const Primitive kCast;
 // (x, like): x repeated to the shape of `like`. x may be a scalar.
 extern const Primitive kBroadcastLike;
 
-// These take attrs {AxisSet}. Along those axes, in row-major order:
-extern const Primitive kReduce;    // (x), with an Op as a second attribute.
-extern const Primitive kLocate;    // The same: the position of the first extreme, or -1.
+// The attributes of every primitive whose role is `reduction` or `sweep`.
+struct AlongAttrs {
+  AxisSet axes;
+  Op op = Op::add;       // How kReduce, kLocate and kScan combine elements.
+  bool reverse = false;  // For kScan.
+  SERRATE_ATTRS(axes, op, reverse)
+};
+
+// These work along the axes of their AlongAttrs, in row-major order.
+extern const Primitive kReduce;    // (x): its elements, combined.
+extern const Primitive kLocate;    // (x): the position of the first extreme, or -1.
 extern const Primitive kCount;     // (like): the number of elements.
 extern const Primitive kPosition;  // (like): each element's index.
 // (like): the flat index over the axes before them.
 extern const Primitive kSegmentIndex;
 
-// (x) or (x, decay), with an Op and whether it runs in reverse as further attributes: Kind::scan.
+// (x) or (x, decay): the running combination. See Kind::scan.
 extern const Primitive kScan;
 
-// (indices, sizes), attrs {Indexer}: Kind::check.
+struct CheckAttrs {
+  Indexer indexer;  // The op that an error names.
+  SERRATE_ATTRS(indexer)
+};
+
+// (indices, sizes), CheckAttrs: the indices, bounds-checked and counted from 0. See Kind::check.
 extern const Primitive kCheck;
+struct RowsAttrs {
+  int leading;  // How many of the first axes number the rows.
+  SERRATE_ATTRS(leading)
+};
+
 // These take (table, int64 ids), where an id is inside the table or else negative, for zeros.
 extern const Primitive kLookup;  // The table's elements, numbered in row-major order.
-// attrs {n}: its rows, numbered through its first n axes. The ids have at least one axis.
+// RowsAttrs: its rows. The ids have at least one axis.
 extern const Primitive kGatherRows;
 
 // How many of a primitive's first inputs must be in memory, and so come from an earlier step.

@@ -17,14 +17,14 @@ namespace {
 std::atomic<std::uint64_t> table_count = 0;
 
 ValuePtr combine(Op op, const ValuePtr& a, const ValuePtr& b) {
-  return apply(kElementwise, {a, b}, {static_cast<int>(op), static_cast<int>(DType::int64)});
+  return apply(kElementwise, {a, b}, ElementwiseAttrs{op, DType::int64});
 }
 
 // Compares on the first table's device, so that one byte comes back rather than all the offsets.
 bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   const ValuePtr equal =
       combine(Op::equal, share(offsets_of(*a)), share(offsets_of(*placed(b, a->device))));
-  const ValuePtr all = apply(kReduce, {equal}, {only(0), static_cast<int>(Op::minimum)});
+  const ValuePtr all = apply(kReduce, {equal}, AlongAttrs{only(0), Op::minimum});
   std::uint8_t result = 0;
   engine_of(a->device).read(&result, all->memory(), 1);
   return result != 0;

@@ -16,13 +16,18 @@ thread_local Tracer* active_tracer = nullptr;
 thread_local int untraced_depth = 0;
 std::atomic<std::uint64_t> trace_count = 0;
 
-// (x, size), attrs {which}. The size is an input, so that another one gives the same graph.
+struct HasSizeAttrs {
+  int which;  // As for size_at.
+  SERRATE_ATTRS(which)
+};
+
+// (x, size), HasSizeAttrs. The size is an input, so that another one gives the same graph.
 constexpr Primitive kHasSize{
     .name = "guard",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const std::int64_t size = size_at(call.input(0), call.attr<int>(0));
+          const std::int64_t size = size_at(call.input(0), call.attrs.as<HasSizeAttrs>().which);
           return verdict(!differ(size, static_cast<std::int64_t>(call.input(1).bits)));
         },
     .shape_only = 0,
@@ -132,7 +137,7 @@ void Tracer::guard_size(const ValuePtr& value, int which) {
   const std::pair wanted(node_of(value), which);
   if (std::exchange(last_guarded_, wanted) == wanted) return;
   const ValuePtr size = scalar_value("fuse", size_at(*value, which), DType::int64);
-  guard(*record({kHasSize, {value, size}, {which}}));
+  guard(*record({kHasSize, {value, size}, HasSizeAttrs{which}}));
 }
 
 void Tracer::write(const ValuePtr& target, const ValuePtr& source) {

@@ -97,10 +97,10 @@ std::string TracedCall::key() const {
   for (const Node& node : recorded_.nodes) {
     words.push_back(reinterpret_cast<std::intptr_t>(node.op));
     if (node.op == nullptr) continue;
-    words.push_back(std::ssize(node.inputs) << 32 | std::ssize(node.attrs) << 1 |
+    words.push_back(std::ssize(node.inputs) << 32 | std::ssize(node.attrs.key()) << 1 |
                     (node.is_guard ? 1 : 0));
     words.insert(words.end(), node.inputs.begin(), node.inputs.end());
-    words.insert(words.end(), node.attrs.begin(), node.attrs.end());
+    words.insert(words.end(), node.attrs.key().begin(), node.attrs.key().end());
   }
   words.insert(words.end(), signature.begin(), signature.end());
   for (const Escaped& each : escaped_) words.push_back(each.node);

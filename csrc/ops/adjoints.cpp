@@ -28,14 +28,15 @@ std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
   return {single, stretched};
 }
 
-// (x, like), attrs {AxisSet}: whether summing over those axes is still the way to match `like`.
+// (x, like), AxesAttrs: whether summing over those axes is still the way to match `like`.
 constexpr Primitive kSumsToLike{
     .name = "guard",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           const auto [single, stretched] = broadcast_axes(call.input(0), call.input(1));
-          return verdict((stretched & ~call.attrs[0]) == 0 && (call.attrs[0] & ~single) == 0);
+          const AxisSet summed = call.attrs.as<AxesAttrs>().axes;
+          return verdict((stretched & ~summed) == 0 && (summed & ~single) == 0);
         },
 };
 
@@ -69,7 +70,7 @@ constexpr Primitive kReshapeLike{
     .shape_only = 1,
 };
 
-// (x, like), attrs {the view's Primitive, its attributes...}.
+// (x, like), EmbedAttrs.
 constexpr Primitive kEmbed{
     .name = "embed",
     .role = Role::opaque,
@@ -83,14 +84,15 @@ constexpr Primitive kEmbed{
     .shape_only = 1,
 };
 
-// (rows, segments, like), attrs {Side}.
+// (rows, segments, like), SideAttrs.
 constexpr Primitive kPackLike{
     .name = "pack_like",
     .role = Role::opaque,
     .infer = [](const Call& call) { return spec_like(call.input(2), call.input(0).dtype); },
     .run =
         [](const Call& call, Value& result) {
-          const PackOptions options = {.max_length = result.shape[1], .side = call.attr<Side>(0)};
+          const PackOptions options = {.max_length = result.shape[1],
+                                       .side = call.attrs.as<SideAttrs>().side};
           result =
               *value_of(pack_segments(Array(call.inputs[0]), Segments(call.inputs[1]), options));
         },
@@ -103,14 +105,14 @@ Array gather_unpacked(const Array& packed, const Segments& segments, Side side) 
   const std::int64_t length = shape[1];
   shape[1] *= shape[0];
   shape.erase(shape.begin());
-  const Ragged places = call(kPosition, {value_of(blank_rows(segments))}, {kRaggedAxis});
+  const Ragged places = positions_along(blank_rows(segments), kRaggedAxis);
   Array ids = segment_ids(places) * length + places;
   if (side == Side::left) ids = ids + maximum(length - insert_axes(segments.lengths(), only(1)), 0);
   return gather(reshape(packed, shape), Ragged(where(places < length, ids, -1)).values(), 1,
                 Coverage::any);
 }
 
-// (packed, segments), attrs {Side}.
+// (packed, segments), SideAttrs.
 constexpr Primitive kUnpackUncut{
     .name = "unpack_uncut",
     .role = Role::opaque,
@@ -127,7 +129,7 @@ constexpr Primitive kUnpackUncut{
           const std::int64_t length = call.input(0).shape[1];
           const SegmentTable& table = *call.input(1).segments;
           const Array packed(call.inputs[0]);
-          const auto side = call.attr<Side>(0);
+          const auto side = call.attrs.as<SideAttrs>().side;
           result = *value_of(table.length_bound() <= length
                                  ? Array(unpack_segments(packed, segments, {.side = side}))
                                  : gather_unpacked(packed, segments, side));
@@ -152,12 +154,12 @@ Array sum_like(const Array& x, const Array& like) {
   if (std::count(shape.begin() + first_stretchable(*value_of(like)), shape.end(), kUnknown) > 0) {
     return call(kSumLikeLater, {value_of(sums), value_of(like)});
   }
-  guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, {axes});
+  guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, AxesAttrs{axes});
   return sums;
 }
 
 Array count_along(const Array& like, AxisSet axes) {
-  return call(kCount, {value_of(like)}, {axes});
+  return call(kCount, {value_of(like)}, AlongAttrs{axes});
 }
 
 Tensor reshape_like(const Tensor& x, const Tensor& like) {
@@ -165,22 +167,20 @@ Tensor reshape_like(const Tensor& x, const Tensor& like) {
 }
 
 Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs) {
-  Attrs all = attrs;
-  all.insert(0, reinterpret_cast<std::intptr_t>(&view));
-  return call(kEmbed, {value_of(x), value_of(like)}, all);
+  return call(kEmbed, {value_of(x), value_of(like)}, EmbedAttrs{&view, attrs});
 }
 
 Array extract(const Array& x, const Attrs& attrs_of_embed) {
-  return call(*reinterpret_cast<const Primitive*>(attrs_of_embed[0]), {value_of(x)},
-              {attrs_of_embed.begin() + 1, attrs_of_embed.end()});
+  const auto [view, view_attrs] = attrs_of_embed.as<EmbedAttrs>();
+  return call(*view, {value_of(x)}, view_attrs);
 }
 
 Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like, Side side) {
-  return call(kPackLike, {value_of(rows), value_of(segments), value_of(like)}, {attr(side)});
+  return call(kPackLike, {value_of(rows), value_of(segments), value_of(like)}, SideAttrs{side});
 }
 
 Tensor unpack_uncut(const Tensor& packed, const Segments& segments, Side side) {
-  return call(kUnpackUncut, {value_of(packed), value_of(segments)}, {attr(side)});
+  return call(kUnpackUncut, {value_of(packed), value_of(segments)}, SideAttrs{side});
 }
 
 }  // namespace serrate::detail

@@ -17,6 +17,12 @@ Tensor reshape_like(const Tensor& x, const Tensor& like);
 
 // Zeros shaped like `like`, with `x` where the call view(like) with those attributes looks.
 Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs);
+struct EmbedAttrs {
+  const Primitive* view;
+  Attrs view_attrs;
+  SERRATE_ATTRS(view, view_attrs)
+};
+
 // What a call of embed with these attributes would put `x` in, taken out again.
 Array extract(const Array& x, const Attrs& attrs_of_embed);
 

@@ -14,12 +14,12 @@ namespace {
 
 Value infer_on_device(const Call& call) {
   Value result = infer_like_input(call);
-  result.device = {call.attr<Framework>(0), call.attr<int>(1)};
+  result.device = call.attrs.as<DeviceAttrs>().device();
   if (result.segments) result.segments = placed(result.segments, result.device);
   return result;
 }
 
-// Both take (x), attrs {Framework, index}.
+// Both take (x), DeviceAttrs.
 constexpr Primitive kBlankOn{
     .name = "blank", .role = Role::view, .infer = infer_on_device, .shape_only = 0};
 constexpr Primitive kTransfer{
@@ -43,7 +43,7 @@ Value detail::infer_like_input(const Call& call) {
 
 Array detail::blank_on(const Array& like, Device device) {
   if (device == like.device()) return like;
-  return call(kBlankOn, {value_of(like)}, {attr(device.framework), device.index});
+  return call(kBlankOn, {value_of(like)}, DeviceAttrs{device.framework, device.index});
 }
 
 Tensor detail::on_host(std::string_view op, const Array& x) {
@@ -73,7 +73,7 @@ std::int64_t Array::element_count() const {
 
 Array Array::to(Device target) const {
   if (target == device()) return *this;
-  return typed_as(call(kTransfer, {value_of(*this)}, {attr(target.framework), target.index}),
+  return typed_as(call(kTransfer, {value_of(*this)}, DeviceAttrs{target.framework, target.index}),
                   *this);
 }
 

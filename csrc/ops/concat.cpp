@@ -43,14 +43,15 @@ Value narrowed(const Value& whole, int axis, std::int64_t start, std::int64_t si
   return view;
 }
 
-// (parts...), attrs {a dense axis}. The parts have one dtype, and are all ragged or all dense.
+// (parts...), AxisAttrs. The axis is dense. The parts have one dtype, and are all ragged or all
+// dense.
 constexpr Primitive kConcat{
     .name = "concat",
     .role = Role::opaque,
     .infer =
         [](const Call& call) {
           const Value& first = call.input(0);
-          const int axis = call.attr<int>(0);
+          const int axis = call.attrs.as<AxisAttrs>().axis;
           for (const ValuePtr& part : call.inputs) {
             check_agree(first, *part, only(axis), axis);
             if (first.is_ragged()) check_same_lengths("concat", first.segments, part->segments);
@@ -62,7 +63,7 @@ constexpr Primitive kConcat{
     .run =
         [](const Call& call, Value& result) {
           allocate(result);
-          const int axis = call.attr<int>(0);
+          const int axis = call.attrs.as<AxisAttrs>().axis;
           std::int64_t start = 0;
           for (const ValuePtr& part : call.inputs) {
             copy_into(narrowed(result, axis, start, part->shape[axis]), *part);
@@ -71,23 +72,29 @@ constexpr Primitive kConcat{
         },
 };
 
-// (a blank of each part...), attrs {axis}: a spec of their concat.
+// (a blank of each part...), AxisAttrs: a spec of their concat.
 constexpr Primitive kBlankConcat{.name = "blank", .role = Role::view, .infer = kConcat.infer};
 
-// (whole, a blank of each part...), attrs {axis, index}.
+struct ConcatPartAttrs {
+  int axis;
+  int part;
+  SERRATE_ATTRS(axis, part)
+};
+
+// (whole, a blank of each part...), ConcatPartAttrs: a view of one part.
 constexpr Primitive kConcatPart{
     .name = "concat_part",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const int axis = call.attr<int>(0);
+          const auto [axis, part] = call.attrs.as<ConcatPartAttrs>();
           const auto parts = std::span(call.inputs).subspan(1);
-          return narrowed(call.input(0), axis, size_sum(parts.first(call.attrs[1]), axis),
-                          parts[call.attrs[1]]->shape[axis]);
+          return narrowed(call.input(0), axis, size_sum(parts.first(part), axis),
+                          parts[part]->shape[axis]);
         },
 };
 
-// (part, batch), attrs {axis}: a spec of what the part is repeated to, when it joins the batch. A
+// (part, batch), AxisAttrs: a spec of what the part is repeated to, when it joins the batch. A
 // dense one may serve all segments, and on a trailing axis it serves all of a segment's rows.
 constexpr Primitive kRepeatedPart{
     .name = "blank",
@@ -96,7 +103,7 @@ constexpr Primitive kRepeatedPart{
         [](const Call& call) {
           const Value& part = call.input(0);
           const Value& batch = call.input(1);
-          const int axis = call.attr<int>(0);
+          const int axis = call.attrs.as<AxisAttrs>().axis;
           const bool serves_all = !part.is_ragged() && part.shape[0] == 1;
           check_agree(batch, part, only(axis) | kRaggedAxis | (serves_all ? kBatchAxis : 0), axis);
           if (axis > 1 && !part.is_ragged() && differ(part.shape[1], 1)) {
@@ -151,7 +158,7 @@ Array typed_as_parts(const Array& whole, const Arrays& parts) {
 Array joined(const Arrays& parts, int axis) {
   Inputs inputs;
   for (const Array& part : parts) inputs.push_back(value_of(part));
-  return call(kConcat, inputs, {axis});
+  return call(kConcat, inputs, AxisAttrs{axis});
 }
 
 Array join_batches(const Arrays& parts) {
@@ -172,7 +179,7 @@ Array join_batches(const Arrays& parts) {
 // (part, first rows): the row that each of the part's becomes.
 constexpr Primitive kPartRows = inlined([](const Call& call) {
   const Array rows = blank_axes(Array(call.inputs[0]), 0, 2);
-  return detail::call(kPosition, {value_of(rows)}, {kRaggedAxis}) + Array(call.inputs[1]);
+  return positions_along(rows, kRaggedAxis) + Array(call.inputs[1]);
 });
 
 Array join_segments(const Arrays& parts) {
@@ -217,10 +224,10 @@ void split_like(const Array& whole, std::span<const ValuePtr> blanks, int axis, 
   const std::array halves = {blanks.first(blanks.size() / 2), blanks.subspan(blanks.size() / 2)};
   Inputs inputs = {value_of(whole)};
   for (const auto half : halves) {
-    inputs.push_back(apply(kBlankConcat, {half.begin(), half.end()}, {axis}));
+    inputs.push_back(apply(kBlankConcat, {half.begin(), half.end()}, AxisAttrs{axis}));
   }
   for (const int half : {0, 1}) {
-    split_like(call(kConcatPart, inputs, {axis, half}), halves[half], axis, parts);
+    split_like(call(kConcatPart, inputs, ConcatPartAttrs{axis, half}), halves[half], axis, parts);
   }
 }
 
@@ -254,7 +261,7 @@ Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
   const Array batch = whole_blank(*ragged);
   for (Array& part : parts) {
     const Array like =
-        call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, {chosen});
+        call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, AxisAttrs{chosen});
     if (!part.is_ragged()) part = broadcast_like(part, like);
   }
   return typed_as_parts(chosen == 1 ? join_segments(parts) : joined(parts, chosen), arrays);

@@ -25,7 +25,7 @@ void check_sizes_match(const Call& call, std::int64_t axis_of_a, std::int64_t ax
   }
 }
 
-// (a, b), attrs {the axis, from the end}.
+// (a, b), AxisAttrs. The axis is negative: it counts from the end.
 constexpr Primitive kVecdot{
     .name = "vecdot",
     .role = Role::composite,
@@ -33,10 +33,11 @@ constexpr Primitive kVecdot{
         [](const Call& call) {
           const Value& a = call.input(0);
           const Value& b = call.input(1);
-          check_sizes_match(call, a.rank() + call.attrs[0], b.rank() + call.attrs[0]);
+          const int from_end = call.attrs.as<AxisAttrs>().axis;
+          check_sizes_match(call, a.rank() + from_end, b.rank() + from_end);
           const Value both =
               broadcast_spec(call.op.name, call.inputs, result_type(a.dtype, b.dtype));
-          const std::int64_t axis = both.rank() + call.attrs[0];
+          const std::int64_t axis = both.rank() + from_end;
           if (both.is_ragged() && axis == 0) {
             fail<ValueError>("vecdot: segments have different lengths, so shape ",
                              format_shape(both.shape), " cannot be summed along axis 0.");
@@ -50,20 +51,28 @@ constexpr Primitive kVecdot{
           const auto widened = [&](int index) {
             return converted(converted(Array(call.inputs[index]), dtype), compute_type(dtype));
           };
-          return from_accumulator(sum(widened(0) * widened(1), {.axis = call.attrs[0]}), dtype);
+          return from_accumulator(
+              sum(widened(0) * widened(1), {.axis = call.attrs.as<AxisAttrs>().axis}), dtype);
         },
 };
 
-// The attributes of tensordot are the summed axes of a, then as many of b.
-std::span<const std::int64_t> summed_axes(const Call& call, int operand) {
-  const std::size_t count = call.attrs.size() / 2;
-  return std::span(call.attrs).subspan(operand * count, count);
+// The axes that are summed over, in pairs.
+struct TensordotAttrs {
+  Dims axes_of_a;
+  Dims axes_of_b;
+  SERRATE_ATTRS(axes_of_a, axes_of_b)
+};
+
+Dims summed_axes(const Call& call, int operand) {
+  const auto attrs = call.attrs.as<TensordotAttrs>();
+  return operand == 0 ? attrs.axes_of_a : attrs.axes_of_b;
 }
 
 Shape free_axes(const Call& call, int operand) {
+  const Dims summed = summed_axes(call, operand);
   Shape axes;
   for (std::int64_t axis = 0; axis < call.input(operand).rank(); ++axis) {
-    if (std::ranges::count(summed_axes(call, operand), axis) == 0) axes.push_back(axis);
+    if (std::ranges::count(summed, axis) == 0) axes.push_back(axis);
   }
   return axes;
 }
@@ -82,15 +91,16 @@ Array as_matrix(const Call& call, int operand) {
   return reshape(permute_dims(Array(call.inputs[operand]), order), sizes);
 }
 
-// (a, b). It is opaque because reshaping needs sizes, which a trace must not hold.
+// (a, b), TensordotAttrs. It is opaque because reshaping needs sizes, which a trace must not hold.
 constexpr Primitive kTensordot{
     .name = "tensordot",
     .role = Role::opaque,
     .infer =
         [](const Call& call) {
           const Device device = common_device(call.op.name, call.inputs);
-          for (std::size_t i = 0; i < call.attrs.size() / 2; ++i) {
-            check_sizes_match(call, summed_axes(call, 0)[i], summed_axes(call, 1)[i]);
+          const auto [axes_of_a, axes_of_b] = call.attrs.as<TensordotAttrs>();
+          for (std::size_t i = 0; i < axes_of_a.size(); ++i) {
+            check_sizes_match(call, axes_of_a[i], axes_of_b[i]);
           }
           Dims shape;
           for (const int operand : {0, 1}) {
@@ -118,7 +128,8 @@ Array vecdot(const Array& a, const Array& b, std::int64_t axis) {
     fail<AxisError>("vecdot: the ranks ", a.ndim(), " and ", b.ndim(),
                     " differ, so the axis must count from the end, got ", axis, ".");
   }
-  return call(kVecdot, {value_of(a), value_of(b)}, {checked_axis("vecdot", axis, rank) - rank});
+  return call(kVecdot, {value_of(a), value_of(b)},
+              AxisAttrs{checked_axis("vecdot", axis, rank) - rank});
 }
 
 Tensor tensordot(const Tensor& a, const Tensor& b, std::int64_t count) {
@@ -138,14 +149,14 @@ Tensor tensordot(const Tensor& a, const Tensor& b, const Shape& axes_of_a, const
     fail<ValueError>("tensordot: the axes go in pairs, got ", axes_of_a.size(), " and ",
                      axes_of_b.size(), " of them.");
   }
-  Attrs attrs;
-  const auto add = [&attrs](const Shape& axes, int rank) {
+  const auto from_zero = [](const Shape& axes, int rank) {
     checked_axes("tensordot", axes, rank);  // Refuses repeats.
-    for (const std::int64_t axis : axes) attrs.push_back(checked_axis("tensordot", axis, rank));
+    Dims list;
+    for (const std::int64_t axis : axes) list.push_back(checked_axis("tensordot", axis, rank));
+    return list;
   };
-  add(axes_of_a, a.ndim());
-  add(axes_of_b, b.ndim());
-  return call(kTensordot, {value_of(a), value_of(b)}, attrs);
+  return call(kTensordot, {value_of(a), value_of(b)},
+              TensordotAttrs{from_zero(axes_of_a, a.ndim()), from_zero(axes_of_b, b.ndim())});
 }
 
 }  // namespace serrate

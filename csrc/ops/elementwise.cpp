@@ -67,9 +67,9 @@ Array detail::elementwise(Op op, std::span<const Operand> operands) {
   const Scalar* exponent = op == Op::pow ? operands[1].scalar() : nullptr;
   if (exponent != nullptr && exponent->kind() == Scalar::Kind::integer &&
       exponent->integer() == 2) {
-    return call(kElementwise, {inputs[0]}, {attr(Op::square), attr(dtype)});
+    return call(kElementwise, {inputs[0]}, ElementwiseAttrs{Op::square, dtype});
   }
-  return call(kElementwise, inputs, {attr(op), attr(dtype)});
+  return call(kElementwise, inputs, ElementwiseAttrs{op, dtype});
 }
 
 #define SERRATE_OP_1(name) \
@@ -86,11 +86,11 @@ Array detail::elementwise(Op op, std::span<const Operand> operands) {
 #include "serrate/elementwise.def"
 
 Array astype(const Array& x, DType dtype) {
-  return call(kCast, {value_of(x)}, {attr(dtype), attr(Rounding::both)});
+  return call(kCast, {value_of(x)}, CastAttrs{dtype, Rounding::both});
 }
 
 Array detail::converted(const Array& x, DType dtype) {
-  return x.dtype() == dtype ? x : call(kCast, {value_of(x)}, {attr(dtype), attr(Rounding::result)});
+  return x.dtype() == dtype ? x : call(kCast, {value_of(x)}, CastAttrs{dtype, Rounding::result});
 }
 
 }  // namespace serrate

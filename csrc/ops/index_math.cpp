@@ -7,38 +7,45 @@
 namespace serrate::detail {
 namespace {
 
-// (x), attrs {first, end}.
+struct AxisRangeAttrs {
+  int first;
+  int end;
+  SERRATE_ATTRS(first, end)
+};
+
+// (x), AxisRangeAttrs.
 constexpr Primitive kBlankAxes{
     .name = "blank",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           const Value& x = call.input(0);
-          const bool is_ragged = call.attrs[0] == 0 && call.attrs[1] >= 2;
-          return spec({x.shape.begin() + call.attrs[0], x.shape.begin() + call.attrs[1]},
-                      DType::int64, x.device, is_ragged ? x.segments : nullptr);
+          const auto [first, end] = call.attrs.as<AxisRangeAttrs>();
+          const bool is_ragged = first == 0 && end >= 2;
+          return spec({x.shape.begin() + first, x.shape.begin() + end}, DType::int64, x.device,
+                      is_ragged ? x.segments : nullptr);
         },
     .shape_only = 0,
 };
 
-// (x, segments), attrs {leading}.
+// (x, segments), RowsAttrs.
 constexpr Primitive kBlankBatch{
     .name = "blank",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          return gathered_spec(call.input(0), call.input(1), call.attr<int>(0));
+          return gathered_spec(call.input(0), call.input(1), call.attrs.as<RowsAttrs>().leading);
         },
     .shape_only = 0,
 };
 
-// (x), attrs {AxisSet}.
+// (x), AxesAttrs.
 constexpr Primitive kSize{
     .name = "size",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          return *integer(product(squeezed(call.input(0).shape, ~call.attrs[0])));
+          return *integer(product(squeezed(call.input(0).shape, ~call.attrs.as<AxesAttrs>().axes)));
         },
     .shape_only = 0,
 };
@@ -49,11 +56,11 @@ AxisSet axes_between(int first, int end) { return first_axes(end) & ~first_axes(
 }  // namespace
 
 Array blank_axes(const Array& x, int first, int end) {
-  return call(kBlankAxes, {value_of(x)}, {first, end});
+  return call(kBlankAxes, {value_of(x)}, AxisRangeAttrs{first, end});
 }
 
 Array blank_batch(const Segments& segments, const Array& x, int leading) {
-  return call(kBlankBatch, {value_of(x), value_of(segments)}, {leading});
+  return call(kBlankBatch, {value_of(x), value_of(segments)}, RowsAttrs{leading});
 }
 
 Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
@@ -62,15 +69,15 @@ Array padded_to_rank(const Array& x, int rank) {
   return x.ndim() == rank ? x : insert_axes(x, axes_between(x.ndim(), rank));
 }
 
-Array size_along(const Array& x, AxisSet axes) { return call(kSize, {value_of(x)}, {axes}); }
-
-Array flat_index(const Array& like) {
-  return call(kPosition, {value_of(like)}, {first_axes(like.ndim())});
+Array size_along(const Array& x, AxisSet axes) {
+  return call(kSize, {value_of(x)}, AxesAttrs{axes});
 }
+
+Array flat_index(const Array& like) { return positions_along(like, first_axes(like.ndim())); }
 
 Array lengths_along(const Array& x, int axis, int end) {
   if (!is_ragged_axis(x, axis)) return size_along(x, axes_between(axis, end));
-  return call(kCount, {value_of(blank_axes(x, 0, 2))}, {kRaggedAxis});
+  return call(kCount, {value_of(blank_axes(x, 0, 2))}, AlongAttrs{kRaggedAxis});
 }
 
 Array starts_along(const Array& x, int axis, int end) {
@@ -78,11 +85,12 @@ Array starts_along(const Array& x, int axis, int end) {
     return index(Ragged(x).segments().offsets(), {Slice{.stop = -1}, NewAxis{}});
   }
   const AxisSet axes = axes_between(axis, end);
-  return call(kSegmentIndex, {value_of(blank_axes(x, 0, end))}, {axes}) * size_along(x, axes);
+  return call(kSegmentIndex, {value_of(blank_axes(x, 0, end))}, AlongAttrs{axes}) *
+         size_along(x, axes);
 }
 
 Array checked(Indexer indexer, const Array& ids, const Array& sizes) {
-  return call(kCheck, {value_of(ids), value_of(sizes)}, {attr(indexer)});
+  return call(kCheck, {value_of(ids), value_of(sizes)}, CheckAttrs{indexer});
 }
 
 void check_ids(std::string_view op, const Array& ids) {

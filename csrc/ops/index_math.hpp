@@ -41,8 +41,8 @@ Array starts_along(const Array& x, int axis, int end);
 struct Line {
   Line(const Array& x, int axis)
       : rows(blank_axes(x, 0, axis + 1)),
-        place(call(kPosition, {value_of(rows)}, {only(axis)})),
-        length(call(kCount, {value_of(rows)}, {only(axis)})),
+        place(positions_along(rows, only(axis))),
+        length(call(kCount, {value_of(rows)}, AlongAttrs{only(axis)})),
         start(starts_along(x, axis, axis + 1)) {}
 
   Array rows;

@@ -50,11 +50,16 @@ double whole_bound(Op op, double number) {
   return op == Op::less || op == Op::greater_equal ? std::ceil(number) : std::floor(number);
 }
 
-// (x, value, decides, answer), attrs {Op}.
+struct ComparisonAttrs {
+  Op op;
+  SERRATE_ATTRS(op)
+};
+
+// (x, value, decides, answer), ComparisonAttrs.
 constexpr Primitive kCompareToBound = inlined([](const Call& call) {
   const std::array<Operand, 2> operands = {Array(call.inputs[0]), Array(call.inputs[1])};
   return where(Array(call.inputs[2]), Array(call.inputs[3]),
-               elementwise(call.attr<Op>(0), operands));
+               elementwise(call.attrs.as<ComparisonAttrs>().op, operands));
 });
 
 // The sum of an integer and a number is taken in fixed point, with the last bit set if anything was
@@ -163,7 +168,7 @@ std::optional<Array> integer_with_float(Op op, std::span<const Operand> operands
     const auto [value, decides, answer] = integer_bound(with_x_first, x->dtype(), number);
     return call(kCompareToBound,
                 {value_of(*x), value_of(value), value_of(decides), value_of(answer)},
-                {attr(with_x_first)});
+                ComparisonAttrs{with_x_first});
   }
   if (!is_integer(x->dtype()) || (op != Op::add && op != Op::subtract)) return {};
   if (op == Op::add) return add_float(number, 1, *x);

@@ -8,6 +8,7 @@
 #include "graph/primitives.hpp"
 #include "program/op.hpp"
 #include "serrate/array.hpp"
+#include "serrate/packing.hpp"
 #include "serrate/reductions.hpp"
 #include "serrate/views.hpp"
 
@@ -17,9 +18,33 @@ inline Array call(const Primitive& op, const Inputs& inputs, const Attrs& attrs 
   return Array(apply(op, inputs, attrs));
 }
 
-template <class T>
-constexpr std::int64_t attr(T value) {
-  return static_cast<std::int64_t>(value);
+// Attributes that several primitives share.
+
+struct AxisAttrs {
+  int axis;
+  SERRATE_ATTRS(axis)
+};
+
+struct AxesAttrs {
+  AxisSet axes;
+  SERRATE_ATTRS(axes)
+};
+
+struct SideAttrs {
+  Side side;
+  SERRATE_ATTRS(side)
+};
+
+struct DeviceAttrs {
+  Framework framework;
+  int index;
+  Device device() const { return {framework, index}; }
+  SERRATE_ATTRS(framework, index)
+};
+
+// Each element's index along these axes of `like`, in row-major order.
+inline Array positions_along(const Array& like, AxisSet axes) {
+  return call(kPosition, {value_of(like)}, AlongAttrs{axes});
 }
 
 // The `infer` of a primitive whose result is like its first input.

@@ -26,40 +26,48 @@ constexpr Primitive kBlankBroadcast{
         },
 };
 
-// (x, shift), attrs {axis}.
+// (x, shift), AxisAttrs.
 constexpr Primitive kRolledRows = inlined([](const Call& call) {
-  const Line line(Array(call.inputs[0]), call.attr<int>(0));
+  const Line line(Array(call.inputs[0]), call.attrs.as<AxisAttrs>().axis);
   const Array source = line.place - Array(call.inputs[1]) % line.length;
   return line.start + where(source < 0, source + line.length, source);
 });
 
 Array roll_along(const Array& x, std::int64_t shift, int axis) {
-  return gather(x, call(kRolledRows, {value_of(x), integer(shift)}, {axis}), axis + 1,
+  return gather(x, call(kRolledRows, {value_of(x), integer(shift)}, AxisAttrs{axis}), axis + 1,
                 Coverage::complete);
 }
 
-// (x), attrs {axis, times}: a vector that many times as long as the axis.
+struct RepeatAttrs {
+  int axis;
+  std::int64_t times;
+  bool whole;  // Whether the whole axis repeats, as in tile, rather than each entry.
+  SERRATE_ATTRS(axis, times, whole)
+};
+
+// (x), RepeatAttrs: a vector `times` as long as the axis.
 constexpr Primitive kBlankRepeated{
     .name = "blank",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const Dims sizes = {call.input(0).shape[call.attrs[0]], call.attrs[1]};
+          const auto attrs = call.attrs.as<RepeatAttrs>();
+          const Dims sizes = {call.input(0).shape[attrs.axis], attrs.times};
           return spec({product(sizes)}, DType::int64, call.input(0).device);
         },
     .shape_only = 0,
 };
 
-// (x), attrs {axis, times, whether the whole axis repeats rather than each entry}.
+// (x), RepeatAttrs: the index along the axis that each entry of the result comes from.
 constexpr Primitive kRepeatedEntries = inlined([](const Call& call) {
   const Array place = flat_index(detail::call(kBlankRepeated, call.inputs, call.attrs));
-  return call.attr<bool>(2) ? place % size_along(Array(call.inputs[0]), only(call.attrs[0]))
-                            : floor_divide(place, call.attrs[1]);
+  const auto [axis, times, whole] = call.attrs.as<RepeatAttrs>();
+  return whole ? place % size_along(Array(call.inputs[0]), only(axis)) : floor_divide(place, times);
 });
 
 Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t times, bool whole) {
   if (times < 0) fail<ValueError>(op, ": cannot repeat ", times, " times.");
-  const Array entries = call(kRepeatedEntries, {value_of(x)}, {axis, times, attr(whole)});
+  const Array entries = call(kRepeatedEntries, {value_of(x)}, RepeatAttrs{axis, times, whole});
   return take_axes(Indexer::take, x, entries, axis, axis + 1);
 }
 

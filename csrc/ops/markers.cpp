@@ -21,7 +21,13 @@ constexpr Primitive kAlias = passing_on("alias");
 constexpr Primitive kStopGradient = passing_on("stop_gradient", Gradient::stops);
 constexpr Primitive kEnterRegion = passing_on("enter_region", Gradient::stops);
 constexpr Primitive kLeaveRegion = passing_on("leave_region", Gradient::is_refused);
-// (result, token), attrs {index}.
+
+struct RegionResultAttrs {
+  std::int64_t result;  // Which of the region's results it is.
+  SERRATE_ATTRS(result)
+};
+
+// (result, token), RegionResultAttrs.
 constexpr Primitive kRegionResult = passing_on("region_result");
 
 // (owner, inputs...). The token is a float so that tapes follow it, and has no memory.
@@ -31,14 +37,20 @@ constexpr Primitive kRegion{
     .infer = [](const Call& /*call*/) { return spec({}, DType::float32, {}); },
 };
 
-// (a, b), attrs {axis of a, axis of b}.
+struct SameSizeAttrs {
+  int axis_of_a;
+  int axis_of_b;
+  SERRATE_ATTRS(axis_of_a, axis_of_b)
+};
+
+// (a, b), SameSizeAttrs.
 constexpr Primitive kSameSize{
     .name = "guard",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          return verdict(
-              !differ(call.input(0).shape[call.attrs[0]], call.input(1).shape[call.attrs[1]]));
+          const auto [axis_of_a, axis_of_b] = call.attrs.as<SameSizeAttrs>();
+          return verdict(!differ(call.input(0).shape[axis_of_a], call.input(1).shape[axis_of_b]));
         },
 };
 
@@ -57,11 +69,11 @@ ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs) {
 }
 
 ValuePtr region_result(const ValuePtr& result, const ValuePtr& token, std::int64_t index) {
-  return apply(kRegionResult, {result, token}, {index});
+  return apply(kRegionResult, {result, token}, RegionResultAttrs{index});
 }
 
 void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b, int axis_of_b) {
-  guard_verdict(kSameSize, {a, b}, {axis_of_a, axis_of_b});
+  guard_verdict(kSameSize, {a, b}, SameSizeAttrs{axis_of_a, axis_of_b});
 }
 
 void guard_verdict(const Primitive& op, const Inputs& inputs, const Attrs& attrs) {

@@ -14,6 +14,11 @@ using namespace detail;
 
 namespace {
 
+struct MatmulAttrs {
+  Precision precision;
+  SERRATE_ATTRS(precision)
+};
+
 template <class... Reason>
 [[noreturn]] void refuse(const Call& call, const Reason&... reason) {
   fail<ValueError>(call.op.name, ": cannot multiply shape ", format_shape(call.input(0).shape),
@@ -100,7 +105,7 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
 }
 
 void run_matmul(const Call& call, Value& result) {
-  const auto precision = call.attr<Precision>(0);
+  const auto precision = call.attrs.as<MatmulAttrs>().precision;
   Array a(call.inputs[0]);
   Array b(call.inputs[1]);
   if (has_matrix_per_segment(call.input(0), call.input(1))) {
@@ -121,7 +126,7 @@ void run_matmul(const Call& call, Value& result) {
   launch_matmul(flat(*value_of(a)), *value_of(b), result, precision);
 }
 
-// Both take (a, b) of one dtype that the matmul family has, attrs {Precision}.
+// Both take (a, b) of one dtype that the matmul family has, and MatmulAttrs.
 constexpr Primitive kMatmul{
     .name = "matmul", .role = Role::opaque, .infer = infer_matmul, .run = run_matmul};
 
@@ -142,7 +147,8 @@ constexpr Primitive kSegmentOuter{
         },
     .run =
         [](const Call& call, Value& result) {
-          launch_segment_outer(call.input(0), call.input(1), result, call.attr<Precision>(0));
+          launch_segment_outer(call.input(0), call.input(1), result,
+                               call.attrs.as<MatmulAttrs>().precision);
         },
 };
 
@@ -151,7 +157,7 @@ Array promote_and_call(const Primitive& op, const Array& a, const Array& b, Prec
   const DType dtype = result_type(a.dtype(), b.dtype());
   const DType computed = is_float(dtype) || size_of(dtype) >= 4 ? dtype : DType::int32;
   const Inputs inputs = {value_of(converted(a, computed)), value_of(converted(b, computed))};
-  return converted(call(op, inputs, {attr(precision)}), dtype);
+  return converted(call(op, inputs, MatmulAttrs{precision}), dtype);
 }
 
 }  // namespace

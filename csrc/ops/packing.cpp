@@ -19,18 +19,20 @@ using namespace detail;
 
 namespace {
 
-constexpr std::int64_t kLongest = -1;  // As a max_length.
+struct PackAttrs {
+  std::optional<std::int64_t> max_length;  // Without one, the longest segment's length.
+  Side side;
+  SERRATE_ATTRS(max_length, side)
+};
 
-// The attributes of all three packing primitives.
-enum PackAttr : std::uint8_t { kLimit, kSide };
-
-Attrs attrs_of(std::string_view op, const PackOptions& options) {
+PackAttrs attrs_of(std::string_view op, const PackOptions& options) {
+  constexpr std::int64_t kLongest = -1;
   const std::int64_t limit = options.max_length.value_or(kLongest);
   if (limit < kLongest) {
     fail<ValueError>(op, ": max_length must be at least 0, or -1 for the longest, got ", limit,
                      ".");
   }
-  return {limit, attr(options.side)};
+  return {limit == kLongest ? std::nullopt : options.max_length, options.side};
 }
 
 ValuePtr fill_value(std::string_view op, Scalar fill, DType dtype) {
@@ -39,7 +41,8 @@ ValuePtr fill_value(std::string_view op, Scalar fill, DType dtype) {
 }
 
 Dims padded_shape(const Call& call, const SegmentTable& table) {
-  return {table.count, call.attrs[kLimit] == kLongest ? longest_length(table) : call.attrs[kLimit]};
+  const auto max_length = call.attrs.as<PackAttrs>().max_length;
+  return {table.count, max_length ? *max_length : longest_length(table)};
 }
 
 // `leading`, then the axes of `x` from `first`.
@@ -62,7 +65,7 @@ void move_rows(Direction direction, const Value& source, Value& result, const Se
                       size_of(result.dtype), side == Side::left, fill});
 }
 
-// (data, segments, fill).
+// (data, segments, fill), PackAttrs.
 constexpr Primitive kPack{
     .name = "pack_segments",
     .role = Role::opaque,
@@ -76,12 +79,12 @@ constexpr Primitive kPack{
     .run =
         [](const Call& call, Value& result) {
           move_rows(Direction::pack, call.input(0), result, *call.input(1).segments,
-                    result.shape[1], call.attr<Side>(kSide), stored_bits(call.input(2)));
+                    result.shape[1], call.attrs.as<PackAttrs>().side, stored_bits(call.input(2)));
         },
     .cuts_rows = true,
 };
 
-// (segments): a spec of the padded shape.
+// (segments), PackAttrs: a spec of the padded shape.
 constexpr Primitive kBlankPadded{
     .name = "blank",
     .role = Role::view,
@@ -92,7 +95,7 @@ constexpr Primitive kBlankPadded{
         },
 };
 
-// (like, lengths), attrs as above.
+// (like, lengths), SideAttrs.
 constexpr Primitive kPresence{
     .name = "presence_mask",
     .role = Role::composite,
@@ -100,9 +103,9 @@ constexpr Primitive kPresence{
     .expand =
         [](const Call& call) {
           const Array lengths = insert_axes(Array(call.inputs[1]), only(1));
-          const Array place = detail::call(kPosition, {call.inputs[0]}, {only(1)});
-          if (call.attr<Side>(0) == Side::right) return place < lengths;
-          return place >= detail::call(kCount, {call.inputs[0]}, {only(1)}) - lengths;
+          const Array place = detail::call(kPosition, {call.inputs[0]}, AlongAttrs{only(1)});
+          if (call.attrs.as<SideAttrs>().side == Side::right) return place < lengths;
+          return place >= detail::call(kCount, {call.inputs[0]}, AlongAttrs{only(1)}) - lengths;
         },
 };
 
@@ -113,7 +116,12 @@ void check_padded(std::string_view op, const Value& padded, const SegmentTable& 
   }
 }
 
-// (packed, segments), attrs as above: the segments with their lengths cut to max_length.
+struct CutAttrs {
+  std::int64_t max_length;
+  SERRATE_ATTRS(max_length)
+};
+
+// (packed, segments), CutAttrs: the segments with their lengths cut to max_length.
 constexpr Primitive kCutSegments{
     .name = "cut_lengths",
     .role = Role::opaque,
@@ -121,17 +129,19 @@ constexpr Primitive kCutSegments{
         [](const Call& call) {
           const Value& packed = call.input(0);
           check_padded("unpack_segments", packed, *call.input(1).segments);
-          if (differ(call.attrs[kLimit], packed.shape[1])) {
+          const std::int64_t max_length = call.attrs.as<CutAttrs>().max_length;
+          if (differ(max_length, packed.shape[1])) {
             fail<ValueError>("unpack_segments: max_length must equal the padded length ",
-                             packed.shape[1], ", got ", call.attrs[kLimit], ".");
+                             packed.shape[1], ", got ", max_length, ".");
           }
           return segments_value(unknown_segment_table(packed.device, packed.shape[0]));
         },
     .run =
         [](const Call& call, Value& result) {
           Segments segments(call.inputs[1]);
-          if (segments.max_length() > call.attrs[kLimit]) {
-            segments = Segments::from_lengths(minimum(segments.lengths(), call.attrs[kLimit]));
+          const std::int64_t max_length = call.attrs.as<CutAttrs>().max_length;
+          if (segments.max_length() > max_length) {
+            segments = Segments::from_lengths(minimum(segments.lengths(), max_length));
           }
           result = *value_of(segments);
         },
@@ -145,7 +155,7 @@ bool is_fit_left_to_device(const SegmentTable& table, std::int64_t padded_length
          (table.total - 1) / table.count < padded_length;
 }
 
-// (packed, segments).
+// (packed, segments), PackAttrs.
 constexpr Primitive kUnpack{
     .name = "unpack_segments",
     .role = Role::opaque,
@@ -172,7 +182,7 @@ constexpr Primitive kUnpack{
                                                  table.get(), length);
           }
           move_rows(Direction::unpack, call.input(0), result, *table, length,
-                    call.attr<Side>(kSide));
+                    call.attrs.as<PackAttrs>().side);
         },
 };
 
@@ -247,13 +257,15 @@ Tensor pack_segments(const Tensor& data, const Segments& segments, const PackOpt
 
 Tensor presence_mask(const Segments& segments, const PackOptions& options) {
   const ValuePtr like = apply(kBlankPadded, {value_of(segments)}, attrs_of(kPack.name, options));
-  return call(kPresence, {like, value_of(segments.lengths())}, {attr(options.side)});
+  return call(kPresence, {like, value_of(segments.lengths())}, SideAttrs{options.side});
 }
 
 Tensor unpack_segments(const Tensor& packed, const Segments& segments, const PackOptions& options) {
-  const Attrs attrs = attrs_of(kUnpack.name, options);
+  const PackAttrs attrs = attrs_of(kUnpack.name, options);
   ValuePtr table = value_of(segments.to(packed.device()));
-  if (attrs[kLimit] != kLongest) table = apply(kCutSegments, {value_of(packed), table}, attrs);
+  if (attrs.max_length) {
+    table = apply(kCutSegments, {value_of(packed), table}, CutAttrs{*attrs.max_length});
+  }
   return call(kUnpack, {value_of(packed), table}, attrs);
 }
 

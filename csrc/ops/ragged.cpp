@@ -67,14 +67,20 @@ constexpr Primitive kBlankRows{
     .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
 };
 
-// (batch), attrs {index}.
+struct SelectSegmentAttrs {
+  std::int64_t segment;  // Negative counts from the end.
+  SERRATE_ATTRS(segment)
+};
+
+// (batch), SelectSegmentAttrs.
 constexpr Primitive kSelectSegment{
     .name = "index_segment",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           const std::int64_t count = call.input(0).shape[0];
-          if (count != kUnknown) checked_index(call.attrs[0], count, "a batch of size");
+          if (count != kUnknown)
+            checked_index(call.attrs.as<SelectSegmentAttrs>().segment, count, "a batch of size");
           Value rows = flat(view_of(call.input(0)));
           rows.shape[0] = kUnknown;
           return rows;
@@ -82,7 +88,8 @@ constexpr Primitive kSelectSegment{
     .run =
         [](const Call& call, Value& rows) {
           const SegmentTablePtr& table = call.input(0).segments;
-          const std::int64_t index = call.attrs[0] + (call.attrs[0] < 0 ? table->count : 0);
+          std::int64_t index = call.attrs.as<SelectSegmentAttrs>().segment;
+          if (index < 0) index += table->count;
           const std::int64_t first = offset_at(table, index);
           rows.shape[0] = offset_at(table, index + 1) - first;
           rows.offset += first * rows.strides[0];
@@ -90,7 +97,13 @@ constexpr Primitive kSelectSegment{
     .data_dependent = true,
 };
 
-// (batch), attrs {start, stop}.
+struct SliceBatchAttrs {
+  std::int64_t start;
+  std::int64_t stop;
+  SERRATE_ATTRS(start, stop)
+};
+
+// (batch), SliceBatchAttrs.
 constexpr Primitive kSliceBatch{
     .name = "slice_batch",
     .role = Role::view,
@@ -99,8 +112,9 @@ constexpr Primitive kSliceBatch{
           Value batch = view_of(call.input(0));
           std::int64_t& count = batch.shape[0];
           if (count != kUnknown) {
-            count = std::max<std::int64_t>(0, slice_bound(call.attrs[1], count, false) -
-                                                  slice_bound(call.attrs[0], count, false));
+            const auto [start, stop] = call.attrs.as<SliceBatchAttrs>();
+            count = std::max<std::int64_t>(
+                0, slice_bound(stop, count, false) - slice_bound(start, count, false));
           }
           batch.segments = unknown_segment_table(batch.device, count);
           return batch;
@@ -108,7 +122,8 @@ constexpr Primitive kSliceBatch{
     .run =
         [](const Call& call, Value& batch) {
           const SegmentTablePtr& table = call.input(0).segments;
-          const std::int64_t start = slice_bound(call.attrs[0], table->count, false);
+          const std::int64_t start =
+              slice_bound(call.attrs.as<SliceBatchAttrs>().start, table->count, false);
           const Array offsets(share(offsets_of(*table)));
           const std::int64_t stop = start + batch.shape[0];
           const Array lengths =
@@ -127,7 +142,8 @@ constexpr Primitive kSegmentIds{
     .expand =
         [](const Call& call) {
           const ValuePtr rows = value_of(blank_rows(Segments(call.inputs[0])));
-          return detail::call(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
+          return detail::call(kBroadcastLike,
+                              {apply(kSegmentIndex, {rows}, AlongAttrs{kRaggedAxis}), rows});
         },
 };
 
@@ -146,7 +162,7 @@ Array detail::blank_rows(const Segments& segments) {
 }
 
 Ragged detail::slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop) {
-  return call(kSliceBatch, {value_of(x)}, {start, stop});
+  return call(kSliceBatch, {value_of(x)}, SliceBatchAttrs{start, stop});
 }
 
 Ragged::Ragged(const Tensor& values, const Segments& segments)
@@ -157,7 +173,7 @@ Segments Ragged::segments() const { return Segments(apply(kSegmentsOf, {value_of
 Ragged Ragged::with_values(const Tensor& values) const { return {values, segments()}; }
 
 Tensor Ragged::operator[](std::int64_t index) const {
-  return call(kSelectSegment, {value_of(*this)}, {index});
+  return call(kSelectSegment, {value_of(*this)}, SelectSegmentAttrs{index});
 }
 
 std::vector<Ragged> Ragged::split(std::int64_t count) const {
@@ -180,9 +196,7 @@ std::vector<Ragged> Ragged::split(std::int64_t count) const {
   return parts;
 }
 
-Ragged positions(const Ragged& x) {
-  return call(kPosition, {value_of(blank_rows(x.segments()))}, {kRaggedAxis});
-}
+Ragged positions(const Ragged& x) { return positions_along(blank_rows(x.segments()), kRaggedAxis); }
 
 Ragged segment_ids(const Ragged& x) { return call(kSegmentIds, {value_of(x.segments())}); }
 

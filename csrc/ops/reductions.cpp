@@ -22,7 +22,14 @@ constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // Attributes of every composite here. Its inputs are x, then whichever of the mask, the empty
 // value and the correction it has.
-enum Attr : std::uint8_t { kAxes, kDType, kKeepdims, kMasked, kHasEmpty };
+struct ReductionAttrs {
+  AxisSet axes;
+  DType dtype;
+  bool keepdims;
+  bool is_masked;
+  bool has_empty;
+  SERRATE_ATTRS(axes, dtype, keepdims, is_masked, has_empty)
+};
 
 // The float type in which a real result of `x` is accumulated.
 DType working_dtype(const Array& x, DType result) {
@@ -32,21 +39,21 @@ DType working_dtype(const Array& x, DType result) {
 // A composite's call, with the pieces that its definition is written in. Results keep their axes.
 class Reduction {
  public:
-  explicit Reduction(const Call& call) : call_(call), axes_(call.attrs[kAxes]) {}
+  explicit Reduction(const Call& call) : call_(call), attrs_(call.attrs.as<ReductionAttrs>()) {}
 
   Array input() const { return Array(call_.inputs[0]); }
-  DType dtype() const { return call_.attr<DType>(kDType); }
+  DType dtype() const { return attrs_.dtype; }
   DType working() const { return working_dtype(input(), dtype()); }
   Array widened() const { return converted(input(), working()); }
   Array correction() const { return Array(call_.inputs.back()); }
 
-  bool is_masked() const { return call_.attr<bool>(kMasked); }
+  bool is_masked() const { return attrs_.is_masked; }
   // `x` where the mask selects, else `absent`.
   Array selected(const Array& x, Scalar absent) const {
     return is_masked() ? where(mask(), x, absent) : x;
   }
   Array reduce(Op op, const Array& x) const {
-    return call(kReduce, {value_of(x)}, {axes_, attr(op)});
+    return call(kReduce, {value_of(x)}, AlongAttrs{attrs_.axes, op});
   }
   Array sum(const Array& x) const { return reduce(Op::add, selected(x, 0)); }
   Array max(const Array& x) const { return reduce(Op::maximum, selected(x, lowest(x.dtype()))); }
@@ -55,11 +62,11 @@ class Reduction {
   // can sum them in the pass that finds the maximum.
   Array scores() const { return selected(widened(), -kInfinity); }
   Array locate(Op op, const Array& x) const {
-    return call(kLocate, {value_of(x)}, {axes_, attr(op)});
+    return call(kLocate, {value_of(x)}, AlongAttrs{attrs_.axes, op});
   }
-  Array position() const { return call(kPosition, {call_.inputs[0]}, {axes_}); }
+  Array position() const { return call(kPosition, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
 
-  Array length() const { return call(kCount, {call_.inputs[0]}, {axes_}); }
+  Array length() const { return call(kCount, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
   Array count() const {
     if (!is_masked()) return length();
     const Array full_mask = call(kBroadcastLike, {call_.inputs[1], call_.inputs[0]});
@@ -69,24 +76,24 @@ class Reduction {
 
   // The result in its dtype and shape. `empty=` replaces it where the count is 0.
   Array finish(const Array& result) const {
-    return call_.attr<bool>(kHasEmpty) ? finish(result, count() > 0, 0) : shaped(result);
+    return attrs_.has_empty ? finish(result, count() > 0, 0) : shaped(result);
   }
   // The same where `defined` is false, with `fallback` if there is no `empty=`.
   Array finish(const Array& result, const Array& defined, const Operand& fallback) const {
     const Array typed = from_accumulator(result, dtype());
-    if (!call_.attr<bool>(kHasEmpty)) return shaped(where(defined, typed, fallback));
-    return shaped(where(defined, typed, Array(call_.inputs[1 + call_.attrs[kMasked]])));
+    if (!attrs_.has_empty) return shaped(where(defined, typed, fallback));
+    return shaped(where(defined, typed, Array(call_.inputs[is_masked() ? 2 : 1])));
   }
 
  private:
   Array mask() const { return Array(call_.inputs[1]); }
   Array shaped(const Array& result) const {
     const Array typed = from_accumulator(result, dtype());
-    return call_.attr<bool>(kKeepdims) || axes_ == 0 ? typed : remove_axes(typed, axes_);
+    return attrs_.keepdims || attrs_.axes == 0 ? typed : remove_axes(typed, attrs_.axes);
   }
 
   const Call& call_;
-  AxisSet axes_;
+  ReductionAttrs attrs_;
 };
 
 Array accumulated(const Reduction& r) { return in_accumulator(r.input(), r.dtype()); }
@@ -180,24 +187,26 @@ Array define_log_softmax(const Reduction& r) {
 }
 
 Value infer_normalized(const Call& call) {
-  if (call.attr<bool>(kMasked)) check_broadcasts_to(call.op.name, call.inputs[1], call.inputs[0]);
-  return spec_like(call.input(0), call.attr<DType>(kDType));
+  const auto attrs = call.attrs.as<ReductionAttrs>();
+  if (attrs.is_masked) check_broadcasts_to(call.op.name, call.inputs[1], call.inputs[0]);
+  return spec_like(call.input(0), attrs.dtype);
 }
 
 Value infer_reduced(const Call& call) {
-  Value result = reduced_spec(infer_normalized(call), call.attrs[kAxes], call.attr<DType>(kDType));
-  if (call.attr<bool>(kKeepdims)) return result;
-  return spec(squeezed(call.input(0).shape, call.attrs[kAxes]), result.dtype, result.device,
+  const auto attrs = call.attrs.as<ReductionAttrs>();
+  Value result = reduced_spec(infer_normalized(call), attrs.axes, attrs.dtype);
+  if (attrs.keepdims) return result;
+  return spec(squeezed(call.input(0).shape, attrs.axes), result.dtype, result.device,
               result.segments);
 }
 
 // An empty segment has a defined extreme, but an empty dense axis has none.
 Value infer_extreme(const Call& call) {
   const Value& x = call.input(0);
-  const AxisSet axes = call.attrs[kAxes];
-  const bool by_segment = x.is_ragged() && has(axes, 1);
+  const auto attrs = call.attrs.as<ReductionAttrs>();
+  const bool by_segment = x.is_ragged() && has(attrs.axes, 1);
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (has(axes, axis) && x.shape[axis] == 0 && !by_segment && !call.attr<bool>(kHasEmpty)) {
+    if (has(attrs.axes, axis) && x.shape[axis] == 0 && !by_segment && !attrs.has_empty) {
       fail<ValueError>(call.op.name, ": axis ", axis, " of shape ", format_shape(x.shape),
                        " is empty, so there is no result. Pass empty= to choose one.");
     }
@@ -253,8 +262,11 @@ Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, 
     inputs.push_back(scalar_value(op.name, correction, working_dtype(x, dtype)));
   }
   return call(op, inputs,
-              {axes, attr(dtype), attr(options.keepdims), attr(options.where.has_value()),
-               attr(options.empty.has_value())});
+              ReductionAttrs{.axes = axes,
+                             .dtype = dtype,
+                             .keepdims = options.keepdims,
+                             .is_masked = options.where.has_value(),
+                             .has_empty = options.empty.has_value()});
 }
 
 Array accumulate(const Primitive& op, const Array& x, const ReduceOptions& options) {
@@ -284,7 +296,7 @@ Array detail::in_accumulator(const Array& x, DType dtype) {
 
 Array detail::from_accumulator(const Array& total, DType dtype) {
   if (total.dtype() != DType::float32 || !is_half(dtype)) return converted(total, dtype);
-  return call(kCast, {value_of(total)}, {attr(dtype), attr(Rounding::deferred)});
+  return call(kCast, {value_of(total)}, CastAttrs{dtype, Rounding::deferred});
 }
 
 using Options = const ReduceOptions&;

@@ -15,20 +15,26 @@ using namespace detail;
 namespace {
 
 // The attributes of every scan.
-enum ScanAttr : std::uint8_t { kAxis, kReverse, kResult };
+struct ScanAttrs {
+  int axis;
+  bool reverse;
+  DType dtype;  // Of the result.
+  SERRATE_ATTRS(axis, reverse, dtype)
+};
 
 Value infer_scanned(const Call& call) {
   if (call.inputs.size() > 1) check_broadcasts_to(call.op.name, call.inputs[1], call.inputs[0]);
-  return spec_like(call.input(0), call.attr<DType>(kResult));
+  return spec_like(call.input(0), call.attrs.as<ScanAttrs>().dtype);
 }
 
 // The first input, in the type that the result is accumulated in.
 Array accumulated(const Call& call) {
-  return in_accumulator(Array(call.inputs[0]), call.attr<DType>(kResult));
+  return in_accumulator(Array(call.inputs[0]), call.attrs.as<ScanAttrs>().dtype);
 }
 
 Array scanned(const Call& call, Op op, const Inputs& inputs) {
-  return detail::call(kScan, inputs, {only(call.attrs[kAxis]), attr(op), call.attrs[kReverse]});
+  const auto attrs = call.attrs.as<ScanAttrs>();
+  return detail::call(kScan, inputs, AlongAttrs{only(attrs.axis), op, attrs.reverse});
 }
 
 template <Op kOp>
@@ -48,7 +54,8 @@ Array define_logcumsumexp(const Call& call) {
   const Array x = accumulated(call);
   const Array top = scanned(call, Op::maximum, {value_of(x)});
   const Array scale = where(isfinite(top), floor(top), 0);
-  const Array before = shift(top, call.attr<bool>(kReverse) ? -1 : 1, {.axis = call.attrs[kAxis]});
+  const auto attrs = call.attrs.as<ScanAttrs>();
+  const Array before = shift(top, attrs.reverse ? -1 : 1, {.axis = attrs.axis});
   const Array total =
       scanned(call, Op::add, {value_of(exp(x - scale)), value_of(exp(floor(before) - scale))});
   return where(isfinite(top), top + log(total / exp(top - scale)), top);
@@ -60,7 +67,7 @@ constexpr Primitive scan(std::string_view name) {
           .role = Role::composite,
           .infer = infer_scanned,
           .expand = [](const Call& call) {
-            return converted(kDefine(call), call.attr<DType>(kResult));
+            return converted(kDefine(call), call.attrs.as<ScanAttrs>().dtype);
           }};
 }
 
@@ -72,7 +79,7 @@ constexpr Primitive kLinearScan = scan<define_linear_scan>("linear_scan");
 Array call_scan(const Primitive& op, const Inputs& inputs, const ScanOptions& options,
                 DType dtype) {
   const int axis = single_axis(op.name, Array(inputs[0]), options.axis);
-  return call(op, inputs, {axis, attr(options.reverse), attr(dtype)});
+  return call(op, inputs, ScanAttrs{axis, options.reverse, dtype});
 }
 
 Array cumulative(const Primitive& op, const Array& x, const ScanOptions& options, int initial) {
@@ -84,7 +91,7 @@ Array cumulative(const Primitive& op, const Array& x, const ScanOptions& options
   return concat(options.reverse ? std::vector{totals, first} : std::vector{first, totals}, axis);
 }
 
-// (x, n) and a fill that is not 0, attrs {axis}.
+// (x, n) and a fill that is not 0, AxisAttrs.
 constexpr Primitive kShift{
     .name = "shift",
     .role = Role::composite,
@@ -92,7 +99,7 @@ constexpr Primitive kShift{
     .expand =
         [](const Call& call) {
           const Array x(call.inputs[0]);
-          const int axis = call.attr<int>(kAxis);
+          const int axis = call.attrs.as<AxisAttrs>().axis;
           const Line line(x, axis);
           const Array source = line.place - Array(call.inputs[1]);
           const Array exists = (source >= 0) & (source < line.length);
@@ -103,7 +110,7 @@ constexpr Primitive kShift{
         },
 };
 
-// (batch).
+// (batch), AxesAttrs, which always name the ragged axis.
 constexpr Primitive kFlipRows{
     .name = "flip",
     .role = Role::composite,
@@ -119,10 +126,12 @@ constexpr Primitive kFlipRows{
 }  // namespace
 
 Array detail::running_count(const Array& mask, AxisSet axes) {
-  return call(kScan, {value_of(converted(mask, DType::int64))}, {axes, attr(Op::add), 0});
+  return call(kScan, {value_of(converted(mask, DType::int64))}, AlongAttrs{axes, Op::add});
 }
 
-Ragged detail::flip_rows(const Ragged& x) { return call(kFlipRows, {value_of(x)}); }
+Ragged detail::flip_rows(const Ragged& x) {
+  return call(kFlipRows, {value_of(x)}, AxesAttrs{kRaggedAxis});
+}
 
 Array cumulative_sum(const Array& x, const ScanOptions& options) {
   return cumulative(kCumulativeSum, x, options, 0);
@@ -154,7 +163,7 @@ Array shift(const Array& x, std::int64_t n, const ShiftOptions& options) {
   Inputs inputs = {value_of(x), integer(std::clamp(n, -kFar, kFar))};
   const ValuePtr fill = scalar_value(kShift.name, options.fill, x.dtype());
   if (!fill->integral || fill->bits != 0) inputs.push_back(fill);
-  return call(kShift, inputs, {axis});
+  return call(kShift, inputs, AxisAttrs{axis});
 }
 
 }  // namespace serrate

@@ -30,7 +30,7 @@ Array sorts_before(const Array& a, const Array& b) {
   return (a < b) | (is_float(a.dtype()) ? isnan(b) & ~isnan(a) : isnan(b));
 }
 
-// (sorted, values, places, ends, stride), attrs {Side}: moves on the places that may go `stride`
+// (sorted, values, places, ends, stride), SideAttrs: moves on the places that may go `stride`
 // further.
 constexpr Primitive kSearchStep = inlined([](const Call& call) {
   const Array sorted(call.inputs[0]);
@@ -39,7 +39,7 @@ constexpr Primitive kSearchStep = inlined([](const Call& call) {
   const Array further = places + Array(call.inputs[4]);
   const Array fits = further <= Array(call.inputs[3]);
   const Array passed = gather(sorted, where(fits, further - 1, -1), 1, Coverage::any);
-  const bool left = call.attr<Side>(0) == Side::left;
+  const bool left = call.attrs.as<SideAttrs>().side == Side::left;
   return where(fits & (left ? sorts_before(passed, values) : ~sorts_before(values, passed)),
                further, places);
 });
@@ -53,12 +53,12 @@ Array search(const Array& sorted, const Array& values, Array starts, const Array
        stride /= 2) {
     starts = call(kSearchStep,
                   {table, value_of(values), value_of(starts), value_of(ends), integer(stride)},
-                  {attr(side)});
+                  SideAttrs{side});
   }
   return starts;
 }
 
-// (sorted, values), attrs {Side}.
+// (sorted, values), SideAttrs.
 constexpr Primitive kSearchsorted{
     .name = "searchsorted",
     .role = Role::opaque,
@@ -69,7 +69,7 @@ constexpr Primitive kSearchsorted{
           const std::int64_t size = call.input(0).shape[0];
           result =
               *value_of(search(Array(call.inputs[0]), values, full_like(values, 0, DType::int64),
-                               Array(integer(size)), size, call.attr<Side>(0)));
+                               Array(integer(size)), size, call.attrs.as<SideAttrs>().side));
         },
 };
 
@@ -140,7 +140,7 @@ constexpr Primitive kSorterFits{
 Array search_array(const Tensor& sorted, const Array& values, Side side) {
   const Inputs inputs = {value_of(sorted), value_of(values)};
   common_device(kSearchsorted.name, inputs);
-  return call(kSearchsorted, inputs, {attr(side)});
+  return call(kSearchsorted, inputs, SideAttrs{side});
 }
 
 Array search_number(const Tensor& sorted, Scalar number, Side side) {

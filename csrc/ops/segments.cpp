@@ -177,13 +177,13 @@ constexpr Primitive kCuSeqlens{
         [](const Call& call) { return astype(Segments(call.inputs[0]).offsets(), DType::int32); },
 };
 
-// (segments), attrs {Framework, index}.
+// (segments), DeviceAttrs.
 constexpr Primitive kPlace{
     .name = "to",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const Device device{call.attr<Framework>(0), call.attr<int>(1)};
+          const Device device = call.attrs.as<DeviceAttrs>().device();
           return segments_value(placed(call.input(0).segments, device));
         },
 };
@@ -227,7 +227,7 @@ Tensor Segments::cu_seqlens() const { return call(kCuSeqlens, {value_of(*this)})
 
 Segments Segments::to(Device target) const {
   if (target == device()) return *this;
-  return Segments(apply(kPlace, {value_of(*this)}, {attr(target.framework), target.index}));
+  return Segments(apply(kPlace, {value_of(*this)}, DeviceAttrs{target.framework, target.index}));
 }
 
 bool Segments::operator==(const Segments& other) const {

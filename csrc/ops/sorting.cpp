@@ -41,7 +41,13 @@ SegmentTablePtr for_each_column(const Ragged& x, std::int64_t columns) {
   return value_of(Segments::from_lengths(lengths))->segments;
 }
 
-// (x), attrs {axis, descending}. The axis is swapped to the end, so that each sort is contiguous.
+struct SortAttrs {
+  int axis;
+  bool descending;
+  SERRATE_ATTRS(axis, descending)
+};
+
+// (x), SortAttrs. The axis is swapped to the end, so that each sort is contiguous.
 constexpr Primitive kArgsort{
     .name = "argsort",
     .role = Role::opaque,
@@ -51,7 +57,8 @@ constexpr Primitive kArgsort{
           const Array x(call.inputs[0]);
           const std::int64_t elements = element_count(result);
           if (elements == 0) return allocate(result);
-          const int axis = call.attr<int>(0) - (x.is_ragged() ? 1 : 0);
+          const auto attrs = call.attrs.as<SortAttrs>();
+          const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
           Value keys = flat(*value_of(converted(x, compute_type(x.dtype()))));
           const std::int64_t size = keys.shape[axis];
           const SegmentTablePtr table =
@@ -65,8 +72,7 @@ constexpr Primitive kArgsort{
           Value order = spec_like(keys, DType::int64);
           allocate(order);
           engine_of(keys.device)
-              .run(
-                  SortLaunch{lines, keys.dtype, call.attr<bool>(1), keys.memory(), order.memory()});
+              .run(SortLaunch{lines, keys.dtype, attrs.descending, keys.memory(), order.memory()});
           swap_axes(order, axis, order.rank() - 1);
           if (x.is_ragged()) order.strides.insert(0, 0);
           result.strides = order.strides;
@@ -75,7 +81,7 @@ constexpr Primitive kArgsort{
 };
 
 Array order_along(const Array& x, int axis, bool descending) {
-  return call(kArgsort, {value_of(x)}, {axis, attr(descending)});
+  return call(kArgsort, {value_of(x)}, SortAttrs{axis, descending});
 }
 
 // Narrow keys halve what a sort moves. A negative id becomes the largest key.
@@ -103,7 +109,12 @@ Ragged group_now(const Array& ids, std::int64_t count) {
   return {index(order, {Slice{.stop = segments.total()}}), segments};
 }
 
-// (ids, count), attrs {whether every id names a row}: ids_by_row.
+struct GroupByAttrs {
+  bool all_ids_valid;  // Whether no id is negative, so that the result's total is known.
+  SERRATE_ATTRS(all_ids_valid)
+};
+
+// (ids, count), GroupByAttrs: ids_by_row.
 constexpr Primitive kGroupBy{
     .name = "group_by",
     .role = Role::opaque,
@@ -111,7 +122,8 @@ constexpr Primitive kGroupBy{
         [](const Call& call) {
           const Device device = call.input(0).device;
           const auto count = static_cast<std::int64_t>(call.input(1).bits);
-          const std::int64_t total = call.attr<bool>(0) ? element_count(call.input(0)) : kUnknown;
+          const std::int64_t total =
+              call.attrs.as<GroupByAttrs>().all_ids_valid ? element_count(call.input(0)) : kUnknown;
           return spec({count, kRagged}, DType::int64, device,
                       unknown_segment_table(device, count, total));
         },
@@ -123,10 +135,15 @@ constexpr Primitive kGroupBy{
     .data_dependent = true,
 };
 
-// (ids, count), attrs {key dtype}.
+struct GroupKeyAttrs {
+  DType dtype;
+  SERRATE_ATTRS(dtype)
+};
+
+// (ids, count), GroupKeyAttrs: the bounds-checked ids, as sort keys.
 constexpr Primitive kGroupKeys = inlined([](const Call& call) {
   return converted(checked(Indexer::group_by, Array(call.inputs[0]), Array(call.inputs[1])),
-                   call.attr<DType>(0));
+                   call.attrs.as<GroupKeyAttrs>().dtype);
 });
 
 // (rows or a batch, order). It only checks.
@@ -151,7 +168,7 @@ constexpr Primitive kFitsGroups{
 }  // namespace
 
 Ragged detail::ids_by_row(const Array& ids, const Array& count) {
-  return call(kGroupBy, {value_of(ids), value_of(count)}, {0});
+  return call(kGroupBy, {value_of(ids), value_of(count)}, GroupByAttrs{.all_ids_valid = false});
 }
 
 Array argsort(const Array& x, const SortOptions& options) {
@@ -180,8 +197,10 @@ Grouping group_by(const Tensor& ids, std::int64_t count) {
     fail<ValueError>("group_by: the ids must be a vector, got shape ",
                      format_shape(value_of(ids)->shape), ".");
   }
-  const Array keys = call(kGroupKeys, {value_of(ids), integer(count)}, {attr(key_dtype(count))});
-  return Grouping(call(kGroupBy, {value_of(keys), integer(count)}, {1}));
+  const Array keys =
+      call(kGroupKeys, {value_of(ids), integer(count)}, GroupKeyAttrs{key_dtype(count)});
+  return Grouping(
+      call(kGroupBy, {value_of(keys), integer(count)}, GroupByAttrs{.all_ids_valid = true}));
 }
 
 Ragged detail::group_rows(const Ragged& order, const Tensor& x) {

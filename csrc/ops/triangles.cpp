@@ -15,10 +15,9 @@ namespace {
 // Each element's index on the next-to-last axis.
 Array row_index(const Array& x) {
   if (x.is_ragged() && x.ndim() == 3) {
-    return insert_axes(call(kPosition, {value_of(blank_rows(Ragged(x).segments()))}, {kRaggedAxis}),
-                       only(2));
+    return insert_axes(positions_along(blank_rows(Ragged(x).segments()), kRaggedAxis), only(2));
   }
-  return call(kSegmentIndex, {value_of(x)}, {only(x.ndim() - 1)}) %
+  return call(kSegmentIndex, {value_of(x)}, AlongAttrs{only(x.ndim() - 1)}) %
          size_along(x, only(x.ndim() - 2));
 }
 
@@ -26,7 +25,7 @@ Array row_index(const Array& x) {
 Array against_diagonal(const Call& call, Op comparison) {
   const Array x(call.inputs[0]);
   const Array diagonal = row_index(x) + Array(call.inputs[1]);
-  const Array column = detail::call(kPosition, {value_of(x)}, {only(x.ndim() - 1)});
+  const Array column = positions_along(x, only(x.ndim() - 1));
   return elementwise(comparison, std::array<Operand, 2>{column, diagonal});
 }
 

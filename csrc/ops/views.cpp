@@ -20,16 +20,17 @@ void check_trailing(std::string_view op, const Value& x, AxisSet axes) {
   }
 }
 
-// (x), attrs {AxisSet of the result}.
+// (x), AxesAttrs, which number the axes of the result.
 constexpr Primitive kInsertAxes{
     .name = "expand_dims",
     .role = Role::relabel,
     .infer =
         [](const Call& call) {
           Value view = view_of(call.input(0));
-          check_trailing(call.op.name, view, call.attrs[0]);
+          const AxisSet axes = call.attrs.as<AxesAttrs>().axes;
+          check_trailing(call.op.name, view, axes);
           for (int axis = 0; axis < kMaxRank; ++axis) {
-            if (!has(call.attrs[0], axis)) continue;
+            if (!has(axes, axis)) continue;
             view.shape.insert(axis, 1);
             view.strides.insert(axis, 1);
           }
@@ -37,14 +38,14 @@ constexpr Primitive kInsertAxes{
         },
 };
 
-// (x), attrs {AxisSet}.
+// (x), AxesAttrs.
 constexpr Primitive kRemoveAxes{
     .name = "squeeze",
     .role = Role::relabel,
     .infer =
         [](const Call& call) {
           Value view = view_of(call.input(0));
-          const AxisSet axes = call.attrs[0];
+          const AxisSet axes = call.attrs.as<AxesAttrs>().axes;
           check_trailing(call.op.name, view, axes);
           for (int axis = 0; axis < view.rank(); ++axis) {
             if (has(axes, axis) && differ(view.shape[axis], 1)) {
@@ -58,7 +59,12 @@ constexpr Primitive kRemoveAxes{
         },
 };
 
-// (x), attrs {the axis of x at each place}.
+struct PermuteAttrs {
+  Dims order;  // For each axis of the result, the axis of x that it is.
+  SERRATE_ATTRS(order)
+};
+
+// (x), PermuteAttrs.
 constexpr Primitive kPermute{
     .name = "permute_dims",
     .role = Role::view,
@@ -66,10 +72,11 @@ constexpr Primitive kPermute{
         [](const Call& call) {
           const Value& x = call.input(0);
           Value view = view_of(x);
+          const Dims order = call.attrs.as<PermuteAttrs>().order;
           for (int axis = 0; axis < x.rank(); ++axis) {
-            if (call.attrs[axis] != axis) check_trailing(call.op.name, x, only(axis));
-            view.shape[axis] = x.shape[call.attrs[axis]];
-            view.strides[axis] = x.strides[call.attrs[axis]];
+            if (order[axis] != axis) check_trailing(call.op.name, x, only(axis));
+            view.shape[axis] = x.shape[order[axis]];
+            view.strides[axis] = x.strides[order[axis]];
           }
           return view;
         },
@@ -95,7 +102,7 @@ constexpr Primitive kBroadcastTo{
     .shape_only = 1,
 };
 
-// (x), attrs {AxisSet}: a row-major copy with these axes reversed.
+// (x), AxesAttrs: a row-major copy with these axes reversed.
 constexpr Primitive kFlip{
     .name = "flip",
     .role = Role::opaque,
@@ -103,14 +110,18 @@ constexpr Primitive kFlip{
     .run =
         [](const Call& call, Value& result) {
           Value source = call.input(0);
+          const AxisSet axes = call.attrs.as<AxesAttrs>().axes;
           for (int axis = 0; axis < source.rank(); ++axis) {
-            if (!has(call.attrs[0], axis)) continue;
+            if (!has(axes, axis)) continue;
             source.offset += (source.shape[axis] - 1) * source.strides[axis];
             source.strides[axis] = -source.strides[axis];
           }
           result = copied(source);
         },
-    .label = [](const Attrs& attrs) { return std::string_view(attrs[0] != 0 ? "flip" : "copy"); },
+    .label =
+        [](const Attrs& attrs) {
+          return std::string_view(attrs.as<AxesAttrs>().axes != 0 ? "flip" : "copy");
+        },
 };
 
 Dims resolved_shape(const Value& x, const Dims& asked) {
@@ -157,14 +168,20 @@ std::optional<Dims> strides_for(const Value& x, const Dims& shape) {
   return strides;
 }
 
-// (x), attrs {whether it may copy, sizes...}.
+struct ReshapeAttrs {
+  Dims shape;  // As the user gave it, so one size may be -1.
+  bool may_copy;
+  SERRATE_ATTRS(shape, may_copy)
+};
+
+// (x), ReshapeAttrs.
 constexpr Primitive kReshape{
     .name = "reshape",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           const Value& x = call.input(0);
-          const Dims shape = resolved_shape(x, {call.attrs.begin() + 1, call.attrs.end()});
+          const Dims shape = resolved_shape(x, call.attrs.as<ReshapeAttrs>().shape);
           Value result = spec(shape, x.dtype, x.device);
           result.access = x.access;
           result.untyped = x.untyped;
@@ -174,7 +191,7 @@ constexpr Primitive kReshape{
         [](const Call& call, Value& result) {
           const Value& x = call.input(0);
           const std::optional<Dims> strides = strides_for(x, result.shape);
-          if (!strides && !call.attr<bool>(0)) {
+          if (!strides && !call.attrs.as<ReshapeAttrs>().may_copy) {
             fail<ValueError>("reshape: copy=False, but shape ", format_shape(x.shape),
                              " with these strides has no view of shape ",
                              format_shape(result.shape), ".");
@@ -195,11 +212,11 @@ Value detail::view_of(const Value& x) {
 }
 
 Array detail::insert_axes(const Array& x, AxisSet axes) {
-  return call(kInsertAxes, {value_of(x)}, {axes});
+  return call(kInsertAxes, {value_of(x)}, AxesAttrs{axes});
 }
 
 Array detail::remove_axes(const Array& x, AxisSet axes) {
-  return call(kRemoveAxes, {value_of(x)}, {axes});
+  return call(kRemoveAxes, {value_of(x)}, AxesAttrs{axes});
 }
 
 Array expand_dims(const Array& x, const Shape& axes) {
@@ -217,9 +234,9 @@ Array permute_dims(const Array& x, const Shape& axes) {
     fail<ValueError>("permute_dims: needs each of the ", x.ndim(), " axes once, got ", axes.size(),
                      ".");
   }
-  Attrs order;
+  Dims order;
   for (const std::int64_t axis : axes) order.push_back(axis < 0 ? axis + x.ndim() : axis);
-  return call(kPermute, {value_of(x)}, order);
+  return call(kPermute, {value_of(x)}, PermuteAttrs{std::move(order)});
 }
 
 Tensor broadcast_to(const Tensor& x, const Shape& shape) {
@@ -236,14 +253,14 @@ Array flip(const Array& x, const Axes& axis) {
   Array flipped = has(of_batch, 0) ? step_segments(x, {.step = -1}) : x;
   if (has(of_batch, 1)) flipped = flip_rows(flipped);
   if (of_batch != 0 && axes == of_batch) return flipped;
-  return call(kFlip, {value_of(flipped)}, {axes & ~of_batch});
+  return call(kFlip, {value_of(flipped)}, AxesAttrs{axes & ~of_batch});
 }
 
-Array copy(const Array& x) { return call(kFlip, {value_of(x)}, {0}); }
+Array copy(const Array& x) { return call(kFlip, {value_of(x)}, AxesAttrs{.axes = 0}); }
 
 Tensor reshape(const Tensor& x, const Shape& shape, std::optional<bool> copy) {
-  Attrs attrs(shape.begin(), shape.end());
-  attrs.insert(0, attr(copy.value_or(true)));
+  const Attrs attrs =
+      ReshapeAttrs{.shape = {shape.begin(), shape.end()}, .may_copy = copy.value_or(true)};
   return call(kReshape, {value_of(copy.value_or(false) ? serrate::copy(x) : Array(x))}, attrs);
 }
 

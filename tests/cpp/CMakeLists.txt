@@ -22,9 +22,12 @@ foreach(source csrc/cpu/runtime/host.cpp cuda/block_cache.cpp)
 endforeach()
 target_link_libraries(host_test PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
-add_executable(small_vector_test small_vector_test.cpp)
-target_link_libraries(small_vector_test PRIVATE serrate_internals)
-add_test(NAME small_vector COMMAND small_vector_test)
+# These each test one header.
+foreach(name attrs small_vector)
+  add_executable(${name}_test ${name}_test.cpp)
+  target_link_libraries(${name}_test PRIVATE serrate_internals)
+  add_test(NAME ${name} COMMAND ${name}_test)
+endforeach()
 
 # These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
 foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)

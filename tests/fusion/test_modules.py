@@ -173,6 +173,16 @@ def test_a_module_is_one_node_until_it_is_lowered():
     assert sr.producer(r) is None
 
 
+def test_nodes_show_the_settings_of_their_ops():
+    def attrs(function, x):
+        return [node.attrs for node in sr.trace(function, x).nodes]
+
+    x = sr.ones((2, 3))
+    assert attrs(lambda x: sr.permute_dims(x, (-1, 0)), x) == [{"axes": (1, 0)}]
+    assert attrs(lambda x: sr.reshape(x, (-1, 2)), x) == [{"shape": (-1, 2)}]
+    assert attrs(lambda x: sr.flip(x, axis=1), sr.ragged([[1.0, 2.0], []])) == [{"axis": (1,)}]
+
+
 def test_simplify_cancels_and_merges():
     x = sr.ones(2)
     merged = sr.trace(lambda x: Scale(2.0)(Scale(3.0)(x)), x)

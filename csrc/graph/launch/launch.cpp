@@ -105,7 +105,7 @@ class SegmentInputs {
   ValuePtr segment_ids() const {
     const ValuePtr rows =
         share(spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
-    return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, {kRaggedAxis}), rows});
+    return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, AlongAttrs{kRaggedAxis}), rows});
   }
 
   SegmentOperand gathered(const Value& table, ValuePtr ids) {
@@ -126,8 +126,7 @@ class SegmentInputs {
         .infer = nullptr,
         .expand = [](const Call& call) {
           const auto combine = [](Op op, const Inputs& operands) {
-            return apply(kElementwise, operands,
-                         {static_cast<int>(op), static_cast<int>(DType::int64)});
+            return apply(kElementwise, operands, ElementwiseAttrs{op, DType::int64});
           };
           const ValuePtr& id = call.inputs[0];
           const ValuePtr first = combine(Op::multiply, {id, call.inputs[2]});
@@ -140,7 +139,7 @@ class SegmentInputs {
     column.shape.push_back(1);
     column.strides.push_back(1);
     const ValuePtr parts =
-        apply(kPosition, {share(spec({each}, DType::int64, ids.device))}, {only(0)});
+        apply(kPosition, {share(spec({each}, DType::int64, ids.device))}, AlongAttrs{only(0)});
     return apply(kSplit,
                  {share(std::move(column)), parts, scalar_value("gather", each, DType::int64)});
   }

@@ -129,7 +129,7 @@ class Fuser {
     group.domain = node;
     if (role(node) != Role::pointwise) {
       group.domain = added.inputs[0];
-      group.axes = added.attrs[0];
+      group.axes = added.attrs.as<AlongAttrs>().axes;
       if (role(node) == Role::reduction) group.members[0].extent = Extent::kept;
     }
     const std::vector<int> others = partners(node);
@@ -154,7 +154,7 @@ class Fuser {
       }
       if (readers.size() != 1) break;
       const int reader = *readers.begin();
-      if (role(reader) == Role::reduction) return graph_.nodes[reader].attrs[0];
+      if (role(reader) == Role::reduction) return graph_.nodes[reader].attrs.as<AlongAttrs>().axes;
       if (role(reader) != Role::pointwise || shape(reader) != shape(node) ||
           !inputs_from_memory(reader).empty()) {
         break;
@@ -347,7 +347,7 @@ class Fuser {
   // A place and its value, or a product and its exponent.
   bool keeps_two_numbers(int node) const {
     return is(node, kLocate) ||
-           (is(node, kReduce) && graph_.nodes[node].attrs[1] == static_cast<int>(Op::multiply));
+           (is(node, kReduce) && graph_.nodes[node].attrs.as<AlongAttrs>().op == Op::multiply);
   }
 
   bool within_limits(const Group& group, int a, int b) const {

@@ -13,15 +13,21 @@
 namespace serrate::detail {
 namespace {
 
-constexpr std::int64_t kFloat32 = static_cast<std::int64_t>(DType::float32);
+// The attributes of the same cast or elementwise op, with float32 in place of a half type.
+template <class T>
+T without_half(const Attrs& attrs) {
+  T wide = attrs.as<T>();
+  if (is_half(wide.dtype)) wide.dtype = DType::float32;
+  return wide;
+}
 
 bool is_cast(const Node& node, Rounding rounding) {
-  return node.op == &kCast && static_cast<Rounding>(node.attrs[1]) == rounding;
+  return node.op == &kCast && node.attrs.as<CastAttrs>().rounding == rounding;
 }
 
 bool needs_rounded_inputs(const Node& node) {
   return is_cast(node, Rounding::both) ||
-         (node.op == &kElementwise && static_cast<Op>(node.attrs[0]) == Op::nextafter);
+         (node.op == &kElementwise && node.attrs.as<ElementwiseAttrs>().op == Op::nextafter);
 }
 
 class Widener {
@@ -70,16 +76,14 @@ class Widener {
         broadcasts = false;
       }
     }
-    if (node.op == &kElementwise || node.op == &kCast) {
-      std::int64_t& computed_in = wide.attrs[node.op == &kCast ? 0 : 1];
-      if (is_half(static_cast<DType>(computed_in))) computed_in = kFloat32;
-    }
+    if (node.op == &kElementwise) wide.attrs = without_half<ElementwiseAttrs>(node.attrs);
+    if (node.op == &kCast) wide.attrs = without_half<CastAttrs>(node.attrs);
     if (!is_half(dtype(index))) return append(std::move(wide), index);
 
     twins_[index] = append_twin(std::move(wide), index);
     has_twin_[index] = !broadcasts;
     return append({.op = &kCast,
-                   .attrs = {static_cast<int>(dtype(index)), static_cast<int>(Rounding::deferred)},
+                   .attrs = CastAttrs{dtype(index), Rounding::deferred},
                    .inputs = {twins_[index]},
                    .scope = node.scope},
                   index);

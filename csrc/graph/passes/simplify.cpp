@@ -18,8 +18,8 @@ std::vector<std::int64_t> identity_of(const Node& node) {
             static_cast<std::int64_t>(node.constant->bits)};
   }
   std::vector<std::int64_t> identity = {reinterpret_cast<std::intptr_t>(node.op),
-                                        std::ssize(node.attrs)};
-  identity.insert(identity.end(), node.attrs.begin(), node.attrs.end());
+                                        std::ssize(node.attrs.key())};
+  identity.insert(identity.end(), node.attrs.key().begin(), node.attrs.key().end());
   identity.insert(identity.end(), node.inputs.begin(), node.inputs.end());
   return identity;
 }

@@ -16,8 +16,13 @@
 namespace serrate::detail {
 namespace {
 
-// The attributes of every primitive here.
-enum GatherAttr : std::uint8_t { kLeading, kCoverage, kFill };
+// The attributes of every gather and scatter here.
+struct GatherAttrs {
+  int leading;
+  Coverage coverage;
+  std::int64_t fill = 0;  // What kScatterDistinct leaves in a row that no id names.
+  SERRATE_ATTRS(leading, coverage, fill)
+};
 
 Array lookup(const Array& table, const Array& ids) {
   return call(kLookup, {value_of(table), value_of(ids)});
@@ -42,10 +47,10 @@ Array gather_in_graph(const Array& table, const Array& ids, int leading) {
         lookup(first_ids, further == 0 ? ids : where(ids < 0, -1, floor_divide(ids, each)));
     if (further > 0) direct = where(direct < 0, direct, direct * each + ids % each);
     return gather_in_graph(first_table, where(ids < 0, ids, direct),
-                           static_cast<int>(source.attrs[kLeading]) + further);
+                           source.attrs.as<RowsAttrs>().leading + further);
   }
   if (leading == table.ndim()) return lookup(table, ids);
-  return call(kGatherRows, {value_of(table), value_of(ids)}, {leading});
+  return call(kGatherRows, {value_of(table), value_of(ids)}, RowsAttrs{leading});
 }
 
 bool is_elementwise(const Node& node) { return node.op == &kElementwise || node.op == &kCast; }
@@ -69,7 +74,7 @@ class Picker {
     const Node source = graph_.nodes[node];
     if (x.ndim() == 0) return x;
     if (x.ndim() != ids_.ndim()) return {};
-    if (source.op == &kReduce && source.attrs[0] == only(x.ndim() - 1)) {
+    if (source.op == &kReduce && source.attrs.as<AlongAttrs>().axes == only(x.ndim() - 1)) {
       return picked(source.inputs[0]) ? std::optional(x) : std::nullopt;
     }
     if (is_elementwise(source)) {
@@ -97,8 +102,8 @@ class Picker {
 Array expand_gather(const Call& call) {
   const Array table(call.inputs[0]);
   const Array ids(call.inputs[1]);
-  const int leading = call.attr<int>(kLeading);
-  const bool picks_columns = call.attr<Coverage>(kCoverage) == Coverage::single &&
+  const int leading = call.attrs.as<GatherAttrs>().leading;
+  const bool picks_columns = call.attrs.as<GatherAttrs>().coverage == Coverage::single &&
                              leading == table.ndim() && (!table.is_ragged() || leading > 2);
   if (picks_columns && is_float(table.dtype()) && is_elementwise(source_of(table))) {
     const std::shared_ptr<Graph> graph = graph_of(call.input(0));
@@ -115,7 +120,7 @@ constexpr Primitive kGather{
     .role = Role::composite,
     .infer =
         [](const Call& call) {
-          return gathered_spec(call.input(0), call.input(1), call.attr<int>(kLeading));
+          return gathered_spec(call.input(0), call.input(1), call.attrs.as<GatherAttrs>().leading);
         },
     .expand = expand_gather,
 };
@@ -129,13 +134,13 @@ constexpr Primitive kScatterDistinct{
     .infer = infer_scattered,
     .run =
         [](const Call& call, Value& result) {
-          if (call.attr<Coverage>(kCoverage) == Coverage::complete) {
+          if (call.attrs.as<GatherAttrs>().coverage == Coverage::complete) {
             allocate(result);
           } else {
-            result = *value_of(full_like(Array(share(result)), call.attrs[kFill]));
+            result = *value_of(full_like(Array(share(result)), call.attrs.as<GatherAttrs>().fill));
           }
           const std::int64_t row_bytes =
-              product(std::span(result.shape).subspan(call.attrs[kLeading])) *
+              product(std::span(result.shape).subspan(call.attrs.as<GatherAttrs>().leading)) *
               size_of(result.dtype);
           for (int i = 1; i < std::ssize(call.inputs); i += 2) {
             if (element_count(call.input(i)) == 0) continue;
@@ -156,9 +161,8 @@ constexpr Primitive kScatterSingle{
     .expand =
         [](const Call& call) {
           const Array like(call.inputs[0]);
-          const int leading = call.attr<int>(kLeading);
-          const Array place = detail::call(kPosition, {value_of(blank_axes(like, 0, leading))},
-                                           {only(leading - 1)});
+          const int leading = call.attrs.as<GatherAttrs>().leading;
+          const Array place = positions_along(blank_axes(like, 0, leading), only(leading - 1));
           const Array named = Array(call.inputs[2]) - starts_along(like, leading - 1, leading);
           return where(padded_to_rank(equal(place, named), like.ndim()), Array(call.inputs[1]),
                        false);
@@ -199,7 +203,7 @@ constexpr Primitive kScatterAny{
           const Array like(call.inputs[0]);
           const Array rows(call.inputs[1]);
           const Array ids(call.inputs[2]);
-          const int leading = call.attr<int>(kLeading);
+          const int leading = call.attrs.as<GatherAttrs>().leading;
           const Array table = like.is_ragged() ? Ragged(like).values() : like;
           const Ragged order =
               ids_by_row(ids, size_along(table, first_axes(leading - (like.is_ragged() ? 1 : 0))));
@@ -215,13 +219,13 @@ constexpr Primitive kScatterAny{
 }  // namespace
 
 Array gather(const Array& table, const Array& ids, int leading, Coverage coverage) {
-  return call(kGather, {value_of(table), value_of(ids)}, {leading, attr(coverage)});
+  return call(kGather, {value_of(table), value_of(ids)}, GatherAttrs{leading, coverage});
 }
 
 Array scatter(const Array& rows, const Array& ids, const Array& like, int leading,
               Coverage coverage) {
   const Inputs inputs = {value_of(like), value_of(rows), value_of(ids)};
-  const Attrs attrs = {leading, attr(coverage), 0};
+  const Attrs attrs = GatherAttrs{leading, coverage};
   if (coverage == Coverage::any) return call(kScatterAny, inputs, attrs);
   if (coverage == Coverage::single) return call(kScatterSingle, inputs, attrs);
   if (leading == like.ndim()) return call(kScatterDistinct, inputs, attrs);
@@ -236,13 +240,13 @@ Array scatter_parts(std::span<const Placed> parts, const Array& like, int leadin
     inputs.push_back(value_of(part.rows));
     inputs.push_back(value_of(part.ids));
   }
-  return call(kScatterDistinct, inputs, {leading, attr(Coverage::complete), 0});
+  return call(kScatterDistinct, inputs, GatherAttrs{leading, Coverage::complete});
 }
 
 Array inverse_ids(const Array& ids, const Array& like) {
   const Array places = flat_index(whole_blank(ids));
   return call(kScatterDistinct, {value_of(like), value_of(places), value_of(ids)},
-              {like.ndim(), attr(Coverage::distinct), -1});
+              GatherAttrs{.leading = like.ndim(), .coverage = Coverage::distinct, .fill = -1});
 }
 
 }  // namespace serrate::detail

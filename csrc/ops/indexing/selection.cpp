@@ -14,7 +14,7 @@ using namespace detail;
 
 namespace {
 
-// (x, mask), attrs {axis}. It only checks.
+// (x, mask), AxisAttrs. It only checks.
 constexpr Primitive kMaskFits{
     .name = "guard",
     .role = Role::view,
@@ -22,7 +22,7 @@ constexpr Primitive kMaskFits{
         [](const Call& call) {
           const Value& x = call.input(0);
           const Value& mask = call.input(1);
-          const int first = call.attr<int>(0);
+          const int first = call.attrs.as<AxisAttrs>().axis;
           common_device("index", call.inputs);
           if (mask.is_ragged() && x.is_ragged() && first == 0) {
             check_same_lengths("index: a batch and its mask", x.segments, mask.segments);
@@ -50,8 +50,7 @@ constexpr Primitive kKeptRows = inlined([](const Call& call) {
 
 // (segments, first rows, step): the rows that each segment's are, evenly spaced from its first.
 constexpr Primitive kSpacedRows = inlined([](const Call& call) {
-  const Array place =
-      detail::call(kPosition, {value_of(blank_rows(Segments(call.inputs[0])))}, {kRaggedAxis});
+  const Array place = positions_along(blank_rows(Segments(call.inputs[0])), kRaggedAxis);
   return insert_axes(Array(call.inputs[1]), only(1)) + place * Array(call.inputs[2]);
 });
 
@@ -62,7 +61,12 @@ Ragged spaced_rows(const Ragged& x, const Array& lengths, const Array& firsts, s
                 coverage);
 }
 
-// The two below take (offsets, start, stop, the step's size), attrs {whether it goes backward}.
+struct SegmentSliceAttrs {
+  bool backward;
+  SERRATE_ATTRS(backward)
+};
+
+// Slices each segment, for the two primitives below. They take (offsets, start, stop, abs(step)).
 class Slices {
  public:
   explicit Slices(const Call& call) : call_(call) {}
@@ -85,7 +89,7 @@ class Slices {
   }
 
   const Call& call_;
-  bool backward_ = call_.attr<bool>(0);
+  bool backward_ = call_.attrs.as<SegmentSliceAttrs>().backward;
   Array starts_ = index(Array(call_.inputs[0]), {Slice{.stop = -1}});
   Array sizes_ = index(Array(call_.inputs[0]), {Slice{.start = 1}}) - starts_;
 };
@@ -97,7 +101,7 @@ constexpr Primitive kSliceLengths =
 
 Ragged slice_each(const Ragged& x, const ValuePtr& start, const ValuePtr& stop, std::int64_t step) {
   const Inputs inputs = {value_of(x.segments().offsets()), start, stop, integer(std::abs(step))};
-  const Attrs attrs = {attr(step < 0)};
+  const Attrs attrs = SegmentSliceAttrs{.backward = step < 0};
   return spaced_rows(x, call(kSliceLengths, inputs, attrs), call(kSliceFirsts, inputs, attrs), step,
                      Coverage::distinct);
 }
@@ -137,7 +141,7 @@ ValuePtr checked_bound(const Ragged& x, const Operand& bound) {
 }  // namespace
 
 void detail::check_mask(const Array& x, const Array& mask, int axis) {
-  apply(kMaskFits, {value_of(x), value_of(mask)}, {axis});
+  apply(kMaskFits, {value_of(x), value_of(mask)}, AxisAttrs{axis});
 }
 
 Array detail::masked_rows(const Array& x, const Array& mask) {

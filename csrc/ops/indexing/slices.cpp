@@ -10,18 +10,23 @@ using namespace detail;
 
 namespace {
 
-// (x), attrs {axis, index}.
+struct SelectAttrs {
+  int axis;
+  std::int64_t index;
+  SERRATE_ATTRS(axis, index)
+};
+
+// (x), SelectAttrs.
 constexpr Primitive kSelect{
     .name = "index",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           Value view = view_of(call.input(0));
-          const int axis = call.attr<int>(0);
+          const auto [axis, index] = call.attrs.as<SelectAttrs>();
           const std::int64_t size = view.shape[axis];
           if (size != kUnknown) {
-            view.offset +=
-                checked_index(call.attrs[1], size, "an axis of size") * view.strides[axis];
+            view.offset += checked_index(index, size, "an axis of size") * view.strides[axis];
           }
           view.shape.erase(axis);
           view.strides.erase(axis);
@@ -29,19 +34,28 @@ constexpr Primitive kSelect{
         },
 };
 
-// (x), attrs {axis, start, stop, step}.
+struct SliceAttrs {
+  int axis;
+  std::int64_t start;
+  std::int64_t stop;
+  std::int64_t step;
+  SERRATE_ATTRS(axis, start, stop, step)
+};
+
+// (x), SliceAttrs.
 constexpr Primitive kSlice{
     .name = "slice",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           Value view = view_of(call.input(0));
-          const int axis = call.attr<int>(0);
+          const auto slice = call.attrs.as<SliceAttrs>();
+          const int axis = slice.axis;
           std::int64_t& size = view.shape[axis];
           if (size == kUnknown) return view;
-          const std::int64_t step = call.attrs[3];
-          const std::int64_t start = slice_bound(call.attrs[1], size, step < 0);
-          const std::int64_t stop = slice_bound(call.attrs[2], size, step < 0);
+          const std::int64_t step = slice.step;
+          const std::int64_t start = slice_bound(slice.start, size, step < 0);
+          const std::int64_t stop = slice_bound(slice.stop, size, step < 0);
           const std::int64_t span = step < 0 ? start - stop : stop - start;
           size = span > 0 ? (span - 1) / std::abs(step) + 1 : 0;
           if (size > 0) view.offset += start * view.strides[axis];
@@ -65,15 +79,15 @@ std::int64_t detail::slice_bound(std::int64_t bound, std::int64_t size, bool bac
 }
 
 Array detail::selected(const Array& x, int axis, std::int64_t place) {
-  return call(kSelect, {value_of(x)}, {axis, place});
+  return call(kSelect, {value_of(x)}, SelectAttrs{axis, place});
 }
 
 Array detail::sliced(const Array& x, int axis, const Slice& slice) {
   const bool backward = slice.step < 0;
-  return call(
-      kSlice, {value_of(x)},
-      {axis, slice.start.value_or(backward ? kLargest : 0),
-       slice.stop.value_or(backward ? -kLargest : kLargest), std::max(slice.step, -kLargest)});
+  return call(kSlice, {value_of(x)},
+              SliceAttrs{axis, slice.start.value_or(backward ? kLargest : 0),
+                         slice.stop.value_or(backward ? -kLargest : kLargest),
+                         std::max(slice.step, -kLargest)});
 }
 
 }  // namespace serrate

@@ -11,20 +11,30 @@ using namespace detail;
 
 namespace {
 
-constexpr std::int64_t kUnchecked = -1;  // In place of an Indexer.
+struct TakeAttrs {
+  Indexer indexer;
+  int axis;
+  int end;
+  SERRATE_ATTRS(indexer, axis, end)
+};
 
-// (x, ids), attrs {Indexer, axis, end}.
+// (x, ids), TakeAttrs.
 constexpr Primitive kTakeIds = inlined([](const Call& call) {
   const Array x(call.inputs[0]);
-  const int axis = call.attr<int>(1);
-  const int end = call.attr<int>(2);
-  Array places = checked(call.attr<Indexer>(0), Array(call.inputs[1]), lengths_along(x, axis, end));
+  const auto [indexer, axis, end] = call.attrs.as<TakeAttrs>();
+  Array places = checked(indexer, Array(call.inputs[1]), lengths_along(x, axis, end));
   if (axis == 0) return places;
   const Array starts = flat_index(blank_axes(x, 0, axis)) * lengths_along(x, axis, end);
   return where(places < 0, places, padded_to_rank(starts, axis + places.ndim()) + places);
 });
 
-// (x, ids), attrs {Indexer or kUnchecked, axis}: the flat indices of the elements that are taken.
+struct TakeAlongAttrs {
+  std::optional<Indexer> indexer;  // Without one, the ids are not bounds-checked.
+  int axis;
+  SERRATE_ATTRS(indexer, axis)
+};
+
+// (x, ids), TakeAlongAttrs: the flat indices of the elements that are taken.
 constexpr Primitive kAlongIds{
     .name = "index",
     .role = Role::composite,
@@ -38,33 +48,32 @@ constexpr Primitive kAlongIds{
             fail<ValueError>(kOp, ": shape ", format_shape(x.shape), " needs ids for ", x.shape[0],
                              " segments, got shape ", format_shape(ids.shape), ".");
           }
-          const ValuePtr starts = share(reduced_spec(x, only(call.attrs[1]), DType::int64));
+          const ValuePtr starts =
+              share(reduced_spec(x, only(call.attrs.as<TakeAlongAttrs>().axis), DType::int64));
           return broadcast_spec(kOp, std::array{starts, call.inputs[1]}, DType::int64);
         },
     .expand =
         [](const Call& call) {
           const Array x(call.inputs[0]);
-          const int axis = call.attr<int>(1);
+          const auto [indexer, axis] = call.attrs.as<TakeAlongAttrs>();
           const auto aligned = [&x](const Array& each) {
             return each.ndim() == 0 ? each : padded_to_rank(each, x.ndim());
           };
           Array places(call.inputs[1]);
-          const bool checks = call.attrs[0] != kUnchecked;
-          if (checks) {
-            places =
-                checked(call.attr<Indexer>(0), places, aligned(lengths_along(x, axis, axis + 1)));
+          if (indexer) {
+            places = checked(*indexer, places, aligned(lengths_along(x, axis, axis + 1)));
           }
           Array flat = axis == 0 ? places : aligned(starts_along(x, axis, axis + 1)) + places;
           if (axis + 1 < x.ndim()) {
             const AxisSet later = first_axes(x.ndim()) & ~first_axes(axis + 1);
             flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
           }
-          return checks ? where(places < 0, places, flat) : flat;
+          return indexer ? where(places < 0, places, flat) : flat;
         },
     .shape_only = 0,
 };
 
-// Two shortcuts, each of which a trace keeps only while it holds. They take (x, ids), attrs {axis}.
+// Two shortcuts, each of which a trace keeps only while it holds. They take (x, ids), AxisAttrs.
 
 // Whether each id picks a whole row of the axes after `axis`.
 bool picks_rows(const Value& /*x*/, const Value& ids, int axis) {
@@ -85,10 +94,10 @@ template <bool (*kHolds)(const Value&, const Value&, int)>
 bool holds_from_now_on(const Array& x, const Array& ids, int axis) {
   static constexpr Primitive kGuard{
       .name = "guard", .role = Role::view, .infer = [](const Call& call) {
-        return verdict(kHolds(call.input(0), call.input(1), call.attr<int>(0)));
+        return verdict(kHolds(call.input(0), call.input(1), call.attrs.as<AxisAttrs>().axis));
       }};
   if (!kHolds(*value_of(x), *value_of(ids), axis)) return false;
-  guard_verdict(kGuard, {value_of(x), value_of(ids)}, {axis});
+  guard_verdict(kGuard, {value_of(x), value_of(ids)}, AxisAttrs{axis});
   return true;
 }
 
@@ -99,8 +108,8 @@ Array take_along(Indexer indexer, const Array& x, Array ids, int axis) {
     coverage = axis + 1 == leading ? Coverage::single : Coverage::distinct;
   }
   if (leading < x.ndim()) ids = remove_axes(ids, first_axes(x.ndim()) & ~first_axes(leading));
-  const Array flat =
-      call(kAlongIds, {value_of(blank_axes(x, 0, leading)), value_of(ids)}, {attr(indexer), axis});
+  const Array flat = call(kAlongIds, {value_of(blank_axes(x, 0, leading)), value_of(ids)},
+                          TakeAlongAttrs{indexer, axis});
   return gather(x, flat, leading, coverage);
 }
 
@@ -118,7 +127,7 @@ Array detail::take_axes(Indexer indexer, const Array& x, const Array& ids, int a
                      axis, " of shape ", format_shape(value_of(x)->shape), ".");
   }
   check_rank(op, x.ndim() - (end - axis) + ids.ndim());
-  return gather(x, call(kTakeIds, {value_of(x), value_of(ids)}, {attr(indexer), axis, end}), end,
+  return gather(x, call(kTakeIds, {value_of(x), value_of(ids)}, TakeAttrs{indexer, axis, end}), end,
                 coverage);
 }
 
@@ -140,13 +149,13 @@ Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axi
 }
 
 Array detail::take_unchecked(const Array& x, const Array& places, int axis, Coverage coverage) {
-  return gather(x, call(kAlongIds, {value_of(x), value_of(places)}, {kUnchecked, axis}), x.ndim(),
-                coverage);
+  return gather(x, call(kAlongIds, {value_of(x), value_of(places)}, TakeAlongAttrs{.axis = axis}),
+                x.ndim(), coverage);
 }
 
 Tensor detail::row_of_each(const Ragged& x, std::int64_t place) {
-  const Array rows =
-      call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(place)}, {attr(Indexer::index), 1});
+  const Array rows = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(place)},
+                          TakeAlongAttrs{.indexer = Indexer::index, .axis = 1});
   return remove_axes(gather(x, rows, 2, Coverage::single), only(1));
 }
 

@@ -73,7 +73,7 @@ class Recording:
             if wanted[0]:
                 _accumulate(pending, sources[0], g)
             if wanted[1]:
-                pending.setdefault(sources[1], {})[attrs[0]] = g
+                pending.setdefault(sources[1], {})[attrs.result] = g
             return None
         if name not in RULES:
             raise TypeError(f"grad: {name} has no gradient. Pass it stop_gradient(x).")

@@ -13,7 +13,7 @@ class Call(NamedTuple):
 
     graph: _recording.Graph
     node: int
-    attrs: tuple[int, ...]
+    attrs: Any  # A named tuple with the members of the op's attribute struct in csrc/ops/.
     inputs: list[Any]
     result: Any
 

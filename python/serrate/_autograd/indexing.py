@@ -18,11 +18,11 @@ _DISTINCT = 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
 
 def _gather(call: Call, g: Any, i: int) -> Any:
     table, ids = call.inputs
-    return _recording.scatter(g, ids, table, *call.attrs)
+    return _recording.scatter(g, ids, table, call.attrs.leading, call.attrs.coverage)
 
 
 def _scatter(call: Call, g: Any, i: int) -> Any:
-    leading, coverage, _ = call.attrs
+    leading, coverage = call.attrs.leading, call.attrs.coverage
     is_one_of_several = len(call.inputs) > 3
     return _recording.gather(
         g, call.inputs[i + 1], leading, _DISTINCT if is_one_of_several else coverage
@@ -30,20 +30,24 @@ def _scatter(call: Call, g: Any, i: int) -> Any:
 
 
 def _parts(call: Call, g: Any) -> Any:
-    return _recording.parts_of_concat(g, call.inputs, call.attrs[0])
+    return _recording.parts_of_concat(g, call.inputs, call.attrs.axis)
 
 
 def _concat_part(call: Call, g: Any, i: int) -> Any:
-    axis, index = call.attrs
+    axis, index = call.attrs.axis, call.attrs.part
     parts = enumerate(call.inputs[1:])
     return sr.concat([g if k == index else sr.zeros_like(x, dtype=g.dtype) for k, x in parts], axis)
+
+
+def _shift(call: Call, g: Any, i: int) -> Any:
+    return sr.shift(g, -call.inputs[1], call.attrs.axis)
 
 
 class _Scan:
     """The direction of one call."""
 
     def __init__(self, call: Call) -> None:
-        self._axis, self._reverse, _ = call.attrs
+        self._axis, self._reverse = call.attrs.axis, call.attrs.reverse
 
     def previous(self, x: Any, fill: float = 0) -> Any:
         return sr.shift(x, -1 if self._reverse else 1, self._axis, fill=fill)
@@ -52,7 +56,7 @@ class _Scan:
         return sr.shift(x, 1 if self._reverse else -1, self._axis, fill=fill)
 
     def forward(self, x: Any, decay: Any) -> Any:
-        return sr.linear_scan(x, decay, self._axis, reverse=bool(self._reverse))
+        return sr.linear_scan(x, decay, self._axis, reverse=self._reverse)
 
     def back(self, g: Any, decay: Any) -> Any:
         """What reaches each row from the later ones, when each step multiplies by `decay`."""
@@ -60,7 +64,7 @@ class _Scan:
 
 
 def _cumulative_sum(call: Call, g: Any, i: int) -> Any:
-    return sr.cumulative_sum(widened(g), call.attrs[0], reverse=not call.attrs[1])
+    return sr.cumulative_sum(widened(g), call.attrs.axis, reverse=not call.attrs.reverse)
 
 
 def _cumulative_prod(call: Call, g: Any, i: int) -> Any:
@@ -81,7 +85,7 @@ def _logcumsumexp(call: Call, g: Any, i: int) -> Any:
     """The result is too coarse to divide by, so it only sets the scale of sums taken afresh."""
     scan, x, y = _Scan(call), widened(call.inputs[0]), call.result
     if y.dtype != x.dtype:  # Rounded to a half type, it could be off by enough to overflow.
-        y = sr.logcumsumexp(x, call.attrs[0], reverse=bool(call.attrs[1]))
+        y = sr.logcumsumexp(x, call.attrs.axis, reverse=call.attrs.reverse)
     whole = sr.floor(_recording.stop_gradient(y))
     is_flat = whole == -math.inf  # All so far is -inf, which has no gradient.
     scale = sr.where(is_flat, 0, whole)
@@ -95,7 +99,7 @@ RULES = {
     "scatter": Rule(_scatter, reads_values=False),
     "concat": Rule(lambda call, parts, i: parts[i], reads_values=False, prepare=_parts),
     "concat_part": Rule(_concat_part, reads_values=False),
-    "shift": Rule(lambda call, g, i: sr.shift(g, -call.inputs[1], *call.attrs), reads_values=False),
+    "shift": Rule(_shift, reads_values=False),
     "cumulative_sum": Rule(_cumulative_sum, reads_values=False),
     "cumulative_prod": Rule(_cumulative_prod),
     "linear_scan": Rule(_linear_scan, broadcasts=True),

@@ -13,7 +13,7 @@ _PRECISIONS = ("full", "tf32")
 
 
 def _matmul(call: Call, g: Any, i: int) -> Any:
-    (a, b), precision = call.inputs, _PRECISIONS[call.attrs[0]]
+    (a, b), precision = call.inputs, _PRECISIONS[call.attrs.precision]
     if not isinstance(a, sr.Ragged) or b.ndim == 1:
         return _dense(a, b, g, i, precision)
     if a.ndim == b.ndim == 3:
@@ -39,16 +39,15 @@ def _dense(a: Any, b: Any, g: Any, i: int, precision: str) -> Any:
 
 def _segment_outer(call: Call, g: Any, i: int) -> Any:
     other, matrices = (call.inputs[1], g.mT) if i == 0 else (call.inputs[0], g)
-    return sr.matmul(other, matrices, precision=_PRECISIONS[call.attrs[0]])
+    return sr.matmul(other, matrices, precision=_PRECISIONS[call.attrs.precision])
 
 
 def _vecdot(call: Call, g: Any, i: int) -> Any:
-    return widened(sr.expand_dims(g, call.attrs[0])) * call.inputs[1 - i]
+    return widened(sr.expand_dims(g, call.attrs.axis)) * call.inputs[1 - i]
 
 
 def _tensordot(call: Call, g: Any, i: int) -> Any:
-    count = len(call.attrs) // 2
-    summed = call.attrs[:count], call.attrs[count:]
+    summed = call.attrs.axes_of_a, call.attrs.axes_of_b
     free = [
         [axis for axis in range(x.ndim) if axis not in axes]
         for x, axes in zip(call.inputs, summed, strict=True)

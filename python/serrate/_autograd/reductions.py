@@ -21,11 +21,11 @@ class _Reduction:
     """One call's pieces, in the type that it accumulated in. Reduced values keep their axes."""
 
     def __init__(self, call: Call, g: Any) -> None:
-        self._axis_set, _, keepdims, is_masked, _ = call.attrs
+        self._axis_set, keepdims = call.attrs.axes, call.attrs.keepdims
         self._call, self.like = call, call.inputs[0]
         self.axes = axes_in(self._axis_set)
         self._lost = () if keepdims or call.result.ndim == self.like.ndim else self.axes
-        self.mask = call.inputs[1] if is_masked else None
+        self.mask = call.inputs[1] if call.attrs.is_masked else None
         self.g = self._restored(g)
         if self.like.dtype == sr.float64:  # Whatever `dtype=` the result was rounded to.
             self.g = _recording.converted(self.g, sr.float64)

@@ -21,15 +21,16 @@ def _moving(pull: Callable[[Call, Any], Any], broadcasts: bool = False) -> Rule:
 
 
 def _unpermuted(call: Call, g: Any) -> Any:
-    return sr.permute_dims(g, [call.attrs.index(axis) for axis in range(len(call.attrs))])
+    order = call.attrs.order
+    return sr.permute_dims(g, [order.index(axis) for axis in range(len(order))])
 
 
 def _packed(call: Call, g: Any) -> Any:
-    return _recording.pack_like(g, call.inputs[1], call.inputs[0], call.attrs[-1])
+    return _recording.pack_like(g, call.inputs[1], call.inputs[0], call.attrs.side)
 
 
 def _unpacked(call: Call, g: Any) -> Any:
-    return _recording.unpack_uncut(g, call.inputs[1], call.attrs[-1])
+    return _recording.unpack_uncut(g, call.inputs[1], call.attrs.side)
 
 
 def _from_mask(call: Call, g: Any) -> Any:
@@ -59,8 +60,8 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("unpack_segments", "unpack_uncut"), _moving(_packed)),
     "sum_like": _moving(lambda call, g: _recording.broadcast_like(g, call.inputs[0])),
     "embed": _moving(lambda call, g: call.graph.extract(call.node, g)),
-    "expand_dims": _moving(lambda call, g: sr.squeeze(g, axes_in(call.attrs[0]))),
-    "squeeze": _moving(lambda call, g: sr.expand_dims(g, axes_in(call.attrs[0]))),
+    "expand_dims": _moving(lambda call, g: sr.squeeze(g, axes_in(call.attrs.axes))),
+    "squeeze": _moving(lambda call, g: sr.expand_dims(g, axes_in(call.attrs.axes))),
     "permute_dims": _moving(_unpermuted),
     "to": _moving(lambda call, g: g.to(call.inputs[0].device)),
     "Ragged": _moving(lambda call, g: g.values),

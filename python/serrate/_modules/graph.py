@@ -64,7 +64,9 @@ class Graph:
                 lowered[index] = value(sources[0]).lower([value(each) for each in sources[1:]])
             elif name == "region_result":
                 is_deferred = sources[1] in lowered
-                values[index] = lowered[sources[1]][attrs[0]] if is_deferred else value(sources[0])
+                values[index] = (
+                    lowered[sources[1]][attrs.result] if is_deferred else value(sources[0])
+                )
             elif sources:
                 values[index] = recorded.call_again(index, [values.get(each) for each in sources])
         return [value(index) for index in recorded.outputs()]
@@ -138,13 +140,13 @@ def _node_at(recorded: _recording.Graph, index: int) -> Node:
     return Node(name, dict(_settings(name, attrs, recorded.value(index))), tuple(inputs))
 
 
-def _settings(name: str, attrs: tuple[int, ...], result: Any) -> Mapping[str, Any]:
+def _settings(name: str, attrs: Any, result: Any) -> Mapping[str, Any]:
     if name in _REDUCTIONS.split():
-        return {"axis": axes_in(attrs[0]), "keepdims": bool(attrs[2])}
+        return {"axis": axes_in(attrs.axes), "keepdims": attrs.keepdims}
     if name in ("softmax", "log_softmax", "flip", "expand_dims", "squeeze"):
-        return {"axis": axes_in(attrs[0])}
+        return {"axis": axes_in(attrs.axes)}
     if name == "permute_dims":
-        return {"axes": attrs}
+        return {"axes": attrs.order}
     if name == "reshape":
-        return {"shape": attrs[1:]}
+        return {"shape": attrs.shape}
     return {"dtype": result.dtype} if name == "astype" else {}
