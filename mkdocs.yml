@@ -11,6 +11,7 @@ nav:
   - Overview: index.md
   - Installing: install.md
   - Tutorial: tutorial.md
+  - Benchmarks: benchmarks.md
   - Topics:
       - tensors.md
       - ragged.md
@@ -37,7 +38,6 @@ nav:
       - cpu.md
       - cuda.md
       - opencl.md
-      - benchmarks.md
 
 validation:
   omitted_files: warn

@@ -7,7 +7,7 @@ project(native LANGUAGES CXX)
 if(SERRATE_SOURCE)
   add_subdirectory(${SERRATE_SOURCE} serrate)
 else()
-  find_package(serrate 0.1 REQUIRED)
+  find_package(serrate REQUIRED)
 endif()
 
 add_executable(native main.cpp)
