@@ -44,10 +44,10 @@ def first_ruined(const int64_t[::1] integers):
 
 @cython.final
 cdef class Reader:
-    """Gathers numbers into 8-byte cells: int64 until one does not fit, and float64 from then."""
+    """Gathers numbers into 8-byte elements: int64 until one does not fit, and float64 from then."""
 
     cdef str op
-    cdef object cells
+    cdef object buffer
     cdef int64_t* ints
     cdef Py_ssize_t count, capacity
     cdef Kind kind
@@ -59,21 +59,21 @@ cdef class Reader:
 
     def __cinit__(self, str op, Py_ssize_t expected):
         self.op = op
-        self.cells = np.empty(0, np.int64)
+        self.buffer = np.empty(0, np.int64)
         self.grow(max(expected, 16))
 
     cdef int grow(self, Py_ssize_t capacity) except -1:
         larger = np.empty(capacity, np.int64)
-        larger[: self.count] = self.cells[: self.count]
+        larger[: self.count] = self.buffer[: self.count]
         cdef int64_t[::1] view = larger
-        self.cells, self.ints, self.capacity = larger, &view[0], capacity
+        self.buffer, self.ints, self.capacity = larger, &view[0], capacity
         return 0
 
     cdef int switch_to_floats(self) except -1:
         if self.count:
-            cells = self.cells[: self.count]
-            self.ruined = first_ruined(cells)
-            cells.view(np.float64)[:] = cells.astype(np.float64)
+            buffer = self.buffer[: self.count]
+            self.ruined = first_ruined(buffer)
+            buffer.view(np.float64)[:] = buffer.astype(np.float64)
         self.kind = FLOATS
         return 0
 
@@ -143,13 +143,13 @@ cdef class Reader:
         return self.read_items(item, depth + 1)
 
     cdef object finish(self, tuple leading):
-        cells = self.cells[: self.count]
+        buffer = self.buffer[: self.count]
         if self.kind == BOOLS:
-            cells = cells.astype(bool)
+            buffer = buffer.astype(bool)
         elif self.kind != INTS:
-            cells = cells.view(np.float64)
+            buffer = buffer.view(np.float64)
         shape = leading + tuple([self.sizes[axis] for axis in range(self.rank)])
-        return cells.reshape(shape), self.has_floats, self.ruined
+        return buffer.reshape(shape), self.has_floats, self.ruined
 
 
 def read_nested(str op, object nested):

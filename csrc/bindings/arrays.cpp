@@ -27,7 +27,7 @@ py::object shape_of(const Array& x) {
     const detail::ValuePtr alive = weak.lock();
     return size_object(alive ? Array(alive).size(axis) : sizes[axis]);
   };
-  return helper("serrate._traced_shape", "TracedShape")(shape, py::cpp_function(read));
+  return helper("serrate._tracing.traced_shape", "TracedShape")(shape, py::cpp_function(read));
 }
 
 Index to_index(py::handle item, const Array& x) {
@@ -136,24 +136,25 @@ void bind_shared(py::class_<Array>& array) {
           [](py::handle /*self*/, py::handle version) {
             return helper("serrate._inspection", "namespace")(version);
           },
-          py::kw_only(), none("api_version"))
-      .def("to", moved, "device"_a, "This array on `device`: a copy, or itself if it is there.")
-      .def(
-          "to_device",
-          [](py::handle self, py::handle device, py::handle stream) {
-            if (!stream.is_none()) fail<ValueError>("to_device: use `with serrate.stream(...)`.");
-            return moved(self, device);
-          },
-          "device"_a, py::pos_only(), py::kw_only(), "stream"_a = py::none(), "The same as `to`.")
-      .def(
-          "move_to",
-          [](Array& x, py::handle device) {
-            py::object result = run(&Array::to, Array(x), to_device("move_to", device));
-            const detail::Tracer* tracer = detail::Tracer::active();
-            if (tracer == nullptr || !tracer->is_argument(*value_of(x))) x = Array(nullptr);
-            return result;
-          },
-          "device"_a, "As `to`, but it consumes this handle: any later use raises ValueError.");
+          py::kw_only(), none("api_version"));
+  def_with_signature(array, "to", moved, "device"_a,
+                     "This array on `device`: a copy, or itself if it is there.");
+  def_with_signature(
+      array, "to_device",
+      [](py::handle self, py::handle device, py::handle stream) {
+        if (!stream.is_none()) fail<ValueError>("to_device: use `with serrate.stream(...)`.");
+        return moved(self, device);
+      },
+      "device"_a, py::pos_only(), py::kw_only(), "stream"_a = py::none(), "The same as `to`.");
+  def_with_signature(
+      array, "move_to",
+      [](Array& x, py::handle device) {
+        py::object result = run(&Array::to, Array(x), to_device("move_to", device));
+        const detail::Tracer* tracer = detail::Tracer::active();
+        if (tracer == nullptr || !tracer->is_argument(*value_of(x))) x = Array(nullptr);
+        return result;
+      },
+      "device"_a, "As `to`, but it consumes this handle: any later use raises ValueError.");
 }
 
 void bind_tensor(py::class_<Tensor, Array>& tensor) {
@@ -168,12 +169,14 @@ void bind_tensor(py::class_<Tensor, Array>& tensor) {
           "A transposed view of a matrix.")
       .def_property_readonly(
           "mT", [](const Tensor& x) { return wrap(matrix_transpose(x)); },
-          "A view with the last two axes swapped.")
-      .def(
-          "item", [](Tensor x) { return item_of("item", x); }, "The only element, as a number.")
-      .def(
-          "tolist", [](py::handle self) { return self.attr("numpy")().attr("tolist")(); },
-          "The elements as nested lists.")
+          "A view with the last two axes swapped.");
+  def_with_signature(
+      tensor, "item", [](Tensor x) { return item_of("item", x); },
+      "The only element, as a number.");
+  def_with_signature(
+      tensor, "tolist", [](py::handle self) { return self.attr("numpy")().attr("tolist")(); },
+      "The elements as nested lists.");
+  tensor
       .def("__format__",
            [](py::handle self, const py::str& style) -> py::object {
              const auto x = self.cast<Tensor>();

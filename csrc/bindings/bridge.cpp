@@ -207,17 +207,17 @@ py::tuple Visit::program(py::handle fused, const Call& call, const py::list& res
         "dict or dataclass, or store stop_gradient(x).");
   }
   py::list arguments = nested.empty() ? leaves : py::list(py::tuple(leaves));
-  py::tuple places(nested.size());
+  py::tuple indices(nested.size());
   for (std::size_t i = 0; i < nested.size(); ++i) {
     const py::tuple each = nested[i];
     arguments.append(each[0]);
-    places[i] = py::make_tuple(each[1], each[2]);
+    indices[i] = py::make_tuple(each[1], each[2]);
   }
   auto [function, captured] = call.function(arguments, results);
   for (detail::ValuePtr& each : captured) {  // Nothing would notice a write to these.
     if (std::ranges::find(borrowed_, each) != borrowed_.end()) each = share(copied(*each));
   }
-  return py::make_tuple(fused, py::make_tuple(std::move(function), leaves.size(), places),
+  return py::make_tuple(fused, py::make_tuple(std::move(function), leaves.size(), indices),
                         leaves_of(captured));
 }
 

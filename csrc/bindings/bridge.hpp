@@ -58,7 +58,7 @@ class Visit final : public Caller, public detail::ResultAllocator {
   py::list tensors;
   py::list leaves;          // One for each tensor.
   py::list differentiated;  // The leaves that need a gradient.
-  py::list nested;          // (batch, place of its values, place of its offsets, ...).
+  py::list nested;          // (batch, index of its values, index of its offsets, ...).
 
   // Makes it the current one, with its stream and memory.
   class Entered {

@@ -26,7 +26,7 @@ detail::Checkpoint interruptible() {
 }
 
 template <class Range, class Item>
-int place_of(const Range& items, const Item& wanted) {
+int index_in(const Range& items, const Item& wanted) {
   const auto found = std::ranges::find(items, wanted);
   return found == items.end() ? -1 : static_cast<int>(found - items.begin());
 }
@@ -75,7 +75,7 @@ bool Call::has_stored(const py::list& arguments, const py::list& results) const 
       (results.empty() || outputs()[0] == value_of_leaf(results[0]))) {
     return false;
   }
-  const auto result_at = places_of(values_of(results));
+  const auto result_at = index_by_address(values_of(results));
   const std::vector<bool> reaching = outputs_reaching(among(values_of(arguments)));
   for (int i = 0; i < std::ssize(outputs()); ++i) {
     const ValuePtr& output = outputs()[i];
@@ -86,11 +86,11 @@ bool Call::has_stored(const py::list& arguments, const py::list& results) const 
 
 std::pair<RecordedFunction, Values> Call::function(const py::list& arguments,
                                                    const py::list& results) const {
-  const auto output_at = places_of(outputs());
+  const auto output_at = index_by_address(outputs());
   std::vector<int> nodes;
   for (const ValuePtr& result : values_of(results)) {
     const int output = output_at(result.get());
-    nodes.push_back(output >= 0 ? trace()->graph.outputs[output] : place_of(inputs(), result));
+    nodes.push_back(output >= 0 ? trace()->graph.outputs[output] : index_in(inputs(), result));
   }
   Values arrays = values_of(arguments);
   RecordedFunction recorded(*this, arrays, std::move(nodes));
@@ -105,25 +105,25 @@ std::vector<bool> Call::outputs_that_tapes_follow() const {
     detail::Tape::check_all_current("fuse", *input);
     followed.push_back(is_followed);
   }
-  return place_of(followed, true) < 0 ? std::vector<bool>() : outputs_reaching(followed);
+  return index_in(followed, true) < 0 ? std::vector<bool>() : outputs_reaching(followed);
 }
 
 std::vector<bool> Call::outputs_reaching(const std::vector<bool>& inputs) const {
-  if (place_of(trace()->graph.outputs, -1) >= 0) detail::fail_stale("fuse");
+  if (index_in(trace()->graph.outputs, -1) >= 0) detail::fail_stale("fuse");
   return trace()->outputs_reaching(inputs);
 }
 
 std::vector<bool> Call::among(const Values& values) const {
-  const auto place = places_of(values);
+  const auto index_of = index_by_address(values);
   std::vector<bool> found;
-  for (const ValuePtr& input : inputs()) found.push_back(place(input.get()) >= 0);
+  for (const ValuePtr& input : inputs()) found.push_back(index_of(input.get()) >= 0);
   return found;
 }
 
 void Call::check_differentiable(const Values& differentiated) const {
   if (trace()->write_count == 0) return;
   const std::vector<bool> reaching = outputs_reaching(among(differentiated));
-  if (place_of(std::vector(reaching.begin() + trace()->output_count, reaching.end()), true) >= 0) {
+  if (index_in(std::vector(reaching.begin() + trace()->output_count, reaching.end()), true) >= 0) {
     detail::fail<TraceError>(
         "serrate.torch.function: a value that needs a gradient was written into an argument or a "
         "closed-over array, where PyTorch would lose that gradient. Return it instead, or write "

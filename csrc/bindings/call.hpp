@@ -13,17 +13,17 @@ namespace serrate::python {
 
 // Where each of these is, by address.
 template <class Range, class Address>
-auto places_by(const Range& items, const Address& address) {
-  std::unordered_map<const void*, int> places;
-  for (int i = 0; i < std::ssize(items); ++i) places.try_emplace(address(items[i]), i);
-  return [places = std::move(places)](const void* wanted) {
-    const auto found = places.find(wanted);
-    return found == places.end() ? -1 : found->second;
+auto index_by(const Range& items, const Address& address) {
+  std::unordered_map<const void*, int> indices;
+  for (int i = 0; i < std::ssize(items); ++i) indices.try_emplace(address(items[i]), i);
+  return [indices = std::move(indices)](const void* wanted) {
+    const auto found = indices.find(wanted);
+    return found == indices.end() ? -1 : found->second;
   };
 }
 
-inline auto places_of(const detail::Values& values) {
-  return places_by(values, [](const detail::ValuePtr& value) { return value.get(); });
+inline auto index_by_address(const detail::Values& values) {
+  return index_by(values, [](const detail::ValuePtr& value) { return value.get(); });
 }
 
 class Call : public detail::TracedCall {

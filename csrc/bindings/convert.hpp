@@ -127,19 +127,17 @@ struct Classes {
 
 Classes bind_arrays(py::module_& module);
 void bind_backend(py::module_& parent);
-void bind_batches(py::module_& module, Classes& classes);
 void bind_bridge(py::module_& parent);
+void bind_creation(py::module_& module);
 void bind_elementwise(py::module_& module, Classes& classes);
-void bind_exchange(py::module_& module, Classes& classes);
-void bind_functions(py::module_& module, Classes& classes);
 void bind_indexing(py::module_& module);
+void bind_interop(py::module_& module, Classes& classes);
 void bind_linalg(py::module_& module, Classes& classes);
-void bind_manipulation(py::module_& module);
+void bind_manipulation(py::module_& module, Classes& classes);
+void bind_ragged(py::module_& module, Classes& classes);
 void bind_recording(py::module_& parent);
+void bind_reductions(py::module_& module, Classes& classes);
 void bind_searching(py::module_& module);
 void bind_tracing(py::module_& module);
-
-// Call it once all of a module's functions and classes are bound.
-void publish_signatures(py::handle scope);
 
 }  // namespace serrate::python

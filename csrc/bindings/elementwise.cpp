@@ -49,8 +49,11 @@ void bind_table(py::module_& module) {
     const char* name = info(op).name.data();  // NOLINT(*-suspicious-stringview-data-usage)
     const char* doc = info(op).doc.data();    // NOLINT(*-suspicious-stringview-data-usage)
     const auto binary = [op](py::handle x1, py::handle x2) { return run_on(op, x1, x2); };
-    if (info(op).arity == 1) module.def(name, unary(op), "x"_a, py::pos_only(), doc);
-    if (info(op).arity == 2) module.def(name, binary, "x1"_a, "x2"_a, py::pos_only(), doc);
+    if (info(op).arity == 1) {
+      def_with_signature(module, name, unary(op), "x"_a, py::pos_only(), doc);
+    } else if (info(op).arity == 2) {
+      def_with_signature(module, name, binary, "x1"_a, "x2"_a, py::pos_only(), doc);
+    }
   }
   module.attr("truncate") = module.attr("trunc");
   module.attr("ceiling") = module.attr("ceil");
@@ -151,8 +154,8 @@ void bind_operators(py::class_<Array>& array) {
 void bind_elementwise(py::module_& module, Classes& classes) {
   bind_table(module);
   bind_operators(classes.array);
-  module.def("where", select, "condition"_a, "x1"_a, "x2"_a, py::pos_only(),
-             std::string(info(Op::where).doc).c_str());
+  def_with_signature(module, "where", select, "condition"_a, "x1"_a, "x2"_a, py::pos_only(),
+                     std::string(info(Op::where).doc).c_str());
   define(module, "clip", clamp, "x"_a, py::pos_only(), "min"_a = py::none(), "max"_a = py::none(),
          std::string(info(Op::clip).doc).c_str());
 }

@@ -17,9 +17,9 @@ constexpr std::size_t kMaxKnown = 4096;  // Of code objects, and of classes.
 // What precedes each kind of value among the words. No address is this small.
 enum Tag : std::uint8_t { kMissing, kInteger, kFloat, kText, kSeen, kLeaf, kSameLeaf, kEnd };
 
-// How the instances of a class are read. These mirror `_purity.Kind`.
+// How the instances of a class are read. These mirror `purity.Kind`.
 enum Flag : std::uint8_t {
-  kHasParts = 1,       // Through `_purity.parts`, and not through their attributes.
+  kHasParts = 1,       // Through `purity.parts`, and not through their attributes.
   kAllAttributes = 2,  // And not only those that some code names.
   kIsContainer = 4,    // An argument's parts are arguments.
   kIsForeign = 8,      // Another library's array.
@@ -32,9 +32,10 @@ struct Class {
   int flags = 0;
 };
 
-// What `serrate._purity` has said so far. It is never destroyed, since Python may end first.
+// What `serrate._tracing.purity` has said so far. It is never destroyed, since Python may end
+// first.
 struct Known {
-  py::module_ purity = py::module_::import("serrate._purity");
+  py::module_ purity = py::module_::import("serrate._tracing.purity");
   py::object unused_methods = purity.attr("UNUSED_METHODS");
   py::object constructors = purity.attr("CONSTRUCTORS");
   py::str computed_attribute = "__getattr__";

@@ -2,8 +2,9 @@
 // elements. Two calls with equal fingerprints record the same graph, so the second need not.
 //
 // It is found by walking from the arguments and the function, through globals, closures, containers
-// and those attributes that any code on the way names. `serrate._purity` says what each kind of
-// object depends on. Whatever it does not vouch for makes the call opaque: it has no fingerprint.
+// and those attributes that any code on the way names. `serrate._tracing.purity` says what each
+// kind of object depends on. Whatever it does not vouch for makes the call opaque: it has no
+// fingerprint.
 #pragma once
 
 #include <cstdint>
@@ -31,7 +32,7 @@ struct Fingerprint {
 struct Fingerprinter {
   struct Code {
     py::object code;
-    py::object globals;  // As `_purity.names_in` gives them.
+    py::object globals;  // As `purity.names_in` gives them.
   };
 
   Fingerprinter();

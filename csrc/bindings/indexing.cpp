@@ -39,7 +39,7 @@ void bind_picking(py::module_& module) {
         return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis));
       },
       "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
-      R"doc(For each id, the element at that place along `axis`.
+      R"doc(For each id, the element at that index along `axis`.
 
 On the ragged axis, ids count within the segment, and the result is ragged only if they are.
 
@@ -140,7 +140,7 @@ void bind_sorting(py::module_& module) {
            "descending"_a = false, "stable"_a = true, doc);
   };
   sorting("sort", sort, "x sorted along an axis: always stably, with NaN as the largest.");
-  sorting("argsort", argsort, "The places that `sort` takes its elements from.");
+  sorting("argsort", argsort, "The indices that `sort` takes its elements from.");
   define(
       module, "top_k",
       [](py::handle given, py::handle k, py::handle axis, bool largest) {

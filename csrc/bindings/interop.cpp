@@ -218,11 +218,10 @@ py::object import_capsule(py::handle capsule, bool read_only) {
 
 }  // namespace
 
-void bind_exchange(py::module_& module, Classes& classes) {
-  classes.tensor
-      .def("numpy", to_numpy,
-           "The values on the host: a view on the CPU. bfloat16 widens to float32.")
-      .def("__array__", array_protocol, "dtype"_a = py::none(), "copy"_a = py::none())
+void bind_interop(py::module_& module, Classes& classes) {
+  def_with_signature(classes.tensor, "numpy", to_numpy,
+                     "The values on the host: a view on the CPU. bfloat16 widens to float32.");
+  classes.tensor.def("__array__", array_protocol, "dtype"_a = py::none(), "copy"_a = py::none())
       .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
            "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none())
       .def("__dlpack_device__", dlpack_device)

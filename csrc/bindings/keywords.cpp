@@ -19,7 +19,7 @@ struct Keyworded {
 using Given = std::array<PyObject*, Signature::kMostParameters>;
 
 // The number of parameters if none has that name.
-std::size_t place_of(const Signature& signature, PyObject* keyword) {
+std::size_t parameter_index(const Signature& signature, PyObject* keyword) {
   const auto& all = signature.parameters;
   const auto named = std::span(all).subspan(signature.first_named);
   auto found = std::ranges::find(named, keyword, [](const auto& each) { return each.name.ptr(); });
@@ -54,10 +54,10 @@ bool put_in_order(const Signature& signature, PyObject* const* arguments, std::s
   std::copy_n(arguments, positions, given.begin());
   for (Py_ssize_t i = 0; keywords != nullptr && i < PyTuple_GET_SIZE(keywords); ++i) {
     PyObject* keyword = PyTuple_GET_ITEM(keywords, i);
-    const std::size_t place = place_of(signature, keyword);
-    if (place == parameters.size()) return reject("%s: it has no keyword %R.", signature, keyword);
-    if (given[place] != nullptr) return reject("%s: %R is given twice.", signature, keyword);
-    given[place] = arguments[positions + i];
+    const std::size_t index = parameter_index(signature, keyword);
+    if (index == parameters.size()) return reject("%s: it has no keyword %R.", signature, keyword);
+    if (given[index] != nullptr) return reject("%s: %R is given twice.", signature, keyword);
+    given[index] = arguments[positions + i];
   }
   for (std::size_t i = 0; i < parameters.size(); ++i) {
     const auto& [name, fallback] = parameters[i];
@@ -85,20 +85,6 @@ PyObject* call_by_position(PyObject* holder, PyObject* const* arguments, Py_ssiz
                              function.signature.parameters.size(), nullptr);
 }
 
-// In the form that `inspect.signature` reads.
-std::string doc_with(const Signature& signature) {
-  std::string text = signature.name + "(";
-  for (std::size_t i = 0; i < signature.parameters.size(); ++i) {
-    const auto& [name, fallback] = signature.parameters[i];
-    if (i > 0) text += ", ";
-    if (i == signature.most_positions) text += "*, ";
-    text += name.cast<std::string>();
-    if (fallback) text += "=" + py::repr(fallback).cast<std::string>();
-    if (i + 1 == signature.first_named) text += ", /";
-  }
-  return text + ")\n--\n\n" + signature.doc;
-}
-
 py::object interned(const char* name) {
   PyObject* text = PyUnicode_InternFromString(name);
   if (text == nullptr) throw py::error_already_set();
@@ -115,6 +101,19 @@ void Signature::add(const py::arg_v& optional) {
   parameters.push_back({interned(optional.name), optional.value});
 }
 
+std::string Signature::docstring() const {
+  std::string text = name + "(";
+  for (std::size_t i = 0; i < parameters.size(); ++i) {
+    const auto& [parameter, fallback] = parameters[i];
+    if (i > 0) text += ", ";
+    if (i == most_positions) text += "*, ";
+    text += parameter.cast<std::string>();
+    if (fallback) text += "=" + py::repr(fallback).cast<std::string>();
+    if (i + 1 == first_named) text += ", /";
+  }
+  return text + ")\n--\n\n" + doc;
+}
+
 py::object with_keywords(const py::module_& module, Signature signature, py::object by_position) {
   // Python pickles and prints a built-in as a plain function only if its `self` is a module.
   static PyModuleDef holder_type = {PyModuleDef_HEAD_INIT, "serrate._function", nullptr,
@@ -125,7 +124,7 @@ py::object with_keywords(const py::module_& module, Signature signature, py::obj
   signature.most_positions = std::min(signature.most_positions, signature.parameters.size());
   Keyworded& function =
       *(state_of(holder.ptr()) = new Keyworded{std::move(signature), std::move(by_position)});
-  function.doc = doc_with(function.signature);
+  function.doc = function.signature.docstring();
   function.method = {function.signature.name.c_str(),
                      reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_by_position)),
                      METH_FASTCALL | METH_KEYWORDS, function.doc.c_str()};

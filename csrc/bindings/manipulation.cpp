@@ -1,4 +1,4 @@
-// Rearranging and repeating elements.
+// Views, casts, and copies that rearrange or repeat elements.
 #include "bindings/convert.hpp"
 #include "core/message.hpp"
 #include "core/scalar.hpp"
@@ -30,9 +30,45 @@ std::optional<Array> to_end(py::handle given, const Array& x) {
   return full({}, *end.scalar(), detail::result_type(x.dtype(), *end.scalar()), x.device());
 }
 
-void bind_views(py::module_& module) {
-  module.def(
-      "moveaxis",
+py::object cast(py::handle given, py::handle dtype, bool always_copy, py::handle device) {
+  const DType wanted = to_dtype("astype", dtype);
+  const Array x = to_array_for("astype", given, wanted);
+  const Device target = maybe(to_device, "astype", device).value_or(x.device());
+  if (always_copy || wanted != x.dtype()) return run([&] { return astype(x, wanted).to(target); });
+  if (target == x.device() && py::isinstance<Array>(given)) {
+    return py::reinterpret_borrow<py::object>(given);
+  }
+  return run(&Array::to, x, target);
+}
+
+void bind_views(py::module_& module, Classes& classes) {
+  const auto with_axes = [&](const char* op, decltype(&squeeze) view, const auto& argument,
+                             const char* doc) {
+    const auto function = [op, view](py::handle x, py::handle axes) {
+      return run(view, to_array(op, x), to_integers(op, axes));
+    };
+    define(module, op, function, "x"_a, py::pos_only(), argument, doc);
+  };
+  with_axes("permute_dims", permute_dims, "axes"_a, "A view with the axes in this order.");
+  with_axes("expand_dims", expand_dims, "axis"_a = 0, "A view with new axes of size 1.");
+  with_axes("squeeze", squeeze, "axis"_a, "A view without these axes of size 1.");
+  def_with_signature(
+      module, "broadcast_to",
+      [](py::handle x, py::handle shape) {
+        return run(broadcast_to, to_tensor("broadcast_to", x), to_integers("broadcast_to", shape));
+      },
+      "x"_a, py::pos_only(), "shape"_a, "A read-only view of x, repeated to this shape.");
+  define(
+      module, "reshape",
+      [](py::handle x, py::handle shape, const py::object& copy) {
+        return run(reshape, to_tensor("reshape", x), to_integers("reshape", shape),
+                   copy.is_none() ? std::nullopt : std::optional<bool>(py::bool_(copy)));
+      },
+      "x"_a, py::pos_only(), "shape"_a, py::kw_only(), none("copy"),
+      "The same elements in another shape, as a view where it can be. One size may be -1.");
+  add_as_method(module, "reshape", classes.tensor);
+  def_with_signature(
+      module, "moveaxis",
       [](py::handle x, py::handle source, py::handle destination) {
         constexpr Name kOp = "moveaxis";
         return run(moveaxis, to_array(kOp, x), to_integers(kOp, source),
@@ -40,8 +76,8 @@ void bind_views(py::module_& module) {
       },
       "x"_a, "source"_a, "destination"_a, py::pos_only(),
       "A view with some axes moved, and the rest in their order.");
-  module.def(
-      "matrix_transpose",
+  def_with_signature(
+      module, "matrix_transpose",
       [](py::handle x) { return run(matrix_transpose, to_array("matrix_transpose", x)); }, "x"_a,
       py::pos_only(), "A view with the last two axes swapped.");
   define(
@@ -58,14 +94,36 @@ void bind_views(py::module_& module) {
         const std::vector<Tensor> arrays = to_tensors("broadcast_arrays", given);
         return run_for_tuple([&] { return broadcast_arrays(arrays); });
       },
-      "Read-only views of the tensors, repeated to one shape.");
+      "broadcast_arrays(*args)\n--\n\nRead-only views of the tensors, repeated to one shape.");
 }
 
 }  // namespace
 
-void bind_manipulation(py::module_& module) {
-  bind_views(module);
+void bind_manipulation(py::module_& module, Classes& classes) {
+  bind_views(module, classes);
+  define(module, "astype", cast, "x"_a, "dtype"_a, py::pos_only(), py::kw_only(), "copy"_a = true,
+         none("device"),
+         "x in another dtype. Floats truncate and saturate to integers; integers wrap.");
+  add_as_method(module, "astype", classes.array);
+  module.def("_copy", [](py::handle x) { return run(copy, to_array("copy", x)); });
+
+  const auto triangle = [&](const char* op, decltype(&triu) keep, const char* doc) {
+    const auto function = [op, keep](py::handle x, py::handle k) {
+      return run(keep, to_array(op, x), to_integer(op, k));
+    };
+    define(module, op, function, "x"_a, py::pos_only(), "k"_a = 0, doc);
+  };
+  triangle("triu", triu, "x with zeros below the k-th diagonal of its last two axes.");
+  triangle("tril", tril, "x with zeros above the k-th diagonal of its last two axes.");
+
+  define(
+      module, "flip",
+      [](py::handle x, py::handle axis) {
+        return run(flip, to_array("flip", x), to_axes("flip", axis));
+      },
+      "x"_a, py::pos_only(), none("axis"), "A copy with these axes, by default all, reversed.");
   module.def("meshgrid", grid_of, "indexing"_a = "xy",
+             "meshgrid(*args, indexing='xy')\n--\n\n"
              "Copies of the vectors, each along its own axis of one grid. 'xy' swaps the first two "
              "axes of 'ij'.");
   define(
@@ -86,8 +144,8 @@ void bind_manipulation(py::module_& module) {
       },
       "x"_a, "repeats"_a, py::pos_only(), none("axis"),
       "Each entry along an axis, repeated a number of times, or as a tensor says for each.");
-  module.def(
-      "tile",
+  def_with_signature(
+      module, "tile",
       [](py::handle x, py::handle repetitions) {
         return run(tile, to_tensor("tile", x), to_integers("tile", repetitions));
       },

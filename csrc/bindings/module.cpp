@@ -65,7 +65,7 @@ void bind_device_call(py::module_& module, const char* name, void (*action)(Devi
     const Device target = to_device(name, device);
     without_gil([&] { action(target); });
   };
-  module.def(name, call, "device"_a, doc);
+  def_with_signature(module, name, call, "device"_a, doc);
 }
 
 // For tests: `allocate(bytes)` gives an address, and an object that owns the memory there.
@@ -130,10 +130,12 @@ void bind_devices(py::module_& module) {
     return value_of(to_tensor("SharedTensor", x))->buffer->version.load();
   });
 
-  module.def("set_num_threads", set_num_threads, "count"_a,
-             "Set the most threads that one CPU op uses. No result depends on it.");
-  module.def("get_num_threads", get_num_threads, "The most threads that one CPU op uses.");
-  module.def("cpu_isa", cpu_isa, "The CPU kernels in use: 'baseline', 'avx2' or 'avx512'.");
+  def_with_signature(module, "set_num_threads", set_num_threads, "count"_a,
+                     "Set the most threads that one CPU op uses. No result depends on it.");
+  def_with_signature(module, "get_num_threads", get_num_threads,
+                     "The most threads that one CPU op uses.");
+  def_with_signature(module, "cpu_isa", cpu_isa,
+                     "The CPU kernels in use: 'baseline', 'avx2' or 'avx512'.");
 
   detail::cuda_engine::set_nvrtc_locator([](int major) {
     const py::gil_scoped_acquire gil;
@@ -150,23 +152,25 @@ void bind_devices(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   module.attr("_VERSION") = SERRATE_VERSION;
   module.attr("_MAX_RANK") = kMaxRank;
+  py::options options;
+  options.disable_function_signatures();  // Docstrings open with ours. See keywords.hpp.
   bind_errors();
   bind_dtypes(module);
   bind_devices(module);
   Classes classes = bind_arrays(module);
-  bind_batches(module, classes);
+  bind_ragged(module, classes);
   bind_elementwise(module, classes);
-  bind_exchange(module, classes);
-  bind_functions(module, classes);
+  bind_interop(module, classes);
+  bind_reductions(module, classes);
+  bind_creation(module);
   bind_indexing(module);
   bind_linalg(module, classes);
-  bind_manipulation(module);
+  bind_manipulation(module, classes);
   bind_recording(module);
   bind_searching(module);
   bind_tracing(module);
   bind_backend(module);
   bind_bridge(module);
-  publish_signatures(module);
 }
 
 }  // namespace serrate::python

@@ -25,46 +25,46 @@ py::object build_segments(Segments (*build)(const Tensor&), py::handle numbers, 
 }
 
 void bind_segments(py::class_<Segments>& segments) {
+  def_static_with_signature(
+      segments, "from_lengths",
+      [](py::handle lengths, py::handle device) {
+        if (!py::isinstance<Segments>(lengths)) {
+          return build_segments(Segments::from_lengths, lengths, device);
+        }
+        const auto given = lengths.cast<Segments>();
+        return run(&Segments::to, given,
+                   maybe(to_device, "Segments", device).value_or(given.device()));
+      },
+      "lengths"_a, "device"_a = py::none(), "Segments with these lengths.");
+  def_static_with_signature(
+      segments, "from_offsets",
+      [](py::handle offsets, py::handle device) {
+        return build_segments(Segments::from_offsets, offsets, device);
+      },
+      "offsets"_a, "device"_a = py::none(), "Segments between offsets that rise from 0.");
   segments
-      .def_static(
-          "from_lengths",
-          [](py::handle lengths, py::handle device) {
-            if (!py::isinstance<Segments>(lengths)) {
-              return build_segments(Segments::from_lengths, lengths, device);
-            }
-            const auto given = lengths.cast<Segments>();
-            return run(&Segments::to, given,
-                       maybe(to_device, "Segments", device).value_or(given.device()));
-          },
-          "lengths"_a, "device"_a = py::none(), "Segments with these lengths.")
-      .def_static(
-          "from_offsets",
-          [](py::handle offsets, py::handle device) {
-            return build_segments(Segments::from_offsets, offsets, device);
-          },
-          "offsets"_a, "device"_a = py::none(), "Segments between offsets that rise from 0.")
       .def_property_readonly(
           "offsets", [](const Segments& self) { return wrap(self.offsets()); },
           "Where each segment starts, then the total: a read-only int64 tensor.")
       .def_property_readonly(
           "lengths", [](const Segments& self) { return run(&Segments::lengths, self); },
-          "Each segment's number of rows: a read-only int64 tensor.")
-      .def(
-          "cu_seqlens", [](const Segments& self) { return run(&Segments::cu_seqlens, self); },
-          "The offsets as int32, which variable-length attention kernels take.")
-      .def_property_readonly("total", &Segments::total, "The number of rows.")
+          "Each segment's number of rows: a read-only int64 tensor.");
+  def_with_signature(
+      segments, "cu_seqlens", [](const Segments& self) { return run(&Segments::cu_seqlens, self); },
+      "The offsets as int32, which variable-length attention kernels take.");
+  segments.def_property_readonly("total", &Segments::total, "The number of rows.")
       .def_property_readonly("max_length", &Segments::max_length,
                              "The largest length, or 0 if there is none.")
       .def_property_readonly(
           "device", [](const Segments& self) { return wrap(self.device()); },
-          "Where the offsets are.")
-      .def(
-          "to",
-          [](const Segments& self, py::handle device) {
-            return run(&Segments::to, self, to_device("to", device));
-          },
-          "device"_a, "The same segments on `device`.")
-      .def("__len__", &Segments::size)
+          "Where the offsets are.");
+  def_with_signature(
+      segments, "to",
+      [](const Segments& self, py::handle device) {
+        return run(&Segments::to, self, to_device("to", device));
+      },
+      "device"_a, "The same segments on `device`.");
+  segments.def("__len__", &Segments::size)
       .def(
           "__eq__",
           [](const Segments& self, const Segments& other) {
@@ -95,8 +95,8 @@ py::object ragged_from_padded(py::handle padded, py::handle lengths, py::handle 
   const Tensor source = to_tensor(kOp, padded);
   const Side padding = to_side(kOp, side);
   if (!mask.is_none()) {
-    const Tensor places = to_tensor(kOp, mask);
-    return run([&] { return from_padded(source, places); });
+    const Tensor present = to_tensor(kOp, mask);
+    return run([&] { return from_padded(source, present); });
   }
   const Segments segments = to_segments(lengths);
   return run([&] { return from_padded(source, segments, padding); });
@@ -108,46 +108,47 @@ py::object ragged_to_padded(const Ragged& batch, py::handle fill, py::handle max
   const Ragged x = batch;
   const PackOptions options = pack_options(kOp, max_length, side, to_scalar(kOp, fill));
   if (mask.is_none()) return run([&] { return to_padded(x, options); });
-  const Tensor places = to_tensor(kOp, mask);
-  if (options.max_length.value_or(-1) != -1 && options.max_length != places.size(-1)) {
-    fail<ValueError>("to_padded: the mask sets the length to ", places.size(-1),
+  const Tensor present = to_tensor(kOp, mask);
+  if (options.max_length.value_or(-1) != -1 && options.max_length != present.size(-1)) {
+    fail<ValueError>("to_padded: the mask sets the length to ", present.size(-1),
                      ", but max_length is ", options.max_length.value_or(0), ".");
   }
-  return run([&] { return to_padded(x, places, options.fill); });
+  return run([&] { return to_padded(x, present, options.fill); });
 }
 
-void bind_ragged(py::class_<Ragged, Array>& ragged) {
+void bind_ragged_class(py::class_<Ragged, Array>& ragged) {
   // `__new__` builds it, so that there is never a Ragged without a value.
   ragged.attr("__new__") =
       py::cpp_function([](py::handle, py::handle values,
                           py::handle segments) { return make_ragged(values, segments); },
                        "cls"_a, "values"_a, "segments"_a);
   ragged.attr("__init__") = helper("builtins", "object").attr("__init__");
-  ragged
-      .def_static("from_lengths", make_ragged, "values"_a, "lengths"_a,
-                  "A batch over `values`, which are not copied.")
-      .def_static(
-          "from_offsets",
-          [](py::handle values, py::handle offsets) {
-            return make_ragged(values, build_segments(Segments::from_offsets, offsets, py::none()));
-          },
-          "values"_a, "offsets"_a, "A batch over `values`, which are not copied.")
-      .def_static("from_padded", ragged_from_padded, "padded"_a, "lengths"_a = py::none(),
-                  py::kw_only(), "mask"_a = py::none(), "side"_a = "right",
-                  R"doc(The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.
+  def_static_with_signature(ragged, "from_lengths", make_ragged, "values"_a, "lengths"_a,
+                            "A batch over `values`, which are not copied.");
+  def_static_with_signature(
+      ragged, "from_offsets",
+      [](py::handle values, py::handle offsets) {
+        return make_ragged(values, build_segments(Segments::from_offsets, offsets, py::none()));
+      },
+      "values"_a, "offsets"_a, "A batch over `values`, which are not copied.");
+  def_static_with_signature(ragged, "from_padded", ragged_from_padded, "padded"_a,
+                            "lengths"_a = py::none(), py::kw_only(), "mask"_a = py::none(),
+                            "side"_a = "right",
+                            R"doc(The rows of (B, L, ...) that lengths, or a (B, L) mask, pick out.
 
 `side` is where the padding is.
 
 >>> sr.Ragged.from_padded([[1, 2], [0, 3]], [2, 1], side="left").tolist()
-[[1, 2], [3]])doc")
-      .def_static(
-          "from_arrow",
-          [](py::handle a, py::handle nulls) {
-            return helper("serrate._arrow", "from_arrow")(a, nulls);
-          },
-          "a"_a, "nulls"_a = "raise",
-          "A batch from an Arrow list column, whose memory it shares if that is one chunk. With "
-          "nulls='empty', a null list is an empty segment.")
+[[1, 2], [3]])doc");
+  def_static_with_signature(
+      ragged, "from_arrow",
+      [](py::handle a, py::handle nulls) {
+        return helper("serrate._arrow", "from_arrow")(a, nulls);
+      },
+      "a"_a, "nulls"_a = "raise",
+      "A batch from an Arrow list column, whose memory it shares if that is one chunk. With "
+      "nulls='empty', a null list is an empty segment.");
+  ragged
       .def(
           "__arrow_c_array__",
           [](py::handle self, py::handle schema) {
@@ -155,13 +156,14 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
           },
           none("requested_schema"))
       .def("__arrow_c_schema__",
-           [](py::handle self) { return helper("serrate._arrow", "export_schema")(self); })
-      .def("to_padded", ragged_to_padded, "fill"_a = 0, py::kw_only(), "max_length"_a = py::none(),
-           "side"_a = "right", "mask"_a = py::none(),
-           R"doc(The batch as (B, L, ...). With a mask, the rows go to its true places.
+           [](py::handle self) { return helper("serrate._arrow", "export_schema")(self); });
+  def_with_signature(ragged, "to_padded", ragged_to_padded, "fill"_a = 0, py::kw_only(),
+                     "max_length"_a = py::none(), "side"_a = "right", "mask"_a = py::none(),
+                     R"doc(The batch as (B, L, ...). With a mask, the rows go to its true positions.
 
 >>> sr.ragged([[1, 2], [3]]).to_padded(-1, max_length=3).tolist()
-[[1, 2, -1], [3, -1, -1]])doc")
+[[1, 2, -1], [3, -1, -1]])doc");
+  ragged
       .def_property_readonly(
           "values", [](const Ragged& x) { return wrap(x.values()); },
           "A view of all rows, of shape (total, ...).")
@@ -176,34 +178,34 @@ void bind_ragged(py::class_<Ragged, Array>& ragged) {
           "`segments.lengths`.")
       .def_property_readonly(
           "max_length", [](const Ragged& x) { return x.segments().max_length(); },
-          "`segments.max_length`.")
-      .def(
-          "with_values",
-          [](Ragged x, py::handle values) {
-            return run(&Ragged::with_values, x, to_tensor("with_values", values));
-          },
-          "values"_a, "A batch with these segments and other values.")
-      .def(
-          "tolist", [](py::handle self) { return helper("serrate._convert", "to_lists")(self); },
-          "The segments as nested lists.")
-      .def(
-          "split",
-          [](Ragged x, py::handle n) {
-            const std::int64_t count = to_integer("split", n);
-            py::list parts;
-            for (const Ragged& part : without_gil([&] { return x.split(count); })) {
-              parts.append(wrap(part));
-            }
-            return parts;
-          },
-          "n"_a, R"doc(n consecutive batches with near-equal numbers of rows.
+          "`segments.max_length`.");
+  def_with_signature(
+      ragged, "with_values",
+      [](Ragged x, py::handle values) {
+        return run(&Ragged::with_values, x, to_tensor("with_values", values));
+      },
+      "values"_a, "A batch with these segments and other values.");
+  def_with_signature(
+      ragged, "tolist",
+      [](py::handle self) { return helper("serrate._convert", "to_lists")(self); },
+      "The segments as nested lists.");
+  def_with_signature(
+      ragged, "split",
+      [](Ragged x, py::handle n) {
+        const std::int64_t count = to_integer("split", n);
+        py::list parts;
+        for (const Ragged& part : without_gil([&] { return x.split(count); })) {
+          parts.append(wrap(part));
+        }
+        return parts;
+      },
+      "n"_a, R"doc(n consecutive batches with near-equal numbers of rows.
 
 >>> [part.tolist() for part in sr.ragged([[1, 2], [3], [4]]).split(2)]
-[[[1, 2]], [[3], [4]]])doc")
-      .def("__array__", [](const Ragged&, const py::args&, const py::kwargs&) {
-        fail<TypeError>(
-            "a Ragged is not one NumPy array: take .values, .to_padded() or .tolist().");
-      });
+[[[1, 2]], [[3], [4]]])doc");
+  ragged.def("__array__", [](const Ragged&, const py::args&, const py::kwargs&) {
+    fail<TypeError>("a Ragged is not one NumPy array: take .values, .to_padded() or .tolist().");
+  });
 }
 
 py::object pack(py::handle data, py::handle lengths, py::handle max_length, py::handle fill,
@@ -221,9 +223,9 @@ py::object pack(py::handle data, py::handle lengths, py::handle max_length, py::
 
 }  // namespace
 
-void bind_batches(py::module_& module, Classes& classes) {
+void bind_ragged(py::module_& module, Classes& classes) {
   bind_segments(classes.segments);
-  bind_ragged(classes.ragged);
+  bind_ragged_class(classes.ragged);
   define(module, "pack_segments", pack, "data"_a, "lengths"_a, py::kw_only(),
          "max_length"_a = py::none(), "fill"_a = 0, "pad_minf"_a = false, "side"_a = "right",
          "return_presence_mask"_a = false,
@@ -249,15 +251,17 @@ Lengths above L are cut only with `max_length=L`.
 
 >>> sr.unpack_segments([[1, 2], [3, 0]], [2, 1]).tolist()
 [1, 2, 3])doc");
-  module.def(
-      "positions", [](py::handle r) { return run(positions, to_ragged("positions", r)); }, "r"_a,
-      R"doc(Each row's place in its segment, as an int64 batch of shape (B, None).
+  def_with_signature(
+      module, "positions", [](py::handle r) { return run(positions, to_ragged("positions", r)); },
+      "r"_a,
+      R"doc(Each row's position in its segment, as an int64 batch of shape (B, None).
 
 >>> sr.positions(sr.ragged([[7, 8], [], [9]])).tolist()
 [[0, 1], [], [0]])doc");
-  module.def(
-      "segment_ids", [](py::handle r) { return run(segment_ids, to_ragged("segment_ids", r)); },
-      "r"_a, R"doc(The index of each row's segment, as an int64 batch of shape (B, None).
+  def_with_signature(
+      module, "segment_ids",
+      [](py::handle r) { return run(segment_ids, to_ragged("segment_ids", r)); }, "r"_a,
+      R"doc(The index of each row's segment, as an int64 batch of shape (B, None).
 
 >>> sr.segment_ids(sr.ragged([[7, 8], [], [9]])).tolist()
 [[0, 0], [], [2]])doc");

@@ -8,7 +8,7 @@
 
 namespace serrate::python {
 
-detail::ValuePtr kept_scalar(const detail::ValuePtr& scalar) {
+detail::ValuePtr cacheable_scalar(const detail::ValuePtr& scalar) {
   if (!scalar->buffer || owner_in(*scalar).is_none()) return scalar;
   return owner_in(*scalar).attr("has_backward").cast<bool>() ? scalar : owner_value(py::none());
 }
@@ -20,7 +20,7 @@ RecordedFunction::RecordedFunction(const detail::TracedCall& call, detail::Value
   for (int i = 0; i < std::ssize(arrays); ++i) given.try_emplace(arrays[i].get(), i);
   for (const detail::ValuePtr& input : call.inputs()) {
     const bool is_scalar = input->form == detail::Form::scalar;
-    scalars_.push_back(is_scalar ? kept_scalar(input) : nullptr);
+    scalars_.push_back(is_scalar ? cacheable_scalar(input) : nullptr);
     if (const auto found = given.find(input.get()); is_scalar || found != given.end()) {
       parameters_.push_back(is_scalar ? -1 : found->second);
     } else {

@@ -37,6 +37,6 @@ class RecordedFunction {
 };
 
 // A scalar input as a cache may keep it. A region's owner is needed only for its backward pass.
-detail::ValuePtr kept_scalar(const detail::ValuePtr& scalar);
+detail::ValuePtr cacheable_scalar(const detail::ValuePtr& scalar);
 
 }  // namespace serrate::python

@@ -12,8 +12,8 @@ void bind_searching(py::module_& module) {
       },
       "x"_a, py::pos_only(), none("axis"), py::kw_only(), "keepdims"_a = false,
       "How many elements are not zero along `axis`, by default all axes.");
-  module.def(
-      "nonzero",
+  def_with_signature(
+      module, "nonzero",
       [](py::handle given) {
         const Tensor x = to_tensor("nonzero", given);
         return run_for_tuple([&] { return nonzero(x); });
@@ -40,8 +40,8 @@ void bind_searching(py::module_& module) {
       "x1"_a, "x2"_a, py::pos_only(), py::kw_only(), "invert"_a = false,
       "Whether each element of x1 equals any of x2, or with `invert` none.\n\n"
       "A Ragged x2 is searched segment by segment: the result's item i is isin(x1[i], x2[i]).");
-  module.def(
-      "unique_values",
+  def_with_signature(
+      module, "unique_values",
       [](py::handle x) { return run(unique_values, to_tensor("unique_values", x)); }, "x"_a,
       py::pos_only(), "The distinct elements, rising. Every NaN is a value of its own.");
   module.def("_unique", [](const std::string& op, py::handle given) {

@@ -24,7 +24,7 @@ class Shortcut {
     if (call.has_read_elements()) return {};
     Shortcut shortcut;
     shortcut.trace_ = call.trace();
-    const auto leaf_at = places_of(fingerprint.leaves);
+    const auto leaf_at = index_by_address(fingerprint.leaves);
     for (const ValuePtr& input : call.given()) {
       const detail::Trace::Use use = call.trace()->uses[shortcut.leaves_.size()];
       const int leaf = shortcut.leaves_.emplace_back(leaf_at(input.get()));
@@ -34,11 +34,13 @@ class Shortcut {
       const bool is_scalar = input->form == Form::scalar;
       // What is made during a capture has no values until the graph is replayed.
       if (leaf < 0 && !is_scalar && detail::engine_of(input->device).is_capturing()) return {};
-      shortcut.constants_.push_back(leaf >= 0 ? nullptr : is_scalar ? kept_scalar(input) : input);
+      shortcut.constants_.push_back(leaf >= 0   ? nullptr
+                                    : is_scalar ? cacheable_scalar(input)
+                                                : input);
     }
     const auto object_at =
-        places_by(fingerprint.objects, [](const py::object& each) { return each.ptr(); });
-    const auto output_at = places_of(call.outputs());
+        index_by(fingerprint.objects, [](const py::object& each) { return each.ptr(); });
+    const auto output_at = index_by_address(call.outputs());
     for (const py::handle result : results) {
       const int object = object_at(result.ptr());
       const int output = object < 0 ? output_at(value_of_leaf(result).get()) : -1;
@@ -48,10 +50,10 @@ class Shortcut {
     return shortcut;
   }
 
-  // The results' objects, or None if a size that the function read has changed. `kept` gets the
+  // The results' objects, or None if a size that the function read has changed. `call_out` gets the
   // call, if there is more to ask of it.
   py::object replay(const Fingerprint& fingerprint, py::handle fused,
-                    const py::list& differentiated, py::object& kept) const {
+                    const py::list& differentiated, py::object& call_out) const {
     Values inputs = constants_;
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       if (leaves_[i] >= 0) inputs[i] = fingerprint.leaves.at(leaves_[i]);
@@ -64,7 +66,7 @@ class Shortcut {
       if (object < 0 && !outputs[output]) outputs[output] = leaf_of(call->outputs()[output]);
       results.append(object < 0 ? outputs[output] : fingerprint.objects.at(object));
     }
-    if (trace_->write_count > 0 || !differentiated.empty()) kept = py::cast(std::move(call));
+    if (trace_->write_count > 0 || !differentiated.empty()) call_out = py::cast(std::move(call));
     return results;
   }
 

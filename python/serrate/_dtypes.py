@@ -21,16 +21,22 @@ _FORMATS = {
     _core.float32: (23, 127),
     _core.float64: (52, 1023),
 }
+HALVES = (_core.float16, _core.bfloat16)
+FLOATS = (*_FORMATS,)
 _KINDS: dict[str, tuple[DType, ...]] = {
     "bool": (_core.bool,),
     "signed integer": _SIGNED,
     "unsigned integer": _UNSIGNED,
     "integral": (*_SIGNED, *_UNSIGNED),
-    "real floating": (*_FORMATS,),
+    "real floating": FLOATS,
     "complex floating": (),
-    "numeric": (*_SIGNED, *_UNSIGNED, *_FORMATS),
+    "numeric": (*_SIGNED, *_UNSIGNED, *FLOATS),
 }
 DTYPES = (_core.bool, *_KINDS["numeric"])
+
+
+def is_float(x: object) -> bool:
+    return isinstance(x, Tensor | Ragged) and x.dtype in FLOATS
 
 
 class FloatInfo(NamedTuple):

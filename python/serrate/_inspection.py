@@ -11,8 +11,7 @@ import numpy as np
 from serrate import _core, _devices
 from serrate._core import DType
 from serrate._devices import Device, DeviceLike
-from serrate._dtypes import DTYPES, isdtype
-from serrate._regions import HALVES
+from serrate._dtypes import DTYPES, HALVES, isdtype
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

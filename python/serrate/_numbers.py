@@ -24,9 +24,9 @@ class Numbers:
     """A number or nested lists of them, as `_lists` has read them. Their dtype is still open."""
 
     def __init__(
-        self, op: str, source: Any, cells: NDArray[Any], has_floats: bool, ruined: float | None
+        self, op: str, source: Any, buffer: NDArray[Any], has_floats: bool, ruined: float | None
     ) -> None:
-        self.op, self.source, self.cells = op, source, cells
+        self.op, self.source, self.buffer = op, source, buffer
         self.has_floats, self.ruined = has_floats, ruined
 
     @staticmethod
@@ -40,14 +40,14 @@ class Numbers:
     def default_dtype(self) -> DType | None:
         if self.has_floats:
             return _core.float32
-        if self.cells.size == 0:
+        if self.buffer.size == 0:
             return None
-        return _core.bool if self.cells.dtype.kind == "b" else _core.int64
+        return _core.bool if self.buffer.dtype.kind == "b" else _core.int64
 
     def check_float32(self) -> None:
         """For when they would become float32, which nobody has asked for."""
-        is_integer = self.cells.dtype.kind == "i"
-        ruined = _lists.first_ruined(self.cells.ravel()) if is_integer else self.ruined
+        is_integer = self.buffer.dtype.kind == "i"
+        ruined = _lists.first_ruined(self.buffer.ravel()) if is_integer else self.ruined
         if ruined is not None:
             verb = "would overflow" if abs(ruined) > 2**64 else "would lose digits"
             fix = "Pass" if self.op in ("asarray", "ragged") else "Call asarray on it with"
@@ -59,40 +59,40 @@ class Numbers:
     def are_whole_in(self, dtype: DType) -> bool:
         """Whether an integer dtype holds them all."""
         limits = np.iinfo(dtype.name)
-        return self._within(limits.min, limits.max) and not (self.cells % 1).any()
+        return self._within(limits.min, limits.max) and not (self.buffer % 1).any()
 
     def tensor(self, dtype: DType | None, device: DeviceLike | None) -> Tensor:
         dtype, default = dtype or self.default_dtype, dtype is None
         if dtype is None:
-            return _core._untyped(self.cells.shape, device or "cpu")
+            return _core._untyped(self.buffer.shape, device or "cpu")
         if default and self.has_floats:
             self.check_float32()
-        cells = self._exact_in(dtype) if "int" in dtype.name else self.cells
-        return _core._adopt(cells, _WIDE[cells.dtype.kind], dtype, device or "cpu")
+        buffer = self._exact_in(dtype) if "int" in dtype.name else self.buffer
+        return _core._adopt(buffer, _WIDE[buffer.dtype.kind], dtype, device or "cpu")
 
     def _within(self, low: int, high: int) -> bool:
-        cells = self.cells
-        return cells.size == 0 or bool(low <= cells.min().item() and cells.max().item() <= high)
+        buffer = self.buffer
+        return buffer.size == 0 or bool(low <= buffer.min().item() and buffer.max().item() <= high)
 
     def _exact_in(self, dtype: DType) -> NDArray[Any]:
-        """Cells in which every integer has its own value, and fits the integer dtype."""
-        kind = self.cells.dtype.kind
+        """A buffer in which every integer has its own value, and fits the integer dtype."""
+        kind = self.buffer.dtype.kind
         if kind == "b" or (kind == "i" and dtype is _core.int64):
-            return self.cells
+            return self.buffer
         limits = np.iinfo(dtype.name)
         low, high = limits.min, limits.max
         safe = (max(low, -_EXACT), min(high, _EXACT)) if kind == "f" else (low, high)
         if self._within(*safe):
-            return self.cells
+            return self.buffer
         given = list(_flat(self.source))
         for each in given:
             if not isinstance(each, float) and not low <= each <= high:
                 raise OverflowError(f"{self.op}: the integer {each} does not fit {dtype}.")
         if dtype.itemsize < 8:
-            return self.cells
+            return self.buffer
         # As in astype, floats truncate and saturate.
         whole = [0 if math.isnan(each) else int(min(max(each, low), high)) for each in given]
-        return np.array(whole, dtype.name).reshape(self.cells.shape)
+        return np.array(whole, dtype.name).reshape(self.buffer.shape)
 
 
 def _flat(nested: Any) -> Iterator[float]:

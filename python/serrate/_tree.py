@@ -12,7 +12,7 @@ import numpy as np
 
 from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
-from serrate._traced_shape import TracedShape
+from serrate._tracing.traced_shape import TracedShape
 
 Leaf: TypeAlias = Tensor | Ragged | Segments
 # None for a leaf. For a container: its type, what it takes to rebuild it, and its items'

@@ -8,7 +8,8 @@ from typing import Any
 from serrate import _core, _recording
 from serrate._autograd.call import Call, widened
 from serrate._autograd.rules import RULES
-from serrate._regions import Region, is_float
+from serrate._dtypes import is_float
+from serrate._tracing.regions import Region
 from serrate._tree import Leaf
 
 _ARRAYS = {_core.Tensor, _core.Ragged}

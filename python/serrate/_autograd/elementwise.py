@@ -6,10 +6,9 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from serrate import _core, _recording
+from serrate import _core as sr
+from serrate import _recording
 from serrate._autograd.call import Call, Rule, widened
-
-sr: Any = _core  # Rules mix tensors, batches and numbers freely.
 
 # Takes the result's gradient, the result, and the operands. None stands for a gradient of zero.
 Partial = Callable[..., Any] | None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from serrate._reach import holds
-from serrate._regions import is_float
+from serrate._dtypes import is_float
+from serrate._tracing.reach import holds
 from serrate._tree import Structure, others_in
 
 

@@ -8,10 +8,9 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from serrate import _core, _recording
+from serrate import _core as sr
+from serrate import _recording
 from serrate._autograd.call import Call, Rule, widened
-
-sr: Any = _core  # Rules mix tensors, batches and numbers freely.
 
 _DISTINCT = 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
 

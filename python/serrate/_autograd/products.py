@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal
 
-from serrate import _core, _recording
+from serrate import _core as sr
+from serrate import _recording
 from serrate._autograd.call import Call, Rule, widened
 
-sr: Any = _core  # Rules mix tensors and batches freely.
-
-_PRECISIONS = ("full", "tf32")
+_Precision = Literal["full", "tf32"]
+_PRECISIONS: tuple[_Precision, ...] = ("full", "tf32")
 
 
 def _matmul(call: Call, g: Any, i: int) -> Any:
@@ -24,7 +24,7 @@ def _matmul(call: Call, g: Any, i: int) -> Any:
     return a.with_values(pulled) if i == 0 else pulled
 
 
-def _dense(a: Any, b: Any, g: Any, i: int, precision: str) -> Any:
+def _dense(a: Any, b: Any, g: Any, i: int, precision: _Precision) -> Any:
     if b.ndim == 1:
         column = widened(g)[..., None]
         return column * b if i == 0 else _recording.sum_like(column * a, b)

@@ -10,11 +10,11 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from serrate import _core, _recording
+from serrate import _core as sr
+from serrate import _recording
 from serrate._autograd.call import Call, Rule, widened
-from serrate._regions import HALVES, axes_in
-
-sr: Any = _core  # Rules mix tensors, batches and numbers freely.
+from serrate._dtypes import HALVES
+from serrate._tracing.regions import axes_in
 
 
 class _Reduction:

@@ -8,12 +8,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from serrate import _core, _recording
+from serrate import _core as sr
+from serrate import _recording
 from serrate._autograd import elementwise, indexing, products, reductions
 from serrate._autograd.call import Call, Rule
-from serrate._regions import axes_in
-
-sr: Any = _core  # Rules mix tensors and batches freely.
+from serrate._tracing.regions import axes_in
 
 
 def _moving(pull: Callable[[Call, Any], Any], broadcasts: bool = False) -> Rule:

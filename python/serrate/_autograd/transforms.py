@@ -15,8 +15,9 @@ from serrate._autograd.backward import Recording
 from serrate._autograd.hidden import check_rebuildable
 from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
+from serrate._dtypes import is_float
 from serrate._errors import DeviceMismatchError
-from serrate._regions import is_float, shape_of, shapes_agree, tied_to
+from serrate._tracing.regions import shape_of, shapes_agree, tied_to
 from serrate._tree import LEAVES, Leaf, Structure, flatten, unflatten
 
 _T = TypeVar("_T")

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from serrate import _core
+from serrate._backend import blas, nn
 from serrate._backend.events import Event, OperationConfig, perform
 from serrate._backend.registry import Registry
 from serrate._devices import Device, best_device
@@ -61,7 +62,7 @@ class Backend:
         return f"serrate.Backend('{self._device}')"
 
 
-_registry = Registry(taken=dir(Backend))
+_registry = Registry(shipped=(blas, nn), taken=dir(Backend))
 
 
 def register_plugin(plugin: object) -> None:

@@ -2,59 +2,54 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 
 from serrate import _core
-from serrate._backend.operands import check_output, read, write
+from serrate._backend.operands import HasDevice, check_output, read, write
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._core import Tensor
-from serrate._fuse import fuse
-from serrate._regions import FLOATS, HALVES
-
-if TYPE_CHECKING:
-    from serrate._backend.backend import Backend
+from serrate._dtypes import FLOATS, HALVES
+from serrate._tracing.fuse import fuse
 
 
-def asum(backend: Backend, x: object, out: SharedTensor) -> None:
+def asum(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = the sum of |x|."""
     check_output("asum", "out", out)
     write("asum", backend, "out", out, _asum(read(backend, x), out.dtype))
 
 
-def nrm2(backend: Backend, x: object, out: SharedTensor) -> None:
+def nrm2(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = the Euclidean norm of x. No square overflows or underflows on the way."""
     check_output("nrm2", "out", out, _core.float32)
     write("nrm2", backend, "out", out, _nrm2(read(backend, x), out.dtype))
 
 
-def dot(backend: Backend, x: object, y: object, out: SharedTensor) -> None:
+def dot(backend: HasDevice, x: object, y: object, out: SharedTensor) -> None:
     """out = the sum of x * y."""
     check_output("dot", "out", out)
     write("dot", backend, "out", out, _dot(*_pair("dot", backend, x, y), out.dtype))
 
 
-def axpy(backend: Backend, alpha: object, x: object, y: SharedTensor) -> None:
+def axpy(backend: HasDevice, alpha: object, x: object, y: SharedTensor) -> None:
     """y = alpha * x + y."""
     check_output("axpy", "y", y)
     factor = _factor("axpy", backend, alpha)
     write("axpy", backend, "y", y, _axpy(factor, *_pair("axpy", backend, x, y)))
 
 
-def scal(backend: Backend, alpha: object, x: SharedTensor) -> None:
+def scal(backend: HasDevice, alpha: object, x: SharedTensor) -> None:
     """x = alpha * x."""
     check_output("scal", "x", x)
     write("scal", backend, "x", x, read(backend, x) * _factor("scal", backend, alpha))
 
 
-def copy(backend: Backend, x: object, y: SharedTensor) -> None:
+def copy(backend: HasDevice, x: object, y: SharedTensor) -> None:
     """y = x."""
     check_output("copy", "y", y)
     write("copy", backend, "y", y, _shaped_like("copy", read(backend, x), y))
 
 
-def swap(backend: Backend, x: SharedTensor, y: SharedTensor) -> None:
+def swap(backend: HasDevice, x: SharedTensor, y: SharedTensor) -> None:
     """Exchange the values of x and y."""
     check_output("swap", "x", x)
     check_output("swap", "y", y)
@@ -67,7 +62,7 @@ def swap(backend: Backend, x: SharedTensor, y: SharedTensor) -> None:
 
 
 def gemm(
-    backend: Backend,
+    backend: HasDevice,
     a: object,
     b: object,
     c: SharedTensor,
@@ -108,12 +103,12 @@ def _shaped_like(op: str, x: Tensor, y: Tensor | SharedTensor) -> Tensor:
     return x.reshape(y.shape)
 
 
-def _pair(op: str, backend: Backend, x: object, y: object) -> tuple[Tensor, Tensor]:
+def _pair(op: str, backend: HasDevice, x: object, y: object) -> tuple[Tensor, Tensor]:
     second = read(backend, y)
     return _shaped_like(op, read(backend, x), second), second
 
 
-def _factor(op: str, backend: Backend, alpha: object) -> Tensor | float:
+def _factor(op: str, backend: HasDevice, alpha: object) -> Tensor | float:
     if isinstance(alpha, np.generic):
         alpha = alpha.item()
     if isinstance(alpha, int | float):

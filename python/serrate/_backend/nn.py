@@ -3,64 +3,60 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from serrate import _core
-from serrate._backend.operands import read, write
+from serrate._backend.operands import HasDevice, read, write
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._core import Tensor
-from serrate._fuse import fuse
-
-if TYPE_CHECKING:
-    from serrate._backend.backend import Backend
+from serrate._tracing.fuse import fuse
 
 
-def sigmoid(backend: Backend, x: object, out: SharedTensor) -> None:
+def sigmoid(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = 1 / (1 + exp(-x))."""
     write("sigmoid", backend, "out", out, _core.sigmoid(read(backend, x)))
 
 
-def relu(backend: Backend, x: object, out: SharedTensor) -> None:
+def relu(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = max(x, 0)."""
     write("relu", backend, "out", out, _core.relu(read(backend, x)))
 
 
-def tanh(backend: Backend, x: object, out: SharedTensor) -> None:
+def tanh(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = tanh(x)."""
     write("tanh", backend, "out", out, _core.tanh(read(backend, x)))
 
 
-def softmax(backend: Backend, x: object, out: SharedTensor) -> None:
+def softmax(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = the softmax of x along its last axis."""
     write("softmax", backend, "out", out, _core.softmax(read(backend, x)))
 
 
-def log_softmax(backend: Backend, x: object, out: SharedTensor) -> None:
+def log_softmax(backend: HasDevice, x: object, out: SharedTensor) -> None:
     """out = the log of the softmax of x along its last axis."""
     write("log_softmax", backend, "out", out, _core.log_softmax(read(backend, x)))
 
 
-def sigmoid_grad(backend: Backend, x: object, grad: object, out: SharedTensor) -> None:
+def sigmoid_grad(backend: HasDevice, x: object, grad: object, out: SharedTensor) -> None:
     """out = the gradient at x, given that of sigmoid(x)."""
     _backward("sigmoid_grad", _sigmoid_rule, backend, x, grad, out)
 
 
-def relu_grad(backend: Backend, x: object, grad: object, out: SharedTensor) -> None:
+def relu_grad(backend: HasDevice, x: object, grad: object, out: SharedTensor) -> None:
     """out = the gradient at x, given that of relu(x). It is 0 at 0."""
     _backward("relu_grad", _relu_rule, backend, x, grad, out)
 
 
-def tanh_grad(backend: Backend, x: object, grad: object, out: SharedTensor) -> None:
+def tanh_grad(backend: HasDevice, x: object, grad: object, out: SharedTensor) -> None:
     """out = the gradient at x, given that of tanh(x)."""
     _backward("tanh_grad", _tanh_rule, backend, x, grad, out)
 
 
-def softmax_grad(backend: Backend, x: object, grad: object, out: SharedTensor) -> None:
+def softmax_grad(backend: HasDevice, x: object, grad: object, out: SharedTensor) -> None:
     """out = the gradient at x, given that of softmax(x)."""
     _backward("softmax_grad", _softmax_rule, backend, x, grad, out)
 
 
-def log_softmax_grad(backend: Backend, x: object, grad: object, out: SharedTensor) -> None:
+def log_softmax_grad(backend: HasDevice, x: object, grad: object, out: SharedTensor) -> None:
     """out = the gradient at x, given that of log_softmax(x)."""
     _backward("log_softmax_grad", _log_softmax_rule, backend, x, grad, out)
 
@@ -68,7 +64,7 @@ def log_softmax_grad(backend: Backend, x: object, grad: object, out: SharedTenso
 def _backward(
     op: str,
     rule: Callable[[Tensor, Tensor], Tensor],
-    backend: Backend,
+    backend: HasDevice,
     x: object,
     grad: object,
     out: SharedTensor,

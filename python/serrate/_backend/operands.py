@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._convert import asarray
 from serrate._core import DType, Tensor
-from serrate._regions import FLOATS
-
-if TYPE_CHECKING:
-    from serrate._backend.backend import Backend
+from serrate._devices import Device
+from serrate._dtypes import FLOATS
 
 
-def read(backend: Backend, x: object) -> Tensor:
+class HasDevice(Protocol):
+    """All that the shipped plugins need of a Backend."""
+
+    @property
+    def device(self) -> Device: ...
+
+
+def read(backend: HasDevice, x: object) -> Tensor:
     """A SharedTensor, or anything that `asarray` takes, on the backend's device."""
     if isinstance(x, SharedTensor):
         return x.read(backend.device)
@@ -30,7 +35,7 @@ def check_output(op: str, name: str, out: object, dtype: DType | None = None) ->
         raise TypeError(f"{op}: the result is {dtype}, which {name}, of {out.dtype}, cannot hold.")
 
 
-def write(op: str, backend: Backend, name: str, out: SharedTensor, result: Tensor) -> None:
+def write(op: str, backend: HasDevice, name: str, out: SharedTensor, result: Tensor) -> None:
     """Everything that can fail comes first, so that a failure leaves `out` as it was."""
     check_output(op, name, out, result.dtype)
     if out.shape != result.shape and (out.size, result.size) != (1, 1):

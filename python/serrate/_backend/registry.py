@@ -20,9 +20,10 @@ class Operation(NamedTuple):
 
 
 class Registry:
-    """`taken` are the names that no operation may have."""
+    """The operations of the `shipped` plugins, then of others. None may have a `taken` name."""
 
-    def __init__(self, taken: Iterable[str]) -> None:
+    def __init__(self, shipped: Iterable[ModuleType], taken: Iterable[str]) -> None:
+        self._shipped = tuple(shipped)
         self._taken = frozenset(taken)
         self._operations: dict[str, Operation] = {}
         self._clashes: dict[str, str] = {}  # Between installed plugins, by operation.
@@ -30,7 +31,7 @@ class Registry:
         self._installed: list[object] = []
         self._searched = False
         self._lock = threading.RLock()  # An installed plugin may use serrate as it is imported.
-        # A child would wait for ever for a thread that it does not have.
+        # A child that was forked while another thread held the lock would deadlock.
         unlock = self._lock.release
         os.register_at_fork(
             before=self._lock.acquire, after_in_parent=unlock, after_in_child=unlock
@@ -77,10 +78,9 @@ class Registry:
             return
         from importlib import metadata  # Slow to import, and few programs get here.
 
-        from serrate._backend import blas, nn
-
         self._searched = True
-        self._operations |= _operations_of(blas) | _operations_of(nn)
+        for module in self._shipped:
+            self._operations |= _operations_of(module)
         problems = []
         for entry in metadata.entry_points(group=ENTRY_POINTS):
             try:

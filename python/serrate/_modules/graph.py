@@ -9,7 +9,7 @@ from typing import Any
 from serrate import _recording
 from serrate._core import Ragged, Segments, Tensor
 from serrate._modules.module import ModuleCall, record
-from serrate._regions import axes_in
+from serrate._tracing.regions import axes_in
 from serrate._tree import Leaf, flatten, unflatten
 
 _HIDDEN = ("argument", "constant", "region_result", "alias", "enter_region", "leave_region")

@@ -10,10 +10,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, dataclass_transform
 from serrate import _core, _recording
 from serrate._convert import asarray
 from serrate._core import Ragged, Tensor
+from serrate._dtypes import is_float
 from serrate._modules.notation import Notation, Spec, check_declared
 from serrate._pickle import check_version
-from serrate._regions import enclose, is_float, shape_of, shapes_agree, tied_to
 from serrate._thread_state import call_with
+from serrate._tracing.regions import enclose, shape_of, shapes_agree, tied_to
 from serrate._tree import Leaf, flatten, unflatten
 
 _STATE_VERSION = 1

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 
 from serrate import _core, _recording
 from serrate._core import DType, Ragged, Tensor
-from serrate._regions import shape_of, shapes_agree
+from serrate._tracing.regions import shape_of, shapes_agree
 
 Shape = tuple[int | None, ...]
 

@@ -11,9 +11,9 @@ import inspect
 import types
 from typing import Any
 
-from serrate._fuse import Fused
-from serrate._purity import instructions
-from serrate._reach import ENDS
+from serrate._tracing.fuse import Fused
+from serrate._tracing.purity import instructions
+from serrate._tracing.reach import ENDS
 from serrate._tree import LEAVES
 
 _LIBRARIES = ("torch", "serrate", "numpy")  # Their own code and state are not the user's.

@@ -11,11 +11,12 @@ import torch
 from torch.nested._internal.nested_tensor import nested_view_from_values_offsets
 from torch.utils._python_dispatch import _disable_current_modes
 
-from serrate import _core, _dlpack, _flat, _recording
+from serrate import _core, _dlpack, _recording
 from serrate._core import Ragged, Segments
 from serrate._errors import TraceError
-from serrate._fuse import Fused, with_tensors
 from serrate._thread_state import call_with
+from serrate._tracing import flat
+from serrate._tracing.fuse import Fused, with_tensors
 from serrate._tree import Leaf, Structure, flatten, unflatten
 from serrate.torch import _nested
 from serrate.torch._exchange import check_kind
@@ -27,15 +28,15 @@ _UNBACKED_SIZE = 97  # Stands in for a size that has no example.
 
 class Program(NamedTuple):
     fused: Fused[..., Any]  # It keeps the recipes of the functions below.
-    form: _flat.Form
+    form: flat.Form
     captured: list[Leaf]  # The arrays that it reads besides PyTorch's.
 
     def evaluate(self, tensors: Sequence[Any]) -> Invocation:
-        return self.fused._relative(_flat.evaluate), (self.form, *tensors, *self.captured)
+        return self.fused._relative(flat.evaluate), (self.form, *tensors, *self.captured)
 
     def push(self, tensors: Sequence[Any], tangents: dict[int, Any]) -> Invocation:
         arrays = *tensors, *self.captured, *tangents.values()
-        return self.fused._relative(_flat.push), (self.form, tuple(tangents), *arrays)
+        return self.fused._relative(flat.jvp), (self.form, tuple(tangents), *arrays)
 
 
 def example_size(size: Any) -> int:

@@ -14,11 +14,12 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
-from serrate import _flat, _recording
+from serrate import _recording
 from serrate._autograd.backward import check_unchanged
 from serrate._core import Segments
 from serrate._errors import TraceError
-from serrate._fuse import Fused
+from serrate._tracing import flat
+from serrate._tracing.fuse import Fused
 from serrate._tree import Leaf
 from serrate.torch import _sizes
 from serrate.torch._exchange import HasNoMemory, as_tensors, library
@@ -90,7 +91,7 @@ def _gradients(ctx: Any, needs: Sequence[bool], upstream: Sequence[Any]) -> Sequ
             arrays.append(g if g.layout is torch.strided else g.to_dense())
     args = form, tuple(needs), tuple(given), *arrays
     # They must be fresh, since PyTorch keeps one as `.grad` and adds to it in place.
-    pulled = invoke(fused._relative(_flat.pull), args, {}, True, True)
+    pulled = invoke(fused._relative(flat.vjp), args, {}, True, True)
     if len(pulled) == len(needs):
         return tuple(pulled)
     supply = iter(pulled)

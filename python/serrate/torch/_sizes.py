@@ -13,8 +13,9 @@ from typing import Any
 
 import torch
 
-from serrate import _flat, _recording
+from serrate import _recording
 from serrate._errors import TraceError
+from serrate._tracing import flat
 from serrate.torch._exchange import torch_dtype
 from serrate.torch._program import Program, example_size, spec_of
 
@@ -50,7 +51,7 @@ def empty_results(program: Program, tensors: Sequence[torch.Tensor]) -> list[tor
 
 def _infer(program: Program, tensors: Sequence[torch.Tensor], shapes: list[list[int]]) -> list[Any]:
     graph = _recording.record(
-        lambda inputs: [*_flat.evaluate(program.form, *inputs, *program.captured)],
+        lambda inputs: [*flat.evaluate(program.form, *inputs, *program.captured)],
         [*map(spec_of, tensors, shapes)],
     )
     return [*map(graph.value, graph.outputs())]

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from serrate import _core
-from serrate._reach import ENDS, holds
+from serrate._tracing.reach import ENDS, holds
 from serrate._tree import LEAVES
 
 _ABSENT = object()

@@ -15,8 +15,8 @@ from serrate._arguments import Substitution
 from serrate._convert import asarray
 from serrate._devices import Device
 from serrate._dlpack import from_caller
-from serrate._fused_gradient import FusedRegion, pull
-from serrate._rollback import Snapshot
+from serrate._tracing.fused_gradient import FusedRegion, pull
+from serrate._tracing.rollback import Snapshot
 from serrate._tree import LEAVES, Leaf, Structure, opened, unflatten
 
 _P = ParamSpec("_P")

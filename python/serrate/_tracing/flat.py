@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 from serrate import _core, _recording
 from serrate._autograd.backward import Recording
 from serrate._core import Ragged
-from serrate._regions import is_float
+from serrate._dtypes import is_float
 
 # The recorded function; how many of its inputs are the other library's; and for each batch that is
 # made of two of those, the places of its values and its offsets. The captured arrays come last.
@@ -25,7 +25,7 @@ def evaluate(form: Form, *inputs: Any) -> tuple[Any, ...]:
     return tuple([x.values if isinstance(x, Ragged) else x for x in results])
 
 
-def pull(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: Any) -> Any:
+def vjp(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: Any) -> Any:
     """The gradients of the inputs that need one. The arrays end with those of `given` results."""
     inputs, grads = arrays[: len(arrays) - len(given)], arrays[len(arrays) - len(given) :]
     wanted = [*needs, *[False] * (len(inputs) - len(needs))]  # The captured arrays need none.
@@ -38,7 +38,7 @@ def pull(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: A
     return tuple(compress(pulled, wanted))
 
 
-def push(form: Form, moved: tuple[int, ...], *arrays: Any) -> Any:
+def jvp(form: Form, moved: tuple[int, ...], *arrays: Any) -> Any:
     """The results' tangents, or None for integers. The arrays end with those of `moved` inputs.
 
     A pullback is linear, so its own pullback is this, wherever it is taken.
@@ -48,7 +48,7 @@ def push(form: Form, moved: tuple[int, ...], *arrays: Any) -> Any:
     floats = tuple(i for i, x in enumerate(results) if is_float(x))
     zeros = [_core.zeros_like(results[i]) for i in floats]
     recording = Recording(
-        lambda grads: [*pull(form, needs, floats, *inputs, *grads)], zeros, [True] * len(zeros)
+        lambda grads: [*vjp(form, needs, floats, *inputs, *grads)], zeros, [True] * len(zeros)
     )
     pushed = recording.pull(dict(enumerate(tangents)))
     found = {i: zero if g is None else g for i, zero, g in zip(floats, zeros, pushed, strict=True)}

@@ -10,9 +10,6 @@ from serrate._tree import Leaf
 
 _Array = _core.Tensor | _core.Ragged
 
-HALVES = (_core.float16, _core.bfloat16)
-FLOATS = (*HALVES, _core.float32, _core.float64)
-
 
 class Region(Protocol):
     @property
@@ -34,10 +31,6 @@ def enclose(region: Region, inputs: list[Leaf], results: list[Leaf]) -> list[Lea
     if region.has_backward:
         results = [_recording.leave_region(each) for each in results]
     return [_recording.region_result(each, token, index) for index, each in enumerate(results)]
-
-
-def is_float(leaf: object) -> bool:
-    return isinstance(leaf, _core.Tensor | _core.Ragged) and leaf.dtype in FLOATS
 
 
 def shape_of(x: _core.Tensor | _core.Ragged) -> tuple[int | None, ...]:

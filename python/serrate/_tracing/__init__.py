@@ -1,0 +1,1 @@
+"""The Python side of `fuse`: recording a call, caching it, and differentiating it."""
