@@ -42,18 +42,18 @@ def samples(name, dtype, total):
 
 
 def errors(name, dtype, arrays, got):
-    """Of the results that are not correctly rounded, with their places."""
+    """Of the results that are not correctly rounded, with their indices."""
     oracle = ORACLES[name] if dtype == "float64" else QUICK_ORACLES.get(name, ORACLES[name])
     exact = oracle(
         *(each.astype(np.longdouble if dtype == "float64" else float) for each in arrays)
     )
     rounded, bits = exact.astype(dtype), f"u{got.itemsize}"
     both_nan = np.isnan(got) & np.isnan(rounded)
-    places = np.flatnonzero((got.view(bits) != rounded.view(bits)) & ~both_nan)
-    got, exact, rounded = got[places], exact[places], rounded[places]
+    indices = np.flatnonzero((got.view(bits) != rounded.view(bits)) & ~both_nan)
+    got, exact, rounded = got[indices], exact[indices], rounded[indices]
     error = np.abs(got - exact) / error_unit(name, exact, dtype)
     wrong_zero = (exact == 0) & (got == 0) & (name not in ABSOLUTE)
-    return np.where(np.isnan(error) | np.isinf(rounded) | wrong_zero, np.inf, error), places
+    return np.where(np.isnan(error) | np.isinf(rounded) | wrong_zero, np.inf, error), indices
 
 
 def measure(name, dtype, batches, device):
@@ -64,9 +64,9 @@ def measure(name, dtype, batches, device):
         count += results.size
         for first in range(0, results.size, BLOCK):
             *block, got = (each[first : first + BLOCK] for each in (*arrays, results))
-            error, places = errors(name, dtype, block, got)
+            error, indices = errors(name, dtype, block, got)
             if error.max(initial=0) > largest:
-                largest, where = error.max(), [float(x[places[error.argmax()]]) for x in block]
+                largest, where = error.max(), [float(x[indices[error.argmax()]]) for x in block]
     return largest, where, count
 
 

@@ -120,7 +120,7 @@ def fits(erf_limit: int) -> list[Fit]:
 
 
 def alternating_peaks(errors: list[Real], count: int) -> list[int]:
-    """The places of `count` largest errors of alternating sign."""
+    """The indices of `count` largest errors of alternating sign."""
     runs = groupby(range(len(errors)), key=lambda i: errors[i] > 0)
     peaks = [max(run, key=lambda i: abs(errors[i])) for _, run in runs]
     while len(peaks) > count:
@@ -138,8 +138,8 @@ def remez(fit: Fit, terms: int) -> tuple[list[Real], Real]:
     nodes = [(GRID_POINTS - 1) * i // terms for i in range(terms + 1)]
     for _ in range(MAX_EXCHANGES):
         rows = [
-            [grid[i] ** power for power in range(terms)] + [(-1) ** place / weights[i]]
-            for place, i in enumerate(nodes)
+            [grid[i] ** power for power in range(terms)] + [(-1) ** position / weights[i]]
+            for position, i in enumerate(nodes)
         ]
         *coefficients, level = mp.lu_solve(rows, [targets[i] for i in nodes])
         errors = [

@@ -14,8 +14,8 @@ cdef extern from "Python.h":
     void* PySequence_Fast_GET_ITEM(object sequence, Py_ssize_t index)
 
 cdef extern from "core/float32.hpp" namespace "serrate::detail":
-    bint float32_ruins(double number) noexcept
-    bint float32_ruins_integer(uint64_t size) noexcept
+    bint is_lossy_in_float32(double number) noexcept
+    bint is_lossy_integer(uint64_t size) noexcept
 
 cdef enum:
     MAX_RANK = 32
@@ -31,13 +31,13 @@ cdef inline bint is_sequence(object item) noexcept:
     return type(item) is list or type(item) is tuple
 
 
-def first_ruined(const int64_t[::1] integers):
+def first_lossy(const int64_t[::1] integers):
     """The first integer that float32 would ruin, or None."""
     cdef Py_ssize_t index
     cdef uint64_t bits
     for index in range(integers.shape[0]):
         bits = integers[index]
-        if float32_ruins_integer(-bits if integers[index] < 0 else bits):
+        if is_lossy_integer(-bits if integers[index] < 0 else bits):
             return integers[index]
     return None
 
@@ -52,7 +52,7 @@ cdef class Reader:
     cdef Py_ssize_t count, capacity
     cdef Kind kind
     cdef bint has_floats
-    cdef object ruined  # Among floats, the first number that float32 would ruin.
+    cdef object lossy  # Among floats, the first number that is lossy in float32.
     cdef Py_ssize_t[MAX_RANK] sizes
     cdef int rank  # How many of the sizes are known.
     cdef bint has_leaves  # Whether numbers were seen, which makes the rank final.
@@ -72,19 +72,19 @@ cdef class Reader:
     cdef int switch_to_floats(self) except -1:
         if self.count:
             buffer = self.buffer[: self.count]
-            self.ruined = first_ruined(buffer)
+            self.lossy = first_lossy(buffer)
             buffer.view(np.float64)[:] = buffer.astype(np.float64)
         self.kind = FLOATS
         return 0
 
     cdef int read_integer_as_float(self, object item) except -1:
         cdef double number = PyLong_AsDouble(item)
-        cdef bint ruins = float32_ruins(number)
+        cdef bint is_lossy = is_lossy_in_float32(number)
         (<double*>self.ints)[self.count] = number
         if 2.0**53 <= fabs(number) <= 2.0**64:  # The double may have rounded it already.
-            ruins = ruins or (item != <object>number and item.bit_length() <= 64)
-        if ruins and self.ruined is None:
-            self.ruined = item
+            is_lossy = is_lossy or (item != <object>number and item.bit_length() <= 64)
+        if is_lossy and self.lossy is None:
+            self.lossy = item
         return 0
 
     cdef int uneven(self, str found) except -1:
@@ -101,8 +101,8 @@ cdef class Reader:
                 self.switch_to_floats()
             (<double*>self.ints)[self.count] = PyFloat_AS_DOUBLE(item)
             self.has_floats = True
-            if float32_ruins(PyFloat_AS_DOUBLE(item)) and self.ruined is None:
-                self.ruined = item
+            if is_lossy_in_float32(PyFloat_AS_DOUBLE(item)) and self.lossy is None:
+                self.lossy = item
         elif not (PyLong_CheckExact(item) or item is True or item is False):
             return False
         elif self.kind == FLOATS:
@@ -149,7 +149,7 @@ cdef class Reader:
         elif self.kind != INTS:
             buffer = buffer.view(np.float64)
         shape = leading + tuple([self.sizes[axis] for axis in range(self.rank)])
-        return buffer.reshape(shape), self.has_floats, self.ruined
+        return buffer.reshape(shape), self.has_floats, self.lossy
 
 
 def read_nested(str op, object nested):

@@ -14,13 +14,14 @@ py::object size_object(std::int64_t size) {
   return size < 0 ? py::object(py::none()) : py::int_(size);
 }
 
-// Under a trace a shape notes which sizes are read, since only those tie it.
+// While tracing, the shape records which sizes are read. The trace is specialized on only those.
 py::object shape_of(const Array& x) {
   const detail::Value& value = *value_of(x);
   py::tuple shape(value.rank());
   for (int axis = 0; axis < value.rank(); ++axis) shape[axis] = size_object(value.shape[axis]);
   if (value.trace == 0 && !detail::is_tracing()) return shape;
-  // To hold a stand-in would make it an output, which only a size that depends on data needs.
+  // A reference to a traced value makes it an output of the graph, so hold one only if a size
+  // depends on data.
   const bool is_known = std::ranges::find(value.shape, detail::kUnknown) == value.shape.end();
   const auto read = [weak = std::weak_ptr(value_of(x)), held = is_known ? nullptr : value_of(x),
                      sizes = value.shape](int axis) {

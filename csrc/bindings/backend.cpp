@@ -46,7 +46,7 @@ MarkObject new_mark(py::handle given) {
   return {device, without_gil([&] { return engine_of(device).mark(); })};
 }
 
-// Only a mark of the same device can be followed without stopping the host.
+// A device can wait for its own events. For another device's, the host has to block.
 void follow(const MarkObject& self, py::handle given) {
   const Device device = to_device("follow", given);
   without_gil(

@@ -70,7 +70,8 @@ py::object shared_with(const dlpack::ExchangeApi& api, py::handle tensor, bool r
     const std::unique_ptr<Held> owned(static_cast<Held*>(self));
     owned->release();
   };
-  // The storage, since the tensor may be given another, and would keep its gradient's graph alive.
+  // Hold the storage rather than the tensor: `set_` may swap a tensor's storage, and holding the
+  // tensor would keep its autograd graph alive.
   held->release = keeping_alive(call_method(tensor, names.storage));
   const auto borrow = [&] {
     return from_dlpack(reinterpret_cast<DLManagedTensorVersioned*>(held.get()));
@@ -180,7 +181,7 @@ py::object Visit::take_plain(py::handle tensor, bool read_only) {
 
 void Visit::note_version(py::handle tensor) {
   const AttributeNames& names = AttributeNames::get();
-  if (call_method(tensor, names.is_inference).ptr() == Py_True) return;  // It has none.
+  if (call_method(tensor, names.is_inference).ptr() == Py_True) return;  // It has no version.
   versions_.emplace_back(tensor, tensor.attr(names.version));
 }
 
@@ -272,8 +273,8 @@ detail::BufferPtr Visit::allocate_result(const Value& spec) {
   return buffer;
 }
 
-// The tensor that holds a value's memory, or null. `exact` gets it if it is a new one, just like
-// it.
+// The library's tensor that owns a value's memory, or null. `exact` is set too if this call
+// allocated that tensor, with the value's own shape and strides.
 py::object Visit::owner_of(const Value& value, py::object& exact) {
   for (const auto& [buffer, tensor] : given_) {
     if (buffer == value.buffer.get()) return tensor;
@@ -295,7 +296,7 @@ py::object Visit::owner_of(const Value& value, py::object& exact) {
 py::object Visit::give_one(Value value, bool fresh) {
   const bool is_plain = value.access == detail::Access::writable &&
                         std::ranges::all_of(value.strides, [](auto each) { return each >= 0; });
-  // Held by the leaf, and here. A result that nothing else holds is as good as new.
+  // Two references are the leaf's and ours. With no others, the result needs no copy.
   const bool is_alone = value.offset == 0 && value.buffer.use_count() <= 2;
   py::object result;
   const py::object owner = is_plain ? owner_of(value, result) : py::object();

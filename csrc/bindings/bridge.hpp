@@ -13,10 +13,10 @@
 
 namespace serrate::python {
 
-// What `serrate.torch` says about the library. The exchange API covers the rest.
+// Callbacks that `serrate.torch` supplies, for what DLPack's exchange API cannot do.
 struct Library {
   const detail::dlpack::ExchangeApi* api = nullptr;
-  py::tuple plain_types;  // Of tensors that need no preparing.
+  py::tuple plain_types;  // Tensor types that C++ imports without calling `prepare`.
   py::object tensor_type;
   py::object prepare;  // (visit, tensor): the leaf for any other tensor.
   py::object empty;    // (shape, strides, dtype, GPU's index): a tensor from its own allocator.
@@ -27,23 +27,25 @@ struct Library {
   py::object rebuild;    // (result, what `give` or `attach` gave, visit): the library's result.
 };
 
-// One call: the library's tensors that it has taken, and the memory that it has been given.
+// The state of one call from the library: the tensors imported from it, and the memory allocated
+// through it.
 class Visit final : public Caller, public detail::ResultAllocator {
  public:
   Visit(const Library& library, bool differentiates)
       : library_(library), differentiates_(differentiates) {}
 
-  // This thread's innermost, or null.
+  // The innermost call in progress on this thread, or null.
   static Visit* current();
 
-  // The leaf for one of the library's tensors, or null for any other object.
+  // Imports one of the library's tensors as a Tensor or Ragged. Null for any other object.
   py::object take(py::handle object);
   py::object take_plain(py::handle tensor, bool read_only);
-  // A tensor for each leaf's rows. For a view of one that was taken, it is (that tensor, shape,
-  // strides, offset from it). If they must be `fresh`, no two share memory, and none is a view.
+  // Exports each leaf's values as one of the library's tensors. A view of an imported tensor comes
+  // back as (that tensor, shape, strides, offset), so that the library can track the aliasing. With
+  // `fresh`, every result has its own memory.
   py::list give(const py::list& leaves, bool fresh);
 
-  // Ops run after a function is recorded, so what it was given must not change meanwhile.
+  // Recorded ops run later, so imported tensors must not be written to during the recording.
   void start_recording();
   void check_unchanged();
   void note_borrowed(const detail::ValuePtr& value) { borrowed_.push_back(value); }
@@ -60,7 +62,7 @@ class Visit final : public Caller, public detail::ResultAllocator {
   py::list differentiated;  // The leaves that need a gradient.
   py::list nested;          // (batch, index of its values, index of its offsets, ...).
 
-  // Makes it the current one, with its stream and memory.
+  // While it lives, ops on this thread use the library's stream and allocator.
   class Entered {
    public:
     explicit Entered(Visit& visit);

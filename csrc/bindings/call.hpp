@@ -11,7 +11,7 @@
 
 namespace serrate::python {
 
-// Where each of these is, by address.
+// Returns a lookup from an item's address to its index in `items`, or -1.
 template <class Range, class Address>
 auto index_by(const Range& items, const Address& address) {
   std::unordered_map<const void*, int> indices;
@@ -30,7 +30,9 @@ class Call : public detail::TracedCall {
  public:
   using TracedCall::TracedCall;
 
-  // `fused` makes the region for a tape. Another library takes the gradient of `differentiated`.
+  // Runs the recorded graph. If a tape is active, the whole call becomes one node on it, whose
+  // backward pass `fused` supplies. `differentiated` are the arguments whose gradient another
+  // library's autograd wants.
   bool finish(py::handle fused, const py::list& differentiated);
 
   // The inputs as they were given, before any was replaced with a copy.
@@ -39,12 +41,13 @@ class Call : public detail::TracedCall {
   bool has_written(const detail::Buffer* buffer) const;
   // Whether something besides `results` holds an output that depends on one of `arguments`.
   bool has_stored(const py::list& arguments, const py::list& results) const;
-  // The function from `arguments`, and the further arrays that this gives, to `results`.
+  // The recorded graph as a function that gives `results`. It takes `arguments`, and then the
+  // captured arrays that are returned with it.
   std::pair<RecordedFunction, detail::Values> function(const py::list& arguments,
                                                        const py::list& results) const;
 
  private:
-  // For each of the graph's outputs, or nothing if they follow no input.
+  // For each output, whether an active tape tracks it. Empty if no tape tracks any input.
   std::vector<bool> outputs_that_tapes_follow() const;
   std::vector<bool> outputs_reaching(const std::vector<bool>& inputs) const;
   // For each input, whether it is one of these.

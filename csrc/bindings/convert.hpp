@@ -48,10 +48,10 @@ py::tuple run_for_tuple(const Work& work) {
   return {arrays};
 }
 
-// Holds a reference until the result is called.
+// Takes a reference to the object, and returns a function that releases it.
 std::function<void()> keeping_alive(py::handle owner);
 
-// A function of the Python layer.
+// Imports `name` from a Python module.
 py::object helper(const char* module, const char* name);
 
 [[noreturn]] void refuse(Name op, Name wanted, py::handle given);
@@ -86,7 +86,8 @@ inline bool is_list(py::handle object) {
 // What an op does with its operands. `serrate._nested.operands` says what follows from each.
 enum class Use : std::uint8_t { join, promote, select, compute, compare };
 
-// An op's operands, with each list read in the dtype and on the device in which it meets the rest.
+// An op's operands, with Python lists converted to tensors of the dtype and device that the other
+// operands imply.
 struct Meeting {
   Meeting(Name op, Use use, const py::tuple& given);
 

@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t kMaxKnown = 4096;  // Of code objects, and of classes.
 
-// What precedes each kind of value among the words. No address is this small.
+// Type tags in a fingerprint's word stream. They are too small to be mistaken for addresses.
 enum Tag : std::uint8_t { kMissing, kInteger, kFloat, kText, kSeen, kLeaf, kSameLeaf, kEnd };
 
 // How the instances of a class are read. These mirror `purity.Kind`.
@@ -32,7 +32,7 @@ struct Class {
   int flags = 0;
 };
 
-// What `serrate._tracing.purity` has said so far. It is never destroyed, since Python may end
+// Cached answers from `serrate._tracing.purity`. It is never destroyed, since Python may end
 // first.
 struct Known {
   py::module_ purity = py::module_::import("serrate._tracing.purity");
@@ -69,7 +69,8 @@ bool is_special(PyObject* name) {
 
 bool contains(py::handle set, PyObject* name) { return PySet_Contains(set.ptr(), name) == 1; }
 
-// Numbers by address. A standard map would allocate for each, which takes most of a small walk.
+// A map from addresses to numbers. std::unordered_map allocates a node per entry, which would take
+// most of a small walk's time.
 class AddressMap {
  public:
   // The number that the address has, which is `number` if it is new.
@@ -110,7 +111,8 @@ class Walk {
     result_.objects.reserve(16);
   }
 
-  // False if it must be repeated, as when it met new names that objects it had passed may have.
+  // False if the walk must be repeated, as when it finds new attribute names that objects it has
+  // already visited may have.
   bool run(py::handle function, py::handle args, py::handle kwargs) {
     visit_items(args);
     visit_items(kwargs);

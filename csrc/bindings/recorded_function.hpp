@@ -25,7 +25,7 @@ class RecordedFunction {
   std::string text() const;
   // Whether it holds a module with its own backward pass.
   bool has_owners() const;
-  // Adds what tells it from any other to a fingerprint.
+  // Appends its identity to a fingerprint.
   void describe(std::vector<std::int64_t>& words,
                 const std::function<void(py::handle)>& visit_owner) const;
 
@@ -36,7 +36,8 @@ class RecordedFunction {
   std::vector<int> results_;
 };
 
-// A scalar input as a cache may keep it. A region's owner is needed only for its backward pass.
+// A scalar input that is safe to cache: it drops its reference to a module unless that module has a
+// custom backward pass.
 detail::ValuePtr cacheable_scalar(const detail::ValuePtr& scalar);
 
 }  // namespace serrate::python

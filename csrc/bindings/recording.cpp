@@ -205,7 +205,7 @@ void bind_markers(py::module_& module) {
       "a"_a, "axis_of_a"_a, "b"_a, "axis_of_b"_a);
   module.def("placeholder", placeholder, "shape"_a, "dtype"_a, "device"_a);
 
-  // These look at a value without tying a trace to what they see.
+  // These inspect a value without specializing the trace on what they see.
   const auto peek = [&module](const char* name, auto look) {
     module.def(name, [look](const Array& x) { return look(*value_of(x)); }, "x"_a);
   };

@@ -15,10 +15,11 @@ using detail::Form;
 using detail::ValuePtr;
 using detail::Values;
 
-// Repeats a call for another with the same fingerprint, without running the function.
+// A cached call. It replays the recorded graph for any later call with the same fingerprint,
+// without running the Python function.
 class Shortcut {
  public:
-  // `results` are the objects that the call gave. Nothing if another call could not share them.
+  // `results` are the objects that the call returned. Empty if the call cannot be cached.
   static std::optional<Shortcut> of(const Call& call, const Fingerprint& fingerprint,
                                     const py::list& results) {
     if (call.has_read_elements()) return {};
@@ -28,11 +29,12 @@ class Shortcut {
     for (const ValuePtr& input : call.given()) {
       const detail::Trace::Use use = call.trace()->uses[shortcut.leaves_.size()];
       const int leaf = shortcut.leaves_.emplace_back(leaf_at(input.get()));
-      // The function made this one, and each call's results need memory of their own.
+      // An array that the function created and then returned or wrote to cannot be a cached
+      // constant: each call needs its own.
       const bool is_seen = use.escapes || use.first_write >= 0;
       if (leaf < 0 && is_seen && input->form != Form::segments) return {};
       const bool is_scalar = input->form == Form::scalar;
-      // What is made during a capture has no values until the graph is replayed.
+      // An array created during CUDA graph capture has no values until that graph is launched.
       if (leaf < 0 && !is_scalar && detail::engine_of(input->device).is_capturing()) return {};
       shortcut.constants_.push_back(leaf >= 0   ? nullptr
                                     : is_scalar ? cacheable_scalar(input)
@@ -50,8 +52,8 @@ class Shortcut {
     return shortcut;
   }
 
-  // The results' objects, or None if a size that the function read has changed. `call_out` gets the
-  // call, if there is more to ask of it.
+  // The results' objects, or None if a size that the function read has changed. `call_out` is set
+  // if the call writes to an input or has arguments to differentiate.
   py::object replay(const Fingerprint& fingerprint, py::handle fused,
                     const py::list& differentiated, py::object& call_out) const {
     Values inputs = constants_;
@@ -72,14 +74,14 @@ class Shortcut {
 
  private:
   detail::TracePtr trace_;
-  std::vector<int> leaves_;  // For each input: which of the fingerprint's it is, or -1.
-  Values constants_;         // The others.
+  std::vector<int> leaves_;  // For each input, its index among the fingerprint's leaves, or -1.
+  Values constants_;         // The inputs that are not such leaves.
   std::vector<std::pair<int, int>>
       results_;  // One of the fingerprint's objects, or else an output.
 };
 
-// `shortcuts` has, by fingerprint, tuples that start with a Shortcut and its results' structure.
-// This gives the call or None, that structure and the results; or else the fingerprint.
+// Looks a call up in `shortcuts`, which maps a fingerprint to (Shortcut, result structure, ...)
+// tuples. A hit returns (call or None, structure, results), and a miss returns the fingerprint.
 py::object take_shortcut(Fingerprinter& reader, py::handle function, py::handle args,
                          py::handle kwargs, const py::dict& shortcuts, py::handle fused,
                          const py::list& differentiated) {

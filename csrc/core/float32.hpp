@@ -8,7 +8,7 @@ namespace serrate::detail {
 
 // Whether the number overflows, or looks like a timestamp or an id and loses digits: it is between
 // 2^24 and 2^64 in size, inexact in float32, and written with more than 7 significant digits.
-inline bool float32_ruins(double number) {
+inline bool is_lossy_in_float32(double number) {
   constexpr double kOverflows = 0x1.ffffffp127;  // Halfway from the largest float to 2^128.
   const double size = std::abs(number);
   if (!(size > 0x1p24)) [[likely]] {
@@ -22,9 +22,10 @@ inline bool float32_ruins(double number) {
 }
 
 // The same for an integer of this size, which a double may round.
-inline bool float32_ruins_integer(std::uint64_t size) {
+inline bool is_lossy_integer(std::uint64_t size) {
   const auto nearest = static_cast<double>(size);
-  return nearest == 0x1p64 || static_cast<std::uint64_t>(nearest) != size || float32_ruins(nearest);
+  return nearest == 0x1p64 || static_cast<std::uint64_t>(nearest) != size ||
+         is_lossy_in_float32(nearest);
 }
 
 }  // namespace serrate::detail

@@ -103,7 +103,7 @@ void check_holds(std::string_view op, std::string_view what, DType dtype, Scalar
 }
 
 void check_default_float(std::string_view op, double value) {
-  if (!float32_ruins(value)) return;
+  if (!is_lossy_in_float32(value)) return;
   fail<ValueError>(op, ": float32, the default, cannot hold ", format_scalar(value),
                    ". Pass dtype=float64, or dtype=float32 to round it.");
 }

@@ -24,8 +24,8 @@ class _Copy(NamedTuple):
 class Substitution:
     """Replaces the arrays in arguments. Only the containers around those are copied.
 
-    `replace(x, in_dataclass)` gives what stands for anything that is not a container. If it
-    `shares`, an object that is reached twice has one stand-in.
+    `replace(x, in_dataclass)` gives what stands for anything that is not a container. With
+    `shares`, an object that is reached twice gets one replacement.
     """
 
     __slots__ = ("_copies", "_done", "_originals", "_replace")

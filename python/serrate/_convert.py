@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from serrate._core import _D, _DTypeLike, _To
     from serrate._devices import Cpu, DeviceLike, UnknownDevice
-    from serrate._missing import Place
+    from serrate._missing import Location
     from serrate._sources import Foreign, OnHost
 
 
@@ -179,18 +179,18 @@ def _has_column_methods(kind: type) -> bool:
     return any(hasattr(kind, name) for name in names)
 
 
-def _check_complete(op: str, x: object, place: Place) -> None:
+def _check_complete(op: str, x: object, location: Location) -> None:
     if type(x) is np.ndarray and x.dtype.kind != "O":
         return
     if x is None or isinstance(x, np.ndarray) or _is_column(x):
         from serrate import _missing
 
-        _missing.check(op, x, place)
+        _missing.check(op, x, location)
 
 
-def as_given(op: str, x: Any, place: Place, copy: bool | None = None) -> Tensor:
-    """Another library's array, in its own dtype and on its own device. Errors name `place`."""
-    _check_complete(op, x, place)
+def as_given(op: str, x: Any, location: Location, copy: bool | None = None) -> Tensor:
+    """Another library's array, in its own dtype and on its own device. Errors name `location`."""
+    _check_complete(op, x, location)
     if isinstance(x, np.ndarray):
         return _from_numpy(op, x, copy)
     if hasattr(x, "__dlpack__"):
@@ -198,8 +198,8 @@ def as_given(op: str, x: Any, place: Place, copy: bool | None = None) -> Tensor:
         return taken if isinstance(taken, Tensor) else _from_numpy(op, taken, copy)
     array = np.asarray(memoryview(x) if isinstance(x, bytes) else x)
     if array.dtype.kind in "OUS":
-        _check_complete(op, array, place)
-        where = f" at {list(place)}" if place else ""
+        _check_complete(op, array, location)
+        where = f" at {list(location)}" if location else ""
         raise TypeError(f"{op}: cannot make a tensor from a {type(x).__name__}{where}.")
     return _from_numpy(op, array, copy)
 

@@ -101,8 +101,8 @@ class _PlainDevice(Protocol):
     _framework: ClassVar[str]  # Device has this, but its subclasses have narrower types.
 
 
-# What a checker can tell apart, and what opts out. If the two overlapped, mypy would opt out
-# wherever that avoids an error.
+# Device types that a type checker can tell apart, and those that turn the check off. If the two
+# overlapped, mypy would turn it off wherever that avoids an error.
 KnownDevice: TypeAlias = Cpu | Cuda[Any] | OpenCL[Any]
 UnknownDevice: TypeAlias = _PlainDevice | str | _TorchDevice
 DeviceLike: TypeAlias = Device | UnknownDevice

@@ -8,18 +8,20 @@ import numpy as np
 
 from serrate import _arrow
 
-Place: TypeAlias = tuple[int, ...]  # An index for each level of lists, and then for each axis.
+Location: TypeAlias = tuple[int, ...]  # An index for each level of lists, and then for each axis.
 
 
-def named(place: Place) -> str:
-    return f"the item at [{', '.join(map(str, place))}]" if place else "the value"
+def named(location: Location) -> str:
+    return f"the item at [{', '.join(map(str, location))}]" if location else "the value"
 
 
-def check(op: str, x: Any, place: Place) -> None:
+def check(op: str, x: Any, location: Location) -> None:
     """Raises if `x` has a missing value, which NumPy would read as NaN or as what lies under it."""
 
-    def message(found: Place, what: str, fix: str) -> str:
-        return f"{op}: {named(place + found)} is {what}, and serrate has no missing values. {fix}"
+    def message(found: Location, what: str, fix: str) -> str:
+        return (
+            f"{op}: {named(location + found)} is {what}, and serrate has no missing values. {fix}"
+        )
 
     if isinstance(x, np.ma.MaskedArray) and x.dtype.names is None and np.ma.is_masked(x):
         fix = "Call .filled(value) or .compressed(), or pass .data with where=~mask."
@@ -32,7 +34,7 @@ def check(op: str, x: Any, place: Place) -> None:
         raise ValueError(message(null, "null", "Fill or drop the nulls first."))
 
 
-def _first(mask: Any) -> Place:
+def _first(mask: Any) -> Location:
     return tuple(map(int, np.unravel_index(np.argmax(mask), np.shape(mask))))
 
 
@@ -42,7 +44,7 @@ def _columns(table: Any) -> list[Any]:
     return list(table.get_columns() if hasattr(table, "get_columns") else table.columns)
 
 
-def _first_null(x: Any) -> Place | None:
+def _first_null(x: Any) -> Location | None:
     if isinstance(getattr(x, "dtype", None), np.dtype):  # In these a NaN is a number.
         return None
     if hasattr(x, "columns"):

@@ -19,7 +19,7 @@ from serrate._numbers import Numbers
 
 if TYPE_CHECKING:
     from serrate._devices import DeviceLike
-    from serrate._missing import Place
+    from serrate._missing import Location
 
 # Makes a tensor, once the dtype is known. That is None if there are no numbers at all.
 _Build: TypeAlias = Callable[[DType | None], Tensor]
@@ -28,7 +28,7 @@ _SCALARS = (int, float, np.number, np.bool_)
 
 
 class _Meeting:
-    """Reads objects that go into one op, and finds the dtype and the device that they share."""
+    """Reads one op's operands, and finds their common dtype and device."""
 
     def __init__(self, op: str, device: DeviceLike | None = None) -> None:
         self.op = op
@@ -50,7 +50,7 @@ class _Meeting:
         return functools.reduce(_core._promote, ordered) if ordered else None
 
     def dtype(self) -> DType | None:
-        """Numbers count as their default dtype. If only they bring floats, none may be ruined."""
+        """Numbers count as their default dtype. If only they bring floats, none may be lossy."""
         arrays = self.array_dtype
         defaults = [dtype for each in self.numbers if (dtype := each.default_dtype)]
         if arrays is _core.uint64:  # With int64 it would make float64.
@@ -62,16 +62,16 @@ class _Meeting:
                 each.check_float32()
         return dtype
 
-    def read(self, item: Any, place: Place, dtype: DType | None = None) -> _Build:
+    def read(self, item: Any, location: Location, dtype: DType | None = None) -> _Build:
         """`dtype` is the one that was asked for, if any."""
-        if len(place) > _core._MAX_RANK:
+        if len(location) > _core._MAX_RANK:
             raise ValueError(f"{self.op}: lists can nest at most {_core._MAX_RANK} deep.")
         if not isinstance(item, (*_LISTS, *_SCALARS, range)):
-            return self._read_array(item, place)
+            return self._read_array(item, location)
         if (numbers := Numbers.read(self.op, item)) is not None:
             self.numbers.append(numbers)
             return lambda dtype: numbers.tensor(dtype, self.device)
-        if isinstance(item, _SCALARS) or _holds_only_numpy(item, len(place)):
+        if isinstance(item, _SCALARS) or _holds_only_numpy(item, len(location)):
             array = np.array(item)
             # NumPy may have joined integers with floats, or found no dtype for all the items.
             wants_integers = dtype is not None and "int" in dtype.name
@@ -80,27 +80,27 @@ class _Meeting:
                 own = _core._dtype(array.dtype)
                 self.dtypes.add(own)
                 return lambda dtype: _core._adopt(array, own, dtype or own, self.device or "cpu")
-        return self._read_items(item, place, dtype)
+        return self._read_items(item, location, dtype)
 
-    def _read_array(self, item: Any, place: Place) -> _Build:
+    def _read_array(self, item: Any, location: Location) -> _Build:
         if isinstance(item, Ragged):
             raise TypeError(
-                f"{self.op}: {_missing.named(place)} is a Ragged, which is not one tensor: take "
+                f"{self.op}: {_missing.named(location)} is a Ragged, which is not one tensor: take "
                 ".values or .to_padded()."
             )
-        array = item if isinstance(item, Tensor) else as_given(self.op, item, place)
+        array = item if isinstance(item, Tensor) else as_given(self.op, item, location)
         self.note(array)
         return lambda dtype: asarray(array, dtype=dtype, device=self.target)
 
-    def _read_items(self, items: Sequence[Any], place: Place, dtype: DType | None) -> _Build:
+    def _read_items(self, items: Sequence[Any], location: Location, dtype: DType | None) -> _Build:
         """Neighbouring scalars of one type are read as one vector, and the rest are stacked."""
         runs: list[_Build] = []
         for kind, run in itertools.groupby(enumerate(items), lambda pair: _scalar_type(pair[1])):
             if kind is None:
-                builds = [self.read(each, (*place, index), dtype) for index, each in run]
+                builds = [self.read(each, (*location, index), dtype) for index, each in run]
                 runs.append(functools.partial(_joined, _core.stack, builds))
             else:
-                runs.append(self.read([each for _, each in run], place))
+                runs.append(self.read([each for _, each in run], location))
         return runs[0] if len(runs) == 1 else functools.partial(_joined, _core.concat, runs)
 
 

@@ -24,10 +24,10 @@ class Numbers:
     """A number or nested lists of them, as `_lists` has read them. Their dtype is still open."""
 
     def __init__(
-        self, op: str, source: Any, buffer: NDArray[Any], has_floats: bool, ruined: float | None
+        self, op: str, source: Any, buffer: NDArray[Any], has_floats: bool, lossy: float | None
     ) -> None:
         self.op, self.source, self.buffer = op, source, buffer
-        self.has_floats, self.ruined = has_floats, ruined
+        self.has_floats, self.lossy = has_floats, lossy
 
     @staticmethod
     def read(op: str, source: Any) -> Numbers | None:
@@ -47,12 +47,12 @@ class Numbers:
     def check_float32(self) -> None:
         """For when they would become float32, which nobody has asked for."""
         is_integer = self.buffer.dtype.kind == "i"
-        ruined = _lists.first_ruined(self.buffer.ravel()) if is_integer else self.ruined
-        if ruined is not None:
-            verb = "would overflow" if abs(ruined) > 2**64 else "would lose digits"
+        lossy = _lists.first_lossy(self.buffer.ravel()) if is_integer else self.lossy
+        if lossy is not None:
+            verb = "would overflow" if abs(lossy) > 2**64 else "would lose digits"
             fix = "Pass" if self.op in ("asarray", "ragged") else "Call asarray on it with"
             raise ValueError(
-                f"{self.op}: {ruined!r} {verb} in float32, the default for Python floats. {fix} "
+                f"{self.op}: {lossy!r} {verb} in float32, the default for Python floats. {fix} "
                 "dtype=sr.float64 to keep it, or dtype=sr.float32 to round it."
             )
 

@@ -16,9 +16,9 @@ from serrate._tracing.fuse import CacheInfo, Fused
 if TYPE_CHECKING:
     from serrate._core import _D, _Either, _To
     from serrate._devices import Cpu, DeviceLike, UnknownDevice
-    from serrate._sources import Argument, Numbers, Place, Setting, TuplePipeline
+    from serrate._sources import Argument, Numbers, Setting, Target, TuplePipeline
 else:
-    Place = TypeVar("Place")
+    Target = TypeVar("Target")
 
 _Named: TypeAlias = str | Sequence[str]
 _Names: TypeAlias = tuple[str, ...]
@@ -32,14 +32,14 @@ class _Step(NamedTuple):
     outputs: str | _Names | None  # One name for the whole result, or one for each of its parts.
 
 
-class Pipeline(Generic[Place]):
+class Pipeline(Generic[Target]):
     """Steps composed into one fused callable. `pipeline` makes one, and `p | q` joins two.
 
     Its type parameter is the device on which it places NumPy arrays and lists.
     """
 
     __module__ = "serrate"
-    _parts: tuple[object, ...]  # What a call depends on, to its fingerprint.
+    _parts: tuple[object, ...]  # All that a call's fingerprint need visit.
 
     def __init__(
         self,
@@ -90,9 +90,9 @@ class Pipeline(Generic[Place]):
     def __call__(
         self,
         /,
-        *args: _core._Array[Place] | Numbers | Setting,
-        **kwargs: _core._Array[Place] | Numbers | Setting,
-    ) -> _Either[Place]: ...
+        *args: _core._Array[Target] | Numbers | Setting,
+        **kwargs: _core._Array[Target] | Numbers | Setting,
+    ) -> _Either[Target]: ...
     @overload
     def __call__(self, /, *args: Argument[_D], **kwargs: Argument[_D]) -> _Either[_D]: ...
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -108,7 +108,7 @@ class Pipeline(Generic[Place]):
         """How many calls reused a trace (`hits`), and how many traced (`misses`)."""
         return self._fused.cache_info()
 
-    def __or__(self, other: Callable[..., Any]) -> Pipeline[Place]:
+    def __or__(self, other: Callable[..., Any]) -> Pipeline[Target]:
         if not callable(other):
             return NotImplemented
         return Pipeline(self, other, inputs=self._inputs, device=self._device)

@@ -10,7 +10,7 @@ from serrate._core import _D, Segments, _Array, _Either, _Number
 from serrate._devices import Device
 from serrate._pipeline import Pipeline
 
-Place = TypeVar("Place", bound=Device, default=Any)
+Target = TypeVar("Target", bound=Device, default=Any)
 
 class _ArrayLike(Protocol):
     def __array__(self) -> object: ...

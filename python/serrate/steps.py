@@ -83,12 +83,12 @@ def logsumexp(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
 
 
 def argmax(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
-    """The place of the largest element along the pipeline's axis."""
+    """The index of the largest element along the pipeline's axis."""
     return _reduce(_core.argmax, x)
 
 
 def argmin(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
-    """The place of the smallest element along the pipeline's axis."""
+    """The index of the smallest element along the pipeline's axis."""
     return _reduce(_core.argmin, x)
 
 

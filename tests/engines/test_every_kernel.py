@@ -35,11 +35,11 @@ def test_passes_over_short_medium_and_long_segments(accelerator, width):
 
     # Sums of small integers are exact in any order.
     values = rng_for(width).integers(-9, 9, (sum(LENGTHS), width)).astype("float32")
-    below, sums, places = drops(sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS))
+    below, sums, indices = drops(sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS))
     expected = [rows - rows.max(0, initial=-np.inf) for rows in split(values, LENGTHS)]
     assert_same(below, expected)
     assert_same(sums, [rows.sum(0) for rows in expected])
-    assert_same(places, oracles.reduce_segments("argmin", expected))
+    assert_same(indices, oracles.reduce_segments("argmin", expected))
 
 
 @pytest.mark.parametrize("lengths", [LENGTHS, [0] * 4100 + LENGTHS], ids=["few", "many"])

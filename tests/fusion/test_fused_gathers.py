@@ -32,13 +32,13 @@ def bag(table, ids, weights):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_weighted_bag_writes_no_row(device, heads, dtype):
     table = draw((50, *heads, 128), dtype)
-    (ids, places), (weights, factors) = (
+    (ids, indices), (weights, factors) = (
         ids_for(MIXED, 50, device),
         batch(MIXED, device, heads, dtype),
     )
     arguments = tensor(table, device, dtype), ids, weights
     sums, peak = with_peak(device, sr.fuse(bag), *arguments)
-    rows = [table[i].astype("f8") * w[..., None] for i, w in zip(places, factors, strict=True)]
+    rows = [table[i].astype("f8") * w[..., None] for i, w in zip(indices, factors, strict=True)]
     assert_near(sums, [each.sum(0) for each in rows])
     assert peak < sum(MIXED) * table[0].nbytes / 8
 
@@ -60,10 +60,10 @@ def test_a_fused_bag_has_the_bits_of_its_steps(device, shape, dtype):
 def test_gradients_of_a_bag_match_loops(device, shape):
     lengths = [5, 0, 40, 1, 300]
     table, upstream = draw((9, *shape)), draw((len(lengths), *shape), seed=1)
-    (ids, places), (weights, _) = ids_for(lengths, 9, device), batch(lengths, device, shape[:-1])
+    (ids, indices), (weights, _) = ids_for(lengths, 9, device), batch(lengths, device, shape[:-1])
     pullback = sr.vjp(sr.fuse(bag), tensor(table, device), ids, weights)[1]
     of_table, _, of_weights = pullback(tensor(upstream, device))
-    spread, flat = np.repeat(upstream, lengths, 0).astype("f8"), np.concatenate(places)
+    spread, flat = np.repeat(upstream, lengths, 0).astype("f8"), np.concatenate(indices)
     assert_near(of_weights.values, (table[flat] * spread).sum(-1))
     expected = np.zeros(table.shape)
     np.add.at(expected, flat, spread * weights.values.numpy()[..., None])
@@ -91,12 +91,12 @@ def test_log_probabilities_copy_no_logits(device, vocabulary):
 
     lengths = [70, 1, 0, 130]
     logits, segments = batch(lengths, device, (vocabulary,))
-    tokens, places = ids_for(lengths, vocabulary, device)
+    tokens, indices = ids_for(lengths, vocabulary, device)
     result, peak = with_peak(device, log_probabilities, logits, tokens)
     expected = [
         np.take_along_axis(z[1:-1], t[2:, None], 1)[:, 0]
         - np.logaddexp.reduce(z[1:-1], 1, dtype="f8")
-        for z, t in zip(segments, places, strict=True)
+        for z, t in zip(segments, indices, strict=True)
     ]
     assert_near(result, expected)
     assert peak < 4 * logits.values.size / 8
@@ -119,9 +119,9 @@ LOG_PROBABILITIES = {
 def test_no_form_of_log_probabilities_writes_more_than_their_gradient(device, form, is_ragged):
     lengths, function = [7, 0, 13], sr.fuse(LOG_PROBABILITIES[form])
     logits, segments = batch(lengths, device, (5000,), "bfloat16")
-    ids, places = ids_for(lengths, 5000, device)
+    ids, indices = ids_for(lengths, 5000, device)
     arguments = (logits, ids) if is_ragged else (logits.values, ids.values)
-    z, chosen = np.concatenate(segments).astype("f8"), (range(20), np.concatenate(places))
+    z, chosen = np.concatenate(segments).astype("f8"), (range(20), np.concatenate(indices))
     expected = z - np.logaddexp.reduce(z, 1, keepdims=True)
 
     result, peak = with_peak(device, function, *arguments)

@@ -211,7 +211,7 @@ def test_endless_modules_name_their_cycle_and_ending_ones_run():
 
 
 @pytest.mark.parametrize(
-    ("where", "place"),
+    ("where", "index"),
     [
         ("A[i -> A[i]", 4),
         ("A[i] A[i]", 9),
@@ -227,8 +227,8 @@ def test_endless_modules_name_their_cycle_and_ending_ones_run():
         (f"A[{'i ' * 33}] -> A[]", 66),
     ],
 )
-def test_a_malformed_where_points_at_the_fault(where, place):
-    with pytest.raises(ValueError, match=re.escape(f"\n    {where}\n    {' ' * place}^")):
+def test_a_malformed_where_points_at_the_fault(where, index):
+    with pytest.raises(ValueError, match=re.escape(f"\n    {where}\n    {' ' * index}^")):
         identity(where)
 
 

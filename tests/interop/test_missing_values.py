@@ -107,7 +107,7 @@ def test_a_null_in_a_table_or_a_fixed_size_list_is_named():
 def test_a_null_in_pandas_is_named_but_a_nan_is_a_number():
     pd = pytest.importorskip("pandas")
     frame = pd.DataFrame({"a": [np.nan, 1.0], "b": pd.array([1, None], "Int64")})
-    for source, place in ((frame["b"], "1"), (frame["b"].array, "1"), (frame, "1, 1")):
-        with pytest.raises(ValueError, match=rf"\[{place}\] is null"):
+    for source, index in ((frame["b"], "1"), (frame["b"].array, "1"), (frame, "1, 1")):
+        with pytest.raises(ValueError, match=rf"\[{index}\] is null"):
             sr.asarray(source)
     assert sr.isnan(sr.asarray(frame["a"])).tolist() == [True, False]

@@ -116,9 +116,9 @@ def test_searches_for_floats_are_exact(device, dtype):
         singles = np.float32(numbers()).tolist()
     y = tensor(singles, device, "float32")
     for side, find in (("left", bisect.bisect_left), ("right", bisect.bisect_right)):
-        places = [len(values) if math.isnan(v) else find(values, v) for v in numbers() + singles]
+        indices = [len(values) if math.isnan(v) else find(values, v) for v in numbers() + singles]
         found = [sr.searchsorted(x, number, side=side).item() for number in numbers()]
-        assert found + sr.searchsorted(x, y, side=side).tolist() == places
+        assert found + sr.searchsorted(x, y, side=side).tolist() == indices
         rising = sorted(singles[:-1])
         assert sr.searchsorted(sr.sort(y), x, side=side).tolist() == [
             find(rising, v) for v in values

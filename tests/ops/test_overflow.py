@@ -101,8 +101,8 @@ def recurrences(length, dtype):
 
     def rows(fill, *changes):
         values = np.full(length, fill, dtype)
-        for place, value in changes:
-            values[place] = value
+        for index, value in changes:
+            values[index] = value
         return values
 
     def around_middle(*values):

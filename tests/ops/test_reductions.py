@@ -227,21 +227,21 @@ def test_sum_and_prod_take_a_dtype(device):
 @pytest.mark.parametrize("width", [1, 24])
 @pytest.mark.parametrize("length", [6, 33, 700, 9000])
 def test_the_first_nan_or_else_the_first_tie_wins(device, length, width):
-    places = sorted({0, 1, length // 3, length - 2})
+    indices = sorted({0, 1, length // 3, length - 2})
     for winner in (NAN, 5.0):
-        values = np.zeros((len(places), length, *trailing_for(width)), np.float32)
-        for segment, place in zip(values, places, strict=True):
-            segment[[place, -1]] = winner
+        values = np.zeros((len(indices), length, *trailing_for(width)), np.float32)
+        for segment, index in zip(values, indices, strict=True):
+            segment[[index, -1]] = winner
         r = sr.ragged(list(values), device=device)
-        assert np.equal(sr.argmax(r, axis=1).numpy().T, places).all()
-        assert np.equal(sr.argmin(-r, axis=1).numpy().T, places).all()
+        assert np.equal(sr.argmax(r, axis=1).numpy().T, indices).all()
+        assert np.equal(sr.argmin(-r, axis=1).numpy().T, indices).all()
         assert_same(sr.max(r, axis=1), np.full(values[:, 0].shape, winner))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64", "int8", "uint32", "int64"])
 def test_extremes_are_located_among_ties_at_any_length(device, dtype):
     @sr.fuse
-    def places(r):
+    def indices(r):
         return sr.argmax(r, axis=1), sr.sum(r != r, axis=1), sr.argmin(+r, axis=1)
 
     worst = np.array([oracles.of_nothing(name, dtype) for name in ("max", "min")], dtype)
@@ -253,7 +253,7 @@ def test_extremes_are_located_among_ties_at_any_length(device, dtype):
             for value in (1, 2, NAN if dtype in FLOATS else 3):
                 rows[rng.random(rows.shape) * len(rows) < 1] = value
         r = sr.Ragged.from_lengths(tensor(np.concatenate(segments), device), lengths)
-        largest, _, smallest = places(r)
+        largest, _, smallest = indices(r)
         for name, fused in (("argmax", largest), ("argmin", smallest)):
             expected = oracles.reduce_segments(name, segments)
             assert_same(fused, expected, (name, width))

@@ -193,9 +193,9 @@ def test_a_segment_has_the_same_bits_in_any_batch_at_any_thread_count(device, wi
 @pytest.mark.parametrize("fill", [0, 7])
 def test_shift_stays_within_each_segment(device, trailing, fill):
     def shifted(x, n):
-        places = np.arange(len(x)) - np.clip(n, -9999, 9999)
-        inside = ((places >= 0) & (places < len(x))).reshape(-1, *[1] * (x.ndim - 1))
-        return np.where(inside, x[places % max(len(x), 1)], fill)
+        indices = np.arange(len(x)) - np.clip(n, -9999, 9999)
+        inside = ((indices >= 0) & (indices < len(x))).reshape(-1, *[1] * (x.ndim - 1))
+        return np.where(inside, x[indices % max(len(x), 1)], fill)
 
     r, segments = batch(MIXED, device, trailing, "int16")
     for n in (0, 1, -2, 40, -(2**63)):

@@ -104,7 +104,7 @@ def long_scores(length):
         noise - 1e4,
         np.where(at < length - 9, -INF, noise),
         np.where(at % 2 == 0, -INF, noise),
-        *(np.where(at == place, odd, noise) for odd in (INF, NAN) for place in (0, length - 1)),
+        *(np.where(at == index, odd, noise) for odd in (INF, NAN) for index in (0, length - 1)),
         np.where(at == 5, NAN, -INF),
         np.full(length, -INF),
     ]

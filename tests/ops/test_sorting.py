@@ -79,14 +79,14 @@ def test_millions_of_rows(device, lengths):
 def test_top_k_gives_what_there_is(device, largest):
     r, segments = batch(MIXED, device, dtype="int8")
     for k in (0, 1, 12, 2**62):
-        values, places = sr.top_k(r, k, axis=1, largest=largest)
+        values, indices = sr.top_k(r, k, axis=1, largest=largest)
         orders = [order_of(x, largest)[:k] for x in segments]
-        assert_same(places, orders)
+        assert_same(indices, orders)
         assert_same(values, [x[i] for x, i in zip(segments, orders, strict=True)])
     dense = draw((6, 9))
-    values, places = sr.top_k(tensor(dense, device), 2, largest=largest)
-    assert_same(places, order_of(dense, largest, 1)[:, :2])
-    assert_same(values, np.take_along_axis(dense, places.numpy(), 1))
+    values, indices = sr.top_k(tensor(dense, device), 2, largest=largest)
+    assert_same(indices, order_of(dense, largest, 1)[:, :2])
+    assert_same(values, np.take_along_axis(dense, indices.numpy(), 1))
 
 
 @pytest.mark.parametrize(

@@ -93,12 +93,12 @@ def test_the_package_is_marked_as_typed():
 
 
 @pytest.mark.parametrize("kind", [sr.Tensor, sr.Ragged, sr.Pipeline])
-@pytest.mark.parametrize("place", [sr.Cpu, sr.Cuda[Literal[0]], sr.OpenCL[Literal[7]]])
-def test_annotations_evaluate(kind, place):
-    def function(x: kind[place] | None): ...
+@pytest.mark.parametrize("device_type", [sr.Cpu, sr.Cuda[Literal[0]], sr.OpenCL[Literal[7]]])
+def test_annotations_evaluate(kind, device_type):
+    def function(x: kind[device_type] | None): ...
 
     annotation, _ = typing.get_args(typing.get_type_hints(function)["x"])
-    assert (typing.get_origin(annotation), typing.get_args(annotation)) == (kind, (place,))
+    assert (typing.get_origin(annotation), typing.get_args(annotation)) == (kind, (device_type,))
 
 
 def test_the_package_needs_no_typing_extensions():

@@ -28,9 +28,9 @@ def assert_form(actual, expected, what):
 def _assert_all(right, actual, expected, what):
     if not right.all():
         wrong = np.argwhere(~np.asarray(right))
-        place = tuple(wrong[0].tolist())
+        index = tuple(wrong[0].tolist())
         raise Mismatch(
-            f"{what} has {actual.data[place]} at {place}, not {expected.data[place]} "
+            f"{what} has {actual.data[index]} at {index}, not {expected.data[index]} "
             f"({len(wrong)} of {actual.data.size} are wrong)"
         )
 

@@ -103,12 +103,12 @@ def thread_state():
     )
 
 
-def interrupting_at(place):
+def interrupting_at(point):
     """Python looks for signals as a function starts, and after a compiled one returns."""
-    places = itertools.count()
+    points = itertools.count()
 
     def profile(frame, event, argument):
-        if event in ("call", "c_return") and next(places) == place:
+        if event in ("call", "c_return") and next(points) == point:
             raise KeyboardInterrupt
 
     return profile
@@ -120,14 +120,14 @@ def interrupting_at(place):
 def test_an_interrupt_at_each_place_leaves_the_thread_as_it_was(name):
     x, before = sr.ones(3), thread_state()
     STATEFUL[name](x)
-    for place in itertools.count():
-        profile = interrupting_at(place)
+    for point in itertools.count():
+        profile = interrupting_at(point)
         try:
             sys.setprofile(profile)
             STATEFUL[name](x)
-            if sys.getprofile() is profile:  # Raising removes it, so no place was left.
+            if sys.getprofile() is profile:  # Raising removes it, so no point was left.
                 sys.setprofile(None)
                 break
         except KeyboardInterrupt:
-            assert thread_state() == before, place
-    assert place > 10
+            assert thread_state() == before, point
+    assert point > 10

@@ -143,8 +143,8 @@ def draw_arrays(rng, inputs):
             sizes.setdefault(each, [int(each) if each.isdecimal() else rng.randint(0, 3)])
         shape = [size for each in axes for size in sizes[each]]
         if rng.random() < 0.1:
-            place = rng.randint(0, len(shape))
-            shape[place : place + rng.randint(0, 1)] = rng.choice([[], [4], [None]])
+            position = rng.randint(0, len(shape))
+            shape[position : position + rng.randint(0, 1)] = rng.choice([[], [4], [None]])
         shape = shape if is_shape(shape) and is_small(shape) else [2]
         arrays.append(zeros(shape, rng.choice([sr.float32, sr.float64, sr.int8])))
     return arrays[1:] if rng.random() < 0.02 else arrays
@@ -220,7 +220,7 @@ NOT_NAMES = [0, 1.5, b"x", {"x"}, {"x": 1}, ("x", 0), [["x"]], (None,), sr.ones(
 def mix(*values):
     """Tells its arguments and their order apart. It takes ints and tensors alike."""
     flat = [each for x in values for each in (x if isinstance(x, tuple) else [x])]
-    return sum((2 * place + 3) * x for place, x in enumerate(flat)) % 1009
+    return sum((2 * position + 3) * x for position, x in enumerate(flat)) % 1009
 
 
 def fork(*values):
@@ -259,9 +259,9 @@ def draw_pipeline(rng):
         if rng.random() < 0.5:
             step.append(define(draw_names(rng, [], [1] * 9 + [0, 2] + [2] * 20 * (op is fork))))
         if rng.random() < 0.06:
-            place = rng.randint(0, len(step))
+            position = rng.randint(0, len(step))
             junk = rng.choice([[], [None], ["x"], [mix], [rng.choice(NOT_NAMES)]])
-            step[place : place + rng.randint(0, 1)] = junk
+            step[position : position + rng.randint(0, 1)] = junk
         is_bare = len(step) == 1 and rng.random() < 0.7
         steps.append(step[0] if is_bare else rng.choice([tuple, tuple, list])(step))
     if rng.random() < 0.3:

@@ -128,7 +128,7 @@ def wrap(value, dtype):
 
 
 def assert_all(good, got, expected, *arguments):
-    """Reports the first few places where `good` is false."""
+    """Reports the first few indices where `good` is false."""
     wrong = np.flatnonzero(~good)
     cases = [f"{[a[i] for a in arguments]} gave {got[i]!r}, not {expected[i]!r}" for i in wrong[:5]]
     assert not cases, f"{wrong.size} of {good.size} are wrong: " + "; ".join(cases)

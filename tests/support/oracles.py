@@ -68,10 +68,10 @@ def reduce_selected(name, rows, keep):
     """Column by column, over the rows that `keep` selects. Indices count all rows."""
     keep, results = np.broadcast_to(keep, rows.shape), []
     for column in np.ndindex(rows.shape[1:]):
-        places = np.flatnonzero(keep[:, *column])
-        result = reduce(name, rows[places, *column])
+        indices = np.flatnonzero(keep[:, *column])
+        result = reduce(name, rows[indices, *column])
         if name.startswith("arg"):
-            result = places[result] if len(places) else -(len(rows) + 1)
+            result = indices[result] if len(indices) else -(len(rows) + 1)
         results.append(result)
     return np.reshape(results, rows.shape[1:])
 

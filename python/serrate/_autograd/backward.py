@@ -32,7 +32,7 @@ class Recording:
         for each in borrowed:
             tape.add_witness(each)
         self._graph = tape.graph()
-        # An alias is followed, so the same tensor reached another way counts as a constant.
+        # The tape watches an alias, so the same tensor reached through a closure is a constant.
         follows = [want and is_float(leaf) for leaf, want in zip(leaves, wanted, strict=True)]
         given = [_recording.alias(x) if f else x for x, f in zip(leaves, follows, strict=True)]
         self._sources = [tape.watch(x) if f else -1 for x, f in zip(given, follows, strict=True)]

@@ -14,7 +14,7 @@ from serrate._autograd.call import Call, Rule, widened
 Partial = Callable[..., Any] | None
 
 
-# A partial scales its cotangent only with these, or by a finite constant, so that 0 stays 0.
+# Rules scale a gradient only with these, or by a finite constant, so that 0 * inf gives 0.
 _times = _recording.multiply_cotangent
 _over = _recording.divide_cotangent
 

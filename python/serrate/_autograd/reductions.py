@@ -18,7 +18,7 @@ from serrate._tracing.regions import axes_in
 
 
 class _Reduction:
-    """One call's pieces, in the type that it accumulated in. Reduced values keep their axes."""
+    """One call's operands, in the accumulator's dtype. Reduced values keep their axes."""
 
     def __init__(self, call: Call, g: Any) -> None:
         self._axis_set, keepdims = call.attrs.axes, call.attrs.keepdims
@@ -51,8 +51,8 @@ class _Reduction:
         return sr.prod(value, axis=self.axes, keepdims=True)
 
     def is_first_minimum(self, value: Any) -> Any:
-        place = sr.argmin(value, axis=self.axes, keepdims=True, empty=0)
-        return sr._positions_along(value, self._axis_set) == place
+        index = sr.argmin(value, axis=self.axes, keepdims=True, empty=0)
+        return sr._positions_along(value, self._axis_set) == index
 
     def count(self) -> Any:
         if self.mask is None:

@@ -124,7 +124,7 @@ class _Run:
             def replace(x: Any, in_dataclass: bool) -> Any:
                 return next(supply) if _is_array(x) or (_is_real(x) and not in_dataclass) else x
 
-            # Each place has a gradient of its own, even if one tensor is in several.
+            # A tensor that occurs several times in the arguments gets a gradient for each.
             substitution = Substitution(replace, shares=False)
             for index in chosen:
                 given[index] = substitution.apply(args[index])

@@ -78,7 +78,7 @@ def gemm(
         raise ValueError(
             f"gemm: a and b must be matrices, got shapes {left.shape} and {right.shape}."
         )
-    scale, kept = _factor("gemm", backend, alpha), _factor("gemm", backend, beta)
+    scale, c_scale = _factor("gemm", backend, alpha), _factor("gemm", backend, beta)
     left, right = left.mT if trans_a else left, right.mT if trans_b else right
     if c.dtype != left.dtype or c.dtype != right.dtype:
         left, right = _widened(left, c.dtype), _widened(right, c.dtype)
@@ -88,8 +88,8 @@ def gemm(
         raise ValueError(f"gemm: {error}") from None
     if result.shape != c.shape:
         raise ValueError(f"gemm: c must have shape {result.shape}, got {c.shape}.")
-    if kept != 0:
-        result = _combine(scale, result, kept, read(backend, c))
+    if c_scale != 0:
+        result = _combine(scale, result, c_scale, read(backend, c))
     elif isinstance(scale, Tensor) or scale != 1:
         result = result * scale
     write("gemm", backend, "c", c, result)

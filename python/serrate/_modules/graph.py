@@ -100,7 +100,7 @@ def producer(x: object) -> Node | None:
         return None
     recorded, index = origin
     name, _, sources = recorded.describe(index)
-    if name in ("alias", "enter_region"):  # What is built from before it would get no gradient.
+    if name in ("alias", "enter_region"):  # Bypassing these would lose the gradient.
         return None
     if name == "region_result":
         return _node_at(recorded, sources[1])
@@ -113,7 +113,7 @@ def _module_at(recorded: _recording.Graph, region: int) -> ModuleCall:
 
 
 def _ancestors(recorded: _recording.Graph, shows_modules: bool) -> list[int]:
-    """Of the results. A module's lead to its inputs, or else through its `impl` if that has run."""
+    """The nodes that the results depend on. A module that is not shown is replaced by its ops."""
     found = set(recorded.outputs())
     for index in range(len(recorded) - 1, -1, -1):
         if index in found:

@@ -84,7 +84,7 @@ class Module:
 
 
 def _naming_the_cycle(error: RecursionError, name: str) -> RecursionError:
-    """Each module that the error passes adds itself, until one comes round again."""
+    """Each module on the stack adds its name to the error, until a name repeats."""
     callers: list[str] | None = vars(error).setdefault("_modules", [])
     if callers is None:
         return error

@@ -42,7 +42,7 @@ def _is_size(size: Any, lowest: int = 0) -> bool:
 
 class _Token(NamedTuple):
     text: str
-    place: int
+    position: int
 
 
 class _Term(NamedTuple):
@@ -92,17 +92,17 @@ class Notation:
 
     def _bind(self, term: _Term, x: Tensor | Ragged, bound: dict[str, _Binding]) -> None:
         shape, symbols = shape_of(x), [axis.text for axis in term.axes]
-        spare = len(shape) - len(symbols) + ("~" in symbols)
-        if spare < 0 or (spare > 0 and "~" not in symbols):
+        variadic_rank = len(shape) - len(symbols) + ("~" in symbols)
+        if variadic_rank < 0 or (variadic_rank > 0 and "~" not in symbols):
             self._mismatch(f"{term} does not fit shape {shape}, which has {len(shape)} axes")
         start = 0
         for symbol in symbols:
-            axes = range(start, start + (spare if symbol == "~" else 1))
+            axes = range(start, start + (variadic_rank if symbol == "~" else 1))
             start, here = axes.stop, _Binding(term, x, axes, shape[axes.start : axes.stop])
             if symbol != "~" and (symbol == "*") != (here.sizes == (None,)):
                 problem = "is not ragged" if symbol == "*" else "is ragged; write '*' or '~'"
                 self._mismatch(f"'{symbol}' in {term} meets an axis of {shape} that {problem}")
-            # Reading x.shape ties a trace to the size, so that another one is checked again.
+            # Reading x.shape adds a guard on the size, so that another size is checked again.
             if symbol.isdecimal() and here.sizes != (-1,) and x.shape[axes[0]] != int(symbol):
                 self._mismatch(f"'{symbol}' in {term} meets the size {here}")
             known = bound.setdefault(symbol, here)
@@ -169,8 +169,8 @@ class Notation:
 
     def _refuse(self, token: _Token, problem: str) -> NoReturn:
         raise ValueError(
-            f"{self._owner}: where= is malformed at position {token.place}: {problem}.\n"
-            f"    {self._text}\n    {' ' * token.place}^"
+            f"{self._owner}: where= is malformed at position {token.position}: {problem}.\n"
+            f"    {self._text}\n    {' ' * token.position}^"
         )
 
 

@@ -1,6 +1,6 @@
 """A recorded call and its derivatives, as functions from dense arrays to dense arrays.
 
-That is all that another library's autograd can hold. Each takes a `Form`, and then the arrays.
+Another library's autograd knows only dense arrays. Each takes a `Form`, and then the arrays.
 """
 
 from __future__ import annotations
@@ -13,8 +13,8 @@ from serrate._autograd.backward import Recording
 from serrate._core import Ragged
 from serrate._dtypes import is_float
 
-# The recorded function; how many of its inputs are the other library's; and for each batch that is
-# made of two of those, the places of its values and its offsets. The captured arrays come last.
+# (recorded function, number of inputs that are the other library's tensors, ragged inputs). Each
+# ragged input is the indices of its values and its offsets among those. Captured arrays come last.
 Form: TypeAlias = tuple[_recording.RecordedFunction, int, tuple[tuple[int, int], ...]]
 
 
@@ -41,7 +41,7 @@ def vjp(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: An
 def jvp(form: Form, moved: tuple[int, ...], *arrays: Any) -> Any:
     """The results' tangents, or None for integers. The arrays end with those of `moved` inputs.
 
-    A pullback is linear, so its own pullback is this, wherever it is taken.
+    A VJP is linear in its cotangents, so the JVP is the VJP of the VJP, taken at any point.
     """
     inputs, tangents = arrays[: len(arrays) - len(moved)], arrays[len(arrays) - len(moved) :]
     results, needs = evaluate(form, *inputs), tuple(i in moved for i in range(len(inputs)))

@@ -15,7 +15,7 @@ from serrate._arguments import Substitution
 from serrate._convert import asarray
 from serrate._devices import Device
 from serrate._dlpack import from_caller
-from serrate._tracing.fused_gradient import FusedRegion, pull
+from serrate._tracing.fused_gradient import FusedRegion, vjp
 from serrate._tracing.rollback import Snapshot
 from serrate._tree import LEAVES, Leaf, Structure, opened, unflatten
 
@@ -25,7 +25,7 @@ _R = TypeVar("_R")
 
 _MAX_FINGERPRINTS = 128
 _MAX_SHORTCUTS = 32  # For one fingerprint. They differ in the sizes that the function read.
-# A fingerprint may take this many objects, or as long as recording the call's ops would.
+# How many objects a fingerprint may visit. Beyond that, recording the call again is cheaper.
 _LEAST_BUDGET = 1024
 _BUDGET_PER_NODE = 32
 
@@ -38,18 +38,18 @@ class CacheInfo(NamedTuple):
 
 
 class _Shortcut(NamedTuple):
-    """Repeats a call for any other with its fingerprint, without running the function."""
+    """A cached call, replayed for later calls with its fingerprint without running the function."""
 
     call: _recording.Shortcut
     results: Structure
-    named: list[object]  # Their addresses are in the fingerprint, so they must stay theirs.
+    named: list[object]  # Held so that their addresses, which are in the key, are not reused.
 
 
 class Fused(Generic[_P, _R]):
     """What `fuse` returns. Call it as you would the function."""
 
     __module__ = "serrate"
-    _parts: tuple[object, ...]  # What a call depends on, to the fingerprint of a caller.
+    _parts: tuple[object, ...]  # All that the fingerprint of an enclosing function need visit.
 
     def __init__(self, function: Callable[_P, _R]) -> None:
         functools.update_wrapper(self, function, updated=())
@@ -63,7 +63,7 @@ class Fused(Generic[_P, _R]):
         self._seen_once: set[int] = set()
         self._shortcut_count = 0
         self._relatives: dict[object, Fused[..., Any]] = {}
-        self._stores = False  # Whether the function has been seen to change what it reaches.
+        self._stores = False  # Whether the function has been seen to mutate outside state.
         self._may_store = True  # Whether the next call needs a snapshot.
 
     def __call__(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _R:
@@ -79,7 +79,7 @@ class Fused(Generic[_P, _R]):
         differentiated: list[Leaf],
         adopted: list[Leaf] | None = None,
     ) -> tuple[_recording.Call | None, Any]:
-        """The call, if it writes or another library differentiates these leaves, and its result."""
+        """Returns (call, result). A cached call is None unless it writes or is `differentiated`."""
         found = self._fingerprinter.take_shortcut(
             self._function, args, kwargs, self._shortcuts, self, differentiated
         )
@@ -97,7 +97,7 @@ class Fused(Generic[_P, _R]):
             if snapshot:
                 snapshot.restore()
             raise
-        # New ops may come from a branch that stores, so they make the next call look again.
+        # A new graph may come from a branch that mutates state, so the next call takes a snapshot.
         if self._stores or (snapshot and snapshot.has_changed()):
             self._stores = True
         self._may_store = self._stores or (not snapshot and call.is_first_of_trace())
@@ -118,7 +118,7 @@ class Fused(Generic[_P, _R]):
         # Only an opaque function can reach the arrays that its arguments were made from.
         borrowed = adopted if key is None else []
         call, result = _recording.record_call(fingerprint, self._function, args, kwargs, borrowed)
-        # A function that left all that it can reach as it was would do the same again.
+        # If the fingerprint is unchanged, the function had no side effects and can be skipped.
         is_pure = self._has_seen(key) and fingerprint.is_same(
             self._fingerprinter.take(self._function, args, kwargs)
         )
@@ -129,7 +129,7 @@ class Fused(Generic[_P, _R]):
         return call, result
 
     def _has_seen(self, key: bytes | None) -> bool:
-        """Many fingerprints come only once, such as those with a schedule's next rate."""
+        """Only a repeated fingerprint is cached: many, as with a decaying rate, occur once."""
         if key is None or hash(key) in self._seen_once:
             return key is not None
         if len(self._seen_once) >= _MAX_FINGERPRINTS:
@@ -156,13 +156,13 @@ class Fused(Generic[_P, _R]):
             self._shortcuts[key] = (entry, *self._shortcuts.get(key, ()))[:_MAX_SHORTCUTS]
 
     def _relative(self, function: Callable[..., Any]) -> Fused[..., Any]:
-        """A function of this one's recorded calls, such as their gradient, fused."""
+        """Fuses a function of this one's recorded calls, such as their VJP, and caches it here."""
         return self._relatives.get(function) or self._relatives.setdefault(
             function, Fused(function)
         )
 
     def _region(self, function: _recording.RecordedFunction) -> FusedRegion:
-        return FusedRegion(function, self._relative(pull))
+        return FusedRegion(function, self._relative(vjp))
 
     def explain(self, /, *args: _P.args, **kwargs: _P.kwargs) -> _core.Plan:
         """The fused steps that a call with these arguments takes. Nothing is computed."""
@@ -194,7 +194,7 @@ class Fused(Generic[_P, _R]):
         return self if instance is None else types.MethodType(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        # As a decorator, it has taken the function's place under the function's name.
+        # As a decorator, it has replaced the function, so it is pickled by that name.
         if found_by_name(self._function) is self:
             return str(self._function.__qualname__)
         return fuse, (self._function,)
@@ -203,7 +203,7 @@ class Fused(Generic[_P, _R]):
 def with_tensors(
     function: Callable[..., _R], args: tuple[Any, ...], kwargs: dict[str, Any], *rest: object
 ) -> _R:
-    """Calls it with Tensors for other libraries' arrays of numbers, `rest`, and those Tensors."""
+    """Converts foreign arrays to Tensors, and calls `function(args, kwargs, *rest, converted)`."""
     adopted: list[Leaf] = []
 
     def adopt(x: Any, _: bool) -> Any:
@@ -231,7 +231,7 @@ _IMMUTABLE = (type(None), bool, int, float, str, _core.DType, Device)
 
 
 def _template(result: Any, reached: set[int], seen: set[int], slots: list[Any]) -> Structure:
-    """As `flatten`. What the call could reach beforehand is a slot, as its arrays are."""
+    """As `flatten`, but objects that existed before the call are leaves too, not rebuilt."""
     if type(result) in LEAVES or id(result) in reached:
         slots.append(result)
         return None

@@ -10,28 +10,28 @@ from serrate._autograd.backward import Recording
 from serrate._tree import Leaf
 
 
-def pull(
+def vjp(
     function: _recording.RecordedFunction,
     inputs: list[Leaf],
     wanted: tuple[bool, ...],
     grads: Mapping[int, Any],
 ) -> list[Any]:
-    """The inputs' gradients. It computes again what it needs, so a call saves only its inputs."""
+    """The VJP. It recomputes the forward pass, so a call saves only its inputs."""
     return Recording(function, inputs, wanted).pull(grads)
 
 
 class FusedRegion:
-    """The region of one call. Its inputs are all the arrays that the call read."""
+    """The tape's node for one fused call. Its inputs are all the arrays that the call read."""
 
     name = "a fused function"
     has_backward = True
 
     def __init__(
-        self, function: _recording.RecordedFunction, fused_pull: Callable[..., Sequence[Any]]
+        self, function: _recording.RecordedFunction, fused_vjp: Callable[..., Sequence[Any]]
     ) -> None:
-        self._function, self._fused_pull = function, fused_pull
+        self._function, self._fused_vjp = function, fused_vjp
 
     def backward(
         self, inputs: list[Leaf], wanted: tuple[bool, ...], grads: Mapping[int, Any]
     ) -> Sequence[Any]:
-        return self._fused_pull(self._function, inputs, wanted, dict(sorted(grads.items())))
+        return self._fused_vjp(self._function, inputs, wanted, dict(sorted(grads.items())))

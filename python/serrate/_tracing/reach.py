@@ -1,4 +1,4 @@
-"""Searching all that an object holds."""
+"""Searching the objects that are reachable from one."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-# Nothing that these refer to is an object's own state.
+# The search stops at these: what they refer to is not an object's own state.
 ENDS = (type(None), int, float, str, bytes, type, types.ModuleType, types.CodeType)
 
 

@@ -34,7 +34,7 @@ def enclose(region: Region, inputs: list[Leaf], results: list[Leaf]) -> list[Lea
 
 
 def shape_of(x: _core.Tensor | _core.Ragged) -> tuple[int | None, ...]:
-    """Ties no trace to the sizes. One that depends on data is -1."""
+    """The shape, without specializing a trace on it. A size that depends on data is -1."""
     names = {_recording.RAGGED: None, _recording.UNKNOWN: -1}
     return tuple(names.get(size, size) for size in _recording.sizes(x))
 
@@ -51,7 +51,7 @@ def shapes_agree(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
 
 
 def tied_to(op: str, g: _Array, x: _Array) -> _Array:
-    """`g`, whose shape agrees with that of `x`, once its lengths do: on every call of a trace."""
+    """`g`, checked to have the sizes and lengths of `x`. A trace checks again on every replay."""
     if not _core._is_tracing():
         if isinstance(g, _core.Ragged) and isinstance(x, _core.Ragged) and g.segments != x.segments:
             raise ValueError(

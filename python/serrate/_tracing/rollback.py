@@ -1,4 +1,4 @@
-"""Taking back what a fused function stored, if its ops then do not run.
+"""Undoing a fused function's assignments to Python state when its recorded ops then fail.
 
 `self.w = self.w - rate * g` is done before a bad id in `g` comes to light, where the plain function
 would have raised first. So what such a function can reach is noted before it is recorded.
@@ -35,7 +35,7 @@ class Snapshot:
                 budget -= len(parts)
 
     def _note(self, x: Any, budget: int) -> list[Any]:
-        """Keeps what `x` holds, and gives that."""
+        """Saves the contents of `x`, and returns them to be visited."""
         if isinstance(x, dict | list | tuple):
             if len(x) > budget:
                 return []
@@ -77,8 +77,8 @@ class Snapshot:
                     if now is not old:
                         yield x, key, now, old
             elif isinstance(x, list) and [*map(id, x)] != [*map(id, before)]:
-                kept = {*map(id, before)}
-                yield x, None, [item for item in x if id(item) not in kept], before
+                old_ids = {*map(id, before)}
+                yield x, None, [item for item in x if id(item) not in old_ids], before
 
     def has_changed(self) -> bool:
         return any(self._changes())

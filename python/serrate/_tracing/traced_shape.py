@@ -15,7 +15,7 @@ def _on_all_sizes(name: str) -> Callable[..., Any]:
 
 
 class TracedShape(tuple[Any, ...]):
-    """A tuple that tells the trace which sizes are read, so `x.shape[-1]` ties only that one."""
+    """A tuple that records which sizes are read, so `x.shape[-1]` adds a guard on only that one."""
 
     _read: Callable[[int], int | None]
 

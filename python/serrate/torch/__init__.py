@@ -60,7 +60,7 @@ class _Bridged:
         return types.MethodType(self._method, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
-        # As a decorator, it has taken the function's place under the function's name.
+        # As a decorator, it has replaced the function, so it is pickled by that name.
         if found_by_name(self._given) is self:
             return str(self._given.__qualname__)
         return function, (self._given,)

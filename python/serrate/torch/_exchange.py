@@ -1,4 +1,4 @@
-"""Taking PyTorch's tensors, and giving it serrate's. The common case never leaves C++."""
+"""Converting tensors from and to PyTorch. The common case never leaves C++."""
 
 from __future__ import annotations
 

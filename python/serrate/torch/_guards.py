@@ -39,7 +39,7 @@ def guard_for(plan: Plan, objects: tuple[Any, ...]) -> Guard:
 
     def by_recording() -> int:
         if is_on_gpu and torch.cuda.is_current_stream_capturing():
-            return 0  # The warm-up call has just been checked, and a comparison would wait.
+            return 0  # The warm-up call has just been checked, and comparing would synchronize.
         try:
             return 0 if _is_repeat(first, record()) else next(_changes)
         except Exception:  # It is raised again, for the user to see, when Dynamo traces.

@@ -13,11 +13,11 @@ from torch.utils.weak import WeakTensorKeyDictionary
 from serrate import _recording
 from serrate._core import Ragged
 
-_MAX_ALIKE = 8  # Offsets of one device, count and total that are kept for comparison.
+_MAX_ALIKE = 8  # How many offsets tensors to remember per (device, segments, rows).
 
 
 class Given(NamedTuple):
-    """A nested argument: its batch, the places of its two tensors, and the second of those."""
+    """A nested-tensor argument: its Ragged, and where its values and offsets are in the inputs."""
 
     batch: Ragged
     values_at: int
@@ -44,8 +44,8 @@ def packed(x: Any) -> tuple[torch.Tensor, torch.Tensor, bool]:
     return values[rows], torch.nn.functional.pad(ends, (1, 0)), True
 
 
-# On a GPU, looking costs a wait, so it is done once for each version of a tensor. If that answer
-# goes out of date, the check on the device finds it.
+# Reading GPU offsets synchronizes, so `_covers` is cached per tensor version. If an answer goes
+# stale, the lengths still fail their check on the device.
 _covered: Any = WeakTensorKeyDictionary()
 
 
@@ -84,7 +84,7 @@ def offsets_of(
         if each.offsets is not None and _recording.table_id(each.batch)[0] == address:
             return _remembered(key, each.offsets, table)
     alike = [(x, each) for each in _known.get(key, ()) if (x := each.offsets()) is not None]
-    for offsets, known in alike:  # NumPy can change the CPU's without a new version.
+    for offsets, known in alike:  # NumPy can write to CPU offsets without bumping the version.
         if offsets.is_cuda and (known.table, known.version) == (table, _version(offsets)):
             return offsets
     made = make()
@@ -99,7 +99,7 @@ def offsets_of(
 
 
 def longest_of(batch: Ragged, offsets: torch.Tensor, given: Sequence[Given]) -> int | None:
-    """The longest length, if it is known with no wait."""
+    """The longest length, if it is known without synchronizing."""
     known = (each.longest for each in given if each.offsets is offsets)
     return _recording.known_max_length(batch) or next(known, None)
 

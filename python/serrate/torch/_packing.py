@@ -125,15 +125,15 @@ def objects_in(packed: Sequence[Any]) -> list[Any]:
     return [x for each in packed[1] for x in objects_in(each)]
 
 
-def describe_result(structure: Structure, places: Any = None) -> Any:
-    """The result in the form of `pack`, with each tensor's place for a tag."""
-    places = places or itertools.count()
+def describe_result(structure: Structure, indices: Any = None) -> Any:
+    """The result in the form of `pack`, with each tensor's index for a tag."""
+    indices = indices or itertools.count()
     if structure is None:
-        return "tensor", next(places)
+        return "tensor", next(indices)
     kind, detail, children = structure
     if children is None and isinstance(detail, _PLAIN):
         return "plain", detail
-    items = tuple(describe_result(child, places) for child in children or ())
+    items = tuple(describe_result(child, indices) for child in children or ())
     if kind is tuple or kind is list:
         return kind.__name__, items
     if kind is dict:

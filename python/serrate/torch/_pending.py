@@ -20,7 +20,7 @@ _LIBRARIES = ("torch", "serrate", "numpy")  # Their own code and state are not t
 
 
 def pending_change(effects: Any, roots: tuple[object, ...]) -> str | None:
-    """The name of one that code among `roots` may read, given Dynamo's side effects."""
+    """The name of a deferred side effect that code reachable from `roots` may read, if any."""
     changed = [(x, effects[x]) for x in effects.keepalive if x in effects]
     changed = [(x, variable) for x, variable in changed if effects.is_modified(variable)]
     if not changed:

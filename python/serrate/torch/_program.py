@@ -27,14 +27,14 @@ _UNBACKED_SIZE = 97  # Stands in for a size that has no example.
 
 
 class Program(NamedTuple):
-    fused: Fused[..., Any]  # It keeps the recipes of the functions below.
+    fused: Fused[..., Any]  # Caches the fused forward, VJP and JVP.
     form: flat.Form
     captured: list[Leaf]  # The arrays that it reads besides PyTorch's.
 
     def evaluate(self, tensors: Sequence[Any]) -> Invocation:
         return self.fused._relative(flat.evaluate), (self.form, *tensors, *self.captured)
 
-    def push(self, tensors: Sequence[Any], tangents: dict[int, Any]) -> Invocation:
+    def jvp(self, tensors: Sequence[Any], tangents: dict[int, Any]) -> Invocation:
         arrays = *tensors, *self.captured, *tangents.values()
         return self.fused._relative(flat.jvp), (self.form, tuple(tangents), *arrays)
 
@@ -70,7 +70,7 @@ class Plan:
         self._longest: dict[int, Any] = {}  # What nested arguments know, by their offsets.
         self._taken: dict[int, tuple[torch.Tensor, Any]] = {}
         self._structure: Structure = None
-        # For each result: None if it is dense, or else its offsets, or their place in the outputs.
+        # For each result: None if it is dense, or else its offsets, or their index in the outputs.
         self._offsets: list[Any] = []
         self.argument_count = 0  # The other tensors are closed over.
         self.specs: Any = None  # The arguments and keywords, with no tensors.
@@ -124,8 +124,8 @@ class Plan:
             raise _refusal("write to or store a tensor", "Return the new value instead")
         batches = [each.batch for each in self._nested]
         function, captured = call.function([*self._leaves, *batches], outputs)
-        places = tuple((each.values_at, each.offsets_at) for each in self._nested)
-        return Program(fused, (function, len(self._leaves), places), captured)
+        indices = tuple((each.values_at, each.offsets_at) for each in self._nested)
+        return Program(fused, (function, len(self._leaves), indices), captured)
 
     def _outputs(self, /, *args: Any, **kwargs: Any) -> list[Leaf]:
         results: list[Any] = []

@@ -85,9 +85,9 @@ def _gradients(ctx: Any, needs: Sequence[bool], upstream: Sequence[Any]) -> Sequ
     if tape is not None:
         check_unchanged(_NAME, tape, watched)
     given, arrays = [], [*ctx.saved_tensors, *captured]
-    for place, g in enumerate(upstream):
+    for index, g in enumerate(upstream):
         if g is not None:
-            given.append(place)
+            given.append(index)
             arrays.append(g if g.layout is torch.strided else g.to_dense())
     args = form, tuple(needs), tuple(given), *arrays
     # They must be fresh, since PyTorch keeps one as `.grad` and adds to it in place.
@@ -98,7 +98,7 @@ def _gradients(ctx: Any, needs: Sequence[bool], upstream: Sequence[Any]) -> Sequ
     return [next(supply) if need else None for need in needs]
 
 
-# At once
+# Eager calls
 
 
 class _Ran(torch.autograd.Function):
@@ -118,7 +118,7 @@ class _Ran(torch.autograd.Function):
 _LIBRARY = library(attach=_C._FunctionBase.__dict__["apply"].__get__(None, _Ran))
 
 
-# Recorded first
+# Calls that are recorded on shapes first
 
 
 def apply(program: Program, tensors: Sequence[Any], is_derivative: bool = False) -> Sequence[Any]:
@@ -166,7 +166,7 @@ class _Transformed(torch.autograd.Function):
         tensors = ctx.saved_tensors
         pairs = enumerate(zip(tensors, tangents, strict=True))
         moved = {i: t for i, (x, t) in pairs if t is not None and x.is_floating_point()}
-        fused, args = ctx.saved[0].push(tensors, moved)
+        fused, args = ctx.saved[0].jvp(tensors, moved)
         return invoke(fused, args, {}, True, True)
 
     @staticmethod
@@ -206,7 +206,7 @@ def _kind(x: Leaf) -> object:
 
 
 def _is_same(a: _Opaque, b: _Opaque) -> bool:
-    """For two with one key, which a closed-over array or a backward method may tell apart."""
+    """Two programs with one key may still differ in a closed-over array or a backward method."""
     memory = [[*map(_recording.value_id, each.program.captured)] for each in (a, b)]
     return not a.program.form[0].has_owners() and memory[0] == memory[1]
 

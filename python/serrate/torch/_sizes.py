@@ -1,6 +1,6 @@
 """The sizes of a program's results, in terms of PyTorch's symbolic sizes.
 
-serrate infers shapes from numbers. So this moves each symbol in turn, fits a sum or a product to
+serrate infers shapes from numbers. So this varies each symbol in turn, fits a sum or a product to
 what follows, and checks the fit at other values. A symbol that nothing fits becomes a constant, so
 PyTorch compiles again when it changes.
 """
@@ -118,10 +118,10 @@ def _fitted(groups: list[list[Any]], start: _Values, infer: _Infer) -> list[_Fit
     if groups and (not found or found[0][0] is not probes[0]):
         return None
     fits = []
-    for place, size in enumerate(base):
-        slopes = {g[0]: moved[place] - size for g, moved in zip(groups, moves, strict=True)}
+    for index, size in enumerate(base):
+        slopes = {g[0]: moved[index] - size for g, moved in zip(groups, moves, strict=True)}
         candidates = _candidates(size, {key: n for key, n in slopes.items() if n}, start)
-        holding = (f for f in candidates if all(f(at) == sizes[place] for at, sizes in found))
+        holding = (f for f in candidates if all(f(at) == sizes[index] for at, sizes in found))
         if (fit := next(holding, None)) is None:
             return None
         fits.append(fit)

@@ -20,9 +20,9 @@ def _ids(ids, size):
 
 def _index_batch(x, key):
     if Ellipsis in key:
-        place, used = key.index(Ellipsis), sum(each is not None for each in key) - 1
+        position, used = key.index(Ellipsis), sum(each is not None for each in key) - 1
         require(used <= x.ndim)
-        key = (*key[:place], *[slice(None)] * (x.ndim - used), *key[place + 1 :])
+        key = (*key[:position], *[slice(None)] * (x.ndim - used), *key[position + 1 :])
     segments, rows, *trailing = (*key, *[slice(None)] * (2 - len(key)))
     require(segments is not None and rows is not None)
     x = x.holding(x.data[:, *map(_plain, trailing)])
@@ -45,15 +45,15 @@ def index(x, key):
 
 
 def take(x, ids, axis):
-    (axis,), places = axes_of(axis, x.ndim), ids.data.astype(np.int64)
+    (axis,), indices = axes_of(axis, x.ndim), ids.data.astype(np.int64)
     if not x.is_ragged:
         require(axis == 0 or not ids.is_ragged)
-        limit(places.size, x.data.size // max(x.shape[axis], 1))
-        return Array(np.take(x.data, _ids(places, x.shape[axis]), axis), x.dtype, ids.lengths)
+        limit(indices.size, x.data.size // max(x.shape[axis], 1))
+        return Array(np.take(x.data, _ids(indices, x.shape[axis]), axis), x.dtype, ids.lengths)
     if axis != 1:
         return index(x, (*[slice(None)] * axis, ids))
-    places = places.reshape(*[1] * (not ids.is_ragged), len(places), *[1] * (x.ndim - 2))
-    return take_along_axis(x, Array(places, "int64", ids.lengths), 1)
+    indices = indices.reshape(*[1] * (not ids.is_ragged), len(indices), *[1] * (x.ndim - 2))
+    return take_along_axis(x, Array(indices, "int64", ids.lengths), 1)
 
 
 def _along(data, ids, axis):
@@ -71,7 +71,7 @@ def take_along_axis(x, ids, axis=-1):
         return x.holding(_along(x.data, rows_for(ids, x), axis - 1))
     count = len(x.lengths)
     each = ids.parts if ids.is_ragged else np.broadcast_to(ids.data, (count, *ids.shape[1:]))
-    parts = [_along(part, places, 0) for part, places in zip(x.parts, each, strict=True)]
+    parts = [_along(part, indices, 0) for part, indices in zip(x.parts, each, strict=True)]
     trailing = np.broadcast_shapes(x.shape[2:], ids.shape[2:])
     taken = batch_of(parts, Array(np.zeros((0, *trailing)), x.dtype))
     if ids.is_ragged:
@@ -136,8 +136,8 @@ def unique_all(x):
     _, first, inverse, counts = np.unique(
         x.anchored().data.ravel(), True, True, True, equal_nan=False
     )
-    places = (first, inverse.reshape(x.shape), counts)
-    return x.holding(x.data.ravel()[first]), *(Array(each, "int64") for each in places)
+    indices = (first, inverse.reshape(x.shape), counts)
+    return x.holding(x.data.ravel()[first]), *(Array(each, "int64") for each in indices)
 
 
 FUNCTIONS = {

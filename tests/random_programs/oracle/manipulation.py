@@ -25,7 +25,7 @@ def _on_trailing(function, x, axes):
 
 
 def permute_dims(x, axes):
-    moved = [place for place, axis in enumerate(axes_of(axes, x.ndim)) if place != axis]
+    moved = [position for position, axis in enumerate(axes_of(axes, x.ndim)) if position != axis]
     return _on_trailing(lambda data: data.transpose(axes), x, moved)
 
 

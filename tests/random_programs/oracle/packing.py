@@ -27,8 +27,8 @@ class Ragged:
         if mask is None:
             lengths, size = _lengths(lengths), padded.shape[1]
             require((lengths <= size).all())
-            places = np.arange(size) if side == "right" else np.arange(size)[::-1]
-            keep = places < lengths[:, None]
+            indices = np.arange(size) if side == "right" else np.arange(size)[::-1]
+            keep = indices < lengths[:, None]
         else:
             keep = mask.data != 0
         require(keep.shape == padded.shape[:2])

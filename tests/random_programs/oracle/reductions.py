@@ -66,8 +66,8 @@ def _extreme(name, x, keep):
 
 def _place_of(name, x, keep):
     wins = keep & ((x == _extreme(name, x, keep)) | (x != x))
-    places = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
-    return np.where(_count(wins) > 0, _extreme("min", places, wins), -(x.shape[-1] + 1))
+    indices = np.broadcast_to(np.arange(x.shape[-1]), x.shape)
+    return np.where(_count(wins) > 0, _extreme("min", indices, wins), -(x.shape[-1] + 1))
 
 
 def _var(x, keep, dtype, correction=0):

@@ -119,13 +119,13 @@ def shift(x, n, axis=None, fill=0):
 def _ordered(x, axis, descending, k=None):
     def order(line, key):
         if descending:
-            places = key.shape[-1] - 1 - np.argsort(key[..., ::-1], -1, kind="stable")[..., ::-1]
+            indices = key.shape[-1] - 1 - np.argsort(key[..., ::-1], -1, kind="stable")[..., ::-1]
         else:
-            places = np.argsort(key, -1, kind="stable")
-        return np.take_along_axis(line, places[..., :k], -1), places[..., :k]
+            indices = np.argsort(key, -1, kind="stable")
+        return np.take_along_axis(line, indices[..., :k], -1), indices[..., :k]
 
-    (values, places), lengths = on_lines(order, x, axis, x.anchored().data)
-    return Array(values, x.dtype, lengths), Array(places, "int64", lengths)
+    (values, indices), lengths = on_lines(order, x, axis, x.anchored().data)
+    return Array(values, x.dtype, lengths), Array(indices, "int64", lengths)
 
 
 FUNCTIONS = {
