@@ -9,11 +9,13 @@
 #include <cstdint>
 
 #include "program/op.hpp"
+#include "program/reducer.hpp"
 #include "serrate/dtype.hpp"
 
 namespace serrate::detail::cpu {
 
 inline constexpr int kOpCount = kOps.size();
+inline constexpr int kReducerCount = kReducers.size();
 inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
 inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
 
@@ -143,12 +145,11 @@ struct MatmulKernels;  // In matmul/kernels.hpp.
 
 // An entry is null where no Program can ask for it.
 struct Kernels {
-  ApplyKernel apply[kOpCount][kDTypeCount];         // By the type of the last argument.
-  ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
-  ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
-  ReduceKernels reduce[kOpCount][kDTypeCount];
-  StatefulKernels locate[kOpCount][kDTypeCount];
-  StatefulKernels product[kDTypeCount];  // Of floats.
+  ApplyKernel apply[kOpCount][kDTypeCount];          // By the type of the last argument.
+  ConvertKernel convert[kDTypeCount][kDTypeCount];   // From, then to.
+  ConvertKernel round_to_odd;                        // float64 to float32, on the way to a half.
+  ReduceKernels reduce[kReducerCount][kDTypeCount];  // By the type of the rows.
+  StatefulKernels stateful[kReducerCount][kDTypeCount];
   WeightedKernels weighted[kDTypeCount];
   ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];

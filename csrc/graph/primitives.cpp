@@ -86,29 +86,15 @@ constexpr Primitive kReduce{
     .role = Role::reduction,
     .infer =
         [](const Call& call) {
-          return reduced_spec(call.input(0), call.attrs.as<AlongAttrs>().axes, call.input(0).dtype);
+          const DType dtype =
+              info(call.attrs.as<AlongAttrs>().reducer).acc.type(call.input(0).dtype);
+          return reduced_spec(call.input(0), call.attrs.as<AlongAttrs>().axes, dtype);
         },
-    .emit = [](const Call& call, ProgramBuilder& builder,
-               Terms terms) { return builder.reduce(call.attrs.as<AlongAttrs>().op, terms[0]); },
-    .label = [](const Attrs& attrs) -> std::string_view {
-      switch (attrs.as<AlongAttrs>().op) {
-        case Op::add: return "sum";
-        case Op::multiply: return "prod";
-        case Op::maximum: return "max";
-        default: return "min";
-      }
-    },
-};
-
-constexpr Primitive kLocate{
-    .name = "locate",
-    .role = Role::reduction,
-    .infer = infer_per_segment_index,
-    .emit = [](const Call& call, ProgramBuilder& builder,
-               Terms terms) { return builder.locate(call.attrs.as<AlongAttrs>().op, terms[0]); },
-    .label = [](const Attrs& attrs) -> std::string_view {
-      return attrs.as<AlongAttrs>().op == Op::maximum ? "argmax" : "argmin";
-    },
+    .emit =
+        [](const Call& call, ProgramBuilder& builder, Terms terms) {
+          return builder.reduce(call.attrs.as<AlongAttrs>().reducer, terms[0]);
+        },
+    .label = [](const Attrs& attrs) { return info(attrs.as<AlongAttrs>().reducer).name; },
 };
 
 constexpr Primitive kCount{

@@ -37,14 +37,14 @@ extern const Primitive kBroadcastLike;
 // The attributes of every primitive whose role is `reduction` or `sweep`.
 struct AlongAttrs {
   AxisSet axes;
-  Op op = Op::add;       // How kReduce, kLocate and kScan combine elements.
-  bool reverse = false;  // For kScan.
-  SERRATE_ATTRS(axes, op, reverse)
+  Op op = Op::add;                 // How kScan combines elements.
+  bool reverse = false;            // For kScan.
+  Reducer reducer = Reducer::sum;  // For kReduce.
+  SERRATE_ATTRS(axes, op, reverse, reducer)
 };
 
 // These work along the axes of their AlongAttrs, in row-major order.
 extern const Primitive kReduce;    // (x): its elements, combined.
-extern const Primitive kLocate;    // (x): the position of the first extreme, or -1.
 extern const Primitive kCount;     // (like): the number of elements.
 extern const Primitive kPosition;  // (like): each element's index.
 // (like): the flat index over the axes before them.

@@ -24,7 +24,8 @@ ValuePtr combine(Op op, const ValuePtr& a, const ValuePtr& b) {
 bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   const ValuePtr equal =
       combine(Op::equal, share(offsets_of(*a)), share(offsets_of(*placed(b, a->device))));
-  const ValuePtr all = apply(kReduce, {equal}, AlongAttrs{only(0), Op::minimum});
+  const ValuePtr all =
+      apply(kReduce, {equal}, AlongAttrs{.axes = only(0), .reducer = Reducer::min});
   std::uint8_t result = 0;
   engine_of(a->device).read(&result, all->memory(), 1);
   return result != 0;

@@ -52,25 +52,22 @@ class Reduction {
   Array selected(const Array& x, Scalar absent) const {
     return is_masked() ? where(mask(), x, absent) : x;
   }
-  Array reduce(Op op, const Array& x) const {
-    return call(kReduce, {value_of(x)}, AlongAttrs{attrs_.axes, op});
+  Array reduce(Reducer reducer, const Array& x) const {
+    return call(kReduce, {value_of(x)}, AlongAttrs{.axes = attrs_.axes, .reducer = reducer});
   }
-  Array sum(const Array& x) const { return reduce(Op::add, selected(x, 0)); }
-  Array max(const Array& x) const { return reduce(Op::maximum, selected(x, lowest(x.dtype()))); }
-  Array min(const Array& x) const { return reduce(Op::minimum, selected(x, highest(x.dtype()))); }
+  Array sum(const Array& x) const { return reduce(Reducer::sum, selected(x, 0)); }
+  Array max(const Array& x) const { return reduce(Reducer::max, selected(x, lowest(x.dtype()))); }
+  Array min(const Array& x) const { return reduce(Reducer::min, selected(x, highest(x.dtype()))); }
   // The input with -inf for what the mask leaves out. Its exponentials then need no mask, and a GPU
   // can sum them in the pass that finds the maximum.
   Array scores() const { return selected(widened(), -kInfinity); }
-  Array locate(Op op, const Array& x) const {
-    return call(kLocate, {value_of(x)}, AlongAttrs{attrs_.axes, op});
-  }
   Array position() const { return call(kPosition, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
 
   Array length() const { return call(kCount, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
   Array count() const {
     if (!is_masked()) return length();
     const Array full_mask = call(kBroadcastLike, {call_.inputs[1], call_.inputs[0]});
-    return reduce(Op::add, converted(full_mask, DType::int64));
+    return reduce(Reducer::sum, converted(full_mask, DType::int64));
   }
   Array mean(const Array& x) const { return sum(x) / converted(count(), x.dtype()); }
 
@@ -101,7 +98,7 @@ Array accumulated(const Reduction& r) { return in_accumulator(r.input(), r.dtype
 Array define_sum(const Reduction& r) { return r.finish(r.sum(accumulated(r))); }
 
 Array define_prod(const Reduction& r) {
-  return r.finish(r.reduce(Op::multiply, r.selected(accumulated(r), 1)));
+  return r.finish(r.reduce(Reducer::prod, r.selected(accumulated(r), 1)));
 }
 
 Array define_mean(const Reduction& r) { return r.finish(r.mean(r.widened())); }
@@ -152,9 +149,9 @@ Array define_variance(const Reduction& r) {
 
 Array define_logsumexp(const Reduction& r) {
   const Array x = r.scores();
-  const Array top = r.reduce(Op::maximum, x);
+  const Array top = r.reduce(Reducer::max, x);
   const Array shift = where(isfinite(top), top, 0);  // inf - inf would be NaN.
-  return r.finish(log(r.reduce(Op::add, exp(x - shift))) + shift);
+  return r.finish(log(r.reduce(Reducer::sum, exp(x - shift))) + shift);
 }
 
 // Fused, a half value is rounded only where it is stored, and so may not equal its own extreme.
@@ -166,7 +163,7 @@ template <bool kLargest>
 Array define_arg_extreme(const Reduction& r) {
   constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::max();
   const Array x = rounded(r.input());
-  if (!r.is_masked()) return r.finish(r.locate(kLargest ? Op::maximum : Op::minimum, x));
+  if (!r.is_masked()) return r.finish(r.reduce(kLargest ? Reducer::argmax : Reducer::argmin, x));
   Array wins = equal(x, kLargest ? r.max(x) : r.min(x));
   if (is_float(x.dtype())) wins = wins | isnan(x);
   const Array first = r.min(where(wins, r.position(), kNone));
@@ -175,14 +172,14 @@ Array define_arg_extreme(const Reduction& r) {
 
 Array define_softmax(const Reduction& r) {
   const Array x = r.scores();
-  const Array weights = exp(x - r.reduce(Op::maximum, x));
-  return converted(r.selected(weights * reciprocal(r.reduce(Op::add, weights)), 0), r.dtype());
+  const Array weights = exp(x - r.reduce(Reducer::max, x));
+  return converted(r.selected(weights * reciprocal(r.reduce(Reducer::sum, weights)), 0), r.dtype());
 }
 
 Array define_log_softmax(const Reduction& r) {
   const Array x = r.scores();
-  const Array shifted = x - r.reduce(Op::maximum, x);
-  const Array total = r.reduce(Op::add, exp(shifted));
+  const Array shifted = x - r.reduce(Reducer::max, x);
+  const Array total = r.reduce(Reducer::sum, exp(shifted));
   return converted(r.selected(shifted - log(total), -kInfinity), r.dtype());
 }
 

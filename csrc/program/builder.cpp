@@ -47,7 +47,7 @@ void sort_into_passes(Program& program) {
     for (const int arg : step.args) {
       if (arg >= 0) waits[i] = std::max(waits[i], waits[arg]);
     }
-    if (is_reduction(step.kind)) {
+    if (step.kind == Kind::reduce) {
       pass(waits[i]++).reductions.push_back(i);
     } else if (step.level == Level::uniform) {
       program.uniform.push_back(i);
@@ -73,9 +73,9 @@ std::string key_of(const Program& program) {
   const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
   std::string key;
   for (const Instruction& step : program.instructions) {
-    key += message(code(step.kind), code(step.op), code(step.type), code(step.storage),
-                   code(step.level), step.args[0], ',', step.args[1], ',', step.args[2], ',',
-                   step.bits, ';');
+    key += message(code(step.kind), code(step.op), code(step.reducer), code(step.type),
+                   code(step.storage), code(step.level), step.args[0], ',', step.args[1], ',',
+                   step.args[2], ',', step.bits, ';');
   }
   for (const Store& store : program.stores) {
     key += message('>', code(store.storage), code(store.level), store.value);
@@ -88,7 +88,7 @@ std::string key_of(const Program& program) {
 Term ProgramBuilder::add(Instruction instruction, DType dtype) {
   instruction.type = compute_type(dtype);
   for (const int arg : instruction.args) {
-    if (arg >= 0 && !is_reduction(instruction.kind)) {
+    if (arg >= 0 && instruction.kind != Kind::reduce) {
       instruction.level = std::max(instruction.level, instructions_[arg].level);
     }
   }
@@ -222,29 +222,23 @@ Term ProgramBuilder::round_to_storage(Term value) {
   return exact ? value : narrow(value, value.dtype);
 }
 
-Term ProgramBuilder::reduce(Op op, Term value) {
+Term ProgramBuilder::reduce(Reducer reducer, Term value) {
+  if (reducer == Reducer::prod && !is_float(value.dtype)) reducer = Reducer::integer_prod;
+  const ReducerInfo& row = info(reducer);
+  const DType dtype = row.acc.type(value.dtype);
   const Term result = add({.kind = Kind::reduce,
-                           .op = op,
+                           .reducer = reducer,
                            .level = Level::segment,
                            .args = {value.instruction, -1, -1}},
-                          value.dtype);
-  const DType dtype = value.dtype;
-  if (is_float(dtype) || size_of(dtype) >= 4 || (op != Op::maximum && op != Op::minimum)) {
-    return result;
-  }
+                          dtype);
+  const Identity identity = row.acc.identity;
+  const bool starts_at_limit = identity == Identity::lowest || identity == Identity::highest;
+  if (is_float(dtype) || size_of(dtype) >= 4 || !row.fold || !starts_at_limit) return result;
   // The engine starts from the limits of int32, which a narrow dtype cannot hold.
   const int bits = dtype == DType::boolean ? 1 : 8 * size_of(dtype);
   const std::int32_t lowest = is_signed_integer(dtype) ? -(1 << (bits - 1)) : 0;
-  const std::int32_t limit = op == Op::maximum ? lowest : lowest + (1 << bits) - 1;
-  return apply(op, std::array{result, literal(static_cast<std::uint32_t>(limit), dtype)});
-}
-
-Term ProgramBuilder::locate(Op op, Term value) {
-  return add({.kind = Kind::locate,
-              .op = op,
-              .level = Level::segment,
-              .args = {value.instruction, -1, -1}},
-             DType::int64);
+  const std::int32_t limit = identity == Identity::lowest ? lowest : lowest + (1 << bits) - 1;
+  return apply(*row.fold, std::array{result, literal(static_cast<std::uint32_t>(limit), dtype)});
 }
 
 Term ProgramBuilder::scan(Op op, bool reverse, Term value, std::optional<Term> decay) {

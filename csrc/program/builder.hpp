@@ -37,8 +37,7 @@ class ProgramBuilder {
   Term round_to_storage(Term value);
   // An empty segment gives the identity of the value's dtype. Sums and products of narrow integers
   // are not wrapped: widen them first.
-  Term reduce(Op op, Term value);
-  Term locate(Op op, Term value);
+  Term reduce(Reducer reducer, Term value);
   // The value and the decay have one dtype, which is its own compute type.
   Term scan(Op op, bool reverse, Term value, std::optional<Term> decay = {});
   void store(Term value, Level level);

@@ -5,8 +5,8 @@
 // of each segment, column by column, and its result can be used again by every row, so a Program
 // is a sequence of passes over the rows. Softmax is three:
 //
-//   pass 0   x = load 0                    m = reduce maximum x
-//   pass 1   e = exp(x - m)                s = reduce add e        then, per segment, r = 1 / s
+//   pass 0   x = load 0                    m = reduce max x
+//   pass 1   e = exp(x - m)                s = reduce sum e        then, per segment, r = 1 / s
 //   pass 2   store 0 = e * r
 //
 // A Program with a scan has no reduction and no other scan, and so one pass.
@@ -23,6 +23,7 @@
 
 #include "program/derived.hpp"
 #include "program/op.hpp"
+#include "program/reducer.hpp"
 #include "serrate/dtype.hpp"
 
 namespace serrate::detail {
@@ -54,12 +55,7 @@ enum class Kind : std::uint8_t {
              // integer, and NaN gives 0.
   narrow,    // The argument as `storage` would hold it: an int32 wrapped to 8 or 16 bits, or a
              // float32 or float64 rounded once to a half type (the result is then a float32).
-  reduce,    // The argument's rows combined by `op`: add, multiply, maximum or minimum. The start
-             // is 0, 1, or the lowest or highest value of `type` (infinite for floats), which is
-             // therefore the result for an empty segment. maximum and minimum propagate NaN.
-             // A product of floats is out of range only if its result is.
-  locate,    // int64: the position of the first row whose argument is the maximum or the minimum,
-             // as `op` says, or is NaN. It counts as a reduction. An empty segment gives -1.
+  reduce,    // The argument's rows combined by `reducer` (program/reducer.hpp).
   scan,      // The first argument's rows so far, combined by add, multiply or (for floats) maximum,
              // from the last row if `bits` is 1. With a second argument the op is add, and the
              // result of the row before is first multiplied by that. Integers are 64 bits wide.
@@ -69,8 +65,6 @@ enum class Kind : std::uint8_t {
   check,     // int64: an index, counted from 0, given it and a size. One out of range gives kBadId
              // and a fault (program/fault.hpp), for the Indexer `bits`.
 };
-
-constexpr bool is_reduction(Kind kind) { return kind == Kind::reduce || kind == Kind::locate; }
 
 // How often a value changes. An instruction's level is never below that of its arguments, except
 // that a reduction takes an argument of any level, once per row.
@@ -82,7 +76,8 @@ enum class Level : std::uint8_t {
 
 struct Instruction {
   Kind kind = Kind::literal;
-  Op op = Op::add;
+  Op op = Op::add;                 // For apply and scan.
+  Reducer reducer = Reducer::sum;  // For reduce.
   DType type = DType::float32;     // The compute type of the result.
   DType storage = DType::float32;  // For load, lookup and narrow.
   Level level = Level::uniform;
@@ -92,12 +87,6 @@ struct Instruction {
 
   friend bool operator==(const Instruction&, const Instruction&) = default;
 };
-
-// A product of floats keeps its exponent apart, since that of some rows may be out of range.
-constexpr bool keeps_exponent(const Instruction& step) {
-  return (step.kind == Kind::reduce || step.kind == Kind::scan) && step.op == Op::multiply &&
-         is_float(step.type);
-}
 
 // Writes a value to the output with the store's own index. The value has the compute type of
 // `storage`, and is rounded or wrapped to fit. Its level may be below the store's.

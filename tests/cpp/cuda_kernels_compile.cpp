@@ -91,18 +91,18 @@ gpu::Source on_segments(const ProgramBuilder& builder, std::int64_t width,
 gpu::Source softmax(DType dtype, std::int64_t width) {
   ProgramBuilder builder;
   const Term x = builder.load(0, dtype, Level::row);
-  const Term shifted = apply(builder, Op::subtract, x, builder.reduce(Op::maximum, x));
+  const Term shifted = apply(builder, Op::subtract, x, builder.reduce(Reducer::max, x));
   const Term weight = apply(builder, Op::exp, shifted);
-  builder.store(apply(builder, Op::divide, weight, builder.reduce(Op::add, weight)), Level::row);
+  builder.store(apply(builder, Op::divide, weight, builder.reduce(Reducer::sum, weight)),
+                Level::row);
   return on_segments(builder, width);
 }
 
 gpu::Source every_reduction(DType dtype, std::int64_t width) {
   ProgramBuilder builder;
-  for (const Op op : {Op::add, Op::multiply, Op::maximum, Op::minimum}) {
-    builder.store(builder.reduce(op, builder.load(0, dtype, Level::row)), Level::segment);
-    if (op != Op::maximum && op != Op::minimum) continue;
-    builder.store(builder.locate(op, builder.load(0, dtype, Level::row)), Level::segment);
+  for (const ReducerInfo& reducer : kReducers) {
+    if (reducer.integers_only && is_float(dtype)) continue;
+    builder.store(builder.reduce(reducer.id, builder.load(0, dtype, Level::row)), Level::segment);
   }
   return on_segments(builder, width);
 }
@@ -130,7 +130,7 @@ gpu::Source leading_rows(const SegmentOperand& rows, std::int64_t width) {
   const Term selected =
       apply(builder, Op::where, leads, builder.load(0, DType::float16, Level::row),
             builder.scalar(1, DType::float32));
-  builder.store(builder.reduce(Op::add, selected), Level::segment);
+  builder.store(builder.reduce(Reducer::sum, selected), Level::segment);
   return on_segments(builder, width, {rows});
 }
 
@@ -156,7 +156,7 @@ gpu::Source gathered_sum(Along along, std::int64_t width) {
   ProgramBuilder builder;
   const Term product = apply(builder, Op::multiply, builder.load(0, DType::float32, Level::row),
                              builder.load(1, DType::float32, Level::row));
-  builder.store(builder.reduce(Op::add, product), Level::segment);
+  builder.store(builder.reduce(Reducer::sum, product), Level::segment);
   const SegmentOperand weights = {.has_columns = width == 1, .heads = width == 1 ? 1 : 4};
   return on_segments(builder, width, {{.along = along, .ids = {&ids}}, weights});
 }

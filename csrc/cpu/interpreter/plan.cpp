@@ -58,7 +58,7 @@ class Planner {
     if (pass.rows.size() != 3 || pass.reductions.size() != 1 || !pass.stores.empty()) return;
     const Instruction& sum = program_.instructions[pass.reductions[0]];
     const Instruction& product = program_.instructions[sum.args[0]];
-    if (sum.op != Op::add || !is_float(sum.type) || product.kind != Kind::apply ||
+    if (sum.reducer != Reducer::sum || !is_float(sum.type) || product.kind != Kind::apply ||
         (product.op != Op::multiply && product.op != Op::multiply_cotangent)) {
       return;
     }
@@ -165,6 +165,19 @@ class Planner {
     return step;
   }
 
+  Step lower_reduce(const Instruction& instruction, Steps& steps) {
+    const int arg = instruction.args[0];
+    const int reducer = index(instruction.reducer);
+    const int type = index(program_.instructions[arg].type);
+    Step step{.action = Action::reduce, .args = {array_of(arg, Level::row, steps), -1, -1}};
+    if (info(instruction.reducer).fold) {
+      step.reduce = &kernels_.reduce[reducer][type];
+    } else {
+      step.stateful = &kernels_.stateful[reducer][type];
+    }
+    return step;
+  }
+
   // The last step of an instruction, after emitting any that come before it.
   Step last_step(const Instruction& instruction, Steps& steps) {
     const int arg = instruction.args[0];
@@ -191,21 +204,9 @@ class Planner {
         return {.action = Action::check,
                 .args = operands_of(instruction, steps),
                 .bits = instruction.bits};
-      case Kind::locate:
-        return {
-            .action = Action::reduce,
-            .args = {array_of(arg, Level::row, steps), -1, -1},
-            .stateful =
-                &kernels_.locate[index(instruction.op)][index(program_.instructions[arg].type)]};
       case Kind::reduce: break;
     }
-    Step step{.action = Action::reduce, .args = {array_of(arg, Level::row, steps), -1, -1}};
-    if (keeps_exponent(instruction)) {
-      step.stateful = &kernels_.product[index(type)];
-    } else {
-      step.reduce = &kernels_.reduce[index(instruction.op)][index(type)];
-    }
-    return step;
+    return lower_reduce(instruction, steps);
   }
 
   void lower(int value, Steps& steps) {

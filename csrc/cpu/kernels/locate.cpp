@@ -16,7 +16,7 @@ struct Locator {
   using Place = Lane<Places>;
   static constexpr int64_t kStep = kLanes<T>;
   static constexpr int64_t kBlockVectors = 8;
-  static constexpr T kWorst = identity_of<kOp, T>();
+  static constexpr T kWorst = value_of<T>(identity_of(kOp));
 
   SERRATE_INLINE static V better(V a, V b) {
     return kOp == Op::maximum ? simd::maximum(a, b) : simd::minimum(a, b);
@@ -158,20 +158,20 @@ struct Locator {
   }
 };
 
-template <Op kOp>
+template <Reducer kReducer, Op kOp>
 void install_locator(Kernels& kernels) {
   for_compute_types([&kernels]<class T>(T /*type*/) {
     using Loops = Locator<kOp, T>;
-    kernels.locate[static_cast<int>(kOp)][kIndexOf<T>] = {Loops::segments, Loops::advance,
-                                                          Loops::merge};
+    kernels.stateful[static_cast<int>(kReducer)][kIndexOf<T>] = {Loops::segments, Loops::advance,
+                                                                 Loops::merge};
   });
 }
 
 }  // namespace
 
 void install_locators(Kernels& kernels) {
-  install_locator<Op::maximum>(kernels);
-  install_locator<Op::minimum>(kernels);
+  install_locator<Reducer::argmax, Op::maximum>(kernels);
+  install_locator<Reducer::argmin, Op::minimum>(kernels);
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

@@ -139,7 +139,8 @@ struct Product {
 
 template <class T>
 void install_product(Kernels& kernels) {
-  kernels.product[kIndexOf<T>] = {Product<T>::segments, Product<T>::advance, Product<T>::merge};
+  kernels.stateful[static_cast<int>(Reducer::prod)][kIndexOf<T>] = {
+      Product<T>::segments, Product<T>::advance, Product<T>::merge};
 }
 
 }  // namespace

@@ -9,7 +9,7 @@
 // In wider rows a vector holds columns, and nothing crosses lanes. Every column of a given width is
 // combined in the same order.
 #include "cpu/kernels/table.hpp"
-#include "cpu/simd/basic.hpp"
+#include "cpu/simd/ops.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
@@ -29,14 +29,13 @@ struct Reduction {
   using V = Vec<T>;
   static constexpr int64_t kStep = kLanes<T>;
   static constexpr int64_t kGroup = 8 * kStep;  // The columns whose totals share the registers.
-  static constexpr T kIdentity = identity_of<kOp, T>();
+  static constexpr T kIdentity = value_of<T>(identity_of(kOp));
   static constexpr bool kIsFloatSum = kOp == Op::add && std::floating_point<T>;
 
   SERRATE_INLINE static V combine(V a, V b) {
-    if constexpr (kOp == Op::add) return simd::add(a, b);
-    if constexpr (kOp == Op::multiply) return simd::multiply(a, b);
-    if constexpr (kOp == Op::maximum) return simd::maximum(a, b);
-    if constexpr (kOp == Op::minimum) return simd::minimum(a, b);
+#define SERRATE_OP(name, ...) \
+  if constexpr (kOp == Op::name) return simd::name(a, b);
+#include "serrate/elementwise.def"
   }
 
   // Combines `count` vectors that lie `stride` apart, in kChains interleaved chains.
@@ -265,27 +264,31 @@ struct Reduction {
   }
 };
 
-template <Op kOp>
-void install_reduction(Kernels& kernels) {
+template <int kReducer>
+void install_fold(Kernels& kernels) {
   for_compute_types([&kernels]<class T>(T /*type*/) {
-    if constexpr (std::integral<T> || kOp != Op::multiply) {  // See product.cpp for the rest.
+    constexpr ReducerInfo kInfo = kReducers[kReducer];
+    if constexpr (kInfo.fold.has_value() && (std::integral<T> || !kInfo.integers_only)) {
+      constexpr Op kOp = *kInfo.fold;
       // Wrapping sums and products have the same bits whether or not they are signed.
       constexpr bool kWraps = std::integral<T> && (kOp == Op::add || kOp == Op::multiply);
       using Word = Lane<Bits<Vec<T>>>;
       using Loops = Reduction<kOp, std::conditional_t<kWraps, Word, T>>;
-      kernels.reduce[static_cast<int>(kOp)][kIndexOf<T>] = {bit_cast<Word>(Loops::kIdentity),
-                                                            Loops::segments, Loops::accumulate};
+      kernels.reduce[kReducer][kIndexOf<T>] = {bit_cast<Word>(Loops::kIdentity), Loops::segments,
+                                               Loops::accumulate};
     }
   });
+}
+
+template <int... kReducer>
+void install_each_fold(Kernels& kernels, std::integer_sequence<int, kReducer...> /*reducers*/) {
+  (install_fold<kReducer>(kernels), ...);
 }
 
 }  // namespace
 
 void install_reductions(Kernels& kernels) {
-  install_reduction<Op::add>(kernels);
-  install_reduction<Op::multiply>(kernels);
-  install_reduction<Op::maximum>(kernels);
-  install_reduction<Op::minimum>(kernels);
+  install_each_fold(kernels, std::make_integer_sequence<int, kReducerCount>{});
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

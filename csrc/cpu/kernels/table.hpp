@@ -87,13 +87,19 @@ SERRATE_INLINE void prefetch_beyond(const void* address) {
   prefetch(address, is_amd() ? 0 : kPrefetchBytes);
 }
 
-// What a reduction starts from.
-template <Op kOp, class T>
-consteval T identity_of() {
+template <class T>
+consteval T value_of(Identity identity) {
   using Limits = std::numeric_limits<T>;
   constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
   constexpr T kLowest = Limits::has_infinity ? -kHighest : Limits::min();
-  return kOp == Op::maximum ? kLowest : kOp == Op::minimum ? kHighest : T{kOp == Op::multiply};
+  switch (identity) {
+    case Identity::one: return 1;
+    case Identity::minus_one: return static_cast<T>(-1);
+    case Identity::lowest: return kLowest;
+    case Identity::highest: return kHighest;
+    case Identity::zero: break;
+  }
+  return 0;
 }
 
 template <int kFirst, Vector V, int... kLane>

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <set>
 #include <utility>
 
@@ -41,9 +42,10 @@ std::string op_function(Op op, DType type) {
 std::string functions_on(const Program& program, DType type) {
   std::set<Op> ops;
   for (const Instruction& instruction : program.instructions) {
-    const bool has_op = instruction.kind == Kind::apply || instruction.kind == Kind::reduce ||
-                        instruction.kind == Kind::scan;
-    if (has_op && operand_type(program, instruction) == type) ops.insert(instruction.op);
+    std::optional<Op> op;
+    if (instruction.kind == Kind::apply || instruction.kind == Kind::scan) op = instruction.op;
+    if (instruction.kind == Kind::reduce) op = info(instruction.reducer).fold;
+    if (op && operand_type(program, instruction) == type) ops.insert(*op);
   }
   std::string text =
       message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
@@ -159,6 +161,9 @@ std::string declarations(const Program& program, int columns, const Target& targ
   for (const Instruction& instruction : program.instructions) {
     computed.insert(instruction.type);
     pack(instruction.type);
+    if (instruction.kind != Kind::reduce) continue;
+    if (const auto& aux = info(instruction.reducer).aux)
+      pack(aux->type(operand_type(program, instruction)));
   }
   for (const DType input : program.inputs) pack(input);
   for (const Store& store : program.stores) pack(store.storage);
@@ -219,10 +224,11 @@ std::string function_name(Op op, DType type) {
   return message("op_", info(op).name, "_", type_name(type));
 }
 
-std::string identity(Op op, DType type) {
-  if (op == Op::add) return "0";
-  if (op == Op::multiply) return "1";
-  const bool lowest = op == Op::maximum;
+std::string identity(Identity value, DType type) {
+  if (value == Identity::zero) return "0";
+  if (value == Identity::one) return "1";
+  if (value == Identity::minus_one) return "-1";
+  const bool lowest = value == Identity::lowest;
   if (is_float(type)) return message(lowest ? "-" : "", "f32_of_bits(0x7f800000)");
   return message(lowest ? "lowest_" : "highest_", type_name(type), "()");
 }

@@ -48,6 +48,6 @@ std::string to_storage(DType storage, const std::string& value);
 std::string function_name(Op op, DType type);
 
 // What a reduction starts from.
-std::string identity(Op op, DType type);
+std::string identity(Identity value, DType type);
 
 }  // namespace serrate::detail::gpu

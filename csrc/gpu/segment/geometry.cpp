@@ -55,8 +55,7 @@ i64 totals_bytes(const Program& program) {
   if (program.scan >= 0) return i64{3} * size_of(DType::float64);  // An aggregate, and a flag.
   i64 members = 0;
   for (const Instruction& instruction : program.instructions) {
-    if (is_reduction(instruction.kind))
-      members += instruction.kind == Kind::locate || keeps_exponent(instruction) ? 2 : 1;
+    if (instruction.kind == Kind::reduce) members += info(instruction.reducer).accumulators();
   }
   const std::uint32_t online = online_passes(program);
   for (int pass = 0; pass < std::ssize(program.passes); ++pass) {

@@ -6,7 +6,7 @@ namespace serrate::detail::gpu {
 
 std::optional<OnlineSum> online_sum(const Program& program, int reduction) {
   const Instruction& sum = program.instructions[reduction];
-  if (sum.kind != Kind::reduce || sum.op != Op::add) return {};
+  if (sum.kind != Kind::reduce || sum.reducer != Reducer::sum) return {};
   const Instruction& weight = program.instructions[sum.args[0]];
   if (weight.kind != Kind::apply || weight.op != Op::exp) return {};
   const Instruction& gap = program.instructions[weight.args[0]];

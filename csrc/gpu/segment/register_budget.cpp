@@ -38,10 +38,10 @@ bool is_small(const Program& program, std::span<const SegmentOperand> inputs) {
   int reductions = 0;
   for (const Instruction& instruction : program.instructions) {
     if (instruction.level == Level::row && size_of(instruction.type) > 4) return false;
-    if (instruction.kind == Kind::locate || instruction.kind == Kind::scan ||
-        keeps_exponent(instruction))
-      return false;
-    if (instruction.kind == Kind::reduce) ++reductions;
+    if (instruction.kind == Kind::scan) return false;
+    if (instruction.kind != Kind::reduce) continue;
+    if (!info(instruction.reducer).fold) return false;
+    ++reductions;
   }
   return inputs.size() == 1 && inputs[0].is_plain_rows() && !inputs[0].strides &&
          row_instructions(program) <= kMaxInstructions && reductions <= kMaxReductions;

@@ -144,7 +144,7 @@ int RowWriter::selector_of(int value) const {
 // and what is known before the first pass.
 bool RowWriter::follows_from_position(int value, std::set<int>& steps) const {
   const Kind kind = step(value).kind;
-  if (is_reduction(kind)) return false;
+  if (kind == Kind::reduce) return false;
   if (varies(value) && kind != Kind::position && kind != Kind::apply && kind != Kind::cast) {
     return false;
   }

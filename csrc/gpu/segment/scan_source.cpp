@@ -35,10 +35,11 @@ class ScanWriter {
   // Adding -0 leaves the sign of a zero alone.
   std::string empty_aggregate() const {
     const bool adds_floats = scan_.op == Op::add && is_float(scan_.type);
-    const std::string steps = message(
-        "    aggregate.total.at[c] = ", adds_floats ? "-0.0f" : identity(scan_.op, scan_.type),
-        ";\n", decays_ ? "    aggregate.decay.at[c] = 1;\n" : "",
-        scales_ ? "    aggregate.exponent.at[c] = 0;\n" : "");
+    const std::string steps =
+        message("    aggregate.total.at[c] = ",
+                adds_floats ? "-0.0f" : identity(identity_of(scan_.op), scan_.type), ";\n",
+                decays_ ? "    aggregate.decay.at[c] = 1;\n" : "",
+                scales_ ? "    aggregate.exponent.at[c] = 0;\n" : "");
     return function(
         "Aggregate empty_aggregate(void)",
         message("  Aggregate aggregate;\n", each_column(steps), "  return aggregate;\n"));
@@ -128,7 +129,7 @@ class ScanWriter {
   const Instruction& scan_ = rows_.step(index_);
   std::string_view type_ = type_name(scan_.type);
   bool decays_ = decays(rows_.program());
-  bool scales_ = keeps_exponent(scan_);
+  bool scales_ = scan_.op == Op::multiply && is_float(scan_.type);  // Keeps an exponent apart.
 };
 
 }  // namespace

@@ -1,6 +1,6 @@
 // Writes the reductions of a Program as the straight-line functions that the segment skeletons
-// call. They add a struct to those of row_writer.hpp: Totals, the reductions so far. One that
-// locates has the best value too, a product of floats its exponent, and an online sum its base.
+// call. They add a struct to those of row_writer.hpp: Totals, the reductions so far. Each has
+// the accumulators that program/reducer.hpp gives it, and an online sum has its base too.
 //
 // Every row-level store is put off until the last pass, so that the skeletons write rows at one
 // point only.
@@ -34,8 +34,9 @@ class SegmentWriter {
     std::string totals;
     for (const int i : reductions_) {
       totals += message("  ", pack_of(step(i).type), " v", i, ";\n");
-      if (locates(i)) totals += message("  ", pack_of(argument_type(i)), " best", i, ";\n");
-      if (keeps_exponent(step(i))) totals += message("  i64 exponent", i, "[COLUMNS];\n");
+      if (const auto& aux = reducer(i).aux) {
+        totals += message("  ", pack_of(aux->type(argument_type(i))), " aux", i, ";\n");
+      }
       if (online_sums_.contains(i))
         totals += message("  ", pack_of(step(i).type), " base", i, ";\n");
     }
@@ -46,38 +47,54 @@ class SegmentWriter {
  private:
   const Instruction& step(int i) const { return rows_.step(i); }
 
-  bool locates(int i) const { return step(i).kind == Kind::locate; }
+  const ReducerInfo& reducer(int i) const { return info(step(i).reducer); }
   DType argument_type(int i) const { return step(step(i).args[0]).type; }
 
   static std::string total(int i) { return message("totals->v", i, ".at[c]"); }
-  static std::string exponent(int i) { return message("totals->exponent", i, "[c]"); }
-  static std::string best(int i) { return message("totals->best", i, ".at[c]"); }
 
-  std::string beats(int i, const std::string& a, const std::string& b) const {
-    return message("(!(", a, step(i).op == Op::maximum ? " <= " : " >= ", b, ") && ", b, " == ", b,
-                   ")");
+  // A stateful reducer's code, for reduction `i`. `totals` ends in the operator that reaches a
+  // member.
+  std::string expand(std::string_view code, int i, std::string_view totals) const {
+    std::string text(code);
+    const auto replace = [&text](std::string_view name, std::string_view value) {
+      for (auto at = text.find(name); at != std::string::npos; at = text.find(name, at)) {
+        text.replace(at, name.size(), value);
+      }
+    };
+    replace("$acc", message(totals, "v", i, ".at[c]"));
+    replace("$aux", message(totals, "aux", i, ".at[c]"));
+    replace("$T", type_name(argument_type(i)));
+    return text;
   }
 
-  // Takes `value` and its `place` if it beats the best so far, or if `also` holds.
-  std::string challenge(int i, const std::string& value, const std::string& place,
-                        const std::string& also) const {
-    return message("    {\n      const ", type_name(argument_type(i)), " value = ", value,
-                   ";\n      const i64 place = ", place,
-                   ";\n      const bool wins = ", beats(i, "value", best(i)), " || ", also,
-                   ";\n      ", best(i), " = wins ? value : ", best(i), ";\n      ", total(i),
-                   " = wins ? place : ", total(i), ";\n    }\n");
+  static std::string constant(DType type, std::string_view name, const std::string& value) {
+    return message("const ", type_name(type), " ", name, " = ", value, ";\n");
   }
 
-  std::string accumulate(int reduction, const std::string& value) const {
-    return message("    ", total(reduction), " = ",
-                   function_name(step(reduction).op, step(reduction).type), "(", total(reduction),
-                   ", ", value, ");\n");
+  std::string fold(Op op, int i, const std::string& value) const {
+    return message("    ", total(i), " = ", function_name(op, step(i).type), "(", total(i), ", ",
+                   value, ");\n");
   }
 
-  // Multiplies a product of floats by `value` times 2 to the `power`.
-  std::string multiply(int product, const std::string& value, const std::string& power) const {
-    return message("    multiply_apart_", type_name(step(product).type), "(&", total(product),
-                   ", &", exponent(product), ", ", value, ", ", power, ");\n");
+  // Takes the current row into reduction `i`.
+  std::string reducer_step(int i) const {
+    const ReducerInfo& row = reducer(i);
+    const std::string value = rows_.name(step(i).args[0]);
+    if (row.fold) return fold(*row.fold, i, value);
+    return message("{\n", constant(argument_type(i), "x", value), expand(row.step, i, "totals->"),
+                   "\n}\n");
+  }
+
+  // Takes in another state. Each member is read once, outside any branch, as a shuffle must be.
+  template <class Other>
+  std::string reducer_merge(int i, Other other) const {
+    const ReducerInfo& row = reducer(i);
+    const std::string theirs = other(step(i).type, message("v", i, ".at[c]"));
+    if (row.fold) return fold(*row.fold, i, theirs);
+    const DType aux = row.aux.value_or(Accumulator{}).type(argument_type(i));
+    return message("{\n", constant(aux, "other_aux", other(aux, message("aux", i, ".at[c]"))),
+                   constant(step(i).type, "other_acc", theirs), expand(row.merge, i, "totals->"),
+                   "\n}\n");
   }
 
   std::string update_online(const char* how, int sum, const std::string& arguments) const {
@@ -104,14 +121,13 @@ class SegmentWriter {
   std::string empty_totals() const {
     std::string steps;
     for (const int i : reductions_) {
-      const std::string start = identity(step(i).op, argument_type(i));
-      if (locates(i)) steps += message("    totals.best", i, ".at[c] = ", start, ";\n");
-      if (keeps_exponent(step(i))) steps += message("    totals.exponent", i, "[c] = 0;\n");
-      if (online_sums_.contains(i)) {
-        steps +=
-            message("    totals.base", i, ".at[c] = ", identity(Op::maximum, step(i).type), ";\n");
-      }
-      steps += message("    totals.v", i, ".at[c] = ", locates(i) ? "-1" : start, ";\n");
+      const auto start = [&](const char* member, Accumulator accumulator) {
+        steps += message("    totals.", member, i, ".at[c] = ",
+                         identity(accumulator.identity, accumulator.type(argument_type(i))), ";\n");
+      };
+      start("v", reducer(i).acc);
+      if (const auto& aux = reducer(i).aux) start("aux", *aux);
+      if (online_sums_.contains(i)) start("base", {Identity::lowest});
     }
     return function("Totals empty_totals(void)",
                     message("  Totals totals;\n", each_column(steps), "  return totals;\n"));
@@ -125,14 +141,7 @@ class SegmentWriter {
         if (last && !other.stores.empty()) needed.insert(other.rows.begin(), other.rows.end());
       }
       std::string steps = rows_.assign_rows(needed);
-      for (const int i : pass.reductions) {
-        const std::string value = rows_.name(step(i).args[0]);
-        if (locates(i)) {
-          steps += challenge(i, value, "position", total(i) + " < 0");
-        } else {
-          steps += keeps_exponent(step(i)) ? multiply(i, value, "0") : accumulate(i, value);
-        }
-      }
+      for (const int i : pass.reductions) steps += reducer_step(i);
       return last ? steps + rows_.assign_results() : steps;
     };
     const auto online = [this](const Pass& pass) {
@@ -153,19 +162,7 @@ class SegmentWriter {
     const auto with = [this](auto other) {
       const auto body = [&](const Pass& pass) {
         std::string steps;
-        for (const int i : pass.reductions) {
-          const std::string theirs = other(step(i).type, message("v", i, ".at[c]"));
-          if (locates(i)) {
-            // As an unsigned number, the -1 of no rows comes last.
-            steps += challenge(
-                i, other(argument_type(i), message("best", i, ".at[c]")), theirs,
-                message("(!", beats(i, best(i), "value"), " && (u64)place < (u64)", total(i), ")"));
-          } else if (keeps_exponent(step(i))) {
-            steps += multiply(i, theirs, other(DType::int64, message("exponent", i, "[c]")));
-          } else {
-            steps += accumulate(i, theirs);
-          }
-        }
+        for (const int i : pass.reductions) steps += reducer_merge(i, other);
         return steps;
       };
       const auto online = [&](const Pass& pass) {
@@ -195,12 +192,7 @@ class SegmentWriter {
     const auto end = [this](const Pass& pass, bool online) {
       std::string steps;
       for (const int i : pass.reductions) {
-        std::string result = message("totals.v", i, ".at[c]");
-        if (keeps_exponent(step(i))) {
-          result = message("ldexp(", result, ", (int)larger(smaller(totals.exponent", i,
-                           "[c], 4096), -4096))");
-        }
-        steps += message("    ", rows_.name(i), " = ", result);
+        steps += message("    ", rows_.name(i), " = ", expand(reducer(i).finish, i, "totals."));
         if (online) {
           steps += message(" * exp(totals.base", i, ".at[c] - ",
                            rows_.name(online_sums_.at(i).shift), ")");

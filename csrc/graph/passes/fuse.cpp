@@ -344,10 +344,10 @@ class Fuser {
     return stored;
   }
 
-  // A place and its value, or a product and its exponent.
-  bool keeps_two_numbers(int node) const {
-    return is(node, kLocate) ||
-           (is(node, kReduce) && graph_.nodes[node].attrs.as<AlongAttrs>().op == Op::multiply);
+  // How many accumulators the node takes from a Program's limit.
+  int accumulators(int node) const {
+    if (!is(node, kReduce)) return 0;
+    return info(graph_.nodes[node].attrs.as<AlongAttrs>().reducer).accumulators();
   }
 
   bool within_limits(const Group& group, int a, int b) const {
@@ -360,8 +360,7 @@ class Fuser {
     OperandBudget operands(std::ssize(stored_members(group, a, b)), checks);
     for (const Member member : group.members) {
       const auto inputs = data_inputs(member.node);
-      if (role(member.node) == Role::reduction && !inputs.empty()) ++reductions;
-      if (keeps_two_numbers(member.node)) ++reductions;
+      reductions += accumulators(member.node);
       if (is(member.node, kScan)) ++scans;
       const std::size_t from_memory = inputs_from_memory(member.node).size();
       // Two gathers never share an operand, even if they read the same array.

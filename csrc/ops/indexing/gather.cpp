@@ -74,7 +74,8 @@ class Picker {
     const Node source = graph_.nodes[node];
     if (x.ndim() == 0) return x;
     if (x.ndim() != ids_.ndim()) return {};
-    if (source.op == &kReduce && source.attrs.as<AlongAttrs>().axes == only(x.ndim() - 1)) {
+    if (source.op == &kReduce && source.attrs.as<AlongAttrs>().axes == only(x.ndim() - 1) &&
+        !info(source.attrs.as<AlongAttrs>().reducer).acc.is_int64) {
       return picked(source.inputs[0]) ? std::optional(x) : std::nullopt;
     }
     if (is_elementwise(source)) {
