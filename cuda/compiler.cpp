@@ -22,7 +22,7 @@ std::vector<std::string> user_options(int architecture) {
 }  // namespace
 
 Compiler::Compiler(const std::string& library) {
-  const Library nvrtc(library, "CUDA 12");
+  const SharedLibrary nvrtc(library, "CUDA 12");
 #define SERRATE_REQUIRE(name, symbol, ...) nvrtc.require(#symbol, api_.name);
   SERRATE_NVRTC_FUNCTIONS(SERRATE_REQUIRE)
 #undef SERRATE_REQUIRE

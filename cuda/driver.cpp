@@ -28,7 +28,7 @@ Attempt open_driver() {
   Attempt attempt;
   Driver& api = attempt.api;
   try {
-    const Library library("libcuda.so.1", "CUDA 12");
+    const SharedLibrary library("libcuda.so.1", "CUDA 12");
 #define SERRATE_REQUIRE(name, symbol, ...) library.require(#symbol, api.name);
     SERRATE_DRIVER_FUNCTIONS(SERRATE_REQUIRE)
     SERRATE_OLDER_DRIVER_FUNCTIONS(SERRATE_REQUIRE)

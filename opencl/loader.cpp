@@ -32,7 +32,7 @@ void start_drivers(const Loader& api) {
 Attempt open_loader() {
   Attempt attempt;
   try {
-    const Library library("libOpenCL.so.1", "OpenCL 1.2");
+    const SharedLibrary library("libOpenCL.so.1", "OpenCL 1.2");
 #define SERRATE_REQUIRE(name, symbol, ...) library.require(#symbol, attempt.api.name);
     SERRATE_OPENCL_FUNCTIONS(SERRATE_REQUIRE)
     start_drivers(attempt.api);

@@ -84,7 +84,7 @@ void launch(const KernelObject& self, const py::list& given, py::handle groups,
 
 py::object read_only(const Tensor& x) {
   detail::Value view = *value_of(x);
-  view.access = detail::Access::read_only;
+  view.access = detail::Mutability::read_only;
   return wrap(Array(share(std::move(view))));
 }
 

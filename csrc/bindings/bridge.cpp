@@ -294,7 +294,7 @@ py::object Visit::owner_of(const Value& value, py::object& exact) {
 }
 
 py::object Visit::give_one(Value value, bool fresh) {
-  const bool is_plain = value.access == detail::Access::writable &&
+  const bool is_plain = value.access == detail::Mutability::writable &&
                         std::ranges::all_of(value.strides, [](auto each) { return each >= 0; });
   // Two references are the leaf's and ours. With no others, the result needs no copy.
   const bool is_alone = value.offset == 0 && value.buffer.use_count() <= 2;

@@ -229,8 +229,8 @@ class Walk {
     const bool is_new = number == std::ssize(result_.leaves);
     add(is_new ? kLeaf : kSameLeaf);
     if (!is_new) return add(number);
-    detail::Signature signature;
-    detail::append_trace_key(signature, {&value, 1});
+    detail::ArgumentKey signature;
+    detail::append_argument_key(signature, {&value, 1});
     for (const std::int64_t word : signature) add(word);
     result_.leaves.push_back(std::move(value));
   }

@@ -11,8 +11,8 @@ namespace serrate::python {
 namespace {
 
 namespace dlpack = detail::dlpack;
-using detail::Access;
 using detail::fail;
+using detail::Mutability;
 
 // Its owner may write to it at any time, and leave no mark.
 void note_foreign(const Tensor& x) {
@@ -64,7 +64,7 @@ py::capsule owner_of(const Array& x) {
 
 py::array to_numpy(Tensor x) {
   detail::check_real("numpy", *value_of(x));
-  const bool sealed = value_of(x)->access == Access::sealed;
+  const bool sealed = value_of(x)->access == Mutability::sealed;
   const Array host = without_gil([&] {
     const detail::Untraced untraced;
     const Array own = sealed && x.device() == cpu() ? copy(x) : x.to(cpu());
@@ -75,7 +75,7 @@ py::array to_numpy(Tensor x) {
   for (const std::int64_t stride : value.strides) strides.push_back(stride * size_of(value.dtype));
   py::array array(py::dtype(std::string(name_of(value.dtype))), host.shape(), strides,
                   value.memory().address(), owner_of(host));
-  if (sealed || value.access != Access::writable) array.attr("setflags")("write"_a = false);
+  if (sealed || value.access != Mutability::writable) array.attr("setflags")("write"_a = false);
   return array;
 }
 
@@ -174,10 +174,10 @@ py::object export_dlpack(Tensor x, py::handle stream, py::handle max_version, py
     }
     target = cpu();
   }
-  const Access access = value_of(x)->access;
+  const Mutability access = value_of(x)->access;
   // The old struct cannot say that memory is read-only.
-  const bool needs_copy = target != x.device() || access == Access::sealed ||
-                          (access != Access::writable && !versioned);
+  const bool needs_copy = target != x.device() || access == Mutability::sealed ||
+                          (access != Mutability::writable && !versioned);
   const bool copies = copy_given.is_none() ? needs_copy : static_cast<bool>(py::bool_(copy_given));
   if (needs_copy && !copies) {
     fail<BufferError>(

@@ -27,7 +27,7 @@ class Shortcut {
     shortcut.trace_ = call.trace();
     const auto leaf_at = index_by_address(fingerprint.leaves);
     for (const ValuePtr& input : call.given()) {
-      const detail::Trace::Use use = call.trace()->uses[shortcut.leaves_.size()];
+      const detail::Trace::InputUse use = call.trace()->uses[shortcut.leaves_.size()];
       const int leaf = shortcut.leaves_.emplace_back(leaf_at(input.get()));
       // An array that the function created and then returned or wrote to cannot be a cached
       // constant: each call needs its own.

@@ -1,3 +1,4 @@
+// Device memory: a Buffer owns an allocation, and Memory points into one.
 #pragma once
 
 #include <atomic>
@@ -16,12 +17,12 @@ struct Buffer {
 
   void* data = nullptr;  // Meaningful only on the buffer's device.
   std::size_t bytes = 0;
-  std::atomic<std::uint64_t> version = 0;  // Counts the writes that users ask for.
+  std::atomic<std::uint64_t> version = 0;  // Incremented by each in-place write of the user's.
 };
 
 using BufferPtr = std::shared_ptr<Buffer>;
 
-// A place in a buffer. It is aligned to its element's size and no further.
+// A buffer and an offset into it. Only alignment to the element's size is guaranteed.
 struct Memory {
   Buffer* buffer = nullptr;
   std::int64_t offset = 0;  // In bytes.

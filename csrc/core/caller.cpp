@@ -1,3 +1,4 @@
+// The thread-local state behind CallerScope and LastingMemory.
 #include "core/caller.hpp"
 
 #include <utility>

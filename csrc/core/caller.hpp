@@ -1,14 +1,16 @@
+// Internals of CallerScope, within which serrate uses another library's stream and allocator.
 #pragma once
 
 #include "serrate/caller.hpp"
 
 namespace serrate::detail {
 
-// Of this thread's innermost CallerScope, or null.
+// The Caller of this thread's innermost CallerScope, or null.
 Caller* current_caller();
 
-// While it lives, memory comes from serrate's own pool, since a cache may keep it. A stream that is
-// being captured still takes the caller's.
+// While one exists, this thread allocates from serrate's own pool rather than the caller's. Use it
+// for memory that a cache keeps beyond the call. During CUDA graph capture, the caller's allocator
+// is still used.
 class LastingMemory {
  public:
   LastingMemory();

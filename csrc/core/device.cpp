@@ -1,3 +1,4 @@
+// Parses and prints device names, such as "cuda:0".
 #include <array>
 #include <charconv>
 

@@ -45,15 +45,16 @@ struct Versioned {
   Tensor tensor;
 };
 
-// What came before 1.0. It has no flags.
+// DLManagedTensor, from before DLPack 1.0. It has no flags.
 struct Legacy {
   Tensor tensor;
   void* context;
   void (*deleter)(Legacy*);
 };
 
-// What a library's tensor class has as `__dlpack_c_exchange_api__`, from 1.3. Each call gives 0 or
-// sets an error: `allocate` through `explain`, and the others in Python. None orders any streams.
+// The C exchange API of DLPack 1.3, which a tensor class exposes as `__dlpack_c_exchange_api__`.
+// Each function returns 0 on success. `allocate` reports errors through `explain`, and the others
+// set a Python exception. None of them synchronizes streams.
 struct ExchangeApi {
   std::uint32_t major;
   std::uint32_t minor;
@@ -61,7 +62,7 @@ struct ExchangeApi {
   int (*allocate)(Tensor* like, Versioned** made, void* context,
                   void (*explain)(void* context, const char* kind, const char* message));
   int (*from_object)(void* object, Versioned** made);
-  int (*to_object)(Versioned* tensor, void** made);  // It takes the tensor over.
+  int (*to_object)(Versioned* tensor, void** made);  // Takes ownership of the tensor.
   int (*view_of)(void* object, Tensor* view);        // Valid until the object next changes.
   int (*current_stream)(std::int32_t device_type, std::int32_t device_id, void** stream);
 };

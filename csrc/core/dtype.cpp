@@ -1,3 +1,4 @@
+// The names of the dtypes, and type promotion between two of them.
 #include "serrate/dtype.hpp"
 
 #include <array>

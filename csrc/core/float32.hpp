@@ -1,4 +1,5 @@
-// Which numbers may become float32 when nobody has asked for it. Cython's loops include it too.
+// Detects numbers that would be silently damaged by float32, the default dtype. The Cython list
+// converter includes this header too.
 #pragma once
 
 #include <cmath>
@@ -16,12 +17,13 @@ inline bool is_lossy_in_float32(double number) {
   }
   if (size >= 0x1p64) return size >= kOverflows && std::isfinite(size);
   if (static_cast<float>(size) == size) return false;
-  double last_place = 10;  // Of 7 digits. In this range, a double holds any such number exactly.
-  while (size >= last_place * 1e7) last_place *= 10;
-  return std::rint(size / last_place) * last_place != size;
+  // The unit of the 7th significant digit. In this range, a double holds any such number exactly.
+  double last_digit = 10;
+  while (size >= last_digit * 1e7) last_digit *= 10;
+  return std::rint(size / last_digit) * last_digit != size;
 }
 
-// The same for an integer of this size, which a double may round.
+// The same for an integer of this magnitude, which a double may round.
 inline bool is_lossy_integer(std::uint64_t size) {
   const auto nearest = static_cast<double>(size);
   return nearest == 0x1p64 || static_cast<std::uint64_t>(nearest) != size ||

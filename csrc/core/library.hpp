@@ -1,3 +1,4 @@
+// Loads drivers with dlopen, so that serrate links to none of them.
 #pragma once
 
 #include <dlfcn.h>
@@ -9,10 +10,10 @@
 namespace serrate::detail {
 
 // A shared library that stays open until the process ends.
-class Library {
+class SharedLibrary {
  public:
-  // `needed` names the oldest version that will do.
-  Library(const std::string& name, const char* needed)
+  // `needed` names the oldest supported version, for the error about a missing symbol.
+  SharedLibrary(const std::string& name, const char* needed)
       : name_(name), needed_(needed), handle_(::dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
     if (handle_ == nullptr) fail<DeviceUnavailableError>(::dlerror());
   }

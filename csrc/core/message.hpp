@@ -1,3 +1,4 @@
+// Builds error messages, and throws them.
 #pragma once
 
 #include <string>

@@ -1,3 +1,4 @@
+// Range checks for scalars, and their conversion to the bits that a kernel is given.
 #include "core/scalar.hpp"
 
 #include <algorithm>
@@ -15,11 +16,11 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Rounds to `digits` significant bits, or fewer below 2^min_exponent, in one step.
+// Rounds to `digits` significant bits, or fewer below 2^min_exponent, without double rounding.
 double round_to(double value, int digits, int min_exponent, int max_exponent) {
   if (value == 0 || !std::isfinite(value)) return value;
-  const int last_place = std::max(std::ilogb(value), min_exponent) - digits + 1;
-  const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -last_place)), last_place);
+  const int ulp_exponent = std::max(std::ilogb(value), min_exponent) - digits + 1;
+  const double rounded = std::ldexp(std::nearbyint(std::ldexp(value, -ulp_exponent)), ulp_exponent);
   const bool overflows = std::abs(rounded) >= std::ldexp(1.0, max_exponent + 1);
   return overflows ? std::copysign(kInfinity, value) : rounded;
 }

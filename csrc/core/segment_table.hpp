@@ -1,3 +1,4 @@
+// The offsets that divide a batch's rows into segments, like a CSR matrix's row pointers.
 #pragma once
 
 #include <atomic>
@@ -20,13 +21,14 @@ struct SegmentTable {
   std::int64_t max_length = 0;  // kUnknown if it is checked on the device: see longest_length.
   std::weak_ptr<const SegmentTable> origin;  // The table on another device that this is a copy of.
 
-  // Whether the host has not seen the lengths. The offsets are then safe even if those were bad,
-  // and are followed by two more int64s: 1 if they were bad, and the longest length.
+  // Whether the lengths were validated by a kernel, without the host reading them. That kernel
+  // keeps the offsets in bounds even for bad lengths, and appends two int64s: 1 if they were bad,
+  // and the longest length.
   bool is_checked_on_device = false;
   bool is_captured = false;  // Whether each replay of a CUDA graph makes the offsets anew.
   mutable std::atomic<std::int64_t> longest_read = -1;
 
-  // No segment is longer.
+  // An upper bound on the longest length, known without waiting for the device.
   std::int64_t length_bound() const { return is_checked_on_device ? total : max_length; }
   Memory bad_flag() const { return {offsets.get(), (count + 1) * 8}; }
 

@@ -1,3 +1,4 @@
+// Reads the environment, and keeps each thread's stack of chosen CUDA streams.
 #include "core/settings.hpp"
 
 #include <atomic>
@@ -10,7 +11,8 @@ namespace serrate {
 namespace detail {
 namespace {
 
-// A list needs no destructor, and buffers that are dropped as a thread ends still read it.
+// A linked list rather than a vector, because buffers freed during thread exit still read it, after
+// a vector would have been destroyed.
 thread_local StreamChoice* chosen_streams = nullptr;
 
 }  // namespace

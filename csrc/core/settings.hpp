@@ -1,3 +1,5 @@
+// Settings that engines read: environment variables, and each thread's CPU thread count and CUDA
+// stream.
 #pragma once
 
 #include <cstdint>
@@ -15,11 +17,11 @@ bool poison_enabled();
 // OpenMP ends the process if it cannot start a thread, so absurd counts must not reach it.
 inline constexpr int kMaxThreads = 1024;
 
-// How many CPU threads this thread's ops use, in place of set_num_threads; 0 for no such choice.
+// How many CPU threads this thread's ops use, overriding set_num_threads. 0 means no override.
 int& thread_override();
 
-// A CUDA stream that this thread has chosen. A device works on the innermost that is its own, or
-// else on its legacy stream.
+// A CUDA stream that this thread has chosen. A device uses the innermost chosen stream that belongs
+// to it, or else the legacy default stream.
 struct StreamChoice {
   std::uintptr_t handle = 0;
   std::optional<int> device;  // The driver's handle, once an engine has asked whose stream it is.
@@ -29,7 +31,7 @@ struct StreamChoice {
 
 // Null if there is none.
 StreamChoice* innermost_stream();
-// Gives the id that ends the choice. Coroutines may end theirs in any order.
+// Returns an id for leave_stream. Coroutines may leave their streams in any order.
 std::uint64_t enter_stream(std::uintptr_t handle);
 void leave_stream(std::uint64_t id);
 

@@ -1,3 +1,4 @@
+// Checks, formats and does arithmetic on shapes and axes.
 #include "core/shape.hpp"
 
 #include <algorithm>
@@ -90,7 +91,7 @@ AxisSet checked_axes(std::string_view op, const Shape& axes, std::int64_t rank) 
   return set;
 }
 
-Dims kept(Dims shape, AxisSet axes) {
+Dims keepdims_shape(Dims shape, AxisSet axes) {
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (has(axes, axis)) shape[axis] = 1;
   }

@@ -1,3 +1,4 @@
+// Shapes, strides and sets of axes. A size may be kRagged, or kUnknown while tracing.
 #pragma once
 
 #include <cstdint>
@@ -38,19 +39,21 @@ std::string format_axes(AxisSet axes);
 // A user's shape, after refusing negative sizes, too high a rank and too many elements.
 Dims checked_shape(std::string_view op, const Shape& shape);
 void check_rank(std::string_view op, std::int64_t rank);
-// For an op that returns a list of arrays, whose handles could fill the memory on their own.
+// Limits how many arrays an op such as split may return, since their handles alone could exhaust
+// memory.
 void check_part_count(std::string_view op, std::int64_t count, std::int64_t least);
-// kUnknown if any size is. Throws ValueError if the product overflows.
+// The product of the sizes, or kUnknown if any size is. Throws ValueError if the product overflows.
 std::int64_t product(std::span<const std::int64_t> sizes);
 
-// Row-major strides. A ragged shape's batch axis gets 0: its rows are numbered through the batch.
+// Row-major strides. A ragged shape's batch axis gets 0: its rows are stored flat, and indexed
+// across the whole batch.
 Dims row_major(const Dims& shape);
 
 int checked_axis(std::string_view op, std::int64_t axis, std::int64_t rank);
 AxisSet checked_axes(std::string_view op, const Shape& axes, std::int64_t rank);
 
 // The shape with these axes set to 1, and with them removed.
-Dims kept(Dims shape, AxisSet axes);
+Dims keepdims_shape(Dims shape, AxisSet axes);
 Dims squeezed(const Dims& shape, AxisSet axes);
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// A vector with inline storage, like LLVM's SmallVector.
 #pragma once
 
 #include <algorithm>
@@ -19,7 +20,7 @@ class SmallVector {
  public:
   using value_type = T;
 
-  // Not `= default`, with which `= {}` would zero the whole room.
+  // Not `= default`, with which `= {}` would zero all of the inline storage.
   SmallVector() {}  // NOLINT(modernize-use-equals-default)
   SmallVector(std::size_t count, const T& value) : SmallVector() {
     for (std::size_t i = 0; i < count; ++i) push_back(value);
@@ -78,7 +79,7 @@ class SmallVector {
   }
 
  private:
-  T* room() { return reinterpret_cast<T*>(room_); }
+  T* inline_data() { return reinterpret_cast<T*>(inline_storage_); }
 
   template <class Item>
   void append(Item&& item) {
@@ -94,7 +95,7 @@ class SmallVector {
     capacity_ = capacity;
   }
 
-  // Leaves the members as they were, for the caller to set.
+  // Frees the elements and the heap block. The caller must then reset the members.
   void release() {
     std::destroy(begin(), end());
     if (capacity_ > N) std::allocator<T>().deallocate(data_, capacity_);
@@ -103,19 +104,19 @@ class SmallVector {
   void take(SmallVector& other) {
     capacity_ = std::exchange(other.capacity_, N);
     if (capacity_ > N) {
-      data_ = std::exchange(other.data_, other.room());
+      data_ = std::exchange(other.data_, other.inline_data());
       size_ = std::exchange(other.size_, 0);
       return;
     }
-    data_ = room();
+    data_ = inline_data();
     size_ = 0;
     for (T& item : other) append(std::move(item));
   }
 
-  T* data_ = room();
+  T* data_ = inline_data();
   std::size_t size_ = 0;
   std::size_t capacity_ = N;
-  alignas(T) std::byte room_[N * sizeof(T)];
+  alignas(T) std::byte inline_storage_[N * sizeof(T)];
 };
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// Makes specs, and answers questions about a value's layout.
 #include "core/value.hpp"
 
 #include "core/message.hpp"

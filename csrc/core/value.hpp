@@ -1,3 +1,4 @@
+// Value: what is behind every Tensor, Ragged, Segments and scalar operand.
 #pragma once
 
 #include <atomic>
@@ -17,13 +18,14 @@ struct Graph;
 
 enum class Form : std::uint8_t { tensor, ragged, segments, scalar };
 
-enum class Access : std::uint8_t {
+enum class Mutability : std::uint8_t {
   writable,
   read_only,
   sealed,  // Read-only, and exported only as a copy: a write would undo a Segments' validation.
 };
 
-// Marks a value whose every use one thread's tapes or trace must see. A copy starts unclaimed.
+// Marks a value that one thread is differentiating through, or writing to under a trace. Other
+// threads and exports check it, since their use would go unrecorded. Copies are unmarked.
 struct Claim {
   Claim() = default;
   Claim(const Claim& /*other*/) noexcept {}
@@ -41,13 +43,13 @@ struct Claim {
   bool is_taken() const { return count.load(std::memory_order_relaxed) > 0; }
 };
 
-// Anything that an op takes or gives. One with no buffer is a spec: it describes a result that has
-// not been computed.
+// An input or result of an op. An array without a buffer is a spec, like JAX's abstract values: the
+// shape, dtype and device of a result that has not been computed.
 struct Value {
   Form form = Form::tensor;
   DType dtype = DType::float32;
-  Access access = Access::writable;
-  bool untyped = false;  // Made from no numbers and no dtype, so concat gives it the others' dtype.
+  Mutability access = Mutability::writable;
+  bool untyped = false;  // Made from empty lists with no dtype, so concat ignores its dtype.
   Device device;
   Dims shape;    // (B, kRagged, ...) for a ragged value, and (B, kRagged) for segments.
   Dims strides;  // In elements. A ragged value's are (0, stride of a row, ...).
@@ -58,7 +60,7 @@ struct Value {
   std::uint64_t bits = 0;  // A scalar's value, in its compute type.
   bool integral = false;   // Whether a scalar was given as an integer or a bool.
 
-  std::uint64_t trace = 0;  // If it is not 0, this is a stand-in for `node` of that trace.
+  std::uint64_t trace = 0;  // Nonzero for a stand-in: the placeholder for `node` of that trace.
   int node = 0;
   std::weak_ptr<Graph> graph;
   Claim claim;
@@ -68,7 +70,7 @@ struct Value {
   Memory memory() const { return {buffer.get(), offset * size_of(dtype)}; }
 };
 
-// The object itself is not const, since a stand-in becomes real in place.
+// The object is allocated non-const, because a stand-in is later overwritten with its real value.
 inline ValuePtr share(Value value) { return std::make_shared<Value>(std::move(value)); }
 
 // A row-major spec. It is ragged if it has segments.
@@ -82,12 +84,13 @@ inline std::uint64_t version_of(const Value& value) {
   return value.buffer ? value.buffer->version.load() : 0;
 }
 
-// A ragged value's rows as one dense value, and any other value as it is.
+// A ragged value as a dense one of shape (total rows, ...). Other values are returned unchanged.
 Value flat(Value value);
 std::int64_t element_count(const Value& value);
 bool is_row_major(const Value& value);
 
-// The lowest and highest element that strides reach, counted from the first. The shape isn't empty.
+// The lowest and highest element offsets that a strided view touches, relative to its first
+// element. The view must have at least one element.
 std::pair<std::int64_t, std::int64_t> reach(const Dims& shape, const Dims& strides);
 
 }  // namespace serrate::detail

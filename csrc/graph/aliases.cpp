@@ -1,3 +1,4 @@
+// Tracks views and in-place writes as a trace is recorded (see aliases.hpp).
 #include "graph/aliases.hpp"
 
 #include "core/message.hpp"
@@ -12,8 +13,8 @@ void Aliases::add(const Node& node) {
     nodes_[base(node.inputs[i])].last_reader = index;
   }
   const bool shares = !node.inputs.empty() && is_view(node.op->role) && node.op->shape_only != 0;
-  nodes_.push_back(shares ? Entry{base(node.inputs[0]), origin(node.inputs[0])}
-                          : Entry{index, index});
+  nodes_.push_back(shares ? NodeMemory{base(node.inputs[0]), origin(node.inputs[0])}
+                          : NodeMemory{index, index});
 }
 
 void Aliases::separate_last() {

@@ -1,9 +1,9 @@
-// Which nodes of a trace share memory, and how writes in place become plain data flow.
+// Alias analysis for a trace, which turns in-place writes into plain data flow (functionalization).
 //
-// A write gives its target a new node, the source, which later ops read instead. So the graph stays
-// free of side effects, and fuses as any other. Memory is written only after the whole graph has
-// run, and only if someone can see it. Other views of what was written are stale: to read one
-// raises TraceError.
+// After `x += y`, later ops on `x` read the node of the sum, called the write's source. So the
+// graph has no side effects, and fuses like any other. Memory is written after the whole graph has
+// run, and only if the user can still see it. Other views of the written memory become stale, and
+// reading one raises TraceError.
 #pragma once
 
 #include <string_view>
@@ -22,26 +22,27 @@ class Aliases {
  public:
   // Call it for each node of the graph in turn.
   void add(const Node& node);
-  // The newest node shares nothing, even if it is a view.
+  // Treats the node added last as owning its memory, even if its op is a view.
   void separate_last();
 
   // The node whose memory this one is a view of, or itself.
   int base(int node) const { return nodes_[node].base; }
-  // The same through writes: the node whose memory the user takes this one to be in.
+  // Like `base`, but also follows writes back: the node whose memory the user sees this one in.
   int origin(int node) const { return nodes_[node].origin; }
   bool is_stale(int node) const { return nodes_[base(node)].is_overwritten; }
-  // The last node that reads an origin's first contents, or -1.
+  // The last node that reads an origin's contents from before any write, or -1.
   int last_reader(int origin) const { return nodes_[origin].last_reader; }
 
   // `source` is new memory, with no views yet.
   void write(Write write);
   const std::vector<Write>& writes() const { return writes_; }
 
-  // The same view as `node`, but of its origin. It may add nodes to the graph.
+  // Reapplies the chain of views that made `node` to its origin, adding nodes to the graph as
+  // needed.
   int in_origin(Graph& graph, int node) const;
 
  private:
-  struct Entry {
+  struct NodeMemory {
     int base;
     int origin;
     int replaces = -1;  // The target, if this is the source of a write.
@@ -49,7 +50,7 @@ class Aliases {
     bool is_overwritten = false;
   };
 
-  std::vector<Entry> nodes_;
+  std::vector<NodeMemory> nodes_;
   std::vector<Write> writes_;
 };
 

@@ -1,3 +1,5 @@
+// The dispatcher: `apply` records a call under a trace or runs it eagerly, and notes it on any
+// gradient tapes.
 #include <map>
 
 #include "graph/device_checks.hpp"
@@ -11,17 +13,18 @@ namespace {
 
 constexpr std::size_t kMaxEagerRecipes = 2048;
 
-// An eager op is the recipe of one call, so eager and fused code share one path.
+// An eager op is compiled and cached as a graph of one call, so eager and fused code run the same
+// kernels.
 RecipePtr eager_recipe(const Call& call) {
-  const auto before = [](const Signature& a, const Signature& b) {
+  const auto before = [](const ArgumentKey& a, const ArgumentKey& b) {
     return std::ranges::lexicographical_compare(a, b);
   };
   // One per thread, so that a call takes no lock.
-  thread_local std::map<Signature, RecipePtr, decltype(before)> recipes;
+  thread_local std::map<ArgumentKey, RecipePtr, decltype(before)> recipes;
 
-  Signature key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs.key())};
+  ArgumentKey key = {reinterpret_cast<std::intptr_t>(&call.op), std::ssize(call.attrs.key())};
   for (const std::int64_t word : call.attrs.key()) key.push_back(word);
-  append_trace_key(key, call.inputs);
+  append_argument_key(key, call.inputs);
   if (const auto found = recipes.find(key); found != recipes.end()) return found->second;
 
   RecipePtr recipe = make_recipe(
@@ -49,12 +52,12 @@ ValuePtr run(const Call& call) try {
   if (checks.any()) checks.finish({&shared, 1}, inputs);
   return shared;
 } catch (MemoryError& error) {
-  // The replay has named a fusible op already.
+  // For a fusible op, replay has already added the name.
   if (!is_fusible(call.op.role)) error.add_context(std::string(label_of(call.op, call.attrs)));
   throw;
 }
 
-// A tape notes the op, and not the ops that it is made of.
+// Hides the tapes, so that they record this op and not the ops that implement it.
 ValuePtr run_untaped(const Call& call) {
   const Untraced untraced;
   return run(call);

@@ -1,3 +1,4 @@
+// Shape inference for broadcasting, between dense and ragged operands.
 #include <array>
 #include <functional>
 
@@ -33,7 +34,7 @@ void check_dense_against(std::string_view op, const Value& dense, const Value& b
   }
 }
 
-// Widens `shape` to take `other` too, on the axes from `first`.
+// Broadcasts `shape` with `other` in place, on the axes from `first` on.
 void widen(std::string_view op, Dims& shape, const Dims& other, int first) {
   const Dims before = shape;
   while (shape.size() < other.size()) shape.insert(0, 1);
@@ -89,7 +90,7 @@ void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr&
 }
 
 Value reduced_spec(const Value& x, AxisSet axes, DType dtype) {
-  return spec(kept(x.shape, axes), dtype, x.device, has(axes, 1) ? nullptr : x.segments);
+  return spec(keepdims_shape(x.shape, axes), dtype, x.device, has(axes, 1) ? nullptr : x.segments);
 }
 
 }  // namespace serrate::detail

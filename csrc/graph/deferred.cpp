@@ -1,3 +1,4 @@
+// Evaluates a deferred stand-in op by op (see deferred.hpp).
 #include "graph/deferred.hpp"
 
 #include "graph/trace.hpp"
@@ -5,10 +6,10 @@
 namespace serrate::detail {
 namespace {
 
-// A deferred stand-in has this for a buffer.
+// The recorded graph, stored as a deferred stand-in's buffer so that it lives exactly as long.
 struct Deferred final : Buffer {
   std::vector<Node> nodes;
-  std::vector<std::uint64_t> versions;  // Of the constants' memory.
+  std::vector<std::uint64_t> versions;  // Of the constants' buffers, to detect later writes.
 };
 
 std::uint64_t version_of_constant(const Node& node) {

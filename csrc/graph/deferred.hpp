@@ -1,8 +1,8 @@
-// What becomes of the stand-ins that outlive a fused call that did not run.
+// Lazy evaluation for the stand-ins that outlive a fused call which raised.
 //
 // A function may store a value, such as a model's state, and then raise. That value must not be
-// lost, but most of those that are left belong only to the traceback. So each is computed when it
-// is first read.
+// lost, but most surviving stand-ins are held only by the traceback. So each is computed when it is
+// first read.
 #pragma once
 
 #include <span>
@@ -12,13 +12,14 @@
 
 namespace serrate::detail {
 
-// A stand-in that something besides its trace holds, and the node with its elements.
+// A stand-in that user code still holds after the trace, and the node that computes it.
 struct Escaped {
   ValuePtr stand_in;
   int node;
 };
 
-// The nodes that have no op must be constants.
+// Attaches the recorded nodes to each stand-in, to compute it later. Every node without an op must
+// be a constant.
 void defer(std::vector<Node> nodes, std::span<const Escaped> escaped);
 // Makes a stand-in real, if it was deferred and nothing that it is made from has been written
 // since.

@@ -1,3 +1,4 @@
+// Collects a call's device-side checks, and applies them to its results (see device_checks.hpp).
 #include "graph/device_checks.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Validates segment lengths on a GPU without synchronizing with the host.
 #pragma once
 
 #include <span>
@@ -8,10 +9,11 @@
 
 namespace serrate::detail {
 
-// The checks of lengths that one op or fused call leaves to a GPU. The host doesn't learn how they
-// went, so the call ends with a kernel that makes its float results NaN if any failed.
+// Collects the checks of lengths that one op or fused call leaves to the GPU. The host never reads
+// their outcome, so the call ends with a kernel that fills its float results with NaN if any
+// failed.
 //
-// Only a thread's outermost one does anything: the ops that a call is made of report to it.
+// Only a thread's outermost instance is active. Nested ops add their checks to it.
 class DeviceChecks {
  public:
   DeviceChecks();
@@ -19,15 +21,16 @@ class DeviceChecks {
   DeviceChecks(const DeviceChecks&) = delete;
   DeviceChecks& operator=(const DeviceChecks&) = delete;
 
-  // Before anything runs. In a CallerScope it throws a fault that an earlier call has met by now.
+  // Call it for each input before anything runs. In a CallerScope it also throws any fault that an
+  // earlier call's kernels have reported by now.
   void note_input(const Value& input);
 
-  // These do nothing while a function is only recorded, since its replay meets the tables again.
+  // Add a check to the active instance. There is none while tracing: replay adds them then.
   static void note(const SegmentTablePtr& table);
   static void note_equal(const SegmentTablePtr& a, const SegmentTablePtr& b);
 
   bool any() const { return !tables_.empty() || !pairs_.empty(); }
-  // Results that are views of `inputs` are left as they are.
+  // Launches the kernel that fills the results with NaN on failure. Views of `inputs` are skipped.
   void finish(std::span<const ValuePtr> results, std::span<const ValuePtr> inputs) const;
 
  private:

@@ -1,3 +1,4 @@
+// The public C++ class Fused, and the text form of its plans.
 #include "serrate/fuse.hpp"
 
 #include "core/message.hpp"

@@ -1,3 +1,4 @@
+// The graph IR, and the passes that run on it before fusion.
 #pragma once
 
 #include <cstdint>
@@ -9,25 +10,27 @@
 
 namespace serrate::detail {
 
-// Which size of a value is meant: an axis, or one of these.
+// The `which` of size_at is an axis, or one of these sizes of a batch.
 inline constexpr int kTotal = -1;
 inline constexpr int kMaxLength = -2;
 
 std::int64_t size_at(const Value& value, int which);
 
-// The result of a primitive that only tests its inputs' sizes, and its reading.
+// A guard is a primitive that tests its inputs' sizes. Its result is a verdict: a spec of size 1
+// for true and 0 for false, so that shape inference alone evaluates it.
 Value verdict(bool holds);
 inline bool is_true(const Value& verdict) { return verdict.shape[0] == 1; }
 
-// Nodes hold no sizes: replay infers them again.
+// One call of a primitive. Nodes hold no sizes, so a graph serves any batch: replay infers them.
 struct Node {
   const Primitive* op = nullptr;  // Null for an argument or a constant.
   Attrs attrs;
   SmallVector<int, 4> inputs;  // Earlier nodes.
   ValuePtr constant;
   std::shared_ptr<const std::string> scope;  // Where it was recorded, for error messages.
-  bool is_guard = false;  // Whether it gives a `verdict`, without which the trace does not hold.
-  bool is_rematerialized = false;  // Whether it is a copy, made for one step to compute.
+  bool is_guard = false;  // Whether the trace is valid only while this node's verdict is true.
+  // Whether it is a duplicate, made so that one step can recompute the value.
+  bool is_rematerialized = false;
 };
 
 struct Graph {
@@ -46,19 +49,20 @@ bool is_made_of_smaller(const Graph& graph, int node);
 
 // The passes, in the order they run.
 
-// Writes each composite in primitives. Its own node stays, unused, so that replay still checks its
-// inputs and names it in errors.
+// Expands each composite into primitives. The composite's node stays, unused, so that replay still
+// checks its inputs and names it in errors.
 Graph lower(const Graph& graph);
 // Gives the users of a half-precision reduction its float32 result, even through memory.
 Graph defer_rounding(Graph graph);
-// Points users of a repeated node at its first copy.
+// Redirects the users of each duplicate node to its first occurrence.
 void eliminate_common_subexpressions(Graph& graph);
-// Makes a batch's count, total or longest length unknown in the examples, if it is 1. A size of 1
-// broadcasts, so it would suggest merges that hold for no other batch.
+// Replaces a batch's count, total or longest length with kUnknown in the examples, where it happens
+// to be 1. A size of 1 broadcasts, so the fuser would otherwise make merges that are valid for no
+// other batch.
 Graph mask_unit_batch_sizes(Graph graph);
 // Which nodes the outputs depend on.
 std::vector<bool> live_nodes(const Graph& graph);
-// Which of those must run, because more than their shape is needed or that depends on data.
+// Which live nodes must run: those whose elements are read, or whose shape depends on data.
 std::vector<bool> computed_nodes(const Graph& graph);
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// Allocation, strided copies and transfers, and the axis merging that precedes every map launch.
 #include "graph/memory.hpp"
 
 #include <array>
@@ -43,8 +44,8 @@ std::int64_t stride_along(const Value& value, int axis, int rank) {
 Engine& engine_for(const Program& program, Device device) {
   Engine& engine = engine_of(device);
   if (engine.has_float64) return engine;
-  for (const Instruction& step : program.instructions) {
-    if (step.type == DType::float64) refuse_float64(device);
+  for (const Instruction& instruction : program.instructions) {
+    if (instruction.type == DType::float64) refuse_float64(device);
   }
   return engine;
 }
@@ -101,7 +102,7 @@ void run_map(const Program& program, std::span<const Value* const> inputs,
       .run(MapLaunch{program, shape, all.first(inputs.size()), all.last(outputs.size()), scalars});
 }
 
-Span::Span(const Value& value) {
+MemoryRange::MemoryRange(const Value& value) {
   const Value rows = flat(value);
   if (element_count(rows) == 0) return;
   const auto data = reinterpret_cast<std::intptr_t>(rows.buffer->data);

@@ -1,4 +1,5 @@
-// Allocating and copying real values, below the gate that tracing watches.
+// Allocates and copies real values. Nothing here goes through `apply`, so traces and tapes do not
+// see it.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +10,11 @@
 
 namespace serrate::detail {
 
-// Throws TypeError if the Program computes in a type that the device lacks.
+// The device's engine. Throws TypeError if the Program computes in a type that the device lacks.
 Engine& engine_for(const Program& program, Device device);
 
-// Lets a library that calls serrate own the CUDA memory of what may become a call's results.
+// Lets a calling library, such as PyTorch, allocate the CUDA memory of any value that may become a
+// result.
 class ResultAllocator {
  public:
   virtual BufferPtr allocate_result(const Value& spec) = 0;
@@ -24,21 +26,22 @@ class ResultAllocator {
 // This thread's, or null.
 ResultAllocator*& result_allocator();
 
-// Gives a spec whose strides leave no gaps a new buffer.
+// Allocates a buffer for a spec, whose strides must be dense in some axis order.
 void allocate(Value& value);
 
 // Runs a map Program over dense values, which broadcast to the outputs' shape.
 void run_map(const Program& program, std::span<const Value* const> inputs,
              std::span<const Value* const> outputs, std::span<const std::uint64_t> scalars);
 
-// The bytes from a real value's first element in memory to its last. Two buffers may wrap the same
-// memory, so they are counted from address 0 wherever a device has addresses.
-struct Span {
-  explicit Span(const Value& value);
-  bool overlaps(const Span& other) const {
+// The bytes between a value's lowest and highest address, for overlap tests. Two buffers may wrap
+// the same memory, so these are absolute addresses. OpenCL has none: there `space` identifies the
+// buffer.
+struct MemoryRange {
+  explicit MemoryRange(const Value& value);
+  bool overlaps(const MemoryRange& other) const {
     return space == other.space && begin < other.end && other.begin < end;
   }
-  auto operator<=>(const Span&) const = default;
+  auto operator<=>(const MemoryRange&) const = default;
 
   std::intptr_t space = 0;
   std::intptr_t begin = 0;

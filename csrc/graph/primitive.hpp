@@ -1,3 +1,7 @@
+// Primitive, the definition of an op in the graph, and `apply`, which calls one.
+//
+// A primitive's comment gives its inputs in parentheses, then its attribute struct (see attrs.hpp).
+// An input named `like` gives only its shape.
 #pragma once
 
 #include <cstdint>
@@ -28,36 +32,38 @@ enum class Role : std::uint8_t {
   relabel,    // A view that only adds or removes axes of size 1, so it can follow a reduction.
   opaque,     // `run` computes it, as a step of its own.
   composite,  // `expand` writes it in other ops.
-  pointwise,  // `emit` computes each element from the inputs' elements at the same place.
+  pointwise,  // `emit` computes each element from the inputs' elements at the same index.
   // The last two work along the axes of input 0 that their AlongAttrs name, through `emit`.
   reduction,  // The result has size 1 on those axes.
   sweep,      // The result has the shape of the input.
 };
 
-// An op as the graph knows it.
+// An op's shape inference, and one way to compute it: `run`, `expand` or `emit`.
 struct Primitive {
   std::string_view name;
   Role role;
-  // Checks the inputs, which may be specs with unknown sizes, and describes the result. A composite
-  // without one is never a node: a trace gets its expansion, and otherwise that runs fused.
+  // Checks the inputs, which may be specs with unknown sizes, and returns the result's spec. It may
+  // be null for a composite, which is then inlined: a trace records its expansion, and an eager
+  // call runs the expansion fused.
   Value (*infer)(const Call& call);
 
-  // Completes what `infer` gave, from real inputs.
+  // Computes the result from real inputs. `result` comes in as the spec from `infer`.
   void (*run)(const Call& call, Value& result) = nullptr;
   Array (*expand)(const Call& call) = nullptr;  // A view may have one too, for lowering.
-  // `terms` has an entry per input; those of `shape_only` inputs are not set.
+  // Adds the op to a Program. `terms` has an entry per input, unset for `shape_only`.
   Term (*emit)(const Call& call, ProgramBuilder& builder, std::span<const Term> terms) = nullptr;
 
   int shape_only = -1;          // An input whose elements are never read.
   bool data_dependent = false;  // Whether `run` finds sizes that `infer` leaves unknown.
   bool stops_gradient = false;
-  bool refuses_gradient = false;  // Whether it is an error for a gradient to need to pass.
+  bool refuses_gradient = false;  // Whether differentiating through it is an error.
   // The name that users know, where it depends on the attributes.
   std::string_view (*label)(const Attrs& attrs) = nullptr;
 
   // Whether input 1 is segments whose total must be the rows of input 0.
   bool cuts_rows = false;
-  // For segments that such an op takes: as `run`, but it leaves their check to the device.
+  // For an op that makes segments which a `cuts_rows` op then takes: like `run`, but given the
+  // expected total, so that the device can validate the lengths without the host waiting.
   Value (*run_with_total)(const Call& call, std::int64_t total) = nullptr;
 };
 
@@ -68,7 +74,7 @@ inline std::string_view label_of(const Primitive& op, const Attrs& attrs) {
   return op.label != nullptr ? op.label(attrs) : op.name;
 }
 
-// The gate that every op passes: it records the call if this thread is tracing, and else runs it.
+// Every op goes through here. It records the call if this thread is tracing, and otherwise runs it.
 ValuePtr apply(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// Shape inference and instructions for each fusible primitive.
 #include "graph/primitives.hpp"
 
 #include <limits>
@@ -11,7 +12,8 @@ Value infer_per_segment_index(const Call& call) {
   return reduced_spec(call.input(0), call.attrs.as<AlongAttrs>().axes, DType::int64);
 }
 
-// Any integer as an int64. A uint64 beyond that must not pass for a negative one.
+// Any integer as an int64. A uint64 beyond that is clamped, so that it cannot wrap to a valid
+// negative index.
 Term as_index(ProgramBuilder& builder, Term index) {
   if (index.dtype == DType::uint64) {
     const Term largest = builder.literal(std::numeric_limits<std::int64_t>::max(), index.dtype);
@@ -22,10 +24,10 @@ Term as_index(ProgramBuilder& builder, Term index) {
 
 }  // namespace
 
-Value gathered_spec(const Value& table, const Value& ids, int leading) {
+Value gathered_spec(const Value& source, const Value& ids, int leading) {
   Dims shape = ids.shape;
-  for (int axis = leading; axis < table.rank(); ++axis) shape.push_back(table.shape[axis]);
-  return spec(std::move(shape), table.dtype, table.device, ids.segments);
+  for (int axis = leading; axis < source.rank(); ++axis) shape.push_back(source.shape[axis]);
+  return spec(std::move(shape), source.dtype, source.device, ids.segments);
 }
 
 constexpr Primitive kElementwise{
@@ -62,8 +64,8 @@ constexpr Primitive kCast{
         [](const Call& call, ProgramBuilder& builder, Terms terms) {
           const DType dtype = call.attrs.as<CastAttrs>().dtype;
           switch (call.attrs.as<CastAttrs>().rounding) {
-            case Rounding::deferred: return Term{terms[0].instruction, dtype};
-            case Rounding::both: return builder.cast(builder.round_to_storage(terms[0]), dtype);
+            case CastRounding::deferred: return Term{terms[0].instruction, dtype};
+            case CastRounding::both: return builder.cast(builder.round_to_storage(terms[0]), dtype);
             default: return builder.cast(terms[0], dtype);
           }
         },
@@ -147,7 +149,8 @@ constexpr Primitive kCheck{
         },
 };
 
-// The recipe emits these two itself, since their tables are not terms.
+// These two have no `emit`. recipe.cpp emits them, since their sources are read from memory by
+// index.
 constexpr Primitive kLookup{
     .name = "gather",
     .role = Role::pointwise,

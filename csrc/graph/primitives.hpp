@@ -1,4 +1,5 @@
-// The primitives that a Program can hold, and the rules of broadcasting that they share.
+// The fusible primitives, which become instructions of a Program, and the broadcasting rules that
+// they share.
 #pragma once
 
 #include <span>
@@ -18,14 +19,14 @@ struct ElementwiseAttrs {
 extern const Primitive kElementwise;
 
 // What a cast does about half types, which a Program holds as float32.
-enum class Rounding : std::uint8_t {
+enum class CastRounding : std::uint8_t {
   result,    // The result is rounded.
   both,      // So is the source, to its own dtype.
   deferred,  // A float32 is rounded only if it is stored (see defer_rounding).
 };
 struct CastAttrs {
   DType dtype;
-  Rounding rounding;
+  CastRounding rounding;
   SERRATE_ATTRS(dtype, rounding)
 };
 
@@ -65,9 +66,9 @@ struct RowsAttrs {
   SERRATE_ATTRS(leading)
 };
 
-// These take (table, int64 ids), where an id is inside the table or else negative, for zeros.
-extern const Primitive kLookup;  // The table's elements, numbered in row-major order.
-// RowsAttrs: its rows. The ids have at least one axis.
+// The two gathers take (source, int64 ids). An id is in range, or negative to give zeros.
+extern const Primitive kLookup;  // Gathers single elements, by row-major index.
+// RowsAttrs: gathers whole rows. The ids have at least one axis.
 extern const Primitive kGatherRows;
 
 // How many of a primitive's first inputs must be in memory, and so come from an earlier step.
@@ -81,8 +82,8 @@ Device common_device(std::string_view op, std::span<const ValuePtr> inputs);
 Value broadcast_spec(std::string_view op, std::span<const ValuePtr> inputs, DType dtype);
 // Throws ValueError unless `x` broadcasts to exactly the shape of `like`.
 void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr& like);
-// A spec of the shape of `ids`, followed by the axes of `table` after its first `leading`.
-Value gathered_spec(const Value& table, const Value& ids, int leading);
+// A spec of the shape of `ids`, followed by the axes of `source` after its first `leading`.
+Value gathered_spec(const Value& source, const Value& ids, int leading);
 // A spec of `x` with size 1 along these axes.
 Value reduced_spec(const Value& x, AxisSet axes, DType dtype);
 

@@ -1,3 +1,4 @@
+// The compiler's driver: runs the passes, then emits a Program for each fused group.
 #include "graph/recipe.hpp"
 
 #include <algorithm>
@@ -20,7 +21,7 @@ void emit_program(const Graph& graph, Step& step) {
   const auto tag_of = [&loads](const Load& wanted) {
     const auto same = [&wanted](const Load& load) {
       return load.node == wanted.node && load.extent == wanted.extent &&
-             load.is_table == wanted.is_table && load.ids == wanted.ids;
+             load.is_gather_source == wanted.is_gather_source && load.ids == wanted.ids;
     };
     const auto tag = std::ranges::find_if(loads, same) - loads.begin();
     if (tag == std::ssize(loads)) loads.push_back(wanted);
@@ -36,13 +37,13 @@ void emit_program(const Graph& graph, Step& step) {
   const auto emit = [&](Member member) {
     const Node& node = graph.nodes[member.node];
     const DType dtype = graph.examples[member.node]->dtype;
-    Load table{node.inputs[0], member.node, member.extent, true};
+    Load source{node.inputs[0], member.node, member.extent, true};
     if (node.op == &kLookup) {
-      return builder.lookup(tag_of(table), dtype, term_of(node.inputs[1], member));
+      return builder.lookup(tag_of(source), dtype, term_of(node.inputs[1], member));
     }
     if (node.op == &kGatherRows) {
-      table.ids = node.inputs[1];
-      return builder.load(tag_of(table), dtype, Level::row);
+      source.ids = node.inputs[1];
+      return builder.load(tag_of(source), dtype, Level::row);
     }
     std::vector<Term> terms(node.inputs.size());
     for (int i = 0; i < std::ssize(terms); ++i) {
@@ -108,7 +109,7 @@ Kernel describe(const Graph& graph, const Group& group) {
 
 }  // namespace
 
-void append_trace_key(Signature& signature, std::span<const ValuePtr> arguments) {
+void append_argument_key(ArgumentKey& argument_key, std::span<const ValuePtr> arguments) {
   for (const ValuePtr& argument : arguments) {
     AxisSet ones = 0;
     for (int axis = argument->segments ? 2 : 0; axis < argument->rank(); ++axis) {
@@ -117,9 +118,9 @@ void append_trace_key(Signature& signature, std::span<const ValuePtr> arguments)
     const auto field = [](auto value, int shift) {
       return static_cast<std::int64_t>(value) << shift;
     };
-    signature.push_back(ones | field(argument->rank(), 32) | field(argument->dtype, 40) |
-                        field(argument->form, 48) | field(argument->device.framework, 56));
-    signature.push_back(argument->device.index | field(argument->untyped, 32));
+    argument_key.push_back(ones | field(argument->rank(), 32) | field(argument->dtype, 40) |
+                           field(argument->form, 48) | field(argument->device.framework, 56));
+    argument_key.push_back(argument->device.index | field(argument->untyped, 32));
   }
 }
 

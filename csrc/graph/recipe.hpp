@@ -1,3 +1,5 @@
+// A Recipe is a compiled graph, like an XLA executable: a list of steps, each one fused launch. It
+// holds no sizes, so it serves any batch.
 #pragma once
 
 #include <functional>
@@ -16,8 +18,8 @@ struct Load {
   int node;
   int reader;
   Extent extent;
-  bool is_table = false;  // Whether the reader is a lookup or a gather from it.
-  int ids = -1;           // A gather's.
+  bool is_gather_source = false;  // Whether the reader is a lookup or a gather from it.
+  int ids = -1;                   // The node of the ids, for a gather of rows.
 };
 
 struct Step {
@@ -28,7 +30,7 @@ struct Step {
   std::vector<int> last_uses;  // Nodes whose memory can go once this step has run.
 };
 
-// A traced function, ready to run on any arguments with the signature it was traced on.
+// A traced function, ready to run on any arguments with the ArgumentKey that it was traced on.
 struct Recipe {
   Graph graph;
   std::vector<Step> steps;
@@ -40,20 +42,20 @@ using Traceable = std::function<Values(const Values&)>;
 
 // What a trace depends on besides its guards: each argument's form, dtype, device and rank, and
 // which of its dense sizes are 1.
-using Signature = SmallVector<std::int64_t, 16>;
-void append_trace_key(Signature& signature, std::span<const ValuePtr> arguments);
+using ArgumentKey = SmallVector<std::int64_t, 16>;
+void append_argument_key(ArgumentKey& argument_key, std::span<const ValuePtr> arguments);
 
-// The function's ops as it called them.
+// Traces a function. The graph has its ops as they were called, before any pass.
 std::shared_ptr<Graph> record(const Traceable& function, std::span<const ValuePtr> arguments);
 // Lowers, simplifies and fuses.
 RecipePtr make_recipe(const Graph& recorded);
 RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
 Plan explain(const Graph& recorded);
 
-// It may throw, which abandons the run.
+// Called between steps, as to check for Ctrl-C. It may throw, which abandons the run.
 using Checkpoint = std::function<void()>;
 
-// Nothing, and nothing has run, if a guard fails.
+// Runs a recipe. If a guard fails, it returns nothing and has launched nothing.
 std::optional<Values> replay(const Recipe& recipe, std::span<const ValuePtr> arguments,
                              const Checkpoint& between_steps = {});
 

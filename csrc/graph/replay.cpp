@@ -50,7 +50,8 @@ class Replay {
     }
   }
 
-  // The total that a GPU can check the segments of this node against by itself, or kUnknown.
+  // The row count that this node's segments must add up to, taken from an op that uses them, so
+  // that a GPU can validate them without the host. kUnknown if the host must do it.
   std::int64_t expected_total(int index) const {
     const Device device = values_[index]->device;
     if (current_caller() == nullptr || device.framework == Framework::cpu) return kUnknown;
@@ -81,8 +82,8 @@ class Replay {
     values_[current_] = share(node.op->infer({*node.op, inputs, node.attrs}));
   }
 
-  // Infers what depends on `revealed`, none of which has run yet. What also waits for a later such
-  // step is left until that has run.
+  // Infers again the nodes downstream of `revealed`, whose data-dependent sizes are now known. It
+  // stops at the next data-dependent node, which does the same once it has run.
   void infer_after(int revealed) {
     std::vector<bool> stale(nodes_.size());
     stale[revealed] = true;
@@ -134,8 +135,8 @@ class Replay {
     if (node.op->data_dependent) infer_after(index);
   }
 
-  // Whether the members still relate to the domain as they did in the trace. They may not if a
-  // size that the signature doesn't cover, such as a slice's, has become 1 and so broadcasts.
+  // Whether the members still relate to the domain as they did in the trace. They may not if a size
+  // that the ArgumentKey doesn't cover, such as a slice's, has become 1 and so broadcasts.
   bool fits(const Group& group) const {
     if (group.members.size() == 1) return true;
     const Value& domain = *values_[group.domain];

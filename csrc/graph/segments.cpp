@@ -1,3 +1,5 @@
+// Segment tables: their construction, their cached copies on other devices, and equality of
+// lengths.
 #include "graph/segments.hpp"
 
 #include <algorithm>
@@ -23,7 +25,7 @@ ValuePtr combine(Op op, const ValuePtr& a, const ValuePtr& b) {
 // Compares on the first table's device, so that one byte comes back rather than all the offsets.
 bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   const ValuePtr equal =
-      combine(Op::equal, share(offsets_of(*a)), share(offsets_of(*placed(b, a->device))));
+      combine(Op::equal, share(offsets_of(*a)), share(offsets_of(*segment_table_on(b, a->device))));
   const ValuePtr all =
       apply(kReduce, {equal}, AlongAttrs{.axes = only(0), .reducer = Reducer::min});
   std::uint8_t result = 0;
@@ -89,15 +91,15 @@ Value offsets_of(const SegmentTable& table) {
   const std::int64_t size = table.count == kUnknown ? kUnknown : table.count + 1;
   Value offsets = spec({size}, DType::int64, table.device);
   offsets.buffer = table.offsets;
-  offsets.access = Access::sealed;
+  offsets.access = Mutability::sealed;
   return offsets;
 }
 
-SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
+SegmentTablePtr segment_table_on(const SegmentTablePtr& table, Device device) {
   if (table->device == device) return table;
   if (!table->offsets) return unknown_segment_table(device, table->count, table->total);
-  // Or a table that goes back and forth would hold a chain of copies of copies.
-  if (const SegmentTablePtr origin = table->origin.lock()) return placed(origin, device);
+  // Copy from the original, or moving back and forth would build a chain of copies.
+  if (const SegmentTablePtr origin = table->origin.lock()) return segment_table_on(origin, device);
   const auto on_device = [device](const SegmentTablePtr& copy) { return copy->device == device; };
   {
     const std::scoped_lock lock(table->mutex);
@@ -123,7 +125,8 @@ SegmentTablePtr placed(const SegmentTablePtr& table, Device device) {
   return found != table->copies.end() ? *found : table->copies.emplace_back(copy);
 }
 
-HostOffsets::HostOffsets(const SegmentTablePtr& table) : held_(placed(table, Device{})->offsets) {
+HostOffsets::HostOffsets(const SegmentTablePtr& table)
+    : held_(segment_table_on(table, Device{})->offsets) {
   span::operator=(
       {static_cast<const std::int64_t*>(held_->data), static_cast<std::size_t>(table->count + 1)});
 }

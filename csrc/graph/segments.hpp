@@ -1,4 +1,4 @@
-// Making, moving and comparing segment tables. These run at once, and never under a trace.
+// Creates, transfers and compares segment tables. These run immediately, and are never traced.
 #pragma once
 
 #include <cstdint>
@@ -13,14 +13,14 @@ namespace serrate::detail {
 // Takes offsets that are known to be valid, as a contiguous int64 value that nothing else holds.
 std::shared_ptr<SegmentTable> make_segment_table(const Value& offsets, std::int64_t total,
                                                  std::int64_t max_length);
-// Stands for a table that has not been computed. Any of its sizes may be kUnknown.
+// A placeholder for a table that has not been computed. Any of its sizes may be kUnknown.
 SegmentTablePtr unknown_segment_table(Device device, std::int64_t count,
                                       std::int64_t total = kUnknown,
                                       std::int64_t max_length = kUnknown);
 
-// A table of GPU `numbers`, which are lengths or offsets, that the device checks against `total`.
-// It is bad if `source`, which they were computed from, is, or if a length is above `limit`,
-// which is at least the mean length.
+// Builds a table from lengths or offsets on a GPU, and validates them there against `total`. It is
+// also marked bad if `source`, the table that they were computed from, is bad, or if a length
+// exceeds `limit`. That must be at least the mean length.
 SegmentTablePtr device_checked_segment_table(const Value& numbers, bool is_offsets,
                                              std::int64_t total,
                                              const SegmentTable* source = nullptr,
@@ -30,8 +30,8 @@ SegmentTablePtr device_checked_segment_table(const Value& numbers, bool is_offse
 std::int64_t longest_length(const SegmentTable& table);
 
 Value offsets_of(const SegmentTable& table);
-// The table on `device`. A copy is kept with the original.
-SegmentTablePtr placed(const SegmentTablePtr& table, Device device);
+// The table on `device`. Copies are cached in the original.
+SegmentTablePtr segment_table_on(const SegmentTablePtr& table, Device device);
 
 // The offsets of a table on any device, for the host to read.
 class HostOffsets : public std::span<const std::int64_t> {

@@ -1,3 +1,4 @@
+// Records calls for the backward pass, and protects saved values from in-place writes.
 #include "graph/tape.hpp"
 
 #include <utility>
@@ -14,7 +15,7 @@ ValuePtr snapshot_of(const ValuePtr& value) {
   return share(copied(*value));
 }
 
-// It changes when the value is written, whether that is done or only traced.
+// A version number that changes when the value is written, whether eagerly or under a trace.
 std::uint64_t stamp_of(const Value& value) {
   Tracer* tracer = Tracer::active();
   const int node = tracer != nullptr ? tracer->find(value) : -1;
@@ -70,7 +71,7 @@ void Tape::note_current(const ValuePtr& value) {
 bool Tape::has_changed(int node) const {
   const Value& value = *graph->examples.at(node);
   if (stamp_of(value) != stamps_[node]) return true;
-  // A write of serrate's own is no change, since it came before the node or is in the stamp.
+  // If serrate wrote the buffer, the witness is out of date, and the stamp alone decides.
   const auto found = witnesses_.find(value.buffer.get());
   return found != witnesses_.end() && version_of(value) == 0 && found->second->has_changed();
 }

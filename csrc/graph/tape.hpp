@@ -1,3 +1,4 @@
+// The tape for reverse-mode differentiation. The backward pass that walks it is in Python.
 #pragma once
 
 #include <cstdint>
@@ -11,10 +12,11 @@
 
 namespace serrate::detail {
 
-// Notes the calls that a gradient can flow through, while they go on to run or to be traced. Every
-// started tape of a thread sees them, which is how gradients nest.
+// Records the calls that a gradient can flow through, whether they run eagerly or are traced. Every
+// started tape of a thread sees each call, which is how gradients nest.
 //
-// Its graph's examples are the values themselves. An input that it does not follow is a constant.
+// The tape "follows" the values that depend on a watched one. Any other input is a constant. Its
+// graph's `examples` are the saved values themselves.
 class Tape {
  public:
   // The tape is started for as long as this lives, and claims the values that it follows.
@@ -40,8 +42,8 @@ class Tape {
   int find(const Value& value) const;
   // Throws TraceError if a write through another array has left the value's node out of date.
   void check_current(std::string_view op, const Value& value) const;
-  // Whether serrate has written to a node's memory since the node was noted, or another library
-  // has since a witness was added. The tapes around this one get the witness too.
+  // Whether a node's saved value was overwritten: by serrate since the node was recorded, or by
+  // another library since a Witness of it was added. Enclosing tapes get the witness too.
   bool has_changed(int node) const;
   void add_witness(const std::shared_ptr<const Witness>& witness);
 
@@ -64,7 +66,7 @@ class Tape {
   void follow(const Value& value, int node);
   void note(const Call& call, const ValuePtr& result);
   void note_current(const ValuePtr& value);
-  // The nodes whose values are in this memory. They are not given again.
+  // Removes from the index, and returns, the nodes whose saved values are in this memory.
   std::vector<int> take_nodes_in(const void* memory);
 
   Tape* outer_ = nullptr;
@@ -72,8 +74,10 @@ class Tape {
   std::vector<std::uint64_t> stamps_;
   std::unordered_map<const Buffer*, std::shared_ptr<const Witness>> witnesses_;
 
-  // The rest is empty until something is written.
-  std::vector<ValuePtr> held_;  // Those that it knows by address, and that are no node's value.
+  // The members from here on are empty until something is written in place.
+  //
+  // Keeps alive the values that are used as keys but are not saved in a node.
+  std::vector<ValuePtr> held_;
   std::unordered_map<const void*, std::vector<int>> nodes_in_memory_;
   int indexed_count_ = 0;
   // For memory that a gradient flows through: the array last written, and views taken since.

@@ -1,3 +1,4 @@
+// The Tracer, and the thread-local state that says whether ops are recorded.
 #include "graph/trace.hpp"
 
 #include <atomic>
@@ -21,7 +22,8 @@ struct HasSizeAttrs {
   SERRATE_ATTRS(which)
 };
 
-// (x, size), HasSizeAttrs. The size is an input, so that another one gives the same graph.
+// (x, size), HasSizeAttrs. The size is an input, not an attribute, so that calls with other sizes
+// share the graph.
 constexpr Primitive kHasSize{
     .name = "guard",
     .role = Role::view,
@@ -46,7 +48,7 @@ constexpr Primitive kSnapshot{
                    "To choose by value, use where(condition, a, b).");
 }
 
-// For a stand-in that is not of this thread's trace.
+// Computes a stand-in left over from an earlier trace, or throws if that is impossible.
 void make_real(std::string_view op, const Value& stand_in) {
   if (compute_deferred(stand_in)) return;
   fail<TraceError>(op,
@@ -168,7 +170,8 @@ void Tracer::read(std::string_view op, const Value& value) {
   if (const int node = find(value); node >= 0 && node < concealed_count_) fail_unknown(op);
   for (const Write write : aliases_.writes()) {
     const ValuePtr& written = graph_->nodes[aliases_.origin(write.target)].constant;
-    if (written && value.buffer && Span(*written).overlaps(Span(value))) fail_unknown(op);
+    if (written && value.buffer && MemoryRange(*written).overlaps(MemoryRange(value)))
+      fail_unknown(op);
   }
   has_read_elements_ = true;
 }

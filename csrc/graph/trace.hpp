@@ -1,3 +1,5 @@
+// Tracing: recording a thread's ops as a graph, and the checks that stop code from reading what is
+// not known yet.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +18,9 @@ namespace serrate::detail {
 
 class Tape;
 
-// Records this thread's ops while it lives. They compute nothing, and give stand-ins: specs that
-// know their node. A real value that an op takes becomes a constant, held by reference.
+// Records this thread's ops while it lives. They compute nothing, and return stand-ins, like JAX's
+// tracers: specs that name their node. A real value that an op takes becomes a constant, held by
+// reference.
 class Tracer {
  public:
   Tracer();
@@ -28,15 +31,16 @@ class Tracer {
   // Null if this thread is not tracing.
   static Tracer* active();
 
-  // Either, for every argument before anything is recorded. The first gives a stand-in for it. The
-  // second leaves it to be used as it is, but hides its elements.
+  // Declare each argument with one of these, before anything is recorded. `argument` returns a
+  // stand-in to use instead. `conceal` lets the function use the real value, but not read its
+  // elements.
   ValuePtr argument(const Value& example);
   void conceal(const ValuePtr& value);
 
   ValuePtr record(const Call& call);
-  // The trace holds only while this recorded verdict is true.
+  // Makes a recorded verdict a guard: the trace is reused only if it is true again.
   void guard(const Value& verdict);
-  // The same for one size of a value.
+  // Guards that one size of a value, as for size_at, stays what it is now.
   void guard_size(const ValuePtr& value, int which);
   // Ops that take `target` from now on read `source`.
   void write(const ValuePtr& target, const ValuePtr& source);
@@ -79,7 +83,7 @@ class Tracer {
   bool has_read_elements_ = false;
 };
 
-// Makes this thread's ops run at once while it lives, even under a trace, and no tape see them.
+// While one exists, this thread's ops run eagerly, hidden from any trace or tape.
 class Untraced {
  public:
   Untraced();
@@ -97,20 +101,21 @@ bool is_tracing();
 bool is_recorded(const Value& value);
 // The graph that a stand-in is a node of, for as long as something holds that. Null otherwise.
 std::shared_ptr<Graph> graph_of(const Value& value);
-// Equal for values whose present elements are in the same memory, under a trace too.
+// Identifies the memory that holds a value's current elements. It works for stand-ins too.
 const void* memory_id(const Value& value);
 // Sets what errors call the code being traced, such as a pipeline's step. Returns the old name.
 std::string exchange_scope(const std::string& name);
 
-// Has this thread's trace and tapes notice if another library writes to this host memory of its
-// own.
+// Call it for host memory borrowed from another library, so that this thread's trace and tapes can
+// detect that library's writes.
 void note_borrowed(const ValuePtr& value);
 
-// A size, for the user's code. Under a trace it becomes a guard.
+// Returns a size to user code. Under a trace this adds a guard, since the code may branch on it.
 std::int64_t read_size(const ValuePtr& value, int which);
 // Call it before `op` reads a value's elements. Throws TraceError if they are not known.
 void check_real(std::string_view op, const Value& value);
-// The same before it hands them to another library, which would also lose their gradient.
+// The same, before the elements go to another library. It also throws if that would lose a
+// gradient.
 void check_exportable(std::string_view op, const Value& value);
 // Throws TraceError if another thread's tape or trace would miss this use of the value.
 void check_thread(std::string_view op, const Value& value);

@@ -1,3 +1,4 @@
+// The LRU cache of traces, and the test of which outputs depend on which inputs.
 #include "graph/trace_cache.hpp"
 
 namespace serrate::detail {

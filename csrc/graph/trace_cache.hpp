@@ -11,21 +11,23 @@
 
 namespace serrate::detail {
 
-// What calls with one graph share. It holds no array.
+// The compiled form of one recorded graph, shared by all calls that record it. It keeps no array
+// alive.
 struct Trace {
-  // How a call uses the memory of one input. These are places in the order of the function's ops.
-  struct Use {
+  // How a call uses the memory of one input. The numbers are indices of recorded nodes, or -1.
+  struct InputUse {
     int last_read = -1;
     int first_write = -1;
     bool escapes = false;  // Whether an output is a view of it.
   };
 
-  // Its arguments are the inputs. Its outputs are each output's elements, or -1 where a write
-  // through another array has changed them, and then the source of each write.
+  // The graph as recorded, for differentiation. Its outputs are the node of each of the call's
+  // outputs, or -1 if a write through another array made it stale, and then the source of each
+  // write.
   Graph graph;
-  // Its outputs are each output, and then the target and the source of each write.
+  // Returns the call's outputs, and then the target and the source of each write.
   RecipePtr recipe;
-  std::vector<Use> uses;
+  std::vector<InputUse> uses;
   int output_count = 0;
   int write_count = 0;
 

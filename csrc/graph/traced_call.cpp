@@ -1,3 +1,4 @@
+// The stages of a fused call: record, choose the outputs, find or compile the trace, run, deliver.
 #include "graph/traced_call.hpp"
 
 #include <algorithm>
@@ -64,7 +65,7 @@ void TracedCall::choose_outputs(Tracer& tracer) {
     if (each.node < 0) written.insert(origin_of(each));
   }
 
-  std::vector<Trace::Use> uses(graph.nodes.size());
+  std::vector<Trace::InputUse> uses(graph.nodes.size());
   for (const Escaped& each : escaped_) {
     uses[origin_of(each)].escapes = true;
     const bool is_written = written.contains(origin_of(each));
@@ -90,10 +91,10 @@ void TracedCall::choose_outputs(Tracer& tracer) {
 }
 
 std::string TracedCall::key() const {
-  Signature signature;
-  append_trace_key(signature, inputs_);
+  ArgumentKey argument_key;
+  append_argument_key(argument_key, inputs_);
   std::vector<std::int64_t> words = {std::ssize(recorded_.nodes), std::ssize(escaped_)};
-  words.reserve(signature.size() + 8 * recorded_.nodes.size());
+  words.reserve(argument_key.size() + 8 * recorded_.nodes.size());
   for (const Node& node : recorded_.nodes) {
     words.push_back(reinterpret_cast<std::intptr_t>(node.op));
     if (node.op == nullptr) continue;
@@ -102,9 +103,9 @@ std::string TracedCall::key() const {
     words.insert(words.end(), node.inputs.begin(), node.inputs.end());
     words.insert(words.end(), node.attrs.key().begin(), node.attrs.key().end());
   }
-  words.insert(words.end(), signature.begin(), signature.end());
+  words.insert(words.end(), argument_key.begin(), argument_key.end());
   for (const Escaped& each : escaped_) words.push_back(each.node);
-  for (const Trace::Use& use : uses_) words.push_back(use.first_write);
+  for (const Trace::InputUse& use : uses_) words.push_back(use.first_write);
   words.insert(words.end(), recorded_.outputs.begin(), recorded_.outputs.end());
   return {reinterpret_cast<const char*>(words.data()), words.size() * sizeof(std::int64_t)};
 }
@@ -164,20 +165,21 @@ Plan TracedCall::explain() const {
   return detail::explain(parameterized(renamed));
 }
 
-// The trace knows its own views. Inputs that share memory show only here.
+// The trace has checked the views that it recorded. Whether two inputs overlap depends on the call,
+// so it is checked here.
 void TracedCall::check_overlaps() const {
-  std::vector<std::pair<Span, Trace::Use>> spans;
+  std::vector<std::pair<MemoryRange, Trace::InputUse>> ranges;
   for (int i = 0; i < std::ssize(inputs_); ++i) {
     const Value& input = *inputs_[i];
     if (trace_->uses[i].first_write >= 0) check_writable("fuse", input);
-    if (input.buffer && input.form != Form::scalar) spans.emplace_back(input, trace_->uses[i]);
+    if (input.buffer && input.form != Form::scalar) ranges.emplace_back(input, trace_->uses[i]);
   }
-  std::ranges::sort(spans, {}, [](const auto& each) { return each.first; });
-  const auto misses_write = [](const Trace::Use& reader, const Trace::Use& writer) {
+  std::ranges::sort(ranges, {}, [](const auto& each) { return each.first; });
+  const auto misses_write = [](const Trace::InputUse& reader, const Trace::InputUse& writer) {
     return writer.first_write >= 0 && reader.last_read > writer.first_write;
   };
-  for (auto a = spans.begin(); a != spans.end(); ++a) {
-    for (auto b = a + 1; b != spans.end() && a->first.overlaps(b->first); ++b) {
+  for (auto a = ranges.begin(); a != ranges.end(); ++a) {
+    for (auto b = a + 1; b != ranges.end() && a->first.overlaps(b->first); ++b) {
       if (misses_write(a->second, b->second) || misses_write(b->second, a->second)) {
         fail_stale("fuse");
       }
@@ -193,7 +195,7 @@ bool TracedCall::run(const Checkpoint& between_steps) {
   if (!outputs && !recorded_.nodes.empty()) throw Error("fuse: a new trace fails its own guards.");
   if (!outputs) return false;
   outputs_ = *std::move(outputs);
-  if (current_caller() != nullptr) return true;  // It makes the host wait for nothing.
+  if (current_caller() != nullptr) return true;  // In a CallerScope the host must never wait.
   // A GPU reports a bad id only when asked, and what was computed from one must not be written.
   for (int i = 0; i < trace_->write_count; ++i) {
     engine_of(outputs_[trace_->output_count + 2 * i]->device).raise_faults();

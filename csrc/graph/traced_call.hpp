@@ -32,7 +32,7 @@ class TracedCall {
   // If the call was not delivered, the values that escaped are deferred.
   ~TracedCall();
 
-  // These are for a call that was recorded.
+  // For a recorded call: looks its graph up in the cache, and compiles it on a miss.
   void find_trace(TraceCache& cache);
   // The same, for one that will not run: its outputs are the stand-ins.
   void plan(TraceCache& cache);
@@ -42,8 +42,8 @@ class TracedCall {
   bool run(const Checkpoint& between_steps = {});
   // Replaces the inputs that are about to be written with copies.
   void copy_written_inputs();
-  // Does the writes, and makes the outputs real. What `mark` gives for one of the graph's outputs
-  // is what tapes take it for.
+  // Does the writes, and makes the outputs real. If `mark` is given, it wraps each of the graph's
+  // outputs, and tapes follow the wrapped value.
   void deliver(const std::function<ValuePtr(const ValuePtr&, int)>& mark = {});
 
   bool is_first_of_trace() const { return is_first_of_trace_; }
@@ -66,10 +66,10 @@ class TracedCall {
   Values inputs_;
   Values outputs_;
 
-  // Of a call that was recorded, until it is delivered.
+  // The state of a recorded call, until it is delivered.
   Graph recorded_;
   std::vector<Escaped> escaped_;
-  std::vector<Trace::Use> uses_;
+  std::vector<Trace::InputUse> uses_;
   bool has_read_elements_ = false;
   bool is_first_of_trace_ = false;
 };

@@ -1,3 +1,4 @@
+// Detects writes by another library, such as NumPy, to memory that serrate has borrowed.
 #pragma once
 
 #include <cstring>
@@ -7,7 +8,7 @@
 
 namespace serrate::detail {
 
-// A copy of host memory that another library owns. Its writes leave no other mark.
+// Keeps a copy of the memory to compare with, since such writes do not bump the buffer's version.
 class Witness {
  public:
   explicit Witness(ValuePtr borrowed) : borrowed_(std::move(borrowed)), copy_(copied(*borrowed_)) {}

@@ -1,3 +1,4 @@
+// In-place writes: recorded under a trace, and otherwise done at once.
 #include "graph/writes.hpp"
 
 #include "core/message.hpp"
@@ -8,7 +9,7 @@
 namespace serrate::detail {
 
 void check_writable(std::string_view op, const Value& value) {
-  if (value.access != Access::writable) {
+  if (value.access != Mutability::writable) {
     fail<ValueError>(op, ": the array of shape ", format_shape(value.shape),
                      " is read-only, or a broadcast view. Write to a copy instead.");
   }

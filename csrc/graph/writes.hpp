@@ -10,8 +10,8 @@ namespace serrate::detail {
 // Throws ValueError if the value is read-only.
 void check_writable(std::string_view op, const Value& value);
 
-// Gives `target` the elements of `source`, which is new memory of its dtype and broadcasts to it.
-// Under a trace it has the very shape.
+// Writes `source` into `target`. `source` must be newly computed, have the target's dtype and
+// broadcast to its shape. Under a trace the shapes must be equal.
 void overwrite(const ValuePtr& target, const ValuePtr& source);
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// The primitives behind adjoints.hpp.
 #include "ops/adjoints.hpp"
 
 #include "graph/memory.hpp"
@@ -11,21 +12,21 @@ namespace serrate::detail {
 namespace {
 
 // A batch's first two axes are never broadcast.
-int first_stretchable(const Value& x) { return x.is_ragged() ? 2 : 0; }
+int first_broadcastable(const Value& x) { return x.is_ragged() ? 2 : 0; }
 
-// Of the axes of `x`: those on which `like` has size 1 or nothing, and of those the ones that must
-// be summed to match it.
+// Two sets of axes of `x`: those where `like` has size 1 or no axis, and the subset that
+// broadcasting expanded, which must be summed to get back to `like`.
 std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
   const int missing = x.rank() - like.rank();
   AxisSet single = first_axes(missing);
-  AxisSet stretched = single;
-  for (int axis = missing + first_stretchable(like); axis < x.rank(); ++axis) {
+  AxisSet expanded = single;
+  for (int axis = missing + first_broadcastable(like); axis < x.rank(); ++axis) {
     // A dense size that meets the ragged axis can only be 1, even if it is not known yet.
     if (like.shape[axis - missing] != 1 && x.shape[axis] != kRagged) continue;
     single |= only(axis);
-    if (x.shape[axis] != 1) stretched |= only(axis);
+    if (x.shape[axis] != 1) expanded |= only(axis);
   }
-  return {single, stretched};
+  return {single, expanded};
 }
 
 // (x, like), AxesAttrs: whether summing over those axes is still the way to match `like`.
@@ -34,9 +35,9 @@ constexpr Primitive kSumsToLike{
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const auto [single, stretched] = broadcast_axes(call.input(0), call.input(1));
+          const auto [single, expanded] = broadcast_axes(call.input(0), call.input(1));
           const AxisSet summed = call.attrs.as<AxesAttrs>().axes;
-          return verdict((stretched & ~summed) == 0 && (summed & ~single) == 0);
+          return verdict((expanded & ~summed) == 0 && (summed & ~single) == 0);
         },
 };
 
@@ -99,16 +100,16 @@ constexpr Primitive kPackLike{
     .shape_only = 2,
 };
 
-// Each row from its place in `packed`, or zeros if packing cut it off.
+// Each row from its position in `packed`, or zeros if packing cut it off.
 Array gather_unpacked(const Array& packed, const Segments& segments, Side side) {
   Shape shape = packed.shape();
   const std::int64_t length = shape[1];
   shape[1] *= shape[0];
   shape.erase(shape.begin());
-  const Ragged places = positions_along(blank_rows(segments), kRaggedAxis);
-  Array ids = segment_ids(places) * length + places;
+  const Ragged positions = positions_along(blank_rows(segments), kRaggedAxis);
+  Array ids = segment_ids(positions) * length + positions;
   if (side == Side::left) ids = ids + maximum(length - insert_axes(segments.lengths(), only(1)), 0);
-  return gather(reshape(packed, shape), Ragged(where(places < length, ids, -1)).values(), 1,
+  return gather(reshape(packed, shape), Ragged(where(positions < length, ids, -1)).values(), 1,
                 Coverage::any);
 }
 
@@ -151,7 +152,7 @@ Array sum_like(const Array& x, const Array& like) {
   Array sums = axes == 0 ? x : sum(x, {.axis = listed, .keepdims = true});
   if (x.ndim() > like.ndim()) sums = remove_axes(sums, first_axes(x.ndim() - like.ndim()));
   const Dims& shape = value_of(like)->shape;
-  if (std::count(shape.begin() + first_stretchable(*value_of(like)), shape.end(), kUnknown) > 0) {
+  if (std::count(shape.begin() + first_broadcastable(*value_of(like)), shape.end(), kUnknown) > 0) {
     return call(kSumLikeLater, {value_of(sums), value_of(like)});
   }
   guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, AxesAttrs{axes});

@@ -15,7 +15,8 @@ Array sum_like(const Array& x, const Array& like);
 Array count_along(const Array& like, AxisSet axes);
 Tensor reshape_like(const Tensor& x, const Tensor& like);
 
-// Zeros shaped like `like`, with `x` where the call view(like) with those attributes looks.
+// Zeros shaped like `like`, with `x` in the elements that the `view` primitive selects. It is the
+// gradient of a view such as a slice.
 Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs);
 struct EmbedAttrs {
   const Primitive* view;
@@ -23,7 +24,7 @@ struct EmbedAttrs {
   SERRATE_ATTRS(view, view_attrs)
 };
 
-// What a call of embed with these attributes would put `x` in, taken out again.
+// The gradient of embed: applies the view that its attributes name.
 Array extract(const Array& x, const Attrs& attrs_of_embed);
 
 // pack_segments with zeros, to the padded length of `like`.

@@ -1,3 +1,5 @@
+// The methods of Array and Tensor: shape queries, transfers between devices, and access from the
+// host.
 #include <cstring>
 
 #include "core/message.hpp"
@@ -15,7 +17,7 @@ namespace {
 Value infer_on_device(const Call& call) {
   Value result = infer_like_input(call);
   result.device = call.attrs.as<DeviceAttrs>().device();
-  if (result.segments) result.segments = placed(result.segments, result.device);
+  if (result.segments) result.segments = segment_table_on(result.segments, result.device);
   return result;
 }
 
@@ -118,7 +120,7 @@ void* Tensor::address(std::optional<DType> expected, bool writes) const {
   if (expected && *expected != value.dtype) {
     fail<TypeError>(op, ": asked for ", *expected, ", but the tensor is ", value.dtype, ".");
   }
-  if (writes && value.access != Access::writable) {
+  if (writes && value.access != Mutability::writable) {
     fail<ValueError>(op, ": the tensor is read-only. Write to a copy of it.");
   }
   return value.memory().address();

@@ -1,3 +1,4 @@
+// concat and stack. Dense axes are joined by strided copies, and the ragged axis by one scatter.
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/segments.hpp"
@@ -94,8 +95,9 @@ constexpr Primitive kConcatPart{
         },
 };
 
-// (part, batch), AxisAttrs: a spec of what the part is repeated to, when it joins the batch. A
-// dense one may serve all segments, and on a trailing axis it serves all of a segment's rows.
+// (part, batch), AxisAttrs: the shape that a part is broadcast to before it is joined to a batch. A
+// dense part may be shared by all segments. On a trailing axis it is shared by all of a segment's
+// rows.
 constexpr Primitive kRepeatedPart{
     .name = "blank",
     .role = Role::view,
@@ -119,7 +121,7 @@ constexpr Primitive kRepeatedPart{
         },
 };
 
-// (first, another). It only checks.
+// (first, another). It throws unless their shapes are equal.
 constexpr Primitive kStacks{
     .name = "guard",
     .role = Role::view,
@@ -176,7 +178,7 @@ Array join_batches(const Arrays& parts) {
   return Ragged(rows, Segments::from_lengths(joined(lengths, 0)));
 }
 
-// (part, first rows): the row that each of the part's becomes.
+// (part, first rows): the destination in the result of each of the part's rows.
 constexpr Primitive kPartRows = inlined([](const Call& call) {
   const Array rows = blank_axes(Array(call.inputs[0]), 0, 2);
   return positions_along(rows, kRaggedAxis) + Array(call.inputs[1]);
@@ -191,16 +193,16 @@ Array join_segments(const Arrays& parts) {
   const Array like =
       blank_batch(Segments::from_lengths(remove_axes(ends.back(), only(1))), parts[0], 2);
   const Array starts = starts_along(like, 1, 2);
-  std::vector<Placed> placed;
-  placed.reserve(parts.size());
+  std::vector<ScatterPart> scattered;
+  scattered.reserve(parts.size());
   for (std::size_t i = 0; i < parts.size(); ++i) {
     const Array firsts = i == 0 ? starts : starts + ends[i - 1];
-    placed.push_back({parts[i], call(kPartRows, {value_of(parts[i]), value_of(firsts)})});
+    scattered.push_back({parts[i], call(kPartRows, {value_of(parts[i]), value_of(firsts)})});
   }
-  return scatter_parts(placed, like, 2);
+  return scatter_parts(scattered, like, 2);
 }
 
-// In one dtype, once they are known to be on one device and of one rank.
+// Checks that the parts have one device and one rank, and converts them to their promoted dtype.
 Arrays promoted_parts(std::string_view op, Arrays parts) {
   if (parts.empty()) fail<ValueError>(op, ": needs at least one array.");
   const auto typed = std::ranges::find_if_not(parts, is_untyped);
@@ -218,7 +220,8 @@ Arrays promoted_parts(std::string_view op, Arrays parts) {
   return parts;
 }
 
-// By halves, since finding each part from all the others would take quadratic time.
+// Splits by recursive halving. Computing each part's offset from all the others would take
+// quadratic time.
 void split_like(const Array& whole, std::span<const ValuePtr> blanks, int axis, Arrays& parts) {
   if (blanks.size() == 1) return parts.push_back(whole);
   const std::array halves = {blanks.first(blanks.size() / 2), blanks.subspan(blanks.size() / 2)};

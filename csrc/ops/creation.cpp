@@ -1,3 +1,5 @@
+// Ops that create tensors: fills, ranges and random numbers, and copies or borrows of existing
+// memory.
 #include "serrate/creation.hpp"
 
 #include <cmath>
@@ -26,13 +28,13 @@ constexpr Primitive kArange{
     .expand =
         [](const Call& call) {
           const Array start(call.inputs[1]);
-          const Array steps =
+          const Array distance =
               converted(flat_index(Array(call.inputs[0])), start.dtype()) * Array(call.inputs[2]);
-          return converted(steps + start, call.input(0).dtype);
+          return converted(distance + start, call.input(0).dtype);
         },
 };
 
-// (like, start, step, scale, stop, the place of the stop).
+// (like, start, step, scale, stop, the index that gets exactly `stop`).
 constexpr Primitive kLinspace{
     .name = "linspace",
     .role = Role::composite,
@@ -40,10 +42,10 @@ constexpr Primitive kLinspace{
     .expand =
         [](const Call& call) {
           const auto input = [&call](int index) { return Array(call.inputs[index]); };
-          const Array place = flat_index(input(0));
+          const Array position = flat_index(input(0));
           const Array spaced =
-              (converted(place, input(1).dtype()) * input(2) + input(1)) * input(3);
-          return converted(where(equal(place, input(5)), input(4), spaced), call.input(0).dtype);
+              (converted(position, input(1).dtype()) * input(2) + input(1)) * input(3);
+          return converted(where(equal(position, input(5)), input(4), spaced), call.input(0).dtype);
         },
 };
 
@@ -90,8 +92,8 @@ std::int64_t arange_count(Scalar start, Scalar stop, Scalar step, bool integral)
       return is_unsigned ? Wide(static_cast<std::uint64_t>(scalar.integer())) : scalar.integer();
     };
     const Wide size = wide(step);
-    const Wide steps = (wide(stop) - wide(start) + size - (size > 0 ? 1 : -1)) / size;
-    count = static_cast<long double>(steps);
+    const Wide intervals = (wide(stop) - wide(start) + size - (size > 0 ? 1 : -1)) / size;
+    count = static_cast<long double>(intervals);
   }
   if (std::isnan(count) || count >= 0x1p63L) {
     fail<ValueError>("arange: cannot count from ", format_scalar(start), " to ",
@@ -100,8 +102,8 @@ std::int64_t arange_count(Scalar start, Scalar stop, Scalar step, bool integral)
   return count > 0 ? static_cast<std::int64_t>(count) : 0;
 }
 
-// Memory that went to another library and back, again and again, has a chain of owners. Each
-// deleter would call the next until the stack ran out, so one that starts within another waits.
+// Memory exchanged with another library many times has a long chain of owners, whose deleters would
+// recurse until the stack overflowed. So a deleter called from within another is queued instead.
 void release_in_turn(std::function<void()> deleter) {
   thread_local std::vector<std::function<void()>>* waiting = nullptr;
   if (waiting != nullptr) return waiting->push_back(std::move(deleter));
@@ -123,7 +125,7 @@ Array detail::blank(std::string_view op, const Shape& shape, DType dtype, Device
 }
 
 Tensor empty(const Shape& shape, DType dtype, Device device) {
-  // As an op, it leaves a trace free of memory that each call must make anew.
+  // Under a trace, a real allocation would become a constant shared by all calls, so record an op.
   if (is_tracing()) return zeros(shape, dtype, device);
   Value value = spec(checked_shape("empty", shape), dtype, device);
   allocate(value);
@@ -184,10 +186,10 @@ Tensor linspace(double start, double stop, std::int64_t count, const LinspaceOpt
   const DType wide = engine_of(options.device).has_float64 ? DType::float64 : DType::float32;
   const auto term = [wide](double number) { return scalar_value("linspace", number, wide); };
   const double scale = std::isinf(stop - start) ? 2 : 1;  // Halves cannot overflow.
-  const std::int64_t steps = std::max<std::int64_t>(count - (options.endpoint ? 1 : 0), 1);
-  const double step = (stop / scale - start / scale) / static_cast<double>(steps);
+  const std::int64_t intervals = std::max<std::int64_t>(count - (options.endpoint ? 1 : 0), 1);
+  const double step = (stop / scale - start / scale) / static_cast<double>(intervals);
   return call(kLinspace, {value_of(like), term(start / scale), term(step), term(scale), term(stop),
-                          integer(steps)});
+                          integer(intervals)});
 }
 
 Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype, Device device) {
@@ -220,12 +222,12 @@ Tensor borrow(void* pointer, const Shape& shape, DType dtype, Device device,
   if (options.strides && !is_empty) {
     value.strides = {options.strides->begin(), options.strides->end()};
   }
-  bool repeats = false;  // Whether several elements share one place, as after broadcasting.
+  bool repeats = false;  // Whether several elements share one address, as after broadcasting.
   for (int axis = 0; axis < value.rank(); ++axis) {
     repeats = repeats || (value.strides[axis] == 0 && value.shape[axis] > 1);
     if (value.shape[axis] == 1 && value.strides[axis] == 0) value.strides[axis] = 1;
   }
-  if (options.read_only || repeats) value.access = Access::read_only;
+  if (options.read_only || repeats) value.access = Mutability::read_only;
 
   const auto [first, last] =
       is_empty ? std::pair<std::int64_t, std::int64_t>(0, -1) : reach(value.shape, value.strides);

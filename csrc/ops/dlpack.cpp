@@ -1,3 +1,4 @@
+// Exports and imports tensors through DLPack.
 #include "serrate/dlpack.hpp"
 
 #include <algorithm>
@@ -45,7 +46,8 @@ Device device_from(const dlpack::Tensor& tensor) {
   }
 }
 
-// A stride that is never stepped along may be anything, so it is made positive.
+// The stride of an axis of size 1, or of an empty tensor, is arbitrary. Making it positive avoids a
+// copy for consumers that refuse negative strides.
 Value with_plain_strides(Value value) {
   const bool is_empty = element_count(value) == 0;
   for (int axis = 0; axis < value.rank(); ++axis) {
@@ -68,9 +70,9 @@ DLManagedTensorVersioned* to_dlpack(const Tensor& x, std::optional<std::uintptr_
   Value& value = exported->value;
   const bool reversed =
       may_copy && std::ranges::any_of(value.strides, [](std::int64_t each) { return each < 0; });
-  const bool copies = reversed || value.access == Access::sealed;
+  const bool copies = reversed || value.access == Mutability::sealed;
   if (copies) value = copied(value);
-  if (reversed) value.access = Access::read_only;  // A write would not reach the tensor.
+  if (reversed) value.access = Mutability::read_only;  // A write would not reach the tensor.
   Engine& engine = engine_of(value.device);
   engine.share(*value.buffer, stream ? *stream : engine.current_stream());
 
@@ -81,7 +83,7 @@ DLManagedTensorVersioned* to_dlpack(const Tensor& x, std::optional<std::uintptr_
       .context = exported.get(),
       .deleter = [](dlpack::Versioned* self) { delete static_cast<Export*>(self->context); },
       .flags = (copies ? dlpack::kIsCopied : 0) |
-               (value.access == Access::writable ? 0 : dlpack::kReadOnly),
+               (value.access == Mutability::writable ? 0 : dlpack::kReadOnly),
       .tensor = {.data = element_count(value) > 0 ? value.memory().address() : nullptr,
                  .device_type = on_cpu ? dlpack::kCpu : dlpack::kCuda,
                  .device_id = value.device.index,

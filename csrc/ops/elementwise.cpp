@@ -1,3 +1,4 @@
+// The elementwise ops of elementwise.def, their type promotion, and casts.
 #include <array>
 #include <optional>
 
@@ -86,11 +87,12 @@ Array detail::elementwise(Op op, std::span<const Operand> operands) {
 #include "serrate/elementwise.def"
 
 Array astype(const Array& x, DType dtype) {
-  return call(kCast, {value_of(x)}, CastAttrs{dtype, Rounding::both});
+  return call(kCast, {value_of(x)}, CastAttrs{dtype, CastRounding::both});
 }
 
 Array detail::converted(const Array& x, DType dtype) {
-  return x.dtype() == dtype ? x : call(kCast, {value_of(x)}, CastAttrs{dtype, Rounding::result});
+  return x.dtype() == dtype ? x
+                            : call(kCast, {value_of(x)}, CastAttrs{dtype, CastRounding::result});
 }
 
 }  // namespace serrate

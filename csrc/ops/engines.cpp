@@ -1,4 +1,4 @@
-// The one file that opens the engines.
+// Finds devices and opens their engines. No other file of the core names a particular engine.
 #include "cpu/engine.hpp"
 #include "cuda/engine.hpp"
 #include "opencl/engine.hpp"

@@ -1,3 +1,4 @@
+// The shape-only primitives behind index_math.hpp.
 #include "ops/index_math.hpp"
 
 #include "core/message.hpp"

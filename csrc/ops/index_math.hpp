@@ -1,4 +1,5 @@
-// Arithmetic on where elements are. The results are int64, and nothing here reads a size.
+// Index arithmetic, from which gathers and scatters get their ids. The results are int64. It is all
+// recorded as ops and reads no size, so it adds no guard to a trace.
 #pragma once
 
 #include <optional>
@@ -8,7 +9,8 @@
 
 namespace serrate::detail {
 
-// A composite that is no node of a graph. It only makes `expand` run fused outside one too.
+// Wraps a function of ops so that it runs fused even in eager mode. A trace records the ops inside
+// it, and no node for the wrapper.
 constexpr Primitive inlined(Array (*expand)(const Call&)) {
   return {.name = "index", .role = Role::composite, .infer = nullptr, .expand = expand};
 }
@@ -30,33 +32,36 @@ Array size_along(const Array& x, AxisSet axes);
 // Each element's index in row-major order.
 Array flat_index(const Array& like);
 
-// These two count in the rows that the axes of `x` before `end` number, and have rank `end`. The
-// axes from `axis` up to `end` are the ones along which rows are picked.
-// How many rows there are to pick from: a scalar, or one for each segment.
+// The next two view `x` as rows, flattening its axes before `end`. An op selects among the rows
+// along the axes from `axis` up to `end`. The results have rank `end`, or are scalars.
+//
+// How many rows there are to select from: a scalar, or one count for each segment.
 Array lengths_along(const Array& x, int axis, int end);
-// The first of them, for each element of the axes before `axis`.
+// The flat index of the first such row, for each element of the axes before `axis`.
 Array starts_along(const Array& x, int axis, int end);
 
-// Where rows lie along an axis of `x`.
-struct Line {
-  Line(const Array& x, int axis)
+// For each row along one axis of `x`: its position, the axis's length, and the flat index of
+// position 0. On the ragged axis, the last two are per segment.
+struct AxisLayout {
+  AxisLayout(const Array& x, int axis)
       : rows(blank_axes(x, 0, axis + 1)),
-        place(positions_along(rows, only(axis))),
+        position(positions_along(rows, only(axis))),
         length(call(kCount, {value_of(rows)}, AlongAttrs{only(axis)})),
         start(starts_along(x, axis, axis + 1)) {}
 
   Array rows;
-  Array place;
+  Array position;
   Array length;
   Array start;
 };
 
-// Indices from 0, or kBadId after a fault.
+// Bounds-checks indices, and wraps negative ones. One out of range records a fault and gives
+// kBadId.
 Array checked(Indexer indexer, const Array& ids, const Array& sizes);
 // Throws TypeError unless they are integers.
 void check_ids(std::string_view op, const Array& ids);
 
-// The axis of an op that runs along one, which is never a Ragged's batch axis.
+// Validates the axis of an op that runs along exactly one. A Ragged's batch axis is refused.
 int single_axis(std::string_view op, const Array& x, std::optional<std::int64_t> axis);
 
 }  // namespace serrate::detail

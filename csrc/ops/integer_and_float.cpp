@@ -1,3 +1,4 @@
+// Compares integers with a float through an integer bound, and adds them in fixed point.
 #include "ops/integer_and_float.hpp"
 
 #include <algorithm>
@@ -16,7 +17,8 @@ std::uint64_t wrapped(double whole) {
   return whole < 0 ? -size : size;
 }
 
-// It counts as a float, so a trace never merges it with one that is equal by chance.
+// An integer scalar derived from a float. It is not marked `integral`, so common subexpression
+// elimination never merges two that happen to be equal.
 ValuePtr part_of_float(std::uint64_t bits, DType dtype) {
   return share({.form = Form::scalar,
                 .dtype = dtype,
@@ -44,7 +46,8 @@ bool holds_for_zero(Op op, double number) {
   }
 }
 
-// What integers compare with just as they do with `number`. For equality that is itself.
+// The whole number that any integer compares with just as it does with `number`. For == and != it
+// is `number` itself.
 double whole_bound(Op op, double number) {
   if (op == Op::equal || op == Op::not_equal) return number;
   return op == Op::less || op == Op::greater_equal ? std::ceil(number) : std::floor(number);
@@ -62,8 +65,9 @@ constexpr Primitive kCompareToBound = inlined([](const Call& call) {
                elementwise(call.attrs.as<ComparisonAttrs>().op, operands));
 });
 
-// The sum of an integer and a number is taken in fixed point, with the last bit set if anything was
-// cut off. With 26 bits or more, that rounds to float32 as the exact sum would. A sum needs one of:
+// The sum of an integer and a number is taken in fixed point, with a sticky last bit for anything
+// cut off (round to odd). With 26 bits or more, that rounds to float32 as the exact sum would. A
+// sum needs one of:
 //
 //   coarse   units of 2^shift, large enough that nothing overflows
 //   fine     units of 2^-32, modulo 2^64, for a sum too small to have 26 coarse bits

@@ -1,7 +1,7 @@
-// Where an array of integers meets a number that is a float.
+// Exact arithmetic and comparisons between an integer array and a floating-point scalar.
 //
-// No dtype holds both, and a device may have no float64. So the host takes the number apart into
-// integers, which are operands of the launch: the ops do not depend on its value.
+// No dtype holds both exactly, and a device may lack float64. So the host splits the scalar into
+// integers, and passes them as scalar operands. The recorded ops do not depend on its value.
 #pragma once
 
 #include <optional>

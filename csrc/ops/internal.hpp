@@ -1,4 +1,4 @@
-// What the ops build on one another with. None of it reads a size, so none of it makes a guard.
+// Helpers that the ops share. None of them reads a size, so none adds a guard to a trace.
 #pragma once
 
 #include <span>
@@ -54,23 +54,26 @@ Array elementwise(Op op, std::span<const Operand> operands);
 
 // `x` in `dtype`: itself if it has that dtype.
 Array converted(const Array& x, DType dtype);
-// `x`, which has no elements, as if it were made from no numbers and no dtype.
+// `x`, which has no elements, marked as `Value::untyped`.
 Array untyped(const Array& x);
-// `result`, whose elements are picked or copied from `source`, and untyped if that is.
+// Passes the `untyped` mark from `source` to `result`, whose elements are selected or copied from
+// it.
 Array typed_as(const Array& result, const Array& source);
 // float32 for integers and bool, else the dtype itself.
 constexpr DType real_dtype(DType dtype) { return is_float(dtype) ? dtype : DType::float32; }
 
-// What sums and products of a dtype are, by default.
+// The default dtype of a sum or product.
 constexpr DType total_dtype(DType dtype) {
   return is_float(dtype) ? dtype : is_unsigned_integer(dtype) ? DType::uint64 : DType::int64;
 }
-// `x` cut to `dtype`, in the type that that is accumulated in.
+// `x` converted to `dtype`, and then to that dtype's accumulator type.
 Array in_accumulator(const Array& x, DType dtype);
-// A reduction's result in `dtype`. Fused ops that read a half type's get it unrounded.
+// Converts a reduction's result to `dtype`. For a half type, fused consumers still read the
+// unrounded float32.
 Array from_accumulator(const Array& total, DType dtype);
 
-// A spec to take a shape from. It has no memory, so it must never reach a user.
+// A "blank" is a spec used only for its shape, as the `like` input of an op. It has no memory, so
+// it must never be returned to a user.
 Array blank(std::string_view op, const Shape& shape, DType dtype, Device device);
 // The same, with the shape of `like`.
 Array blank_on(const Array& like, Device device);
@@ -83,22 +86,22 @@ Array remove_axes(const Array& x, AxisSet axes);
 // A read-only view of `x` with the shape of `like`.
 Tensor broadcast_view(const Tensor& x, const Array& like);
 // Views with one element, and a slice, of a dense axis.
-Array selected(const Array& x, int axis, std::int64_t place);
+Array selected(const Array& x, int axis, std::int64_t position);
 Array sliced(const Array& x, int axis, const Slice& slice);
 // A view of the segments start:stop, as Python slices.
 Ragged slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop);
 
 // Throws ValueError unless `values` has one row for each row of `segments`.
 void check_rows(std::string_view op, const Value& values, const SegmentTable& segments);
-// Calls a primitive that gives a `verdict`. A trace holds only for as long as that is true.
+// Under a trace, records a primitive that returns a `verdict`, and makes it a guard.
 void guard_verdict(const Primitive& op, const Inputs& inputs, const Attrs& attrs);
 
-// The start of a view of `x`: the same value, less any mark of a trace.
+// A copy of `x` to turn into a view. It shares the buffer, and is not a stand-in.
 Value view_of(const Value& x);
 
-// An index from 0, or IndexError. `what` goes before the size in the message.
+// Wraps a negative index, or throws IndexError. `what` goes before the size in the message.
 std::int64_t checked_index(std::int64_t index, std::int64_t size, std::string_view what);
-// A bound of Python's start:stop:step on an axis of this size.
+// Wraps and clamps a slice's start or stop as Python does, on an axis of this size.
 std::int64_t slice_bound(std::int64_t bound, std::int64_t size, bool backward);
 
 // `target = source` for an operator such as +=. Unlike `assign`, traces and tapes can follow it.

@@ -1,3 +1,5 @@
+// The array API's manipulation functions (roll, repeat, tile, diff, ...), written as views and
+// gathers.
 #include "serrate/manipulation.hpp"
 
 #include "core/message.hpp"
@@ -28,9 +30,9 @@ constexpr Primitive kBlankBroadcast{
 
 // (x, shift), AxisAttrs.
 constexpr Primitive kRolledRows = inlined([](const Call& call) {
-  const Line line(Array(call.inputs[0]), call.attrs.as<AxisAttrs>().axis);
-  const Array source = line.place - Array(call.inputs[1]) % line.length;
-  return line.start + where(source < 0, source + line.length, source);
+  const AxisLayout along(Array(call.inputs[0]), call.attrs.as<AxisAttrs>().axis);
+  const Array source = along.position - Array(call.inputs[1]) % along.length;
+  return along.start + where(source < 0, source + along.length, source);
 });
 
 Array roll_along(const Array& x, std::int64_t shift, int axis) {
@@ -60,9 +62,10 @@ constexpr Primitive kBlankRepeated{
 
 // (x), RepeatAttrs: the index along the axis that each entry of the result comes from.
 constexpr Primitive kRepeatedEntries = inlined([](const Call& call) {
-  const Array place = flat_index(detail::call(kBlankRepeated, call.inputs, call.attrs));
+  const Array position = flat_index(detail::call(kBlankRepeated, call.inputs, call.attrs));
   const auto [axis, times, whole] = call.attrs.as<RepeatAttrs>();
-  return whole ? place % size_along(Array(call.inputs[0]), only(axis)) : floor_divide(place, times);
+  return whole ? position % size_along(Array(call.inputs[0]), only(axis))
+               : floor_divide(position, times);
 });
 
 Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t times, bool whole) {
@@ -71,7 +74,8 @@ Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t t
   return take_axes(Indexer::take, x, entries, axis, axis + 1);
 }
 
-// Axes are tiled in turn, so a result that cannot fit would be refused only after all the others.
+// Fails early if the result cannot be allocated. Axes are tiled one at a time, so otherwise all but
+// the last would be computed first.
 void check_room_to_tile(const Tensor& x, Shape repetitions) try {
   if (is_tracing() || std::ranges::any_of(repetitions, [](auto times) { return times < 0; }))
     return;
@@ -82,7 +86,7 @@ void check_room_to_tile(const Tensor& x, Shape repetitions) try {
   throw;
 }
 
-// A part for diff to join to `x`. One number stands for a whole entry.
+// Prepares diff's `prepend` or `append`: a scalar is broadcast to one entry along the axis.
 Array as_entries(const Array& part, const Array& x, int axis) {
   return part.ndim() > 0 ? part : broadcast_like(part, count_along(x, only(axis)));
 }
@@ -100,10 +104,10 @@ Array moveaxis(const Array& x, const Shape& source, const Shape& destination) {
   for (std::size_t i = 0; i < source.size(); ++i) {
     order[checked_axis("moveaxis", destination[i], x.ndim())] = source[i];
   }
-  for (int place = 0, axis = 0; place < x.ndim(); ++place) {
-    if (has(taken, place)) continue;
+  for (int to = 0, axis = 0; to < x.ndim(); ++to) {
+    if (has(taken, to)) continue;
     while (has(moved, axis)) ++axis;
-    order[place] = axis++;
+    order[to] = axis++;
   }
   return permute_dims(x, order);
 }
@@ -146,7 +150,7 @@ std::vector<Tensor> broadcast_arrays(const std::vector<Tensor>& arrays) {
 std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, bool cartesian) {
   const std::int64_t rank = std::ssize(vectors);
   check_rank("meshgrid", rank);
-  std::vector<Tensor> placed = vectors;
+  std::vector<Tensor> grids = vectors;
   for (int i = 0; i < rank; ++i) {
     common_device("meshgrid", std::array{value_of(vectors[0]), value_of(vectors[i])});
     if (vectors[i].ndim() != 1) {
@@ -154,11 +158,11 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, bool cartesian)
                        format_shape(value_of(vectors[i])->shape), ".");
     }
     const int axis = cartesian && rank > 1 && i < 2 ? 1 - i : i;
-    placed[i] = insert_axes(vectors[i], first_axes(rank) & ~only(axis));
+    grids[i] = insert_axes(vectors[i], first_axes(rank) & ~only(axis));
   }
-  placed = broadcast_arrays(placed);
-  for (Tensor& each : placed) each = copy(each);
-  return placed;
+  grids = broadcast_arrays(grids);
+  for (Tensor& each : grids) each = copy(each);
+  return grids;
 }
 
 Array roll(const Array& x, const Shape& shifts, const Axes& axis) {

@@ -1,3 +1,4 @@
+// The identity primitives behind markers.hpp.
 #include "ops/markers.hpp"
 
 #include "graph/trace.hpp"

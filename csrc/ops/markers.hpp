@@ -14,7 +14,7 @@ ValuePtr alias(const ValuePtr& x);
 ValuePtr stop_gradient(const ValuePtr& x);
 
 // A region is a call of something larger than an op, such as a module. `owner` is a scalar whose
-// buffer stands for that thing. The token that this gives ties the region's results to its inputs.
+// buffer stands for that thing. The returned token links the region's results to its inputs.
 ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs);
 ValuePtr region_result(const ValuePtr& result, const ValuePtr& token, std::int64_t index);
 // For the inputs and results of a region that has its own backward pass. No gradient enters its

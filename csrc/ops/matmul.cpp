@@ -1,4 +1,5 @@
-// matmul and segment_outer: their shapes, their dtypes, and which product computes them.
+// matmul and segment_outer: shape inference, type promotion, and the choice between a GEMM launch
+// and a fused reduction.
 #include <algorithm>
 
 #include "core/message.hpp"
@@ -78,8 +79,9 @@ Value infer_matmul(const Call& call) {
   return spec(std::move(shape), a.dtype, device, a.segments);
 }
 
-// Products with a vector, as a multiplication fused with a sum. A GPU's segment kernels run that at
-// the speed of memory, where a tile would be nearly all padding. Nothing if they would need a copy.
+// Computes a matrix-vector product (GEMV) on a GPU as a multiplication fused with a sum. The
+// segment kernels run that at memory bandwidth, while a GEMM tile would be nearly all padding.
+// Returns nothing if the matrix would need a copy.
 std::optional<Array> by_reduction(const Array& a, const Array& b) {
   const Value& left = *value_of(a);
   const Value& right = *value_of(b);
@@ -94,7 +96,8 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
   const auto along_columns = [&](const Array& x) {
     return vecdot(x, expand_dims(vector, {1}), -2);
   };
-  // The matrix as it is comes first, so that a size of 1 keeps the kernel that other sizes have.
+  // Try the matrix before its transpose. With a size of 1 both are row-major, and this order reuses
+  // the kernel compiled for other sizes.
   const Array& matrix = by_column ? a : b;
   if (is_row_major(*value_of(matrix)))
     return by_column ? along_rows(matrix) : along_columns(matrix);
@@ -152,7 +155,8 @@ constexpr Primitive kSegmentOuter{
         },
 };
 
-// Narrow integers wrap to the same result after a wider product, and bools count their matches.
+// Narrow integers and bools are multiplied as int32. Converting back wraps integers to the same
+// result, and turns a count of matches into a bool.
 Array promote_and_call(const Primitive& op, const Array& a, const Array& b, Precision precision) {
   const DType dtype = result_type(a.dtype(), b.dtype());
   const DType computed = is_float(dtype) || size_of(dtype) >= 4 ? dtype : DType::int32;

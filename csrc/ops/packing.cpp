@@ -1,3 +1,5 @@
+// Converts between flat rows and padded tensors, by lengths or by a mask, on the move kernel
+// family.
 #include "serrate/packing.hpp"
 
 #include <array>
@@ -45,13 +47,14 @@ Dims padded_shape(const Call& call, const SegmentTable& table) {
   return {table.count, max_length ? *max_length : longest_length(table)};
 }
 
-// `leading`, then the axes of `x` from `first`.
+// A spec whose shape is `leading`, followed by the axes of `x` from `first` on.
 Value spec_with_rest(Dims leading, const Value& x, int first) {
   for (int axis = first; axis < x.rank(); ++axis) leading.push_back(x.shape[axis]);
   return spec(std::move(leading), x.dtype, x.device);
 }
 
-// Allocates `result`, and fills it from `source`. The flat one of the two has the table's rows.
+// Allocates `result`, and fills it from `source`. `table` describes the rows of whichever of the
+// two is flat.
 void move_rows(Direction direction, const Value& source, Value& result, const SegmentTable& table,
                std::int64_t padded_length, Side side, std::uint64_t fill = 0) {
   allocate(result);
@@ -103,9 +106,9 @@ constexpr Primitive kPresence{
     .expand =
         [](const Call& call) {
           const Array lengths = insert_axes(Array(call.inputs[1]), only(1));
-          const Array place = detail::call(kPosition, {call.inputs[0]}, AlongAttrs{only(1)});
-          if (call.attrs.as<SideAttrs>().side == Side::right) return place < lengths;
-          return place >= detail::call(kCount, {call.inputs[0]}, AlongAttrs{only(1)}) - lengths;
+          const Array position = detail::call(kPosition, {call.inputs[0]}, AlongAttrs{only(1)});
+          if (call.attrs.as<SideAttrs>().side == Side::right) return position < lengths;
+          return position >= detail::call(kCount, {call.inputs[0]}, AlongAttrs{only(1)}) - lengths;
         },
 };
 
@@ -149,7 +152,8 @@ constexpr Primitive kCutSegments{
     .data_dependent = true,
 };
 
-// Whether the device is to find out if every segment fits in the padded length.
+// Whether to check on the device that every segment fits the padded length, so that the host need
+// not wait.
 bool is_fit_left_to_device(const SegmentTable& table, std::int64_t padded_length) {
   return table.is_checked_on_device && current_caller() != nullptr && table.total > padded_length &&
          (table.total - 1) / table.count < padded_length;
@@ -186,8 +190,8 @@ constexpr Primitive kUnpack{
         },
 };
 
-// Masks may have holes. Each of their places counts as a segment of one row or none, so that the
-// same kernels serve.
+// A mask's true elements need not be adjacent. Each element is treated as a segment of length 1 or
+// 0, so that the same kernels serve.
 
 Array checked_mask(std::string_view op, const Tensor& mask) {
   if (is_float(mask.dtype())) {
@@ -200,7 +204,7 @@ Array checked_mask(std::string_view op, const Tensor& mask) {
   return converted(mask, DType::boolean);
 }
 
-SegmentTablePtr places_of(const ValuePtr& mask) {
+SegmentTablePtr segment_per_element(const ValuePtr& mask) {
   const Array lengths = reshape(astype(Array(mask), DType::int64), {element_count(*mask)});
   return value_of(Segments::from_lengths(lengths))->segments;
 }
@@ -223,8 +227,8 @@ constexpr Primitive kUnpackMasked{
         },
     .run =
         [](const Call& call, Value& result) {
-          move_rows(Direction::unpack, call.input(0), result, *places_of(call.inputs[1]), 1,
-                    Side::right);
+          move_rows(Direction::unpack, call.input(0), result, *segment_per_element(call.inputs[1]),
+                    1, Side::right);
         },
 };
 
@@ -241,8 +245,9 @@ constexpr Primitive kPackMasked{
         },
     .run =
         [](const Call& call, Value& result) {
-          move_rows(Direction::pack, flat(call.input(0)), result, *places_of(call.inputs[1]), 1,
-                    Side::right, stored_bits(call.input(3)));
+          move_rows(Direction::pack, flat(call.input(0)), result,
+                    *segment_per_element(call.inputs[1]), 1, Side::right,
+                    stored_bits(call.input(3)));
         },
 };
 

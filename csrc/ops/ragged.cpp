@@ -1,4 +1,4 @@
-// Putting a Ragged together, and taking it apart.
+// Builds a Ragged from values and segments, and takes views of its parts.
 #include <algorithm>
 
 #include "core/message.hpp"
@@ -39,7 +39,7 @@ constexpr Primitive kMakeRagged{
           batch.form = Form::ragged;
           batch.segments = table->total == kUnknown
                                ? unknown_segment_table(batch.device, table->count, batch.shape[0])
-                               : placed(table, batch.device);
+                               : segment_table_on(table, batch.device);
           batch.shape[0] = kRagged;
           batch.shape.insert(0, table->count);
           batch.strides.insert(0, 0);

@@ -1,6 +1,6 @@
 // The reductions and softmax. Each is a composite of the primitive reductions (sum, product,
-// maximum, minimum and the places of the last two) and elementwise ops, which the fuser turns back
-// into one step.
+// maximum, minimum and the positions of the last two) and elementwise ops, which the fuser turns
+// back into one step.
 #include "serrate/reductions.hpp"
 
 #include <array>
@@ -36,10 +36,11 @@ DType working_dtype(const Array& x, DType result) {
   return x.dtype() == DType::float64 ? DType::float64 : compute_type(result);
 }
 
-// A composite's call, with the pieces that its definition is written in. Results keep their axes.
-class Reduction {
+// A composite's call, and the building blocks of its definition. Intermediate results keep the
+// reduced axes with size 1.
+class ReductionCall {
  public:
-  explicit Reduction(const Call& call) : call_(call), attrs_(call.attrs.as<ReductionAttrs>()) {}
+  explicit ReductionCall(const Call& call) : call_(call), attrs_(call.attrs.as<ReductionAttrs>()) {}
 
   Array input() const { return Array(call_.inputs[0]); }
   DType dtype() const { return attrs_.dtype; }
@@ -93,27 +94,31 @@ class Reduction {
   ReductionAttrs attrs_;
 };
 
-Array accumulated(const Reduction& r) { return in_accumulator(r.input(), r.dtype()); }
+Array accumulated(const ReductionCall& r) { return in_accumulator(r.input(), r.dtype()); }
 
-Array define_sum(const Reduction& r) { return r.finish(r.sum(accumulated(r))); }
+Array define_sum(const ReductionCall& r) { return r.finish(r.sum(accumulated(r))); }
 
-Array define_prod(const Reduction& r) {
+Array define_prod(const ReductionCall& r) {
   return r.finish(r.reduce(Reducer::prod, r.selected(accumulated(r), 1)));
 }
 
-Array define_mean(const Reduction& r) { return r.finish(r.mean(r.widened())); }
-Array define_max(const Reduction& r) { return r.finish(r.max(converted(r.input(), r.dtype()))); }
-Array define_min(const Reduction& r) { return r.finish(r.min(converted(r.input(), r.dtype()))); }
+Array define_mean(const ReductionCall& r) { return r.finish(r.mean(r.widened())); }
+Array define_max(const ReductionCall& r) {
+  return r.finish(r.max(converted(r.input(), r.dtype())));
+}
+Array define_min(const ReductionCall& r) {
+  return r.finish(r.min(converted(r.input(), r.dtype())));
+}
 
-// Each element's distance from a number near the mean, times a power of two that keeps the squares
-// in range. A rounded sum of the elements could miss their mean by more than their spread, so the
-// mean is taken of their distances from the largest.
+// Each element's deviation from a number near the mean, scaled by a power of two so that the
+// squares cannot overflow. A plain floating-point mean can be off by more than the data's spread,
+// so the mean is taken after subtracting the maximum.
 struct Deviations {
   Array scaled;
   Array scale;
 };
 
-Deviations float_deviations(const Reduction& r) {
+Deviations float_deviations(const ReductionCall& r) {
   const Array x = r.widened();
   const Array top = r.max(x);
   const Array largest = maximum(top, -r.min(x));
@@ -124,8 +129,9 @@ Deviations float_deviations(const Reduction& r) {
   return {scaled - (origin + r.mean(scaled - origin)), scale};
 }
 
-// Integers are subtracted before they become floats. Unsigned, no distance overflows.
-Deviations integer_deviations(const Reduction& r) {
+// Integers are subtracted before they become floats. Unsigned arithmetic keeps the differences from
+// overflowing.
+Deviations integer_deviations(const ReductionCall& r) {
   const DType word = size_of(r.input().dtype()) == 8 ? DType::uint64 : DType::uint32;
   const Array gap = converted(r.max(r.input()), word) - converted(r.input(), word);
   const Array center = converted(round(r.mean(converted(gap, r.working()))), word);
@@ -134,9 +140,9 @@ Deviations integer_deviations(const Reduction& r) {
   return {where(gap < center, size, -size) * scale, scale};
 }
 
-// The sum of the deviations makes up for what their center misses of the mean.
+// The corrected two-pass algorithm: the sum of the deviations cancels the error in their center.
 template <bool kRoot>
-Array define_variance(const Reduction& r) {
+Array define_variance(const ReductionCall& r) {
   const auto [scaled, scale] =
       is_float(r.input().dtype()) ? float_deviations(r) : integer_deviations(r);
   const Array count = converted(r.count(), r.working());
@@ -147,7 +153,7 @@ Array define_variance(const Reduction& r) {
   return r.finish(result, minimum(count, freedom) > 0, kNaN);
 }
 
-Array define_logsumexp(const Reduction& r) {
+Array define_logsumexp(const ReductionCall& r) {
   const Array x = r.scores();
   const Array top = r.reduce(Reducer::max, x);
   const Array shift = where(isfinite(top), top, 0);  // inf - inf would be NaN.
@@ -157,10 +163,10 @@ Array define_logsumexp(const Reduction& r) {
 // Fused, a half value is rounded only where it is stored, and so may not equal its own extreme.
 Array rounded(const Array& x) { return is_half(x.dtype()) ? astype(x, DType::float32) : x; }
 
-// No value can stand for a row that a mask leaves out, since a selected row may have it too. So
-// that takes a second pass, for the first row that equals the extreme or is NaN.
+// With a mask, no sentinel can replace the excluded rows, since a selected row may hold the same
+// value. So a second pass finds the first selected row that equals the extreme or is NaN.
 template <bool kLargest>
-Array define_arg_extreme(const Reduction& r) {
+Array define_arg_extreme(const ReductionCall& r) {
   constexpr std::int64_t kNone = std::numeric_limits<std::int64_t>::max();
   const Array x = rounded(r.input());
   if (!r.is_masked()) return r.finish(r.reduce(kLargest ? Reducer::argmax : Reducer::argmin, x));
@@ -170,13 +176,13 @@ Array define_arg_extreme(const Reduction& r) {
   return r.finish(first, first < kNone, -1 - r.length());
 }
 
-Array define_softmax(const Reduction& r) {
+Array define_softmax(const ReductionCall& r) {
   const Array x = r.scores();
   const Array weights = exp(x - r.reduce(Reducer::max, x));
   return converted(r.selected(weights * reciprocal(r.reduce(Reducer::sum, weights)), 0), r.dtype());
 }
 
-Array define_log_softmax(const Reduction& r) {
+Array define_log_softmax(const ReductionCall& r) {
   const Array x = r.scores();
   const Array shifted = x - r.reduce(Reducer::max, x);
   const Array total = r.reduce(Reducer::sum, exp(shifted));
@@ -211,10 +217,10 @@ Value infer_extreme(const Call& call) {
   return infer_reduced(call);
 }
 
-template <Array (*kDefine)(const Reduction&)>
+template <Array (*kDefine)(const ReductionCall&)>
 constexpr Primitive composite(std::string_view name, Value (*infer)(const Call&) = infer_reduced) {
   return {.name = name, .role = Role::composite, .infer = infer, .expand = [](const Call& call) {
-            return kDefine(Reduction(call));
+            return kDefine(ReductionCall(call));
           }};
 }
 
@@ -293,7 +299,7 @@ Array detail::in_accumulator(const Array& x, DType dtype) {
 
 Array detail::from_accumulator(const Array& total, DType dtype) {
   if (total.dtype() != DType::float32 || !is_half(dtype)) return converted(total, dtype);
-  return call(kCast, {value_of(total)}, CastAttrs{dtype, Rounding::deferred});
+  return call(kCast, {value_of(total)}, CastAttrs{dtype, CastRounding::deferred});
 }
 
 using Options = const ReduceOptions&;

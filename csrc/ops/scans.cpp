@@ -49,7 +49,7 @@ Array define_linear_scan(const Call& call) {
 }
 
 // A running sum of exponentials, rescaled as the running maximum grows. The scale is that maximum
-// rounded down, so that most steps multiply by exactly 1 and no rounding builds up.
+// rounded down, so that most rows multiply by exactly 1 and no rounding builds up.
 Array define_logcumsumexp(const Call& call) {
   const Array x = accumulated(call);
   const Array top = scanned(call, Op::maximum, {value_of(x)});
@@ -100,11 +100,11 @@ constexpr Primitive kShift{
         [](const Call& call) {
           const Array x(call.inputs[0]);
           const int axis = call.attrs.as<AxisAttrs>().axis;
-          const Line line(x, axis);
-          const Array source = line.place - Array(call.inputs[1]);
-          const Array exists = (source >= 0) & (source < line.length);
+          const AxisLayout along(x, axis);
+          const Array source = along.position - Array(call.inputs[1]);
+          const Array exists = (source >= 0) & (source < along.length);
           Array moved =
-              gather(x, where(exists, line.start + source, -1), axis + 1, Coverage::distinct);
+              gather(x, where(exists, along.start + source, -1), axis + 1, Coverage::distinct);
           if (call.inputs.size() == 2) return moved;
           return where(padded_to_rank(exists, x.ndim()), moved, Array(call.inputs[2]));
         },
@@ -118,8 +118,8 @@ constexpr Primitive kFlipRows{
     .expand =
         [](const Call& call) {
           const Array x(call.inputs[0]);
-          const Line line(x, 1);
-          return gather(x, line.start + line.length - 1 - line.place, 2, Coverage::complete);
+          const AxisLayout along(x, 1);
+          return gather(x, along.start + along.length - 1 - along.position, 2, Coverage::complete);
         },
 };
 
@@ -157,7 +157,8 @@ Array linear_scan(const Array& x, const Operand& decay, const ScanOptions& optio
 }
 
 Array shift(const Array& x, std::int64_t n, const ShiftOptions& options) {
-  constexpr std::int64_t kFar = std::int64_t{1} << 62;  // Taking it from a place cannot overflow.
+  // Subtracting it from a position cannot overflow.
+  constexpr std::int64_t kFar = std::int64_t{1} << 62;
   const int axis = single_axis(kShift.name, x, options.axis);
   check_holds(kShift.name, "the fill", x.dtype(), options.fill);
   Inputs inputs = {value_of(x), integer(std::clamp(n, -kFar, kFar))};

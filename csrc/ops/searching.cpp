@@ -1,3 +1,4 @@
+// Searching and set ops (searchsorted, isin, nonzero, unique), built from sorts and gathers.
 #include "serrate/searching.hpp"
 
 #include <bit>
@@ -30,29 +31,29 @@ Array sorts_before(const Array& a, const Array& b) {
   return (a < b) | (is_float(a.dtype()) ? isnan(b) & ~isnan(a) : isnan(b));
 }
 
-// (sorted, values, places, ends, stride), SideAttrs: moves on the places that may go `stride`
-// further.
-constexpr Primitive kSearchStep = inlined([](const Call& call) {
+// (sorted, values, cursors, ends, stride), SideAttrs: one round of the binary search. It advances
+// each cursor by `stride` if its value belongs at least that far on.
+constexpr Primitive kSearchRound = inlined([](const Call& call) {
   const Array sorted(call.inputs[0]);
   const Array values(call.inputs[1]);
-  const Array places(call.inputs[2]);
-  const Array further = places + Array(call.inputs[4]);
+  const Array cursors(call.inputs[2]);
+  const Array further = cursors + Array(call.inputs[4]);
   const Array fits = further <= Array(call.inputs[3]);
   const Array passed = gather(sorted, where(fits, further - 1, -1), 1, Coverage::any);
   const bool left = call.attrs.as<SideAttrs>().side == Side::left;
   return where(fits & (left ? sorts_before(passed, values) : ~sorts_before(values, passed)),
-               further, places);
+               further, cursors);
 });
 
 // A binary search for each value in its own run of `sorted`, from its start up to its end. It takes
-// a step for each bit of the longest run's length.
+// a round for each bit of the longest run's length.
 Array search(const Array& sorted, const Array& values, Array starts, const Array& ends,
              std::int64_t longest, Side side) {
-  const ValuePtr table = share(contiguous(*value_of(sorted)));
+  const ValuePtr keys = share(contiguous(*value_of(sorted)));
   for (auto stride = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(longest)); stride > 0;
        stride /= 2) {
-    starts = call(kSearchStep,
-                  {table, value_of(values), value_of(starts), value_of(ends), integer(stride)},
+    starts = call(kSearchRound,
+                  {keys, value_of(values), value_of(starts), value_of(ends), integer(stride)},
                   SideAttrs{side});
   }
   return starts;
@@ -73,11 +74,11 @@ constexpr Primitive kSearchsorted{
         },
 };
 
-// (sorted, values, places, ends): whether each value is at its place.
+// (sorted, values, cursors, ends): whether each value is at the index where its search ended.
 constexpr Primitive kIsFound = inlined([](const Call& call) {
-  const Array places(call.inputs[2]);
-  const Array inside = places < Array(call.inputs[3]);
-  const Array there = gather(Array(call.inputs[0]), where(inside, places, -1), 1, Coverage::any);
+  const Array cursors(call.inputs[2]);
+  const Array inside = cursors < Array(call.inputs[3]);
+  const Array there = gather(Array(call.inputs[0]), where(inside, cursors, -1), 1, Coverage::any);
   return inside & equal(there, Array(call.inputs[1]));
 });
 
@@ -114,14 +115,14 @@ constexpr Primitive kIsinSegments{
           };
           const Array starts = broadcast_like(bounds({.stop = -1}), Array(share(result)));
           const Array ends = bounds({.start = 1});
-          const Array places = search(sorted, x, starts, ends,
-                                      value_of(segments)->segments->length_bound(), Side::left);
+          const Array cursors = search(sorted, x, starts, ends,
+                                       value_of(segments)->segments->length_bound(), Side::left);
           result =
-              *apply(kIsFound, {value_of(sorted), value_of(x), value_of(places), value_of(ends)});
+              *apply(kIsFound, {value_of(sorted), value_of(x), value_of(cursors), value_of(ends)});
         },
 };
 
-// (vector, sorter). It only checks.
+// (vector, sorter). It throws unless their shapes are equal.
 constexpr Primitive kSorterFits{
     .name = "guard",
     .role = Role::view,
@@ -153,9 +154,9 @@ Array search_number(const Tensor& sorted, Scalar number, Side side) {
   const IntegerBound bound =
       integer_bound(side == Side::left ? Op::less : Op::less_equal, sorted.dtype(), real);
   const Array one = blank(kSearchsorted.name, {}, dtype, sorted.device());
-  const Array place = search_array(sorted, broadcast_like(bound.value, one), side);
+  const Array position = search_array(sorted, broadcast_like(bound.value, one), side);
   const Array end = where(broadcast_like(bound.answer, one), size_along(sorted, only(0)), 0);
-  return where(bound.decides, end, place);
+  return where(bound.decides, end, position);
 }
 
 Array is_member(const Array& x, const Array& set) {

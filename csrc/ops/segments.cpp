@@ -1,3 +1,4 @@
+// The Segments class: building it from lengths or offsets, validating them, and reading them back.
 #include <limits>
 
 #include "core/message.hpp"
@@ -69,7 +70,7 @@ std::vector<std::int64_t> numbers_of(std::string_view what, const Array& given) 
                    *fall, " after ", *(fall - 1), ".");
 }
 
-// How many numbers there are.
+// Checks that the lengths or offsets are a vector of integers, and returns its size.
 std::int64_t checked_count(std::string_view what, const Value& given) {
   if (!is_integer(given.dtype)) {
     fail<TypeError>("Segments: ", what, " must be integers, got ", given.dtype, ".");
@@ -157,7 +158,7 @@ constexpr Primitive kLengths{
     .run =
         [](const Call& call, Value& result) {
           result = *value_of(differences(Segments(call.inputs[0]).offsets()));
-          result.access = Access::sealed;
+          result.access = Mutability::sealed;
         },
 };
 
@@ -178,13 +179,13 @@ constexpr Primitive kCuSeqlens{
 };
 
 // (segments), DeviceAttrs.
-constexpr Primitive kPlace{
+constexpr Primitive kSegmentsTo{
     .name = "to",
     .role = Role::view,
     .infer =
         [](const Call& call) {
           const Device device = call.attrs.as<DeviceAttrs>().device();
-          return segments_value(placed(call.input(0).segments, device));
+          return segments_value(segment_table_on(call.input(0).segments, device));
         },
 };
 
@@ -227,7 +228,8 @@ Tensor Segments::cu_seqlens() const { return call(kCuSeqlens, {value_of(*this)})
 
 Segments Segments::to(Device target) const {
   if (target == device()) return *this;
-  return Segments(apply(kPlace, {value_of(*this)}, DeviceAttrs{target.framework, target.index}));
+  return Segments(
+      apply(kSegmentsTo, {value_of(*this)}, DeviceAttrs{target.framework, target.index}));
 }
 
 bool Segments::operator==(const Segments& other) const {

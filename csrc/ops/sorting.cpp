@@ -1,4 +1,4 @@
-// Sorts and groups. An engine only finds the order: the elements follow it through a gather.
+// Sorts and groups. An engine computes only the permutation (argsort), and a gather applies it.
 #include "serrate/sorting.hpp"
 
 #include <limits>
@@ -29,7 +29,7 @@ void swap_axes(Value& value, int a, int b) {
   std::swap(value.strides[a], value.strides[b]);
 }
 
-// The segments, one set after another, of `columns` columns that each lie contiguous.
+// The segment table for sorting each column of a batch: its lengths, repeated once per column.
 SegmentTablePtr for_each_column(const Ragged& x, std::int64_t columns) {
   const SegmentTablePtr& table = value_of(x)->segments;
   if (columns == 1) return table;
@@ -130,7 +130,7 @@ constexpr Primitive kGroupBy{
     .run =
         [](const Call& call, Value& result) {
           result = *value_of(group_now(Array(call.inputs[0]), result.shape[0]));
-          result.access = Access::sealed;  // Kernels trust it.
+          result.access = Mutability::sealed;  // Kernels use these ids with no bounds check.
         },
     .data_dependent = true,
 };
@@ -146,7 +146,7 @@ constexpr Primitive kGroupKeys = inlined([](const Call& call) {
                    call.attrs.as<GroupKeyAttrs>().dtype);
 });
 
-// (rows or a batch, order). It only checks.
+// (rows or a batch, order). It throws unless the rows match the groups.
 constexpr Primitive kFitsGroups{
     .name = "guard",
     .role = Role::view,
@@ -185,9 +185,9 @@ TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
   const int axis = single_axis("top_k", x, options.axis);
   std::vector<Index> best(axis, Slice{});
   best.emplace_back(Slice{.stop = k});
-  Array places = index(order_along(x, axis, options.largest), best);
-  if (!x.is_ragged() || axis > 1) places = copy(places);  // A view would keep the whole order.
-  return {take_unchecked(x, places, axis, Coverage::distinct), places};
+  Array indices = index(order_along(x, axis, options.largest), best);
+  if (!x.is_ragged() || axis > 1) indices = copy(indices);  // A view would keep the whole order.
+  return {take_unchecked(x, indices, axis, Coverage::distinct), indices};
 }
 
 Grouping group_by(const Tensor& ids, std::int64_t count) {

@@ -21,7 +21,7 @@ Array row_index(const Array& x) {
          size_along(x, only(x.ndim() - 2));
 }
 
-// Compares each element's column with the place of the k-th diagonal in its row.
+// Compares each element's column with the column where the k-th diagonal crosses its row.
 Array against_diagonal(const Call& call, Op comparison) {
   const Array x(call.inputs[0]);
   const Array diagonal = row_index(x) + Array(call.inputs[1]);

@@ -1,3 +1,4 @@
+// Checks a launch of a user's own CUDA or OpenCL kernel against the parameters that it declares.
 #include "ops/user_kernel.hpp"
 
 #include <algorithm>
@@ -30,8 +31,8 @@ KernelGrid checked_grid(const UserLaunch& launch) {
 
 bool is_integral(DType dtype) { return !is_float(dtype) && dtype != DType::boolean; }
 
-// Bytes may stand for anything, and 16-bit integers for the half types, which neither language has
-// without a header or an extension.
+// Whether a pointer parameter accepts a tensor. A byte pointer accepts any dtype. A 16-bit integer
+// pointer accepts half types, which CUDA C and OpenCL C lack without a header or an extension.
 bool may_point_at(DType declared, DType given) {
   if (declared == given) return true;
   return is_integral(declared) &&
@@ -77,7 +78,7 @@ KernelArgument checked_tensor(const std::string& lead, const KernelParameter& pa
     fail<ValueError>(lead, "but the tensor of shape ", format_shape(value.shape),
                      " is not contiguous. Pass a copy of it.");
   }
-  if (parameter.kind == Kind::pointer && value.access != Access::writable) {
+  if (parameter.kind == Kind::pointer && value.access != Mutability::writable) {
     fail<ValueError>(lead, "but the tensor is read-only. Declare the parameter const.");
   }
   if (is_recorded(value)) {

@@ -1,4 +1,4 @@
-// Ops that rearrange axes.
+// Ops that rearrange axes: expand_dims, squeeze, permute_dims, broadcast_to, flip and reshape.
 #include "serrate/views.hpp"
 
 #include <optional>
@@ -96,7 +96,7 @@ constexpr Primitive kBroadcastTo{
           for (int own = 0, axis = view.rank() - x.rank(); own < x.rank(); ++own, ++axis) {
             if (x.shape[own] == view.shape[axis]) view.strides[axis] = x.strides[own];
           }
-          view.access = std::max(view.access, Access::read_only);
+          view.access = std::max(view.access, Mutability::read_only);
           return view;
         },
     .shape_only = 1,
@@ -146,8 +146,8 @@ Dims resolved_shape(const Value& x, const Dims& asked) {
   return shape;
 }
 
-// Strides that show x's elements, in order, in another shape. Each run of old axes that is one
-// evenly spaced sequence can be cut into new axes, but no new axis can span two runs.
+// The strides for reshaping `x` without a copy, if there are any. A run of old axes that flattens
+// to a single stride can be split into new axes, but no new axis can span two runs.
 std::optional<Dims> strides_for(const Value& x, const Dims& shape) {
   if (is_row_major(x)) return row_major(shape);
   Dims strides(shape.size(), 1);
@@ -250,7 +250,7 @@ Tensor detail::broadcast_view(const Tensor& x, const Array& like) {
 Array flip(const Array& x, const Axes& axis) {
   const AxisSet axes = checked_axes("flip", axis, x.ndim());
   const AxisSet of_batch = x.is_ragged() ? axes & first_axes(2) : 0;
-  Array flipped = has(of_batch, 0) ? step_segments(x, {.step = -1}) : x;
+  Array flipped = has(of_batch, 0) ? strided_segments(x, {.step = -1}) : x;
   if (has(of_batch, 1)) flipped = flip_rows(flipped);
   if (of_batch != 0 && axes == of_batch) return flipped;
   return call(kFlip, {value_of(flipped)}, AxesAttrs{axes & ~of_batch});

@@ -1,9 +1,9 @@
-// Fits a step's values to a kernel family.
+// Turns a step into a launch of the map or the segment kernel family.
 //
 // Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
-// gathers rows or has an operand per segment goes to the segment family. There each axis of the
-// domain counts segments, rows or columns. An operand that isn't contiguous in that order is copied
-// first, unless its rows are evenly spaced and read only once.
+// gathers rows or has an operand per segment goes to the segment family, which sees the step's
+// domain as segments of rows of columns (see layout.hpp). An operand that isn't contiguous in that
+// order is copied first, unless its rows are evenly strided and read only once.
 #include "graph/launch/launch.hpp"
 
 #include "core/scalar.hpp"
@@ -28,7 +28,7 @@ bool is_per_segment(const Value& operand, const Value& reader) {
 void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
   const bool ragged = values[step.group.domain]->is_ragged();
   std::vector<Value> flattened;
-  const bool looks_up = std::ranges::any_of(step.loads, &Load::is_table);
+  const bool looks_up = std::ranges::any_of(step.loads, &Load::is_gather_source);
   if (ragged || looks_up) flattened.reserve(step.loads.size() + step.group.stored.size());
   const auto dense = [&](const Value& value) {
     return ragged ? &flattened.emplace_back(flat(value)) : &value;
@@ -36,7 +36,7 @@ void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
   SmallVector<const Value*, 4> inputs;
   SmallVector<const Value*, 4> outputs;
   for (const Load& load : step.loads) {
-    if (load.is_table) {
+    if (load.is_gather_source) {
       Value& start = flattened.emplace_back(contiguous(flat(*values[load.node])));
       start.shape = start.strides = {};
       inputs.push_back(&start);
@@ -78,12 +78,12 @@ class SegmentInputs {
   SegmentOperand operand(const Load& load) {
     ValuePtr value = values_[load.node];
     if (load.ids >= 0) return gathered(*value, values_[load.ids]);
-    if (load.is_table) return {held(*value), Along::nothing, false};
+    if (load.is_gather_source) return {held(*value), Along::nothing, false};
 
     const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
-    if (layout_.by_table() ? layout_.splits_rows(*value, load.extent)
-                           : is_per_segment(*value, *reader)) {
-      if (load.extent == Extent::full && is_table_of_rows(*value) &&
+    if (layout_.has_segment_table() ? layout_.splits_rows(*value, load.extent)
+                                    : is_per_segment(*value, *reader)) {
+      if (load.extent == Extent::full && can_gather_by_segment(*value) &&
           budget_.try_add_ids_or_strides()) {
         return gathered(*value, segment_ids());
       }
@@ -96,8 +96,9 @@ class SegmentInputs {
     return result;
   }
 
-  // Whether a value for each segment of a Ragged can reach its rows as a gather, with no copy.
-  bool is_table_of_rows(const Value& value) const {
+  // Whether a per-segment operand can be broadcast to the rows by gathering with segment ids, which
+  // avoids materializing it.
+  bool can_gather_by_segment(const Value& value) const {
     return layout_.reduces_within(2) && std::ranges::equal(std::span(value.shape).subspan(2),
                                                            std::span(domain_->shape).subspan(2));
   }
@@ -108,17 +109,18 @@ class SegmentInputs {
     return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, AlongAttrs{kRaggedAxis}), rows});
   }
 
-  SegmentOperand gathered(const Value& table, ValuePtr ids) {
+  SegmentOperand gathered(const Value& source, ValuePtr ids) {
     const bool picks_segments = layout_.reduces_within(ids->rank());
     const std::int64_t each = picks_segments ? layout_.segments_after(ids->rank()) : 1;
     if (each != 1) ids = split_ids(*ids, each);
-    return {.memory = held(table),
+    return {.memory = held(source),
             .along = picks_segments ? Along::position : Along::row,
             .ids = held(*ids),
-            .table_rows = element_count(table) / std::max<std::int64_t>(layout_.width(), 1)};
+            .table_rows = element_count(source) / std::max<std::int64_t>(layout_.width(), 1)};
   }
 
-  // The ids of the `each` equal parts of every row. Those of a negative id are that id.
+  // For a gather whose rows each span `each` segments of the launch: expands id i to the ids i *
+  // each + (0, ..., each - 1). A negative id is repeated unchanged.
   static ValuePtr split_ids(const Value& ids, std::int64_t each) {
     static constexpr Primitive kSplit{
         .name = "gather",
@@ -171,7 +173,7 @@ void launch_segment_step(const Step& step, Values& values, const Scalars& scalar
 
   if (!has_work) return;
   const SegmentTablePtr table =
-      layout.by_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
+      layout.has_segment_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
   engine_for(*step.program, domain->device)
       .run(SegmentLaunch{{table.get(), layout.count(), layout.length()},
                          *step.program,
@@ -181,14 +183,14 @@ void launch_segment_step(const Step& step, Values& values, const Scalars& scalar
                          scalars});
 }
 
-// The axes that count as rows in the segment family. Nothing, if the map family can run the step.
+// The axes that become the segment family's rows, or nothing if the map family can run the step.
 std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
   if (step.group.axes) return step.group.axes;
   bool per_segment = false;
   int leading = 0;
   for (const Load& load : step.loads) {
     if (load.ids >= 0) leading = values[load.ids]->rank();
-    per_segment = per_segment || (!load.is_table &&
+    per_segment = per_segment || (!load.is_gather_source &&
                                   is_per_segment(*values[load.node], *values[step.group.domain]));
   }
   if (per_segment && leading <= 2) return kRaggedAxis;

@@ -1,3 +1,8 @@
+// Maps a step's N-dimensional domain onto the three dimensions of the segment family.
+//
+// The reduced axes become a segment's rows. The other axes before the last reduced one number the
+// segments, and those after it are the columns. So summing a dense (a, b, c) over axis 1 launches a
+// segments of b rows of c columns.
 #pragma once
 
 #include <algorithm>
@@ -10,28 +15,28 @@
 
 namespace serrate::detail {
 
-// The domain as segments of rows of columns.
+// Assigns each axis of the domain to one of three parts, and describes operands in those terms.
 class SegmentLayout {
  public:
   SegmentLayout(const Value& domain, AxisSet axes)
       : domain_(domain),
         sizes_(domain.shape),
         axes_(axes),
-        by_table_(domain.is_ragged() && has(axes, 1) && !has(axes, 0)) {
-    if (domain.is_ragged()) {  // Rows are numbered through the batch.
+        has_segment_table_(domain.is_ragged() && has(axes, 1) && !has(axes, 0)) {
+    if (domain.is_ragged()) {  // Rows are indexed across the whole batch.
       sizes_[1] = domain.segments->total;
-      if (!by_table_) sizes_[0] = 1;
+      if (!has_segment_table_) sizes_[0] = 1;
     }
     for (int axis = 0; axis < domain.rank(); ++axis) {
-      const bool outer = by_table_ ? axis == 0 : axes == 0 || (axes >> axis) != 0;
+      const bool outer = has_segment_table_ ? axis == 0 : axes == 0 || (axes >> axis) != 0;
       parts_[has(axes, axis) ? kRows : outer ? kSegments : kColumns].push_back(axis);
     }
   }
 
   // Whether the segments are a Ragged's own, rather than all of one length.
-  bool by_table() const { return by_table_; }
+  bool has_segment_table() const { return has_segment_table_; }
   std::int64_t count() const { return size_of_part(kSegments); }
-  std::int64_t length() const { return by_table_ ? 0 : size_of_part(kRows); }
+  std::int64_t length() const { return has_segment_table_ ? 0 : size_of_part(kRows); }
   std::int64_t width() const { return size_of_part(kColumns); }
 
   // How many rows each row of a Ragged becomes, when trailing axes are reduced with it.
@@ -43,10 +48,11 @@ class SegmentLayout {
 
   // Whether a dense operand changes along trailing axes that are reduced with the ragged one.
   bool splits_rows(const Value& value, Extent extent) const {
-    return by_table_ && !value.is_ragged() && varies(aligned(value, extent), kRows);
+    return has_segment_table_ && !value.is_ragged() && varies(aligned(value, extent), kRows);
   }
 
-  // `holder` keeps a copy alive, if one is needed.
+  // Describes a value as an input of the launch, copying it if its strides require. `holder`
+  // receives the buffer, to keep it alive until the launch.
   SegmentOperand operand(const Value& value, Extent extent, bool may_stride,
                          BufferPtr& holder) const {
     const Aligned view = aligned(value, extent);
@@ -59,7 +65,7 @@ class SegmentLayout {
     matrix.form = Form::tensor;
     matrix.segments = nullptr;
     matrix.shape = matrix.strides = {};
-    const std::array included = {segments && !(by_table_ && rows), rows, columns};
+    const std::array included = {segments && !(has_segment_table_ && rows), rows, columns};
     for (const int part : {kSegments, kRows, kColumns}) {
       for (const int axis : included[part] ? parts_[part] : part == kColumns ? heads : Part{}) {
         matrix.shape.push_back(sizes_[axis]);
@@ -132,8 +138,8 @@ class SegmentLayout {
     return view;
   }
 
-  // Where a part has size 1 either answer is right. Giving the one that a larger size would give
-  // spares a GPU from compiling again.
+  // Whether an operand changes along a part, rather than being broadcast. If the part has size 1
+  // either answer is correct, so this gives the one for a larger size, and a GPU reuses its kernel.
   bool varies(const Aligned& view, int part) const {
     bool spans_all = true;
     bool all_ones = true;
@@ -146,8 +152,8 @@ class SegmentLayout {
     return all_ones && spans_all;
   }
 
-  // The first axes of the columns, if an operand changes along only those and a launch can take it
-  // so. Otherwise none.
+  // The leading column axes, if the operand varies along only those, as one value per attention
+  // head does, and the sizes suit SegmentOperand::heads. Otherwise empty.
   Part head_axes(const Aligned& view) const {
     Part heads = parts_[kColumns];
     while (!heads.empty() && (!has(view.spans, heads.back()) || sizes_[heads.back()] == 1)) {
@@ -159,7 +165,7 @@ class SegmentLayout {
     return each > 1 && each % std::min<std::int64_t>(all & -all, 8) == 0 ? heads : Part{};
   }
 
-  // The one stride that steps through some of a value's axes in order, if there is one.
+  // The single stride of the axes from `begin` up to `end` if they can be flattened into one.
   static std::optional<std::int64_t> merged_stride(const Value& value, int begin, int end) {
     std::int64_t stride = 1;
     std::int64_t inner = 1;
@@ -172,7 +178,7 @@ class SegmentLayout {
     return stride;
   }
 
-  // Nothing if the rows need a copy.
+  // An operand's strides as a 2-D matrix, or nothing if it must be copied to be one.
   std::optional<RowStrides> row_strides(const Value& matrix) const {
     const int split = matrix.rank() - static_cast<int>(parts_[kColumns].size());
     const auto row = merged_stride(matrix, 0, split);
@@ -191,7 +197,7 @@ class SegmentLayout {
   const Value& domain_;
   Dims sizes_;
   AxisSet axes_;
-  bool by_table_;
+  bool has_segment_table_;
   std::array<Part, 3> parts_;
 };
 

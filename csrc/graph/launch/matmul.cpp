@@ -1,3 +1,4 @@
+// Folds batch axes and normalizes strides, so that engines see few distinct matmul layouts.
 #include "graph/launch/matmul.hpp"
 
 #include <algorithm>
@@ -19,7 +20,8 @@ MatmulOperand matrix_of(const Value& x) {
           .column_stride = x.shape[last] == 1 ? 1 : x.strides[last]};
 }
 
-// Gives `result` memory. False if that is all there is to do, or if filling it with zeros was.
+// Allocates `result`. Returns false if no launch is needed: it is empty, or all zeros because the
+// depth (k) is 0.
 bool prepare(Value& result, std::int64_t depth) {
   const bool is_empty = element_count(result) == 0;
   if (depth == 0 && !is_empty) {
@@ -67,8 +69,8 @@ BatchAxes batch_axes(const Value& a, const Value& b) {
   return axes;
 }
 
-// A stack of matrices that all meet the same `b` is one taller matrix, if its rows are evenly
-// spaced.
+// If every matrix in the innermost batch axis is multiplied by the same `b`, and their rows are
+// evenly strided, folds that axis into the rows to make one taller GEMM.
 void stack_rows(BatchAxes& axes, MatmulLaunch& launch) {
   if (axes.empty() || axes.back().b != 0) return;
   if (launch.rows == 1) launch.a.row_stride = axes.back().a;

@@ -1,4 +1,4 @@
-// Fits real values to the matmul family, and runs it.
+// Turns strided values into launches of the matmul (GEMM) kernel family.
 #pragma once
 
 #include "core/value.hpp"
@@ -6,13 +6,14 @@
 
 namespace serrate::detail {
 
-// In all three, `a` and `b` have the dtype of `result`, which is a row-major spec that they fill.
+// In all three, `a` and `b` have the dtype of `result`, a row-major spec that is allocated and
+// filled.
 
-// (..., m, k) and (..., k, n), whose batch axes broadcast.
+// Batched GEMM: (..., m, k) times (..., k, n), whose batch axes broadcast.
 void launch_matmul(const Value& a, const Value& b, Value& result, Precision precision);
-// (B, kRagged, k) and (B, k, n).
+// Grouped GEMM, with a matrix for each segment: (B, kRagged, k) times (B, k, n).
 void launch_segment_matmul(const Value& a, const Value& b, Value& result, Precision precision);
-// (B, kRagged, m) and (B, kRagged, n).
+// Sums over each segment's rows: (B, kRagged, m) and (B, kRagged, n) give (B, m, n).
 void launch_segment_outer(const Value& a, const Value& b, Value& result, Precision precision);
 
 }  // namespace serrate::detail

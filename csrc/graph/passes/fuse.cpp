@@ -1,9 +1,10 @@
-// The fuser. It visits nodes in graph order, starts a group with each, and merges that group with
-// those of its inputs, and of other readers of its inputs, wherever one Program can hold both.
+// The fuser. It visits nodes in graph order and starts a group with each. It then merges that group
+// with those of the node's inputs (producer-consumer fusion) and of their other readers (sibling
+// fusion), wherever one Program can hold both.
 //
-// Every group has a place, and runs after all groups with lower places. A merge keeps that order
-// valid by moving the earlier group down to the later one's place if none of its users lies
-// between, or the later one up if none of its inputs does. So no cycle can form.
+// Groups run in the order of their indices. A merged group takes the later index if no user of the
+// earlier group lies between the two, or the earlier index if no input of the later one does.
+// Otherwise they stay apart, so no cycle can form.
 #include "graph/passes/fuse.hpp"
 
 #include <algorithm>
@@ -29,19 +30,19 @@ class Fuser {
         live_(live_nodes(graph)),
         computed_(computed_nodes(graph)),
         users_(graph.nodes.size()),
-        revealers_(graph.nodes.size()),
-        waits_for_(graph.nodes.size()),
-        holds_up_(graph.nodes.size()),
+        size_sources_(graph.nodes.size()),
+        dependencies_(graph.nodes.size()),
+        dependents_(graph.nodes.size()),
         is_output_(graph.nodes.size()),
         domain_class_(graph.nodes.size()),
-        place_(graph.nodes.size(), -1),
+        group_of_(graph.nodes.size(), -1),
         groups_(graph.nodes.size()) {
     for (const int output : graph.outputs) is_output_[output] = true;
     std::iota(domain_class_.begin(), domain_class_.end(), 0);
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
       if (!live_[node] || graph.nodes[node].op == nullptr) continue;
       link(node);
-      order(node);
+      add_dependencies(node);
     }
   }
 
@@ -49,9 +50,9 @@ class Fuser {
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
       if (computed_[node] && graph_.nodes[node].op != nullptr) visit(node);
     }
-    for (int place = 0; place < std::ssize(groups_); ++place) {
-      groups_[place].stored = stored_members(groups_[place], place, place);
-      groups_[place].stop = why_it_stops(place);
+    for (int index = 0; index < std::ssize(groups_); ++index) {
+      groups_[index].stored = stored_members(groups_[index], index, index);
+      groups_[index].stop = why_it_stops(index);
     }
     std::erase_if(groups_, [](const Group& group) { return group.members.empty(); });
     return std::move(groups_);
@@ -75,12 +76,13 @@ class Fuser {
     const Node& reader = graph_.nodes[node];
     return std::span(reader.inputs).first(inputs_in_memory(*reader.op));
   }
-  // The rest, which line up with the node.
+  // The remaining inputs, which are read elementwise and so can be computed in the same step.
   std::span<const int> aligned_inputs(int node) const {
     return std::span(graph_.nodes[node].inputs).subspan(inputs_from_memory(node).size());
   }
 
-  // Equal example shapes may be chance. Nodes of one class have equal shapes at every replay.
+  // Two example shapes may be equal by coincidence. Nodes in one class have equal shapes at every
+  // replay.
   int class_of(int node) {
     while (domain_class_[node] != node) {
       node = domain_class_[node] = domain_class_[domain_class_[node]];
@@ -101,27 +103,27 @@ class Fuser {
     }
   }
 
-  // A node waits for the inputs that it reads. A shape is known as soon as the steps that reveal
-  // its data-dependent sizes have run, so for a shape it waits only for those.
-  void order(int node) {
+  // A node depends on the inputs whose elements it reads. For an input that gives only a shape, it
+  // depends just on the nodes that compute that shape's data-dependent sizes.
+  void add_dependencies(int node) {
     const Node& added = graph_.nodes[node];
     const auto reads = data_inputs(node);
-    waits_for_[node].assign(reads.begin(), reads.end());
+    dependencies_[node].assign(reads.begin(), reads.end());
     for (int i = 0; i < std::ssize(added.inputs); ++i) {
-      const std::set<int>& earlier = revealers_[added.inputs[i]];
-      if (!added.op->data_dependent) revealers_[node].insert(earlier.begin(), earlier.end());
+      const std::set<int>& earlier = size_sources_[added.inputs[i]];
+      if (!added.op->data_dependent) size_sources_[node].insert(earlier.begin(), earlier.end());
       if (i == added.op->shape_only) {
-        waits_for_[node].insert(waits_for_[node].end(), earlier.begin(), earlier.end());
+        dependencies_[node].insert(dependencies_[node].end(), earlier.begin(), earlier.end());
       }
     }
-    if (added.op->data_dependent) revealers_[node] = {node};
-    for (const int earlier : waits_for_[node]) holds_up_[earlier].push_back(node);
+    if (added.op->data_dependent) size_sources_[node] = {node};
+    for (const int earlier : dependencies_[node]) dependents_[earlier].push_back(node);
   }
 
   void visit(int node) {
     const Node& added = graph_.nodes[node];
     Group& group = groups_[node];
-    place_[node] = node;
+    group_of_[node] = node;
     group.members = {{node}};
     if (role(node) == Role::relabel) return absorb_relabel(node);
     if (!is_fusible(role(node))) return;
@@ -130,9 +132,9 @@ class Fuser {
     if (role(node) != Role::pointwise) {
       group.domain = added.inputs[0];
       group.axes = added.attrs.as<AlongAttrs>().axes;
-      if (role(node) == Role::reduction) group.members[0].extent = Extent::kept;
+      if (role(node) == Role::reduction) group.members[0].extent = Extent::keepdims;
     }
-    const std::vector<int> others = partners(node);
+    const std::vector<int> others = merge_candidates(node);
     if (role(node) == Role::pointwise && belongs_with_its_reduction(node, others)) {
       Group along = group;
       along.axes = reduced_along(node);
@@ -140,8 +142,8 @@ class Fuser {
     }
     for (const int other : others) {
       if (added.is_rematerialized && !graph_.nodes[other].is_rematerialized)
-        continue;  // Its reader will come.
-      if (place_[other] != place_[node]) try_merge(place_[other], place_[node]);
+        continue;  // It will merge with the reader that it was copied for.
+      if (group_of_[other] != group_of_[node]) try_merge(group_of_[other], group_of_[node]);
     }
   }
 
@@ -164,17 +166,19 @@ class Fuser {
     return {};
   }
 
-  // Whether a node would otherwise join a group along other axes, and be stored for its reduction,
-  // though it needs nothing large from that group.
+  // Whether an elementwise node should wait for the reduction that it feeds. Joining an input's
+  // group, which reduces along other axes, would force it through memory. Waiting pays only if it
+  // needs nothing large from that group.
   bool belongs_with_its_reduction(int node, const std::vector<int>& others) const {
     const auto is_along_axes = [&](int other) {
-      const Group& group = groups_[place_[other]];
+      const Group& group = groups_[group_of_[other]];
       return group.axes && shape(group.domain) == shape(node);
     };
     if (std::ranges::none_of(others, is_along_axes)) return false;
     const std::optional<AxisSet> axes = reduced_along(node);
     const auto conflicts = [&](int other) {
-      return place_[other] >= 0 && is_along_axes(other) && groups_[place_[other]].axes != axes;
+      return group_of_[other] >= 0 && is_along_axes(other) &&
+             groups_[group_of_[other]].axes != axes;
     };
     const auto is_costly = [&](int input) {
       return conflicts(input) && shape(input) == shape(node) && !is(input, kGatherRows) &&
@@ -185,10 +189,10 @@ class Fuser {
   }
 
   // The nodes whose groups `node` should join: its inputs, latest first, then their other readers.
-  std::vector<int> partners(int node) const {
+  std::vector<int> merge_candidates(int node) const {
     const auto inputs = aligned_inputs(node);
     std::vector<int> found(inputs.begin(), inputs.end());
-    std::ranges::sort(found, [this](int a, int b) { return place_[a] > place_[b]; });
+    std::ranges::sort(found, [this](int a, int b) { return group_of_[a] > group_of_[b]; });
     for (const int input : data_inputs(node)) {
       if (shape(input) != shape(groups_[node].domain) || std::ranges::count(inputs, input) == 0) {
         continue;
@@ -202,7 +206,7 @@ class Fuser {
       });
     }
     std::erase_if(found, [this](int other) {
-      return place_[other] < 0 || groups_[place_[other]].domain < 0;
+      return group_of_[other] < 0 || groups_[group_of_[other]].domain < 0;
     });
     return found;
   }
@@ -210,37 +214,37 @@ class Fuser {
   // The reduced extent that has this node's shape in a group, if any.
   std::optional<Extent> reduced_extent(const Group& group, int node) const {
     if (!group.axes) return {};
-    for (const Extent extent : {Extent::kept, Extent::squeezed}) {
+    for (const Extent extent : {Extent::keepdims, Extent::squeezed}) {
       if (shape(node) == shape_at(extent, shape(group.domain), *group.axes)) return extent;
     }
     return {};
   }
 
   void absorb_relabel(int node) {
-    const int place = place_[graph_.nodes[node].inputs[0]];
-    if (place < 0) return;
-    if (const auto extent = reduced_extent(groups_[place], node)) {
-      commit(joined(groups_[place], groups_[node], extent), place, node);
+    const int index = group_of_[graph_.nodes[node].inputs[0]];
+    if (index < 0) return;
+    if (const auto extent = reduced_extent(groups_[index], node)) {
+      commit(joined(groups_[index], groups_[node], extent), index, node);
     }
   }
 
-  // `host` with the members of `guest`, which take `extent` if one is given.
-  static Group joined(Group host, const Group& guest, std::optional<Extent> extent) {
-    for (const Member member : guest.members) {
-      host.members.push_back({member.node, extent.value_or(member.extent)});
+  // `target` plus the members of `other`, which take `extent` if one is given.
+  static Group joined(Group target, const Group& other, std::optional<Extent> extent) {
+    for (const Member member : other.members) {
+      target.members.push_back({member.node, extent.value_or(member.extent)});
     }
-    std::ranges::sort(host.members, {}, &Member::node);
-    if (!host.axes) host.axes = guest.axes;
-    return host;
+    std::ranges::sort(target.members, {}, &Member::node);
+    if (!target.axes) target.axes = other.axes;
+    return target;
   }
 
   void try_merge(int a, int b) {
     if (groups_[a].members.size() + groups_[b].members.size() > kMaxMembers) return;
     // Elementwise work on the results of a reduction runs once per segment.
-    for (const auto& [host, guest] : {std::pair(a, b), std::pair(b, a)}) {
-      if (groups_[guest].axes) continue;
-      const auto extent = reduced_extent(groups_[host], groups_[guest].domain);
-      if (extent && commit(joined(groups_[host], groups_[guest], extent), a, b)) return;
+    for (const auto& [target, other] : {std::pair(a, b), std::pair(b, a)}) {
+      if (groups_[other].axes) continue;
+      const auto extent = reduced_extent(groups_[target], groups_[other].domain);
+      if (extent && commit(joined(groups_[target], groups_[other], extent), a, b)) return;
     }
     if (same_domain(groups_[a], groups_[b]) && same_axes(groups_[a], groups_[b])) {
       commit(joined(groups_[a], groups_[b], {}), a, b);
@@ -254,7 +258,7 @@ class Fuser {
     return !a.axes || !b.axes || a.axes == b.axes;
   }
 
-  // Puts `merged` in place of the groups at `a` and `b`, if that is valid.
+  // Replaces the groups at `a` and `b` with `merged`, if that is valid.
   bool commit(Group merged, int a, int b) {
     const auto [early, late] = std::minmax(a, b);
     if (!edges_line_up(merged) || !gathers_fit(merged, a, b) || !within_limits(merged, a, b)) {
@@ -262,29 +266,30 @@ class Fuser {
     }
     const bool sinks = !has_user_between(early, late);
     if (!sinks && has_input_between(early, late)) return false;
-    const int place = sinks ? late : early;
-    for (const Member member : merged.members) place_[member.node] = place;
+    const int index = sinks ? late : early;
+    for (const Member member : merged.members) group_of_[member.node] = index;
     groups_[sinks ? early : late] = {};
-    groups_[place] = std::move(merged);
+    groups_[index] = std::move(merged);
     return true;
   }
 
   bool has_user_between(int early, int late) const {
     return std::ranges::any_of(groups_[early].members, [&](Member member) {
-      return any_between(holds_up_[member.node], early, late);
+      return any_between(dependents_[member.node], early, late);
     });
   }
   bool has_input_between(int early, int late) const {
     return std::ranges::any_of(groups_[late].members, [&](Member member) {
-      return any_between(waits_for_[member.node], early, late);
+      return any_between(dependencies_[member.node], early, late);
     });
   }
   bool any_between(std::span<const int> nodes, int early, int late) const {
     return std::ranges::any_of(
-        nodes, [&](int node) { return place_[node] > early && place_[node] < late; });
+        nodes, [&](int node) { return group_of_[node] > early && group_of_[node] < late; });
   }
 
-  // Whether broadcasting, which aligns from the right, pairs elements just as the Program would.
+  // Whether every edge inside the group pairs the same elements in the Program as under
+  // broadcasting, which aligns shapes from the right.
   bool edges_line_up(const Group& group) const {
     if (!group.axes) return true;
     const bool axes_lead = (*group.axes & (*group.axes + 1)) == 0;
@@ -303,13 +308,13 @@ class Fuser {
     return true;
   }
 
-  // Whether each gather finds its inputs in memory, and can number its rows as the launch does:
-  // either its ids pick the launch's rows and the rest are columns, or they pick its segments.
+  // Whether the group's gathers can run in one launch. Their sources and ids must come from earlier
+  // steps, and the ids must select either whole rows of the launch or whole segments.
   bool gathers_fit(const Group& group, int a, int b) const {
     std::optional<AxisSet> axes = group.axes;
     for (const Member member : group.members) {
       for (const int input : inputs_from_memory(member.node)) {
-        if (place_[input] == a || place_[input] == b) return false;
+        if (group_of_[input] == a || group_of_[input] == b) return false;
       }
       if (!is(member.node, kGatherRows)) continue;
       const auto leading = std::ssize(shape(graph_.nodes[member.node].inputs[1]));
@@ -331,7 +336,7 @@ class Fuser {
   // The first node outside the groups at `a` and `b` that reads this one's elements, or -1.
   int outside_user(int node, int a, int b) const {
     for (const int user : users_[node]) {
-      if (place_[user] != a && place_[user] != b && reads_data(user, node)) return user;
+      if (group_of_[user] != a && group_of_[user] != b && reads_data(user, node)) return user;
     }
     return -1;
   }
@@ -368,7 +373,7 @@ class Fuser {
       for (const int input : std::span(inputs).subspan(from_memory)) {
         if (graph_.examples[input]->form == Form::scalar) {
           ++scalars;
-        } else if (place_[input] != a && place_[input] != b) {
+        } else if (group_of_[input] != a && group_of_[input] != b) {
           if (loads.emplace(input, reading_extent(graph_, member)).second) operands.add_input();
         }
       }
@@ -381,12 +386,12 @@ class Fuser {
     return std::ranges::any_of(group.members, [this](Member each) { return is(each.node, kScan); });
   }
 
-  std::string why_it_stops(int place) {
-    const Group& group = groups_[place];
+  std::string why_it_stops(int index) {
+    const Group& group = groups_[index];
     for (const Member member : group.stored) {
-      const int user = outside_user(member.node, place, place);
+      const int user = outside_user(member.node, index, index);
       if (user < 0) continue;
-      const Group& next = groups_[place_[user]];
+      const Group& next = groups_[group_of_[user]];
       const auto name = label_of(*graph_.nodes[user].op, graph_.nodes[user].attrs);
       if (group.domain < 0) return "it is not an elementwise op or a reduction";
       if (next.domain < 0 || std::ranges::count(inputs_from_memory(user), member.node) > 0) {
@@ -404,21 +409,21 @@ class Fuser {
   const Graph& graph_;
   std::vector<bool> live_;
   std::vector<bool> computed_;
-  std::vector<std::vector<int>> users_;   // Computed ones, in graph order.
-  std::vector<std::set<int>> revealers_;  // The nearest data-dependent nodes above each.
-  std::vector<std::vector<int>> waits_for_;
-  std::vector<std::vector<int>> holds_up_;  // The inverse of waits_for_.
+  std::vector<std::vector<int>> users_;      // Computed ones, in graph order.
+  std::vector<std::set<int>> size_sources_;  // The nearest data-dependent ancestors of each node.
+  std::vector<std::vector<int>> dependencies_;
+  std::vector<std::vector<int>> dependents_;  // The inverse of dependencies_.
   std::vector<bool> is_output_;
   std::vector<int> domain_class_;  // A union-find forest.
-  std::vector<int> place_;         // Of each node's group; -1 for arguments and nodes not visited.
-  std::vector<Group> groups_;      // By place.
+  std::vector<int> group_of_;      // By node; -1 for arguments and nodes not yet visited.
+  std::vector<Group> groups_;      // In the order that they run.
 };
 
 }  // namespace
 
 Dims shape_at(Extent extent, const Dims& domain, AxisSet axes) {
   if (extent == Extent::full) return domain;
-  return extent == Extent::kept ? kept(domain, axes) : squeezed(domain, axes);
+  return extent == Extent::keepdims ? keepdims_shape(domain, axes) : squeezed(domain, axes);
 }
 
 Extent reading_extent(const Graph& graph, Member member) {

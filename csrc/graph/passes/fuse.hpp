@@ -1,3 +1,5 @@
+// The fusion pass, which partitions a graph into groups that each become one step, and
+// rematerialization, which refines that.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +11,10 @@
 
 namespace serrate::detail {
 
-// How a node's shape relates to the domain of its group.
+// How a node's shape relates to its group's domain: the iteration space of the fused kernel.
 enum class Extent : std::uint8_t {
   full,      // It is the domain.
-  kept,      // The reduced axes have size 1.
+  keepdims,  // The reduced axes have size 1.
   squeezed,  // The reduced axes are gone.
 };
 
@@ -29,7 +31,7 @@ struct Group {
   int domain = -1;              // A node with the domain's shape; -1 for one unfusible node.
   std::optional<AxisSet> axes;
   std::vector<Member> stored;  // The members that something outside needs.
-  std::string stop;            // Why the first user outside is not in it.
+  std::string stop;            // Why fusion ends here, for `explain`.
 };
 
 // The extent at which a member reads its inputs.
@@ -38,8 +40,9 @@ Extent reading_extent(const Graph& graph, Member member);
 // Groups the computed nodes of a lowered graph, in the order that they run.
 std::vector<Group> fuse_nodes(const Graph& graph);
 
-// Gives a group its own copy of what it reads from another, where that costs less than storing it:
-// gathered rows, and what is made of smaller values. If it made any, the groups are outdated.
+// Duplicates nodes into the groups that read them, where recomputing is cheaper than a store and a
+// load: gathered rows, and broadcasts of smaller values. Returns whether the graph changed, in
+// which case it must be fused again.
 bool rematerialize(Graph& graph, const std::vector<Group>& groups);
 
 }  // namespace serrate::detail

@@ -1,3 +1,4 @@
+// Lowering: expands composites, such as softmax, until only primitives that can run remain.
 #include "graph/graph.hpp"
 #include "graph/trace.hpp"
 

@@ -1,3 +1,4 @@
+// Rematerialization: recomputes a cheap value in each step that reads it, rather than storing it.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -78,7 +79,7 @@ class Rematerializer {
     }
   }
 
-  // Adds a node to the result, after the group's copies of those inputs that are to be `repeated`.
+  // Adds a node to the result, after the group's copies of the inputs that `should_copy` selects.
   template <class Predicate>
   int append(int index, int group, Predicate should_copy) {
     Node node = graph_.nodes[index];

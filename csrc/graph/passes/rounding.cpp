@@ -1,9 +1,10 @@
-// Keeps a half-precision reduction in float32 for the ops that read it.
+// Keeps a half-precision reduction's result in float32 for the ops that read it.
 //
-// A Program holds half types as float32, but rounds what it stores for a later step. So each value
-// that comes from such a reduction gets a float32 twin, which is what fusible ops read. The value
-// itself is a deferred cast of its twin, and is computed only if it is returned, cast, or read by
-// another kind of op. An op that broadcasts the value ends the chain, since its result is large.
+// A Program computes half types as float32, but rounds what it stores for a later step. So each
+// value derived from such a reduction gets a float32 copy, its twin, and fusible ops read that. The
+// half value becomes a cast of the twin, and is computed only if it is returned, cast explicitly,
+// or read by an unfusible op. An op that broadcasts the value ends the chain, since its result is
+// large.
 #include <algorithm>
 #include <utility>
 
@@ -21,12 +22,12 @@ T without_half(const Attrs& attrs) {
   return wide;
 }
 
-bool is_cast(const Node& node, Rounding rounding) {
+bool is_cast(const Node& node, CastRounding rounding) {
   return node.op == &kCast && node.attrs.as<CastAttrs>().rounding == rounding;
 }
 
 bool needs_rounded_inputs(const Node& node) {
-  return is_cast(node, Rounding::both) ||
+  return is_cast(node, CastRounding::both) ||
          (node.op == &kElementwise && node.attrs.as<ElementwiseAttrs>().op == Op::nextafter);
 }
 
@@ -52,7 +53,7 @@ class Widener {
   int visit(int index) {
     const Node& node = graph_.nodes[index];
     if (node.op == nullptr || node.inputs.empty()) return append(copy_of(index), index);
-    if (is_cast(node, Rounding::deferred)) {
+    if (is_cast(node, CastRounding::deferred)) {
       has_twin_[index] = true;
       twins_[index] = renamed_[node.inputs[0]];
     } else if (is_view(node.op->role)) {
@@ -83,7 +84,7 @@ class Widener {
     twins_[index] = append_twin(std::move(wide), index);
     has_twin_[index] = !broadcasts;
     return append({.op = &kCast,
-                   .attrs = CastAttrs{dtype(index), Rounding::deferred},
+                   .attrs = CastAttrs{dtype(index), CastRounding::deferred},
                    .inputs = {twins_[index]},
                    .scope = node.scope},
                   index);
@@ -120,7 +121,7 @@ class Widener {
   }
 
   const Graph& graph_;
-  // These three are by node of `graph_`, and name nodes of the result.
+  // These three are indexed by node of `graph_`. The last two hold nodes of `result_`.
   std::vector<bool> has_twin_;
   std::vector<int> twins_;
   std::vector<int> renamed_;
@@ -130,7 +131,7 @@ class Widener {
 }  // namespace
 
 Graph defer_rounding(Graph graph) {
-  const auto defers = [](const Node& node) { return is_cast(node, Rounding::deferred); };
+  const auto defers = [](const Node& node) { return is_cast(node, CastRounding::deferred); };
   return std::ranges::any_of(graph.nodes, defers) ? Widener(graph).run() : std::move(graph);
 }
 

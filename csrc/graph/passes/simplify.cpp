@@ -1,3 +1,5 @@
+// Small passes and analyses: common subexpression elimination, masking of sizes that happen to be
+// 1, and liveness.
 #include <map>
 #include <numeric>
 #include <vector>
@@ -9,10 +11,11 @@
 namespace serrate::detail {
 namespace {
 
-// What two nodes must share to be the same. Empty for a node that is never shared.
+// The key under which duplicate nodes are found. Empty for a node that is never merged.
 std::vector<std::int64_t> identity_of(const Node& node) {
   if (node.op == nullptr) {
-    // Floats that happen to be equal stay apart, or a new float could change a Program.
+    // Floats that happen to be equal stay apart, or another value of one would change the Program
+    // and compile a new kernel.
     if (!node.constant || !node.constant->integral) return {};
     return {0, static_cast<int>(node.constant->dtype),
             static_cast<std::int64_t>(node.constant->bits)};

@@ -1,4 +1,4 @@
-// Writing into arrays.
+// In-place writes: `x[...] = y`, and operators such as +=.
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
@@ -48,7 +48,7 @@ void check_assignable(const ValuePtr& value, const Operand& source) {
   if (source.array() != nullptr) check_real("assign", *value_of(*source.array()));
 }
 
-// The ids, with -1 in place of all but the last of those that are equal.
+// The ids, with each duplicate but the last replaced by -1, so that the last write wins.
 Array last_of_each(const Tensor& ids) {
   const Array order = argsort(ids);
   const Array sorted = gather(ids, order, 1, Coverage::complete);
@@ -66,7 +66,7 @@ void assign(const Array& target, const Operand& source) {
   const Value from = prepared_source(value, source);
   if (element_count(to) == 0) return;
   ++to.buffer->version;
-  if (!Span(to).overlaps(Span(from))) return copy_into(to, from);
+  if (!MemoryRange(to).overlaps(MemoryRange(from))) return copy_into(to, from);
   const bool is_itself = to.memory().address() == from.memory().address() &&
                          to.shape == from.shape && to.strides == from.strides;
   if (!is_itself) copy_into(to, copied(from));
@@ -76,12 +76,13 @@ void detail::update(std::string_view op, const Array& target, const Array& sourc
   const ValuePtr& value = value_of(target);
   check_writable(op, *value);
   ValuePtr result = value_of(fitted(value, source));
-  // A replay checks the shapes again through this node.
+  // This node makes each replay check the shapes again.
   if (is_tracing()) result = apply(kBroadcastLike, {result, value});
   overwrite(value, result);
 }
 
-// Indexing the elements' own numbers tells which of them any indices mean.
+// Applies the indices to an array of flat indices, which tells the elements to write for any kind
+// of indexing.
 void assign_at(const Array& target, const std::vector<Index>& indices, const Operand& source) {
   check_assignable(value_of(target), source);
   if (gives_view(target, indices)) return assign(index(target, indices), source);

@@ -1,8 +1,8 @@
-// The two ops that every kind of indexing comes down to. Each is the other's gradient.
+// Gather and scatter, which all indexing that copies is built on. Each is the other's gradient.
 //
-// The first `leading` axes of a table number its rows, and the rest are a row's shape. Ids are
-// int64, on the table's device, and either inside the table or negative, which names no row.
-// Arithmetic on ids passes a negative one on unchanged, since it may be kBadId.
+// The first `leading` axes of the indexed array, flattened, number its rows. The other axes are a
+// row's shape. Ids are int64, on the same device, and either in range or negative, which selects no
+// row. Arithmetic on ids must pass a negative one through unchanged, since it may be kBadId.
 #pragma once
 
 #include <cstdint>
@@ -12,27 +12,28 @@
 
 namespace serrate::detail {
 
-// What is known of how ids name rows. The more that is, the cheaper the scatter.
+// What the caller guarantees about the ids. Stronger guarantees allow a cheaper scatter.
 enum class Coverage : std::uint8_t {
   any,
   distinct,  // No row is named twice.
   complete,  // Every row is named once.
-  single,    // The ids have the table's leading shape, but for a 1 at its end, and each names a row
-             // along that last axis.
+  single,  // One row is selected along the last leading axis, for each index of the axes before it.
 };
 
-// The rows that the ids name, in the shape of the ids. No row is zeros, or NaN for kBadId.
-Array gather(const Array& table, const Array& ids, int leading, Coverage coverage);
-// A table shaped like `like`, in which each row is the sum of the `rows` whose ids name it.
+// The rows that the ids name, in the shape of the ids. A negative id gives zeros, or NaN if it is
+// kBadId.
+Array gather(const Array& source, const Array& ids, int leading, Coverage coverage);
+// Scatter-add: an array shaped like `like`, in which each row is the sum of the `rows` whose ids
+// name it.
 Array scatter(const Array& rows, const Array& ids, const Array& like, int leading,
               Coverage coverage);
 
-struct Placed {
+struct ScatterPart {
   Array rows;
   Array ids;
 };
 // The same for several parts, which between them name every row once.
-Array scatter_parts(std::span<const Placed> parts, const Array& like, int leading);
+Array scatter_parts(std::span<const ScatterPart> parts, const Array& like, int leading);
 
 // For each element of `like`, the flat index of the one id that names it, or -1.
 Array inverse_ids(const Array& ids, const Array& like);

@@ -1,4 +1,4 @@
-// Reads a list of indices, and hands each to the op that applies it.
+// NumPy-style indexing: parses a list of indices, and dispatches each to a view or a gather.
 #include <algorithm>
 
 #include "core/message.hpp"
@@ -41,7 +41,7 @@ int axes_used(const Index& each) {
   return is_a<NewAxis>(each) || is_a<Ellipsis>(each) ? 0 : 1;
 }
 
-// The indices with no ellipsis, and no axis left out.
+// Expands the ellipsis, or pads the end, with full slices so that every axis has an index.
 std::vector<Index> spelled_out(const Array& x, std::vector<Index> indices) {
   const auto ellipses = std::ranges::count_if(indices, is_a<Ellipsis>);
   if (ellipses > 1) fail<IndexError>("index: there can be only one '...', got ", ellipses, ".");
@@ -51,14 +51,14 @@ std::vector<Index> spelled_out(const Array& x, std::vector<Index> indices) {
     fail<IndexError>("index: shape ", format_shape(value_of(x)->shape), " has ", x.ndim(),
                      " axes, got ", used, " indices.");
   }
-  auto place = std::ranges::find_if(indices, is_a<Ellipsis>);
-  if (place != indices.end()) place = indices.erase(place);
-  indices.insert(place, x.ndim() - used, Slice{});
+  auto at = std::ranges::find_if(indices, is_a<Ellipsis>);
+  if (at != indices.end()) at = indices.erase(at);
+  indices.insert(at, x.ndim() - used, Slice{});
   return indices;
 }
 
 // An array among the indices, and the first axis that it applies to once the others have been.
-struct Picker {
+struct ArrayIndex {
   Array array;
   int axis;
 };
@@ -81,39 +81,40 @@ Array pick_by_mask(Array x, Array mask, int axis) {
                    Coverage::distinct);
 }
 
-// (flat ids of the earlier axes, places along the next, its size). A bad id stays out of range.
+// (flat ids of the earlier axes, indices along the next, its size). A bad id stays out of range.
 constexpr Primitive kJoinIds = inlined([](const Call& call) {
   const Array flat(call.inputs[0]);
-  const Array places(call.inputs[1]);
-  return where(minimum(flat, places) < 0, kBadId, flat * Array(call.inputs[2]) + places);
+  const Array checked_ids(call.inputs[1]);
+  return where(minimum(flat, checked_ids) < 0, kBadId, flat * Array(call.inputs[2]) + checked_ids);
 });
 
 // The arrays apply to consecutive axes from `axis`, and broadcast against one another.
-Array pick_by_ids(const Array& x, std::span<const Picker> pickers, int axis) {
-  Array flat = pickers[0].array;
-  const int end = axis + static_cast<int>(pickers.size());
-  for (int each = axis; pickers.size() > 1 && each < end; ++each) {
-    const Array& ids = pickers[each - axis].array;
+Array pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) {
+  Array flat = arrays[0].array;
+  const int end = axis + static_cast<int>(arrays.size());
+  for (int each = axis; arrays.size() > 1 && each < end; ++each) {
+    const Array& ids = arrays[each - axis].array;
     if (is_mask(ids)) fail<IndexError>("index: a mask must be the only array among the indices.");
     const Array size = size_along(x, only(each));
-    const Array places = checked(Indexer::index, ids, size);
+    const Array checked_ids = checked(Indexer::index, ids, size);
     if (each > axis)
       broadcast_spec("index", std::array{value_of(flat), value_of(ids)}, ids.dtype());
-    flat =
-        each == axis ? places : call(kJoinIds, {value_of(flat), value_of(places), value_of(size)});
+    flat = each == axis ? checked_ids
+                        : call(kJoinIds, {value_of(flat), value_of(checked_ids), value_of(size)});
   }
   return take_axes(Indexer::index, x, flat, axis, end);
 }
 
-// As in NumPy, what the arrays pick takes their place, or goes first if they are `apart`.
-Array pick(Array x, std::span<const Picker> pickers, bool apart) {
+// As in NumPy, the arrays' broadcast shape replaces the axes that they index, or goes first if they
+// are not adjacent.
+Array pick(Array x, std::span<const ArrayIndex> arrays, bool apart) {
   if (apart) {
     if (x.is_ragged()) {
       fail<IndexError>("index: on the trailing axes of ragged shape ",
                        format_shape(value_of(x)->shape), ", arrays and integers must be adjacent.");
     }
     Shape order;
-    for (const auto& [array, axis] : pickers) {
+    for (const auto& [array, axis] : arrays) {
       for (int i = 0; i < axes_used(array); ++i) order.push_back(axis + i);
     }
     for (int axis = 0; axis < x.ndim(); ++axis) {
@@ -121,9 +122,9 @@ Array pick(Array x, std::span<const Picker> pickers, bool apart) {
     }
     x = permute_dims(x, order);
   }
-  const int axis = apart ? 0 : pickers[0].axis;
-  const bool masks = pickers.size() == 1 && is_mask(pickers[0].array);
-  return masks ? pick_by_mask(x, pickers[0].array, axis) : pick_by_ids(x, pickers, axis);
+  const int axis = apart ? 0 : arrays[0].axis;
+  const bool masks = arrays.size() == 1 && is_mask(arrays[0].array);
+  return masks ? pick_by_mask(x, arrays[0].array, axis) : pick_by_ids(x, arrays, axis);
 }
 
 // Whether something else comes between two of the arrays and integers.
@@ -138,16 +139,16 @@ bool are_apart(Indices indices) {
 // Applies the indices to the dense axes from `axis` on.
 Array index_axes(Array x, int axis, Indices indices) {
   Shape inserted;
-  std::vector<Picker> pickers;
+  std::vector<ArrayIndex> arrays;
   for (const Index& each : indices) {
     const int later = axis + static_cast<int>(inserted.size());
-    if (const auto* place = std::get_if<std::int64_t>(&each)) {
-      x = selected(x, axis, *place);
+    if (const auto* at = std::get_if<std::int64_t>(&each)) {
+      x = selected(x, axis, *at);
     } else if (const auto* slice = std::get_if<Slice>(&each)) {
       if (!is_whole(each)) x = sliced(x, axis, *slice);
       ++axis;
     } else if (const auto* array = std::get_if<Array>(&each)) {
-      pickers.push_back({*array, later});
+      arrays.push_back({*array, later});
       axis += axes_used(each);
     } else {
       inserted.push_back(later);
@@ -155,12 +156,12 @@ Array index_axes(Array x, int axis, Indices indices) {
   }
   check_rank("index", x.ndim() + std::ssize(inserted));
   if (!inserted.empty()) x = expand_dims(x, inserted);
-  return pickers.empty() ? x : pick(x, pickers, are_apart(indices));
+  return arrays.empty() ? x : pick(x, arrays, are_apart(indices));
 }
 
 Ragged index_segments(const Ragged& x, const Index& each) {
   if (const auto* slice = std::get_if<Slice>(&each)) {
-    if (slice->step != 1) return step_segments(x, *slice);
+    if (slice->step != 1) return strided_segments(x, *slice);
     if (is_whole(each)) return x;
     return slice_batch(x, slice->start.value_or(0), slice->stop.value_or(kLargest));
   }
@@ -175,8 +176,8 @@ Array index_batch(const Ragged& x, Indices indices) {
     fail<IndexError>("index: ragged shape ", format_shape(value_of(x)->shape), " takes ", rule,
                      ".");
   };
-  if (const auto* place = std::get_if<std::int64_t>(indices.data())) {
-    return index_axes(x[*place], 0, indices.subspan(1));
+  if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
+    return index_axes(x[*at], 0, indices.subspan(1));
   }
   const auto* first = std::get_if<Array>(indices.data());
   if (first != nullptr && first->ndim() == 0 && !is_mask(*first)) {
@@ -203,8 +204,8 @@ Array index_batch(const Ragged& x, Indices indices) {
   if (second != nullptr && is_mask(*second)) refuse("a mask for its rows as x[mask]");
 
   Array rows = index_segments(x, indices[0]);
-  if (const auto* place = std::get_if<std::int64_t>(&indices[1])) {
-    rows = row_of_each(rows, *place);
+  if (const auto* at = std::get_if<std::int64_t>(&indices[1])) {
+    rows = row_of_each(rows, *at);
   } else if (second != nullptr) {
     rows = take_on(Indexer::index, rows, *second, 1);
   } else if (!is_whole(indices[1])) {

@@ -14,7 +14,7 @@ using namespace detail;
 
 namespace {
 
-// (x, mask), AxisAttrs. It only checks.
+// (x, mask), AxisAttrs. It throws unless the mask's shape matches.
 constexpr Primitive kMaskFits{
     .name = "guard",
     .role = Role::view,
@@ -40,18 +40,18 @@ constexpr Primitive kMaskFits{
         },
 };
 
-// (mask, the segments of what it keeps): the row that each true place becomes, or -1.
-constexpr Primitive kKeptRows = inlined([](const Call& call) {
+// (mask, the result's segments): the destination row of each true element, or -1.
+constexpr Primitive kCompactedRows = inlined([](const Call& call) {
   const Array mask(call.inputs[0]);
   if (!mask.is_ragged()) return where(mask, running_count(mask, first_axes(mask.ndim())) - 1, -1);
   const Array starts = starts_along(blank_rows(Segments(call.inputs[1])), 1, 2);
   return where(mask, running_count(mask, kRaggedAxis) + (starts - 1), -1);
 });
 
-// (segments, first rows, step): the rows that each segment's are, evenly spaced from its first.
+// (segments, first rows, step): the ids first + position * step, for each row of each segment.
 constexpr Primitive kSpacedRows = inlined([](const Call& call) {
-  const Array place = positions_along(blank_rows(Segments(call.inputs[0])), kRaggedAxis);
-  return insert_axes(Array(call.inputs[1]), only(1)) + place * Array(call.inputs[2]);
+  const Array position = positions_along(blank_rows(Segments(call.inputs[0])), kRaggedAxis);
+  return insert_axes(Array(call.inputs[1]), only(1)) + position * Array(call.inputs[2]);
 });
 
 Ragged spaced_rows(const Ragged& x, const Array& lengths, const Array& firsts, std::int64_t step,
@@ -79,7 +79,7 @@ class Slices {
   }
 
  private:
-  // As slice_bound does.
+  // slice_bound, for each segment's own length.
   Array bound(int input) const {
     Array given = broadcast_like(Array(call_.inputs[input]), sizes_);
     if (given.dtype() == DType::uint64) given = minimum(given, kLargest);
@@ -106,7 +106,7 @@ Ragged slice_each(const Ragged& x, const ValuePtr& start, const ValuePtr& stop, 
                      Coverage::distinct);
 }
 
-// (batch, bounds). It only checks.
+// (batch, bounds). It throws unless there is one bound, or one for each segment.
 constexpr Primitive kBoundsFit{
     .name = "guard",
     .role = Role::view,
@@ -148,7 +148,7 @@ Array detail::masked_rows(const Array& x, const Array& mask) {
   const Array counts = mask.is_ragged() ? sum(mask, {.axis = 1}) : insert_axes(sum(mask), only(0));
   const Segments segments = Segments::from_lengths(counts);
   const Ragged like = blank_batch(segments, x, mask.ndim());
-  const Array ids = call(kKeptRows, {value_of(mask), value_of(segments)});
+  const Array ids = call(kCompactedRows, {value_of(mask), value_of(segments)});
   if (mask.is_ragged()) return scatter(x, ids, like, 2, Coverage::complete);
   return scatter(x, ids, like.values(), 1, Coverage::complete);
 }
@@ -170,7 +170,7 @@ Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& id
                      gather(segments.offsets(), chosen, 1, coverage), 1, coverage);
 }
 
-Ragged detail::step_segments(const Ragged& x, const Slice& slice) {
+Ragged detail::strided_segments(const Ragged& x, const Slice& slice) {
   return select_segments(Indexer::index, x, index(flat_index(blank_axes(x, 0, 1)), {slice}),
                          Coverage::distinct);
 }

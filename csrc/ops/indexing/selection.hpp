@@ -1,4 +1,5 @@
-// The kinds of indexing that copy, below the checks of the public ops.
+// The internal entry points of indexing that copies. The public ops check their arguments, then
+// call these.
 #pragma once
 
 #include "ops/indexing/gather.hpp"
@@ -13,10 +14,10 @@ Array take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int
                 Coverage coverage = Coverage::any);
 // `take`, along any axis.
 Array take_on(Indexer indexer, const Array& x, const Array& ids, int axis);
-// take_along_axis, for places that are known to be in range, such as those of a sort.
-Array take_unchecked(const Array& x, const Array& places, int axis, Coverage coverage);
-// Row `place` of each segment.
-Tensor row_of_each(const Ragged& x, std::int64_t place);
+// take_along_axis, for indices that are known to be in range, such as those of a sort.
+Array take_unchecked(const Array& x, const Array& indices, int axis, Coverage coverage);
+// The row at `position` in each segment.
+Tensor row_of_each(const Ragged& x, std::int64_t position);
 
 // Whether `index` would share the memory of `x`.
 bool gives_view(const Array& x, const std::vector<Index>& indices);
@@ -30,14 +31,14 @@ void check_mask(const Array& x, const Array& mask, int axis);
 
 Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Coverage coverage);
 // Python's start:stop:step among the segments, and in each of them.
-Ragged step_segments(const Ragged& x, const Slice& slice);
+Ragged strided_segments(const Ragged& x, const Slice& slice);
 Ragged slice_rows(const Ragged& x, const Slice& slice);
 
-// Along these axes, with no check of them.
+// The cumulative count of true elements along these axes, which are not validated.
 Array running_count(const Array& mask, AxisSet axes);
 Ragged flip_rows(const Ragged& x);
 
-// Grouping's methods. The order names each of its own rows once.
+// These implement Grouping's methods. `order` is a permutation of the rows.
 Ragged group_rows(const Ragged& order, const Tensor& x);
 Tensor ungroup_rows(const Ragged& order, const Ragged& x);
 

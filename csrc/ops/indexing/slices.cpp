@@ -78,8 +78,8 @@ std::int64_t detail::slice_bound(std::int64_t bound, std::int64_t size, bool bac
   return std::clamp(bound < 0 ? bound + size : bound, first, size + first);
 }
 
-Array detail::selected(const Array& x, int axis, std::int64_t place) {
-  return call(kSelect, {value_of(x)}, SelectAttrs{axis, place});
+Array detail::selected(const Array& x, int axis, std::int64_t position) {
+  return call(kSelect, {value_of(x)}, SelectAttrs{axis, position});
 }
 
 Array detail::sliced(const Array& x, int axis, const Slice& slice) {

@@ -22,10 +22,10 @@ struct TakeAttrs {
 constexpr Primitive kTakeIds = inlined([](const Call& call) {
   const Array x(call.inputs[0]);
   const auto [indexer, axis, end] = call.attrs.as<TakeAttrs>();
-  Array places = checked(indexer, Array(call.inputs[1]), lengths_along(x, axis, end));
-  if (axis == 0) return places;
+  Array indices = checked(indexer, Array(call.inputs[1]), lengths_along(x, axis, end));
+  if (axis == 0) return indices;
   const Array starts = flat_index(blank_axes(x, 0, axis)) * lengths_along(x, axis, end);
-  return where(places < 0, places, padded_to_rank(starts, axis + places.ndim()) + places);
+  return where(indices < 0, indices, padded_to_rank(starts, axis + indices.ndim()) + indices);
 });
 
 struct TakeAlongAttrs {
@@ -59,21 +59,23 @@ constexpr Primitive kAlongIds{
           const auto aligned = [&x](const Array& each) {
             return each.ndim() == 0 ? each : padded_to_rank(each, x.ndim());
           };
-          Array places(call.inputs[1]);
+          Array indices(call.inputs[1]);
           if (indexer) {
-            places = checked(*indexer, places, aligned(lengths_along(x, axis, axis + 1)));
+            indices = checked(*indexer, indices, aligned(lengths_along(x, axis, axis + 1)));
           }
-          Array flat = axis == 0 ? places : aligned(starts_along(x, axis, axis + 1)) + places;
+          Array flat = axis == 0 ? indices : aligned(starts_along(x, axis, axis + 1)) + indices;
           if (axis + 1 < x.ndim()) {
             const AxisSet later = first_axes(x.ndim()) & ~first_axes(axis + 1);
             flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
           }
-          return indexer ? where(places < 0, places, flat) : flat;
+          return indexer ? where(indices < 0, indices, flat) : flat;
         },
     .shape_only = 0,
 };
 
-// Two shortcuts, each of which a trace keeps only while it holds. They take (x, ids), AxisAttrs.
+// Two tests of (x, ids) that allow a cheaper gather. A trace guards each one that it relies on.
+//
+// Whether each id selects a whole row of the axes after `axis`.
 
 // Whether each id picks a whole row of the axes after `axis`.
 bool picks_rows(const Value& /*x*/, const Value& ids, int axis) {
@@ -148,13 +150,13 @@ Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axi
   return ids.ndim() == 0 ? remove_axes(taken, only(1)) : taken;
 }
 
-Array detail::take_unchecked(const Array& x, const Array& places, int axis, Coverage coverage) {
-  return gather(x, call(kAlongIds, {value_of(x), value_of(places)}, TakeAlongAttrs{.axis = axis}),
+Array detail::take_unchecked(const Array& x, const Array& indices, int axis, Coverage coverage) {
+  return gather(x, call(kAlongIds, {value_of(x), value_of(indices)}, TakeAlongAttrs{.axis = axis}),
                 x.ndim(), coverage);
 }
 
-Tensor detail::row_of_each(const Ragged& x, std::int64_t place) {
-  const Array rows = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(place)},
+Tensor detail::row_of_each(const Ragged& x, std::int64_t position) {
+  const Array rows = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(position)},
                           TakeAlongAttrs{.indexer = Indexer::index, .axis = 1});
   return remove_axes(gather(x, rows, 2, Coverage::single), only(1));
 }
