@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from serrate import _recording
+
+if TYPE_CHECKING:
+    from serrate._core import _Either
+
+Array: TypeAlias = "_Either[Any]"  # A Tensor or a Ragged: one rule serves both.
 
 
 class Call(NamedTuple):
@@ -15,7 +20,7 @@ class Call(NamedTuple):
     node: int
     attrs: Any  # A named tuple with the members of the op's attribute struct in csrc/ops/.
     inputs: list[Any]
-    result: Any
+    result: Array
 
     def again(self, first: Any) -> Any:
         """The same op on another first input."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, widened
 
 # Takes the result's gradient, the result, and the operands. None stands for a gradient of zero.
 Partial = Callable[..., Any] | None
@@ -23,15 +23,15 @@ def _is_number(x: object) -> bool:
     return isinstance(x, int | float)
 
 
-def _share(g: Any, wins: Any, ties: Any) -> Any:
+def _share(g: Array, wins: Any, ties: Any) -> Any:
     return sr.where(ties, g * 0.5, sr.where(wins, g, 0))
 
 
-def _if_larger(g: Any, a: Any, b: Any) -> Any:
+def _if_larger(g: Array, a: Any, b: Any) -> Any:
     return _share(g, (a > b) | (a != a), a == b)
 
 
-def _if_smaller(g: Any, a: Any, b: Any) -> Any:
+def _if_smaller(g: Array, a: Any, b: Any) -> Any:
     return _share(g, (a < b) | (a != a), a == b)
 
 
@@ -40,13 +40,13 @@ def _raised(x: Any, low: Any) -> Any:
 
 
 # At 0 the general formulas give 0 * inf, where the limit is 0.
-def _by_base(g: Any, y: Any, base: Any, power: Any) -> Any:
+def _by_base(g: Array, y: Array, base: Any, power: Any) -> Any:
     if _is_number(power):
         return _times(_times(g, power), base ** (power - 1 if power else power))
     return _times(_times(g, power), base ** sr.where((power == 0) & (base == 0), 0, power - 1))
 
 
-def _by_power(g: Any, y: Any, base: Any, power: Any) -> Any:
+def _by_power(g: Array, y: Array, base: Any, power: Any) -> Any:
     if _is_number(base):
         return _times(_times(g, y), math.log(base) if base > 0 else 0.0 if base == 0 else math.nan)
     return _times(_times(g, y), sr.log(sr.where(base == 0, 1, base)))
@@ -61,7 +61,7 @@ def _over_squares(x: Any, a: Any, b: Any) -> Any:
     return sr.where(sr.isinf(length), 0, _over_length(_over_length(x, length), length))
 
 
-def _weight(a: Any, b: Any, y: Any) -> Any:
+def _weight(a: Any, b: Any, y: Array) -> Any:
     """Of `a` in logaddexp. Two equal infinities have no difference."""
     return sr.where(y == -math.inf, 0, sr.sigmoid(sr.where(a == b, _finite_or_0(a - b), a - b)))
 
@@ -70,7 +70,7 @@ def _finite_or_0(x: Any) -> Any:
     return sr.where(sr.isfinite(x), x, 0)
 
 
-def _gelu(g: Any, y: Any, x: Any) -> Any:
+def _gelu(g: Array, y: Array, x: Any) -> Any:
     density = sr.exp(x * x * -0.5) * (1 / math.sqrt(2 * math.pi))
     return _times(g, 0.5 + 0.5 * sr.erf(x * math.sqrt(0.5)) + sr.where(sr.isinf(x), 0, x) * density)
 
@@ -152,7 +152,7 @@ _LINEAR = ("add", "subtract", "negative", "positive")
 
 
 def _rule(name: str, partials: tuple[Partial, ...]) -> Rule:
-    def pull(call: Call, g: Any, i: int) -> Any:
+    def pull(call: Call, g: Array, i: int) -> Any:
         partial = partials[i]
         if partial is None or name in _LINEAR:
             return partial and partial(g)

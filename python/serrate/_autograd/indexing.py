@@ -10,17 +10,17 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, widened
 
 _DISTINCT = 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
 
 
-def _gather(call: Call, g: Any, i: int) -> Any:
+def _gather(call: Call, g: Array, i: int) -> Any:
     table, ids = call.inputs
     return _recording.scatter(g, ids, table, call.attrs.leading, call.attrs.coverage)
 
 
-def _scatter(call: Call, g: Any, i: int) -> Any:
+def _scatter(call: Call, g: Array, i: int) -> Any:
     leading, coverage = call.attrs.leading, call.attrs.coverage
     is_one_of_several = len(call.inputs) > 3
     return _recording.gather(
@@ -28,17 +28,17 @@ def _scatter(call: Call, g: Any, i: int) -> Any:
     )
 
 
-def _parts(call: Call, g: Any) -> Any:
+def _parts(call: Call, g: Array) -> Any:
     return _recording.parts_of_concat(g, call.inputs, call.attrs.axis)
 
 
-def _concat_part(call: Call, g: Any, i: int) -> Any:
+def _concat_part(call: Call, g: Array, i: int) -> Any:
     axis, index = call.attrs.axis, call.attrs.part
     parts = enumerate(call.inputs[1:])
     return sr.concat([g if k == index else sr.zeros_like(x, dtype=g.dtype) for k, x in parts], axis)
 
 
-def _shift(call: Call, g: Any, i: int) -> Any:
+def _shift(call: Call, g: Array, i: int) -> Any:
     return sr.shift(g, -call.inputs[1], call.attrs.axis)
 
 
@@ -57,22 +57,22 @@ class _Scan:
     def forward(self, x: Any, decay: Any) -> Any:
         return sr.linear_scan(x, decay, self._axis, reverse=self._reverse)
 
-    def back(self, g: Any, decay: Any) -> Any:
+    def back(self, g: Array, decay: Any) -> Any:
         """What reaches each row from the later ones, when each step multiplies by `decay`."""
         return sr.linear_scan(widened(g), decay, self._axis, reverse=not self._reverse)
 
 
-def _cumulative_sum(call: Call, g: Any, i: int) -> Any:
+def _cumulative_sum(call: Call, g: Array, i: int) -> Any:
     return sr.cumulative_sum(widened(g), call.attrs.axis, reverse=not call.attrs.reverse)
 
 
-def _cumulative_prod(call: Call, g: Any, i: int) -> Any:
+def _cumulative_prod(call: Call, g: Array, i: int) -> Any:
     """It divides by nothing, so it is exact at zeros."""
     scan = _Scan(call)
     return scan.previous(call.result, fill=1) * scan.back(g, scan.following(call.inputs[0]))
 
 
-def _linear_scan(call: Call, g: Any, i: int) -> Any:
+def _linear_scan(call: Call, g: Array, i: int) -> Any:
     scan, decay = _Scan(call), call.inputs[1]
     if hasattr(decay, "ndim"):
         decay = scan.following(_recording.broadcast_like(decay, g))
@@ -80,7 +80,7 @@ def _linear_scan(call: Call, g: Any, i: int) -> Any:
     return reached if i == 0 else reached * scan.previous(call.result)
 
 
-def _logcumsumexp(call: Call, g: Any, i: int) -> Any:
+def _logcumsumexp(call: Call, g: Array, i: int) -> Any:
     """The result is too coarse to divide by, so it only sets the scale of sums taken afresh."""
     scan, x, y = _Scan(call), widened(call.inputs[0]), call.result
     if y.dtype != x.dtype:  # Rounded to a half type, it could be off by enough to overflow.

@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, widened
 
 _Precision = Literal["full", "tf32"]
 _PRECISIONS: tuple[_Precision, ...] = ("full", "tf32")
 
 
-def _matmul(call: Call, g: Any, i: int) -> Any:
+def _matmul(call: Call, g: Array, i: int) -> Any:
     (a, b), precision = call.inputs, _PRECISIONS[call.attrs.precision]
     if not isinstance(a, sr.Ragged) or b.ndim == 1:
         return _dense(a, b, g, i, precision)
@@ -24,7 +24,7 @@ def _matmul(call: Call, g: Any, i: int) -> Any:
     return a.with_values(pulled) if i == 0 else pulled
 
 
-def _dense(a: Any, b: Any, g: Any, i: int, precision: _Precision) -> Any:
+def _dense(a: Any, b: Any, g: sr.Tensor[Any], i: int, precision: _Precision) -> Any:
     if b.ndim == 1:
         column = widened(g)[..., None]
         return column * b if i == 0 else _recording.sum_like(column * a, b)
@@ -37,16 +37,16 @@ def _dense(a: Any, b: Any, g: Any, i: int, precision: _Precision) -> Any:
     return _recording.sum_like(sr.matmul(a.mT, g, precision=precision), b)
 
 
-def _segment_outer(call: Call, g: Any, i: int) -> Any:
+def _segment_outer(call: Call, g: Array, i: int) -> Any:
     other, matrices = (call.inputs[1], g.mT) if i == 0 else (call.inputs[0], g)
     return sr.matmul(other, matrices, precision=_PRECISIONS[call.attrs.precision])
 
 
-def _vecdot(call: Call, g: Any, i: int) -> Any:
+def _vecdot(call: Call, g: Array, i: int) -> Any:
     return widened(sr.expand_dims(g, call.attrs.axis)) * call.inputs[1 - i]
 
 
-def _tensordot(call: Call, g: Any, i: int) -> Any:
+def _tensordot(call: Call, g: Array, i: int) -> Any:
     summed = call.attrs.axes_of_a, call.attrs.axes_of_b
     free = [
         [axis for axis in range(x.ndim) if axis not in axes]

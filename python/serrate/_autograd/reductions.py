@@ -12,7 +12,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, widened
 from serrate._dtypes import HALVES
 from serrate._tracing.regions import axes_in
 
@@ -20,7 +20,7 @@ from serrate._tracing.regions import axes_in
 class _Reduction:
     """One call's operands, in the accumulator's dtype. Reduced values keep their axes."""
 
-    def __init__(self, call: Call, g: Any) -> None:
+    def __init__(self, call: Call, g: Array) -> None:
         self._axis_set, keepdims = call.attrs.axes, call.attrs.keepdims
         self._call, self.like = call, call.inputs[0]
         self.axes = axes_in(self._axis_set)
@@ -41,16 +41,16 @@ class _Reduction:
     def x(self, absent: float = 0) -> Any:
         return self.selected(_recording.converted(self.like, self.g.dtype), absent)
 
-    def selected(self, value: Any, absent: float = 0) -> Any:
+    def selected(self, value: Array, absent: float = 0) -> Any:
         return value if self.mask is None else sr.where(self.mask, value, absent)
 
-    def sum(self, value: Any) -> Any:
+    def sum(self, value: Array) -> Array:
         return sr.sum(value, axis=self.axes, keepdims=True)
 
-    def prod(self, value: Any) -> Any:
+    def prod(self, value: Array) -> Array:
         return sr.prod(value, axis=self.axes, keepdims=True)
 
-    def is_first_minimum(self, value: Any) -> Any:
+    def is_first_minimum(self, value: Array) -> Any:
         index = sr.argmin(value, axis=self.axes, keepdims=True, empty=0)
         return sr._positions_along(value, self._axis_set) == index
 
@@ -61,7 +61,7 @@ class _Reduction:
             counted = self.sum(_recording.broadcast_like(self.mask, self.like))
         return _recording.converted(counted, self.g.dtype)
 
-    def _restored(self, value: Any) -> Any:
+    def _restored(self, value: Array) -> Any:
         # A scalar broadcasts as it is. With axes of size 1 it would pass for a value per segment
         # in a batch of one, and that takes another kernel.
         return widened(sr.expand_dims(value, self._lost) if self._lost and value.ndim else value)
@@ -113,7 +113,7 @@ def _half_residuals(r: _Reduction) -> Any:
     return x - r.sum(x * share)
 
 
-def _per_freedom(r: _Reduction, value: Any, is_smooth: Any = True) -> Any:
+def _per_freedom(r: _Reduction, value: Array, is_smooth: Any = True) -> Any:
     freedom = r.count() - r.correction
     defined = (freedom > 0) & is_smooth
     return sr.where(defined, value * (r.g / sr.where(defined, freedom, 1)), 0)
@@ -146,7 +146,7 @@ def _log_softmax(r: _Reduction) -> Any:
 
 
 def _rule(of_selected: Callable[[_Reduction], Any], reads_values: bool = True) -> Rule:
-    def pull(call: Call, g: Any, i: int) -> Any:
+    def pull(call: Call, g: Array, i: int) -> Any:
         reduction = _Reduction(call, g)
         return reduction.selected(of_selected(reduction))
 

@@ -11,7 +11,7 @@ from typing import Any
 from serrate import _core as sr
 from serrate import _recording
 from serrate._autograd import elementwise, indexing, products, reductions
-from serrate._autograd.call import Call, Rule
+from serrate._autograd.call import Array, Call, Rule
 from serrate._tracing.regions import axes_in
 
 
@@ -19,24 +19,24 @@ def _moving(pull: Callable[[Call, Any], Any], broadcasts: bool = False) -> Rule:
     return Rule(lambda call, g, i: pull(call, g), broadcasts, reads_values=False)
 
 
-def _unpermuted(call: Call, g: Any) -> Any:
+def _unpermuted(call: Call, g: Array) -> Any:
     order = call.attrs.order
     return sr.permute_dims(g, [order.index(axis) for axis in range(len(order))])
 
 
-def _packed(call: Call, g: Any) -> Any:
+def _packed(call: Call, g: Array) -> Any:
     return _recording.pack_like(g, call.inputs[1], call.inputs[0], call.attrs.side)
 
 
-def _unpacked(call: Call, g: Any) -> Any:
+def _unpacked(call: Call, g: Array) -> Any:
     return _recording.unpack_uncut(g, call.inputs[1], call.attrs.side)
 
 
-def _from_mask(call: Call, g: Any) -> Any:
+def _from_mask(call: Call, g: Array) -> Any:
     return call.inputs[0].with_values(sr.Ragged.from_padded(g, mask=call.inputs[1]).values)
 
 
-def _to_mask(call: Call, g: Any) -> Any:
+def _to_mask(call: Call, g: Array) -> Any:
     return sr.Ragged(g, call.inputs[2]).to_padded(mask=call.inputs[1])
 
 
