@@ -1,3 +1,4 @@
+// The Engine interface on the CPU: memory from the pool, and one function for each kernel family.
 #include "cpu/engine.hpp"
 
 #include <pthread.h>

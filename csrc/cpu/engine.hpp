@@ -1,3 +1,4 @@
+// The CPU engine's entry points. Nothing else in this folder is used from outside.
 #pragma once
 
 #include <vector>

@@ -1,4 +1,4 @@
-// The loops that are compiled once per instruction set, as a table of function pointers.
+// The dispatch table: pointers to the SIMD loops, which are compiled once per instruction set.
 //
 // Everything else in the engine is compiled once, and reaches wide instructions only through this
 // table. The kernels include this header, so it defines no function: the linker keeps one copy of
@@ -19,27 +19,30 @@ inline constexpr int kReducerCount = kReducers.size();
 inline constexpr int kDTypeCount = static_cast<int>(DType::float64) + 1;
 inline constexpr std::int64_t kLineBytes = 64;  // A cache line, and the widest vector.
 
-// For __builtin_prefetch. The second can wait for more lines than the first, and holds no tile.
-inline constexpr int kIntoFirstLevel = 3;
-inline constexpr int kIntoSecondLevel = 2;
+// Locality hints for __builtin_prefetch. L2 allows more outstanding misses than L1, and prefetching
+// into it evicts no tile.
+inline constexpr int kIntoL1 = 3;
+inline constexpr int kIntoL2 = 2;
 
-// The most elements in a tile. It decides which segments count as long, and so the order of sums.
+// The most elements in a tile. It decides which segments count as long, and so the order of
+// summation: changing it changes results.
 inline constexpr std::int64_t kTileElements = 2048;
 
-// A long segment has at least this many running totals.
-inline constexpr std::int64_t kStripeElements = 64;
+// A reduction over a long segment uses at least this many independent accumulators.
+inline constexpr std::int64_t kMinAccumulators = 64;
 
-// Rows of at least this many elements are combined one after another.
+// Rows at least this wide fill the vectors by themselves, so they are reduced in row order.
 inline constexpr std::int64_t kWideRow = 16;
 
-// The kernels that say so may write this far past the end of their result.
+// A kernel documented to overrun may write this many bytes past the end of its result.
 inline constexpr std::int64_t kOverrunBytes = 4 * kLineBytes;
 
-// How many copies of a uniform value there are: enough for a few of the widest vectors.
+// A uniform value is stored this many times over, so that an unrolled loop can load it as an array.
 inline constexpr std::int64_t kUniformElements = 64;
 
-// An array of values, or one value for all. Element i is at index i & mask.
-struct Operand {
+// A kernel's argument: an array, or one value broadcast to every element. Element i is at index i &
+// mask.
+struct ValueRef {
   static constexpr std::int64_t kArray = -1;
   static constexpr std::int64_t kUniform = 0;  // `data` holds kUniformElements copies.
 
@@ -48,10 +51,10 @@ struct Operand {
 };
 
 // Consecutive segments. Segment i is the rows from offsets[i] - offsets[0] up to the next one's.
-struct Run {
+struct SegmentRun {
   const std::int64_t* offsets;
   std::int64_t count;
-  std::int64_t max_length = INT64_MAX;  // A bound, which lets a kernel take a shorter way.
+  std::int64_t max_length = INT64_MAX;  // An upper bound, which may enable a fast path.
 };
 
 // In elements.
@@ -61,70 +64,71 @@ struct Strides {
 };
 
 // `to` may be one of the arguments if their elements have one size.
-using ApplyKernel = void (*)(std::byte* to, const Operand* args, std::int64_t count);
+using ApplyKernel = void (*)(std::byte* to, const ValueRef* args, std::int64_t count);
 using ConvertKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
 
-struct ReduceKernels {
+struct FoldKernels {
   std::uint64_t identity;  // In the low bytes.
-  // Gives one row per segment.
-  void (*segments)(std::byte* to, const std::byte* from, Run run, std::int64_t width);
-  // Combines rows that lie `stride` elements apart, each in turn, into the one row at `totals`.
+  // Reduces each segment to one row.
+  void (*segments)(std::byte* to, const std::byte* from, SegmentRun run, std::int64_t width);
+  // Folds rows that lie `stride` elements apart, in order, into the accumulators at `totals`.
   void (*accumulate)(std::byte* totals, const std::byte* from, std::int64_t rows,
                      std::int64_t width, std::int64_t stride);
 };
 
-// Reductions whose state is more than their result: the best value so far and its place in the
-// chunk, or a product and its exponent. A state takes at most 16 bytes a column, and two lines
-// more.
+// The kernels of a stateful reducer (program/reducer.hpp). They choose the layout of the state,
+// which may take 16 bytes per column plus two cache lines.
 struct StatefulKernels {
-  // Gives a row of results per segment, and uses `state` as it likes.
-  void (*segments)(std::byte* to, const std::byte* from, Run run, std::int64_t width,
+  // Reduces each segment to one row, with `state` as scratch.
+  void (*segments)(std::byte* to, const std::byte* from, SegmentRun run, std::int64_t width,
                    std::byte* state);
-  // Takes rows that lie `stride` elements apart. The first has the place `first`; 0 starts afresh.
+  // Adds rows that lie `stride` elements apart to the state. `first` is the index of the first one
+  // in its chunk, and 0 resets the state.
   void (*advance)(std::byte* state, const std::byte* from, std::int64_t rows, std::int64_t width,
                   std::int64_t stride, std::int64_t first);
-  // Gives a segment's row of results from its chunks' states, which lie `pitch` bytes apart.
+  // Merges the states of a segment's chunks, which lie `pitch` bytes apart, and writes the result.
   void (*merge)(std::byte* to, std::byte* states, std::int64_t chunks, std::int64_t chunk_rows,
                 std::int64_t width, std::int64_t pitch);
 };
 
-// Rows of floats, each with a weight for every head. A head is a whole number of lines, or the row.
+// The operands of a weighted sum: rows of floats, with a weight per row and head. A head is the
+// whole row, or a whole number of cache lines.
 struct WeightedRows {
   const std::byte* rows;
-  const std::int64_t* ids;  // Which of the rows come, where a negative one is zeros. Null for all.
+  const std::int64_t* ids;  // Rows to gather, where a negative id gives zeros. Or null.
   const std::byte* weights;
   std::int64_t width;
   std::int64_t stride;  // Of the rows, in elements.
   std::int64_t heads;
-  std::int64_t readable;  // How many ids there are, the run's own among them.
+  std::int64_t readable;  // How many rows or ids remain, which bounds prefetching.
   // In a gradient, a zero in one of the two factors makes the product zero, even beside NaN.
   bool rows_are_cotangents;
   bool weights_are_cotangents;
 };
 
-// Sums of rows times their weights, row after row.
+// Sums of rows times their weights, in row order.
 struct WeightedKernels {
   // A row of sums for each segment.
-  void (*segments)(std::byte* to, const WeightedRows& given, Run run);
-  // Adds row i to row i modulo `stripe_rows` of the totals.
+  void (*segments)(std::byte* to, const WeightedRows& given, SegmentRun run);
+  // Adds row i to row i modulo `accumulator_rows` of the totals.
   void (*accumulate)(std::byte* totals, const WeightedRows& given, std::int64_t rows,
-                     std::int64_t stripe_rows);
+                     std::int64_t accumulator_rows);
 };
 
-// Where a scan stands: 8 bytes for each column, since float32 runs in float64.
+// A scan's carry: 8 bytes per column, since float32 accumulates in float64.
 struct ScanState {
   std::byte* totals;
-  bool started;  // Whether the totals are those of rows before the first segment's.
+  bool started;  // Whether `totals` holds a carry from earlier rows.
 };
 
 struct ScanKernels {
   // Scans each segment, and leaves the last one's totals in the state. `decay` may be null.
-  void (*segments)(std::byte* to, const std::byte* from, const Operand* decay, Run run,
+  void (*segments)(std::byte* to, const std::byte* from, const ValueRef* decay, SegmentRun run,
                    std::int64_t width, bool reverse, ScanState state);
   // Multiplies each column's rows into its float64 in `products`. For floats only.
-  void (*multiply)(std::byte* products, Operand decay, std::int64_t rows, std::int64_t width);
-  // Makes the totals of some rows follow `earlier` ones. `products` of their decays may be null.
-  // Returns false if that left the range in which it matches taking the rows in turn.
+  void (*multiply)(std::byte* products, ValueRef decay, std::int64_t rows, std::int64_t width);
+  // Applies the carry `earlier` to a chunk's own totals. `products`, of the chunk's decays, may be
+  // null. Returns false if overflow or underflow would make that differ from a sequential scan.
   bool (*join)(std::byte* totals, const std::byte* earlier, const std::byte* products,
                std::int64_t width);
 };
@@ -134,21 +138,22 @@ struct CopyKernels {
   void (*fill)(std::byte* to, std::uint64_t element, std::int64_t count);
   void (*strided)(std::byte* to, Strides to_strides, const std::byte* from, Strides from_strides,
                   std::int64_t rows, std::int64_t columns);
-  // The next two exist for 4 and 8 bytes, and overrun.
-  // Copies row i of `from` to every row of segment i.
-  void (*spread)(std::byte* to, const std::byte* from, Run run, std::int64_t width);
+  // The two broadcasts exist for 4- and 8-byte elements, and overrun. This one copies row i of
+  // `from` to every row of segment i.
+  void (*broadcast_rows)(std::byte* to, const std::byte* from, SegmentRun run, std::int64_t width);
   // Copies element i of `from` to every column of row i.
-  void (*stretch)(std::byte* to, const std::byte* from, std::int64_t rows, std::int64_t width);
+  void (*broadcast_columns)(std::byte* to, const std::byte* from, std::int64_t rows,
+                            std::int64_t width);
 };
 
 struct MatmulKernels;  // In matmul/kernels.hpp.
 
-// An entry is null where no Program can ask for it.
+// The dispatch table. An entry is null if no Program can ask for it.
 struct Kernels {
-  ApplyKernel apply[kOpCount][kDTypeCount];          // By the type of the last argument.
-  ConvertKernel convert[kDTypeCount][kDTypeCount];   // From, then to.
-  ConvertKernel round_to_odd;                        // float64 to float32, on the way to a half.
-  ReduceKernels reduce[kReducerCount][kDTypeCount];  // By the type of the rows.
+  ApplyKernel apply[kOpCount][kDTypeCount];         // By the type of the last argument.
+  ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
+  ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
+  FoldKernels reduce[kReducerCount][kDTypeCount];   // By the type of the rows.
   StatefulKernels stateful[kReducerCount][kDTypeCount];
   WeightedKernels weighted[kDTypeCount];
   ScanKernels scan[kOpCount][kDTypeCount];
@@ -156,12 +161,13 @@ struct Kernels {
   const MatmulKernels* matmul[kDTypeCount];
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
-  void (*positions)(std::byte* to, Run run, std::int64_t first);
+  void (*positions)(std::byte* to, SegmentRun run, std::int64_t first);
   // memcpy, for sizes that are often small.
   void (*copy)(std::byte* to, const std::byte* from, std::int64_t bytes);
-  // The same, but faster where short sizes vary from call to call, and slower where they don't.
+  // A branchless memcpy: faster if small sizes vary from call to call, and slower otherwise.
   void (*copy_uneven)(std::byte* to, const std::byte* from, std::int64_t bytes);
-  // memcpy around the cache. Other threads may not see the bytes until this one calls `fence`.
+  // memcpy with non-temporal stores. Other threads may not see the bytes until this one calls
+  // `fence`.
   void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);
   void (*fence)();
 };

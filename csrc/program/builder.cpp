@@ -1,3 +1,4 @@
+// Type legalization, dead code elimination and the scheduling of instructions into passes.
 #include "program/builder.hpp"
 
 #include <algorithm>
@@ -23,7 +24,9 @@ void mark_arguments(const std::vector<Instruction>& instructions, std::vector<bo
 }
 
 void list_rows(const Program& program, Pass& pass) {
-  const auto on_rows = [](const Instruction& step) { return step.level == Level::row; };
+  const auto on_rows = [](const Instruction& instruction) {
+    return instruction.level == Level::row;
+  };
   std::vector<bool> needed(program.instructions.size());
   for (const int reduction : pass.reductions) {
     needed[program.instructions[reduction].args[0]] = true;
@@ -43,15 +46,15 @@ void sort_into_passes(Program& program) {
   };
   std::vector<int> waits(program.instructions.size());  // Passes that must end before it is known.
   for (int i = 0; i < std::ssize(waits); ++i) {
-    const Instruction& step = program.instructions[i];
-    for (const int arg : step.args) {
+    const Instruction& instruction = program.instructions[i];
+    for (const int arg : instruction.args) {
       if (arg >= 0) waits[i] = std::max(waits[i], waits[arg]);
     }
-    if (step.kind == Kind::reduce) {
+    if (instruction.kind == Kind::reduce) {
       pass(waits[i]++).reductions.push_back(i);
-    } else if (step.level == Level::uniform) {
+    } else if (instruction.level == Level::uniform) {
       program.uniform.push_back(i);
-    } else if (step.level == Level::segment) {
+    } else if (instruction.level == Level::segment) {
       (waits[i] == 0 ? program.before : pass(waits[i] - 1).after).push_back(i);
     }
   }
@@ -72,10 +75,11 @@ bool stays_in_range(Op op) {
 std::string key_of(const Program& program) {
   const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
   std::string key;
-  for (const Instruction& step : program.instructions) {
-    key += message(code(step.kind), code(step.op), code(step.reducer), code(step.type),
-                   code(step.storage), code(step.level), step.args[0], ',', step.args[1], ',',
-                   step.args[2], ',', step.bits, ';');
+  for (const Instruction& instruction : program.instructions) {
+    key += message(code(instruction.kind), code(instruction.op), code(instruction.reducer),
+                   code(instruction.type), code(instruction.storage), code(instruction.level),
+                   instruction.args[0], ',', instruction.args[1], ',', instruction.args[2], ',',
+                   instruction.bits, ';');
   }
   for (const Store& store : program.stores) {
     key += message('>', code(store.storage), code(store.level), store.value);
@@ -130,8 +134,8 @@ Term ProgramBuilder::narrow(Term value, DType dtype) {
   return add({.kind = Kind::narrow, .storage = dtype, .args = {value.instruction, -1, -1}}, dtype);
 }
 
-// Adding a little over half the gap to the next number rounds to it. Towards zero that gap may be
-// half as wide, and the same amount is then a little over all of it.
+// Adding a little over half an ulp and rounding gives the next number. Towards zero the ulp may be
+// half as large, and the same amount is then a little over one ulp.
 Term ProgramBuilder::next_half(Term from, Term to) {
   const DType dtype = from.dtype;
   const bool is_brain = dtype == DType::bfloat16;
@@ -159,11 +163,11 @@ Term ProgramBuilder::apply(Op op, std::span<const Term> operands) {
   }
   if (op == Op::bitwise_invert && dtype == DType::boolean) op = Op::logical_not;
 
-  Instruction step{.kind = Kind::apply, .op = op};
-  std::ranges::transform(operands, step.args.begin(), &Term::instruction);
-  if (gives_bool(info(op).rule)) return add(step, DType::boolean);
+  Instruction instruction{.kind = Kind::apply, .op = op};
+  std::ranges::transform(operands, instruction.args.begin(), &Term::instruction);
+  if (gives_bool(info(op).rule)) return add(instruction, DType::boolean);
 
-  const Term result = add(step, dtype);
+  const Term result = add(instruction, dtype);
   const bool wraps = !is_float(dtype) && size_of(dtype) < 4 && !stays_in_range(op);
   return wraps ? narrow(result, dtype) : result;
 }
@@ -207,8 +211,8 @@ Term ProgramBuilder::cast(Term value, DType dtype) {
     return narrow(value, dtype);
   }
   if (compute_type(value.dtype) != compute_type(dtype)) {
-    const Instruction step{.kind = Kind::cast, .args = {value.instruction, -1, -1}};
-    value.instruction = add(step, dtype).instruction;
+    const Instruction instruction{.kind = Kind::cast, .args = {value.instruction, -1, -1}};
+    value.instruction = add(instruction, dtype).instruction;
   }
   const bool fits = size_of(dtype) >= 4 || value.dtype == DType::boolean;
   return fits ? Term{value.instruction, dtype} : narrow(value, dtype);
@@ -269,10 +273,10 @@ Term ProgramBuilder::check(Indexer indexer, Term index, Term size) {
 
 void ProgramBuilder::store(Term value, Level level) {
   // A store rounds and wraps by itself, but only from the dtype's own compute type.
-  const Instruction& step = instructions_[value.instruction];
-  if (step.kind == Kind::narrow && step.storage == value.dtype &&
-      instructions_[step.args[0]].type == step.type) {
-    value.instruction = step.args[0];
+  const Instruction& instruction = instructions_[value.instruction];
+  if (instruction.kind == Kind::narrow && instruction.storage == value.dtype &&
+      instructions_[instruction.args[0]].type == instruction.type) {
+    value.instruction = instruction.args[0];
   }
   stores_.push_back({value.instruction, value.dtype, level});
 }
@@ -287,21 +291,21 @@ ProgramBuilder::Result ProgramBuilder::finish() const {
   std::vector<int> renamed(instructions_.size());
   for (std::size_t i = 0; i < instructions_.size(); ++i) {
     if (!live[i]) continue;
-    Instruction step = instructions_[i];
-    for (int& arg : step.args) {
+    Instruction instruction = instructions_[i];
+    for (int& arg : instruction.args) {
       if (arg >= 0) arg = renamed[arg];
     }
-    const bool loads = step.kind == Kind::load || step.kind == Kind::lookup;
-    if (loads || step.kind == Kind::scalar) {
+    const bool loads = instruction.kind == Kind::load || instruction.kind == Kind::lookup;
+    if (loads || instruction.kind == Kind::scalar) {
       std::vector<DType>& slots = loads ? program.inputs : program.scalars;
-      (loads ? result.input_tags : result.scalar_tags).push_back(step.slot);
-      step.slot = static_cast<int>(slots.size());
-      slots.push_back(loads ? step.storage : step.type);
+      (loads ? result.input_tags : result.scalar_tags).push_back(instruction.slot);
+      instruction.slot = static_cast<int>(slots.size());
+      slots.push_back(loads ? instruction.storage : instruction.type);
     }
     renamed[i] = static_cast<int>(program.instructions.size());
-    if (step.kind == Kind::scan) program.scan = renamed[i];
-    if (step.kind == Kind::check) program.checks = true;
-    program.instructions.push_back(step);
+    if (instruction.kind == Kind::scan) program.scan = renamed[i];
+    if (instruction.kind == Kind::check) program.checks = true;
+    program.instructions.push_back(instruction);
   }
   for (Store store : stores_) {
     store.value = renamed[store.value];

@@ -1,3 +1,4 @@
+// ProgramBuilder: how the graph writes a Program, one instruction at a time.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +17,8 @@ struct Term {
   DType dtype = DType::float32;
 };
 
-// Builds a Program from steps on any dtype. It picks compute types, wraps narrow integers after
-// every step, shares repeated instructions, drops dead ones and sorts the rest into passes.
+// Takes operations on any dtype. It picks compute types, wraps narrow integers after each
+// operation, eliminates common subexpressions and dead code, and sorts the rest into passes.
 class ProgramBuilder {
  public:
   // `tag` is the caller's name for an input or a scalar. `level` is segment or row.
@@ -33,7 +34,7 @@ class ProgramBuilder {
   // Exact for any two dtypes, even where neither holds all values of the other.
   Term compare(Op op, Term a, Term b);
   Term cast(Term value, DType dtype);
-  // Rounds a half-precision value, which other steps leave as a float32.
+  // Rounds to a half type. Other instructions leave such a value as an unrounded float32.
   Term round_to_storage(Term value);
   // An empty segment gives the identity of the value's dtype. Sums and products of narrow integers
   // are not wrapped: widen them first.
@@ -42,8 +43,8 @@ class ProgramBuilder {
   Term scan(Op op, bool reverse, Term value, std::optional<Term> decay = {});
   void store(Term value, Level level);
 
-  // These two run once for each element of the current level, even if their arguments change less
-  // often: where there is no element, there is no index to be wrong.
+  // `lookup` and `check` run once per element of this level, even if their arguments change less
+  // often. Hoisted, they could report a bad index for an empty segment, which reads nothing.
   void set_level(Level level) { level_ = level; }
   Term lookup(int tag, DType dtype, Term index);
   Term check(Indexer indexer, Term index, Term size);

@@ -1,3 +1,4 @@
+// Lets an engine cache what it derives from a Program, such as the CPU's Plan, in that Program.
 #pragma once
 
 #include <atomic>
@@ -5,12 +6,12 @@
 
 namespace serrate::detail {
 
-// Something that an engine works out from a Program.
+// The base class of what is cached.
 struct Derived {
   virtual ~Derived() = default;
 };
 
-// Keeps one Derived for as long as its Program lives. It takes no lock, so it is cheap to read and
+// Owns one Derived for as long as its Program lives. It is lock-free, so it is cheap to read and
 // safe across a fork. A copy starts empty.
 class DerivedSlot {
  public:
@@ -19,16 +20,16 @@ class DerivedSlot {
   DerivedSlot& operator=(const DerivedSlot&) = delete;
   ~DerivedSlot() { delete get(); }
 
-  const Derived* get() const { return kept_.load(std::memory_order_acquire); }
+  const Derived* get() const { return cached_.load(std::memory_order_acquire); }
 
-  // Returns what is kept, which is another thread's if that came first.
+  // Returns the cached object, which is another thread's if that won the race.
   const Derived* set(std::unique_ptr<const Derived> derived) const {
     const Derived* earlier = nullptr;
-    return kept_.compare_exchange_strong(earlier, derived.get()) ? derived.release() : earlier;
+    return cached_.compare_exchange_strong(earlier, derived.get()) ? derived.release() : earlier;
   }
 
  private:
-  mutable std::atomic<const Derived*> kept_ = nullptr;
+  mutable std::atomic<const Derived*> cached_ = nullptr;
 };
 
 }  // namespace serrate::detail

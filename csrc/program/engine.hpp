@@ -1,3 +1,4 @@
+// The interface that each back end implements: memory, ordering and the kernel families.
 #pragma once
 
 #include <atomic>
@@ -16,7 +17,7 @@
 
 namespace serrate::detail {
 
-// What serrate::stats reports. Engines keep them, except `transfers`.
+// What serrate::stats reports. Engines update all of them but `transfers`.
 struct Counters {
   std::atomic<std::int64_t> launches = 0;
   std::atomic<std::int64_t> compilations = 0;
@@ -62,9 +63,9 @@ class Engine {
   virtual void write(Memory to, const void* from, std::size_t bytes) = 0;
   virtual void read(void* to, Memory from, std::size_t bytes) = 0;
 
-  // Follows the work that this thread has queued.
+  // Records an event after the work that this thread has queued.
   virtual MarkPtr mark() = 0;
-  // Makes this thread's later work follow one of this engine's marks.
+  // Makes this thread's later work wait for one of this engine's marks.
   virtual void follow(const Mark& mark) { mark.wait(); }
 
   virtual void synchronize() = 0;

@@ -11,11 +11,11 @@
 
 namespace serrate::detail {
 
-// What a GPU puts in place of such an index. Like any negative id it names no row, but it reads as
-// NaN in floats. Its low bits are all set, so a sort puts it with -1.
+// What a GPU substitutes for such an index. Like any negative id it selects no row, but it reads as
+// NaN in floats. Its low bits are all set, so it sorts together with -1.
 inline constexpr std::int64_t kBadId = ~(std::int64_t{1} << 62);
 
-// The op that checks.
+// The public op whose indices are checked, for the error message.
 enum class Indexer : std::uint8_t { index, take, take_along_axis, group_by };
 
 constexpr std::string_view label_of(Indexer indexer) {

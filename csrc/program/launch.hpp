@@ -23,8 +23,8 @@ struct MapOperand {
 };
 
 // Axes of size 1 are gone and neighbours are merged where every operand allows it, so contiguous
-// operands make rank 1. An output overlaps an input only if both have the same elements in the same
-// places. The input of a lookup is contiguous, and has strides of 0 here.
+// operands make rank 1. An output overlaps an input only if both have the same elements at the same
+// addresses. The input of a lookup is contiguous, and has strides of 0 here.
 struct MapLaunch {
   const Program& program;
   std::span<const std::int64_t> shape;  // Rank 1 to 32, with at least one element.
@@ -39,7 +39,7 @@ struct MapLaunch {
 enum class Along : std::uint8_t {
   nothing,   // It has one row.
   segment,   // The segment's index.
-  position,  // The row's place in its segment. Only when all lengths are equal.
+  position,  // The row's index within its segment. Only when all lengths are equal.
   row,       // The row's index in the batch.
 };
 
@@ -95,8 +95,8 @@ struct Segmentation {
 // and overlap nothing: (rows, width) for a row-level store, and (count, width) for the others.
 //
 // The order in which a reduction or a scan combines rows may depend only on the compute type, the
-// width, the segment's length and the rows' places in it. It does not depend on addresses, on other
-// segments or on the number of threads.
+// width, the segment's length and the rows' positions in it. It does not depend on addresses, on
+// other segments or on the number of threads.
 struct SegmentLaunch : Segmentation {
   const Program& program;
   std::int64_t width;
@@ -160,7 +160,8 @@ struct SortLaunch : Segmentation {
   }
 };
 
-// The matmul family: out = a b, for a batch of matrices or for each segment.
+// The matmul family: out = a b, as a batched GEMM or a grouped GEMM with a problem per segment.
+// `rows`, `columns` and `depth` are BLAS's M, N and K.
 
 // Strides are in elements, and any may be 0 or negative.
 struct MatmulOperand {
@@ -170,7 +171,8 @@ struct MatmulOperand {
   std::array<std::int64_t, 2> batch_strides = {};
 };
 
-// What the segments divide. With a cut, the batch is {1, segments->count}.
+// Which dimension of a grouped GEMM the segments split. With a cut, the batch is {1,
+// segments->count}.
 enum class Cut : std::uint8_t {
   nothing,  // `out` is (batch[0], batch[1], rows, columns).
   rows,     // Each segment's rows of the one `a` meet its own `b`. `out` is (rows, columns).

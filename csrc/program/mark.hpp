@@ -1,10 +1,11 @@
+// A Mark is an event in a device's queue, like a CUDA event: for waiting, and for timing.
 #pragma once
 
 #include <memory>
 
 namespace serrate::detail {
 
-// A point in one device's queue of work, which notes the time when the device reaches it.
+// Records the time at which the device reaches it.
 class Mark {
  public:
   Mark() = default;

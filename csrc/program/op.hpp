@@ -1,3 +1,5 @@
+// The elementwise ops, as an enum and as a list of their properties. Both are generated from
+// serrate/elementwise.def and private_ops.def.
 #pragma once
 
 #include <array>
@@ -6,7 +8,7 @@
 
 namespace serrate::detail {
 
-// The elementwise ops, in the order of their tables.
+// In the order of the two .def files.
 enum class Op : std::uint8_t {
 #define SERRATE_OP(name, ...) name,
 #include "serrate/elementwise.def"

@@ -28,8 +28,9 @@
 
 namespace serrate::detail {
 
-// The fuser keeps a Program within these, so that any engine's kernel can take it.
-// The operands are inputs, their ids or strides, outputs and the fault record.
+// Limits that the fuser enforces, so that any engine can run any Program. Operands are the inputs,
+// their ids or strides, the outputs and the fault record. A stateful reducer counts as two
+// reductions.
 inline constexpr int kMaxOperands = 24;
 inline constexpr int kMaxScalars = 62;
 inline constexpr int kMaxReductions = 8;
@@ -46,7 +47,7 @@ enum class Kind : std::uint8_t {
   load,      // inputs[slot], converted from `storage`. Any nonzero byte of a bool loads as 1.
   scalar,    // scalars[slot] of the launch.
   literal,   // `bits`, fixed in the Program.
-  position,  // int64: the row's place in its segment.
+  position,  // int64: the row's index within its segment.
   length,    // int64: the segment's number of rows.
   segment,   // int64: the segment's index.
   apply,     // `op` of the arguments, which share one type, except for the int32 condition of
@@ -127,7 +128,7 @@ struct Program {
   DerivedSlot cpu_plan;
 };
 
-// Whether it has a scan that multiplies the result of the row before.
+// Whether its scan is a linear recurrence: h[i] = decay[i] * h[i - 1] + x[i].
 inline bool decays(const Program& program) {
   return program.scan >= 0 && program.instructions[program.scan].args[1] >= 0;
 }

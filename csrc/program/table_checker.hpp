@@ -1,3 +1,4 @@
+// Builds and validates segment tables on the device, so that the host need not synchronize.
 #pragma once
 
 #include <cstddef>
@@ -16,8 +17,8 @@ struct TableSource {
   std::int64_t limit = 0;   // A longer length is bad. It is at least the mean length.
 };
 
-// What a GPU does so that the host need not wait for lengths. A flag is an int64 on the device that
-// is not 0 if a check has failed. The check then also notes a fault (see fault.hpp).
+// A flag is an int64 on the device that is not 0 if a check has failed. The check then also records
+// a fault (see fault.hpp).
 class TableChecker {
  public:
   // Completes a table that has its count and total.

@@ -1,3 +1,4 @@
+// Parses the parameter list of a user's kernel, and checks a grid against a device's limits.
 #include "program/user_kernel.hpp"
 
 #include <algorithm>

@@ -1,3 +1,4 @@
+// Gathers, bounds checks and the scatter of rows.
 #include "cpu/interpreter/indexed.hpp"
 
 #include <algorithm>
@@ -10,16 +11,16 @@
 namespace serrate::detail::cpu {
 namespace {
 
-// About as many lines as a core can have on their way.
+// About as many cache misses as a core can have outstanding.
 constexpr std::int64_t kLinesAhead = 64;
-// The hardware follows a longer row by itself.
+// Beyond this many cache lines of a row, the hardware prefetcher takes over.
 constexpr std::int64_t kMostLinesOfRow = 16;
 
-std::int64_t integer_at(Operand operand, std::int64_t i) {
+std::int64_t integer_at(ValueRef operand, std::int64_t i) {
   return reinterpret_cast<const std::int64_t*>(operand.data)[i & operand.mask];
 }
 
-// Calls `visit` with the size as a constant if it is that of an element, and else as it is.
+// Passes the common sizes to `visit` as compile-time constants, so that its memcpy is inlined.
 template <class Visit>
 void with_size(std::int64_t bytes, Visit visit) {
   switch (bytes) {
@@ -33,19 +34,20 @@ void with_size(std::int64_t bytes, Visit visit) {
 
 }  // namespace
 
-void check_indices(Indexer indexer, std::byte* to, Operand indices, Operand sizes,
+void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef sizes,
                    std::int64_t count) {
   const std::int64_t wrapping = wraps(indexer) ? -1 : 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t index = integer_at(indices, i);
     const std::int64_t size = integer_at(sizes, i);
-    const std::int64_t place = index + (index >> 63 & wrapping & size);
-    if (place < 0 || place >= size) raise_fault(indexer, index, size);
-    reinterpret_cast<std::int64_t*>(to)[i] = place;
+    const std::int64_t wrapped = index + (index >> 63 & wrapping & size);
+    if (wrapped < 0 || wrapped >= size) raise_fault(indexer, index, size);
+    reinterpret_cast<std::int64_t*>(to)[i] = wrapped;
   }
 }
 
-void look_up(std::byte* to, const std::byte* table, int size, Operand indices, std::int64_t count) {
+void look_up(std::byte* to, const std::byte* table, int size, ValueRef indices,
+             std::int64_t count) {
   with_size(size, [=](auto bytes) {
     for (std::int64_t i = 0; i < count; ++i) {
       if (const std::int64_t index = integer_at(indices, i); index >= 0) {

@@ -1,5 +1,5 @@
-// Reading memory through indices. These loops wait for memory, not for arithmetic, so one copy of
-// them serves every instruction set. A negative index stands for zeros.
+// Gathers and bounds checks. These loops are bound by memory latency, so they are compiled once
+// rather than per instruction set. A negative index reads as zeros.
 #pragma once
 
 #include <cstddef>
@@ -11,11 +11,11 @@
 namespace serrate::detail::cpu {
 
 // Kind::check, which throws here.
-void check_indices(Indexer indexer, std::byte* to, Operand indices, Operand sizes,
+void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef sizes,
                    std::int64_t count);
 
 // Kind::lookup, for elements of `size` bytes.
-void look_up(std::byte* to, const std::byte* table, int size, Operand indices, std::int64_t count);
+void look_up(std::byte* to, const std::byte* table, int size, ValueRef indices, std::int64_t count);
 
 // `bytes` of each row of a table, whose rows start `pitch` bytes apart.
 struct TableRows {
@@ -24,8 +24,8 @@ struct TableRows {
   std::int64_t bytes;
 };
 
-// Copies the rows that the first `count` ids name. It starts to fetch those of the `later` ids that
-// follow, so that they arrive while the caller computes.
+// Gathers the rows of the first `count` ids. It prefetches into the `later` ids that follow, so
+// that their rows arrive while the caller computes.
 void gather_rows(std::byte* to, TableRows table, const std::int64_t* ids, std::int64_t count,
                  std::int64_t later);
 

@@ -1,4 +1,5 @@
-// Passes that keep a long segment's costly values for the later ones, such as softmax's weights.
+// The pass cache: a long segment's costly values, such as softmax's exponentials, are stored by the
+// first pass that computes them and read back by later ones.
 #include <algorithm>
 #include <map>
 #include <set>
@@ -8,59 +9,61 @@
 namespace serrate::detail::cpu {
 namespace {
 
-// Whether computing it takes longer than a trip to the second-level cache and back.
-bool is_costly(const Program& program, const Step& step) {
-  if (step.action != Action::apply) return false;
-  const Op op = program.instructions[step.value].op;
+// Whether recomputing it is slower than a round trip through L2.
+bool is_costly(const Program& program, const KernelCall& call) {
+  if (call.action != Action::apply) return false;
+  const Op op = program.instructions[call.value].op;
   return info(op).rule == Rule::real || op == Op::pow;
 }
 
-// Drops the steps that nothing reads, and adds what the others read to `needed`.
-void prune(Steps& steps, std::set<int>& needed) {
-  for (auto i = std::ssize(steps) - 1; i >= 0; --i) {
-    const Step& step = steps[i];
-    if (step.value < 0 || step.kept || needed.contains(step.value)) {
-      needed.insert(step.args.begin(), step.args.end());
+// Removes dead calls, and adds the arguments of the live ones to `needed`.
+void prune(KernelCalls& calls, std::set<int>& needed) {
+  for (auto i = std::ssize(calls) - 1; i >= 0; --i) {
+    const KernelCall& call = calls[i];
+    if (call.value < 0 || call.cached || needed.contains(call.value)) {
+      needed.insert(call.args.begin(), call.args.end());
     } else {
-      steps.erase(steps.begin() + i);
+      calls.erase(calls.begin() + i);
     }
   }
 }
 
 }  // namespace
 
-void offer_keeping(const Program& program, Plan& plan) {
+void plan_pass_cache(const Program& program, Plan& plan) {
   std::map<int, const LongPass*> first_pass;
   std::vector<LongPass> passes = plan.passes;
   for (LongPass& pass : passes) {
-    for (Step& step : pass.tile) {
-      if (!is_costly(program, step) || first_pass.emplace(step.value, &pass).second) continue;
-      step = {
-          .action = Action::recall, .level = Level::row, .size = step.size, .value = step.value};
+    for (KernelCall& call : pass.tile) {
+      if (!is_costly(program, call) || first_pass.emplace(call.value, &pass).second) continue;
+      call = {.action = Action::load_cached,
+              .level = Level::row,
+              .size = call.size,
+              .value = call.value};
     }
   }
 
-  // From the last pass back, since only what is still recalled after pruning has to be kept.
-  std::map<int, int> places;
+  // Backwards, since a value is cached only if a load of it survives the pruning of later passes.
+  std::map<int, int> offsets;
   int bytes = 0;
   for (std::size_t left = passes.size(); left > 0; --left) {
     LongPass& pass = passes[left - 1];
-    for (Step& step : pass.tile) {
-      step.kept = step.action == Action::apply && places.contains(step.value);
+    for (KernelCall& call : pass.tile) {
+      call.cached = call.action == Action::apply && offsets.contains(call.value);
     }
     std::set<int> needed;
     prune(pass.tile, needed);
     prune(pass.prepare, needed);
-    for (Step& step : pass.tile) {
-      if (step.action == Action::recall && places.emplace(step.value, bytes).second) {
-        bytes += step.size;
+    for (KernelCall& call : pass.tile) {
+      if (call.action == Action::load_cached && offsets.emplace(call.value, bytes).second) {
+        bytes += call.size;
       }
-      if (step.action == Action::recall || step.kept) step.slot = places[step.value];
+      if (call.action == Action::load_cached || call.cached) call.slot = offsets[call.value];
     }
   }
   if (bytes == 0) return;
-  plan.keeping_passes = std::move(passes);
-  plan.kept_elements = (kKeptHomes * kHomeBytes / bytes) & -kLineBytes;
+  plan.caching_passes = std::move(passes);
+  plan.pass_cache_elements = (kPassCacheSlots * kScratchSlotBytes / bytes) & -kLineBytes;
 }
 
 }  // namespace serrate::detail::cpu

@@ -1,3 +1,5 @@
+// Lowers a Program to a Plan: selects a kernel for each instruction, inserts conversions and
+// broadcasts, and allocates scratch slots.
 #include "cpu/interpreter/plan.hpp"
 
 #include <algorithm>
@@ -13,7 +15,8 @@ namespace {
 
 constexpr int index(auto enumerator) { return static_cast<int>(enumerator); }
 
-// Values are numbered like the instructions. Conversions and spreads add more behind them.
+// Value i is the result of instruction i. Inserted conversions and broadcasts get the numbers after
+// those.
 class Planner {
  public:
   explicit Planner(const Program& program) : program_(program) {
@@ -35,24 +38,24 @@ class Planner {
       if (program_.stores[slot].level != Level::row) lower_store(slot, plan_->finish);
     }
     append(plan_->whole, plan_->finish);
-    offer_outputs(plan_->whole);
-    plan_->only_reduces = std::ranges::all_of(plan_->whole, [](const Step& step) {
-      return step.level != Level::row || (step.action == Action::load && step.convert == nullptr);
+    write_outputs_directly(plan_->whole);
+    plan_->only_reduces = std::ranges::all_of(plan_->whole, [](const KernelCall& call) {
+      return call.level != Level::row || (call.action == Action::load && call.convert == nullptr);
     });
 
-    // Only one list of row-level steps runs at a time, so all use the same homes.
-    const std::int64_t first_shared = plan_->home_bytes;
-    share_homes(plan_->whole, first_shared);
+    // Only one list of row-level calls runs at a time, so all of them share the same scratch slots.
+    const std::int64_t first_shared = plan_->scratch_bytes;
+    assign_scratch_slots(plan_->whole, first_shared);
     for (std::size_t i = 0; i < program_.passes.size(); ++i) {
       lower_for_long_segment(program_.passes[i], plan_->passes[i], first_shared);
     }
-    offer_keeping(program_, *plan_);
-    offer_weighted_sum();
+    plan_pass_cache(program_, *plan_);
+    plan_weighted_sum();
     return std::move(plan_);
   }
 
  private:
-  void offer_weighted_sum() {
+  void plan_weighted_sum() {
     if (program_.passes.size() != 1) return;
     const Pass& pass = program_.passes[0];
     if (pass.rows.size() != 3 || pass.reductions.size() != 1 || !pass.stores.empty()) return;
@@ -70,43 +73,44 @@ class Planner {
     }
     auto weighted = std::make_shared<Plan>(*plan_);
     weighted->only_reduces = true;
-    for (Steps* steps : {&weighted->whole, &weighted->passes[0].tile}) {
-      std::erase_if(*steps, [](const Step& step) { return step.level == Level::row; });
-      for (Step& step : *steps) {
-        if (step.reduce != nullptr) step.weighted = &kernels_.weighted[index(sum.type)];
+    for (KernelCalls* calls : {&weighted->whole, &weighted->passes[0].tile}) {
+      std::erase_if(*calls, [](const KernelCall& call) { return call.level == Level::row; });
+      for (KernelCall& call : *calls) {
+        if (call.reduce != nullptr) call.weighted = &kernels_.weighted[index(sum.type)];
       }
     }
     plan_->weighted = std::move(weighted);
   }
 
-  static void append(Steps& steps, const Steps& more) {
-    steps.insert(steps.end(), more.begin(), more.end());
+  static void append(KernelCalls& calls, const KernelCalls& more) {
+    calls.insert(calls.end(), more.begin(), more.end());
   }
 
-  // A value above the row level outlives its tile, so it gets a home of its own at once.
-  int emit(Step step, Steps& steps) {
-    if (step.value < 0) step.value = plan_->value_count++;
-    if (step.level != Level::row) {
-      step.home = plan_->home_bytes;
-      plan_->home_bytes += step.level == Level::uniform ? 8 * kUniformElements : kHomeBytes;
+  // A uniform or segment-level value outlives the tile, so its scratch slot is never reused.
+  int emit(KernelCall call, KernelCalls& calls) {
+    if (call.value < 0) call.value = plan_->value_count++;
+    if (call.level != Level::row) {
+      call.scratch_offset = plan_->scratch_bytes;
+      plan_->scratch_bytes +=
+          call.level == Level::uniform ? 8 * kUniformElements : kScratchSlotBytes;
     }
-    steps.push_back(step);
-    return step.value;
+    calls.push_back(call);
+    return call.value;
   }
 
-  // An instruction's value as an array with an element for each one of `level`.
-  int array_of(int value, Level level, Steps& steps) {
+  // Broadcasts an instruction's value to `level`, unless it is there already.
+  int array_of(int value, Level level, KernelCalls& calls) {
     const Instruction& source = program_.instructions[value];
     if (source.level == level) return value;
-    const Action action = source.level == Level::uniform ? Action::fill : Action::spread;
-    const auto made = std::ranges::find_if(steps, [&](const Step& step) {
-      return step.action == action && step.level == level && step.args[0] == value;
+    const Action action = source.level == Level::uniform ? Action::fill : Action::broadcast_rows;
+    const auto made = std::ranges::find_if(calls, [&](const KernelCall& call) {
+      return call.action == action && call.level == level && call.args[0] == value;
     });
-    if (made != steps.end()) return made->value;
-    return emit({action, level, size_of(source.type), -1, {value, -1, -1}}, steps);
+    if (made != calls.end()) return made->value;
+    return emit({action, level, size_of(source.type), -1, {value, -1, -1}}, calls);
   }
 
-  Step conversion(int value, Level level, DType from, DType to) const {
+  KernelCall conversion(int value, Level level, DType from, DType to) const {
     return {.action = Action::convert,
             .level = level,
             .size = size_of(to),
@@ -114,72 +118,72 @@ class Planner {
             .convert = kernels_.convert[index(from)][index(to)]};
   }
 
-  // Converts to the storage dtype, and returns the step that converts back.
-  Step lower_narrow(const Instruction& instruction, Steps& steps) {
+  // Emits the conversion to the storage dtype, and returns the call that converts back.
+  KernelCall lower_narrow(const Instruction& instruction, KernelCalls& calls) {
     const Level level = instruction.level;
     int value = instruction.args[0];
     if (program_.instructions[value].type == DType::float64) {
-      Step to_odd = conversion(value, level, DType::float64, DType::float32);
+      KernelCall to_odd = conversion(value, level, DType::float64, DType::float32);
       to_odd.convert = kernels_.round_to_odd;
-      value = emit(to_odd, steps);
+      value = emit(to_odd, calls);
     }
-    value = emit(conversion(value, level, instruction.type, instruction.storage), steps);
+    value = emit(conversion(value, level, instruction.type, instruction.storage), calls);
     return conversion(value, level, instruction.storage, instruction.type);
   }
 
-  Step lower_apply(const Instruction& instruction, Steps& steps) {
+  KernelCall lower_apply(const Instruction& instruction, KernelCalls& calls) {
     const OpInfo& op = info(instruction.op);
     const DType type = program_.instructions[instruction.args[op.arity - 1]].type;
     const ApplyKernel kernel = kernels_.apply[index(instruction.op)][index(type)];
     if (kernel == nullptr) fail<TypeError>(op.name, ": not defined for ", type);
-    return {.action = Action::apply, .args = operands_of(instruction, steps), .apply = kernel};
+    return {.action = Action::apply, .args = operands_of(instruction, calls), .apply = kernel};
   }
 
   // The arguments as arrays, except for uniform ones.
-  std::array<int, 3> operands_of(const Instruction& instruction, Steps& steps) {
+  std::array<int, 3> operands_of(const Instruction& instruction, KernelCalls& calls) {
     std::array<int, 3> args = instruction.args;
     for (int& arg : args) {
       if (arg >= 0 && program_.instructions[arg].level != Level::uniform) {
-        arg = array_of(arg, instruction.level, steps);
+        arg = array_of(arg, instruction.level, calls);
       }
     }
     return args;
   }
 
-  Step lower_lookup(const Instruction& instruction, Steps& steps) {
-    const Step step{.action = Action::lookup,
-                    .level = instruction.level,
-                    .size = size_of(instruction.storage),
-                    .args = operands_of(instruction, steps),
-                    .slot = instruction.slot};
-    if (instruction.storage == instruction.type) return step;
-    return conversion(emit(step, steps), step.level, instruction.storage, instruction.type);
+  KernelCall lower_lookup(const Instruction& instruction, KernelCalls& calls) {
+    const KernelCall call{.action = Action::lookup,
+                          .level = instruction.level,
+                          .size = size_of(instruction.storage),
+                          .args = operands_of(instruction, calls),
+                          .slot = instruction.slot};
+    if (instruction.storage == instruction.type) return call;
+    return conversion(emit(call, calls), call.level, instruction.storage, instruction.type);
   }
 
-  Step lower_scan(const Instruction& instruction, Steps& steps) {
-    Step step{.action = Action::scan,
-              .args = operands_of(instruction, steps),
-              .bits = instruction.bits,
-              .scan = &kernels_.scan[index(instruction.op)][index(instruction.type)]};
-    step.args[0] = array_of(instruction.args[0], Level::row, steps);
-    return step;
+  KernelCall lower_scan(const Instruction& instruction, KernelCalls& calls) {
+    KernelCall call{.action = Action::scan,
+                    .args = operands_of(instruction, calls),
+                    .bits = instruction.bits,
+                    .scan = &kernels_.scan[index(instruction.op)][index(instruction.type)]};
+    call.args[0] = array_of(instruction.args[0], Level::row, calls);
+    return call;
   }
 
-  Step lower_reduce(const Instruction& instruction, Steps& steps) {
+  KernelCall lower_reduce(const Instruction& instruction, KernelCalls& calls) {
     const int arg = instruction.args[0];
     const int reducer = index(instruction.reducer);
     const int type = index(program_.instructions[arg].type);
-    Step step{.action = Action::reduce, .args = {array_of(arg, Level::row, steps), -1, -1}};
+    KernelCall call{.action = Action::reduce, .args = {array_of(arg, Level::row, calls), -1, -1}};
     if (info(instruction.reducer).fold) {
-      step.reduce = &kernels_.reduce[reducer][type];
+      call.reduce = &kernels_.reduce[reducer][type];
     } else {
-      step.stateful = &kernels_.stateful[reducer][type];
+      call.stateful = &kernels_.stateful[reducer][type];
     }
-    return step;
+    return call;
   }
 
-  // The last step of an instruction, after emitting any that come before it.
-  Step last_step(const Instruction& instruction, Steps& steps) {
+  // Returns the call that gives an instruction's result, after emitting any that it depends on.
+  KernelCall last_call(const Instruction& instruction, KernelCalls& calls) {
     const int arg = instruction.args[0];
     const DType type = instruction.type;
     switch (instruction.kind) {
@@ -194,43 +198,43 @@ class Planner {
       case Kind::position: return {.action = Action::position};
       case Kind::length: return {.action = Action::length};
       case Kind::segment: return {.action = Action::segment};
-      case Kind::apply: return lower_apply(instruction, steps);
+      case Kind::apply: return lower_apply(instruction, calls);
       case Kind::cast:
         return conversion(arg, instruction.level, program_.instructions[arg].type, type);
-      case Kind::narrow: return lower_narrow(instruction, steps);
-      case Kind::scan: return lower_scan(instruction, steps);
-      case Kind::lookup: return lower_lookup(instruction, steps);
+      case Kind::narrow: return lower_narrow(instruction, calls);
+      case Kind::scan: return lower_scan(instruction, calls);
+      case Kind::lookup: return lower_lookup(instruction, calls);
       case Kind::check:
         return {.action = Action::check,
-                .args = operands_of(instruction, steps),
+                .args = operands_of(instruction, calls),
                 .bits = instruction.bits};
       case Kind::reduce: break;
     }
-    return lower_reduce(instruction, steps);
+    return lower_reduce(instruction, calls);
   }
 
-  void lower(int value, Steps& steps) {
+  void lower(int value, KernelCalls& calls) {
     const Instruction& instruction = program_.instructions[value];
-    Step step = last_step(instruction, steps);
-    step.level = instruction.level;
-    step.size = size_of(instruction.type);
-    step.value = value;
-    emit(step, steps);
+    KernelCall call = last_call(instruction, calls);
+    call.level = instruction.level;
+    call.size = size_of(instruction.type);
+    call.value = value;
+    emit(call, calls);
   }
 
-  void lower_all(const std::vector<int>& values, Steps& steps) {
-    for (const int value : values) lower(value, steps);
+  void lower_all(const std::vector<int>& values, KernelCalls& calls) {
+    for (const int value : values) lower(value, calls);
   }
 
-  void lower_store(int slot, Steps& steps) {
+  void lower_store(int slot, KernelCalls& calls) {
     const auto [stored, storage, level] = program_.stores[slot];
     const DType type = compute_type(storage);
-    int value = array_of(stored, level, steps);
-    if (storage != type) value = emit(conversion(value, level, type, storage), steps);
-    steps.push_back({Action::store, level, size_of(storage), -1, {value, -1, -1}, slot});
+    int value = array_of(stored, level, calls);
+    if (storage != type) value = emit(conversion(value, level, type, storage), calls);
+    calls.push_back({Action::store, level, size_of(storage), -1, {value, -1, -1}, slot});
   }
 
-  // All passes see the same tile, so what one has computed is kept for the next.
+  // With whole segments every pass sees the same tile, so no value is computed twice.
   void lower_for_whole_segments(const Pass& pass, std::vector<bool>& computed,
                                 std::vector<LongReduction>& reductions) {
     for (const int value : pass.rows) {
@@ -244,83 +248,87 @@ class Planner {
     for (const int slot : pass.stores) lower_store(slot, plan_->whole);
   }
 
-  void lower_for_long_segment(const Pass& pass, LongPass& lowered, std::int64_t next_home) {
-    const auto take_home = [&next_home] {
-      return std::exchange(next_home, next_home + kHomeBytes);
+  void lower_for_long_segment(const Pass& pass, LongPass& lowered, std::int64_t next_offset) {
+    const auto take_slot = [&next_offset] {
+      return std::exchange(next_offset, next_offset + kScratchSlotBytes);
     };
-    Steps steps;
-    lower_all(pass.rows, steps);
+    KernelCalls calls;
+    lower_all(pass.rows, calls);
     for (LongReduction& reduction : lowered.reductions) {
-      Step step = reduction.result;
-      step.action = Action::accumulate;
-      step.args[0] = array_of(program_.instructions[step.value].args[0], Level::row, steps);
-      step.value = -1;
-      step.home = reduction.totals = take_home();
-      if (step.stateful != nullptr) take_home();  // A state takes two.
-      steps.push_back(step);
+      KernelCall call = reduction.result;
+      call.action = Action::accumulate;
+      call.args[0] = array_of(program_.instructions[call.value].args[0], Level::row, calls);
+      call.value = -1;
+      call.scratch_offset = reduction.totals = take_slot();
+      if (call.stateful != nullptr) take_slot();  // A state needs two slots.
+      calls.push_back(call);
     }
-    for (const int slot : pass.stores) lower_store(slot, steps);
+    for (const int slot : pass.stores) lower_store(slot, calls);
 
-    for (Step& step : steps) {
-      const bool invariant = step.action == Action::spread || step.action == Action::fill;
-      if (invariant) step.home = take_home();
-      step.as_operand = step.action == Action::spread && only_applied(step.value, steps);
-      (invariant ? lowered.prepare : lowered.tile).push_back(step);
+    for (KernelCall& call : calls) {
+      const bool invariant = call.action == Action::broadcast_rows || call.action == Action::fill;
+      if (invariant) call.scratch_offset = take_slot();
+      call.as_operand = call.action == Action::broadcast_rows && only_applied(call.value, calls);
+      (invariant ? lowered.prepare : lowered.tile).push_back(call);
     }
-    offer_outputs(lowered.tile);
-    share_homes(lowered.tile, next_home);
-    lowered.has_64_bit_rows = std::ranges::any_of(
-        lowered.tile, [](const Step& step) { return step.level == Level::row && step.size == 8; });
-  }
-
-  static bool only_applied(int value, const Steps& steps) {
-    return std::ranges::all_of(steps, [value](const Step& step) {
-      return step.action == Action::apply || std::ranges::count(step.args, value) == 0;
+    write_outputs_directly(lowered.tile);
+    assign_scratch_slots(lowered.tile, next_offset);
+    lowered.has_64_bit_rows = std::ranges::any_of(lowered.tile, [](const KernelCall& call) {
+      return call.level == Level::row && call.size == 8;
     });
   }
 
-  // Lets the step that computes a stored value write it in place, unless that step overruns.
-  static void offer_outputs(Steps& steps) {
-    for (const Step& store : steps) {
+  static bool only_applied(int value, const KernelCalls& calls) {
+    return std::ranges::all_of(calls, [value](const KernelCall& call) {
+      return call.action == Action::apply || std::ranges::count(call.args, value) == 0;
+    });
+  }
+
+  // Lets the call that computes a stored value write straight to the output, unless its kernel
+  // overruns.
+  static void write_outputs_directly(KernelCalls& calls) {
+    for (const KernelCall& store : calls) {
       if (store.action != Action::store) continue;
-      const auto source = std::ranges::find(steps, store.args[0], &Step::value);
-      if (source == steps.end()) continue;
+      const auto source = std::ranges::find(calls, store.args[0], &KernelCall::value);
+      if (source == calls.end()) continue;
       constexpr std::array kExact = {Action::apply,  Action::convert, Action::check,
                                      Action::lookup, Action::reduce,  Action::scan};
       if (std::ranges::count(kExact, source->action) > 0) source->output = store.slot;
     }
   }
 
-  // Gives each row-level value the home that was vacated last, which is the warmest.
-  void share_homes(Steps& steps, std::int64_t next_home) {
-    std::vector<const Step*> last_reader(plan_->value_count);
-    for (const Step& step : steps) {
-      for (const int arg : step.args) {
-        if (arg >= 0) last_reader[arg] = &step;
+  // Linear-scan allocation. Each row-level value takes the slot freed last, which is the likeliest
+  // to be in L1.
+  void assign_scratch_slots(KernelCalls& calls, std::int64_t next_offset) {
+    std::vector<const KernelCall*> last_reader(plan_->value_count);
+    for (const KernelCall& call : calls) {
+      for (const int arg : call.args) {
+        if (arg >= 0) last_reader[arg] = &call;
       }
     }
-    std::map<int, const Step*> live;
-    std::vector<std::int64_t> vacant;
-    const auto vacate = [&](const Step& reader, bool only_same_size) {
+    std::map<int, const KernelCall*> live;
+    std::vector<std::int64_t> free_slots;
+    const auto release = [&](const KernelCall& reader, bool only_same_size) {
       for (const int arg : reader.args) {
         const auto found = live.find(arg);
         if (found == live.end() || last_reader[arg] != &reader) continue;
         if (only_same_size && found->second->size != reader.size) continue;
-        vacant.push_back(found->second->home);
+        free_slots.push_back(found->second->scratch_offset);
         live.erase(found);
       }
     };
-    for (Step& step : steps) {
-      if (step.action == Action::apply) vacate(step, true);  // It can work in place.
-      if (step.level == Level::row && step.value >= 0) {
-        if (vacant.empty()) vacant.push_back(std::exchange(next_home, next_home + kHomeBytes));
-        step.home = vacant.back();
-        vacant.pop_back();
-        live[step.value] = &step;
+    for (KernelCall& call : calls) {
+      if (call.action == Action::apply) release(call, true);  // It can work in place.
+      if (call.level == Level::row && call.value >= 0) {
+        if (free_slots.empty())
+          free_slots.push_back(std::exchange(next_offset, next_offset + kScratchSlotBytes));
+        call.scratch_offset = free_slots.back();
+        free_slots.pop_back();
+        live[call.value] = &call;
       }
-      vacate(step, false);
+      release(call, false);
     }
-    plan_->home_bytes = std::max(plan_->home_bytes, next_home);
+    plan_->scratch_bytes = std::max(plan_->scratch_bytes, next_offset);
   }
 
   const Program& program_;

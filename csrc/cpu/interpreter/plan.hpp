@@ -1,8 +1,9 @@
-// A Plan is a Program in the form that the interpreter runs: lists of kernel calls over a tile.
+// A Plan is a Program lowered for the CPU's vectorized interpreter: lists of kernel calls, each of
+// which processes one tile.
 //
-// A tile is a few thousand elements, so that a step's result is still in the nearest cache when the
-// next step reads it, and the cost of interpreting is shared by many vectors. Each value has a home
-// in the thread's scratch memory. Values that change by row share homes, by their lifetimes.
+// A tile is a few thousand elements, so that a call's result is still in L1 when the next call
+// reads it, and dispatch is amortized over many vectors. Each value is assigned a slot in the
+// thread's scratch memory. Row-level values reuse slots by liveness, as in register allocation.
 #pragma once
 
 #include <array>
@@ -15,102 +16,104 @@
 
 namespace serrate::detail::cpu {
 
-// A home holds a tile of the widest type and an overrun. The odd number of lines beyond that keeps
-// the homes from falling on the same cache sets.
-inline constexpr std::int64_t kHomeBytes = 8 * kTileElements + kOverrunBytes + 17 * kLineBytes;
+// Each scratch slot fits one tile of 8-byte elements, plus padding for the last vector store. An
+// odd number of extra cache lines keeps the slots from mapping to the same cache sets.
+inline constexpr std::int64_t kScratchSlotBytes =
+    8 * kTileElements + kOverrunBytes + 17 * kLineBytes;
 
-// The room for the values that a long segment keeps between its passes: about 1 MiB.
-inline constexpr int kKeptHomes = 60;
+// The size of the pass cache (pass_cache.cpp), in scratch slots: about 1 MiB.
+inline constexpr int kPassCacheSlots = 60;
 
 enum class Action : std::uint8_t {
-  // The same in every family.
+  // Run by the Frame, in the same way for every kernel family.
   literal,
   scalar,
   apply,
   convert,
   check,
-  lookup,  // As the input stores it.
-  fill,    // A uniform value as an array.
-  // Left to the family.
+  lookup,  // In the input's storage dtype.
+  fill,    // Broadcasts a uniform value to an array.
+  // Run by the family's tile.
   load,
   store,
   position,
   length,
   segment,
-  spread,      // A segment's value for each of its rows.
-  reduce,      // Whole segments.
-  accumulate,  // A tile of a long segment, into running totals.
+  broadcast_rows,  // Repeats a segment's value for each of its rows.
+  reduce,          // Whole segments.
+  accumulate,      // Adds one tile of a long segment to the accumulators.
   scan,
-  recall,  // A value that an earlier pass kept.
+  load_cached,  // Reads a value from the pass cache.
 };
 
-struct Step {
+struct KernelCall {
   Action action = Action::literal;
   Level level = Level::uniform;            // Of the result, or of the store.
   int size = 0;                            // Of an element of the result, in bytes.
   int value = -1;                          // The result, as an index into the frame's values.
-  std::array<int, 3> args = {-1, -1, -1};  // Values too.
-  int slot = 0;             // Of the input, scalar or output. Or a kept value's place.
-  bool as_operand = false;  // Of a spread: only `apply` reads it, which can take a uniform value.
-  bool kept = false;        // Whether the result is written where a later pass can recall it.
+  std::array<int, 3> args = {-1, -1, -1};  // Indices of values too.
+  int slot = 0;             // Which input, scalar or output. Or an offset in the pass cache.
+  bool as_operand = false;  // For broadcast_rows: only `apply` reads it, so it may stay uniform.
+  bool cached = false;      // Whether the result goes to the pass cache.
   int output = -1;          // An output that the result may be written straight to.
-  std::int64_t home = 0;    // In bytes from the start of the homes.
-  std::uint64_t bits = 0;   // Of a literal, a check or a scan.
+  std::int64_t scratch_offset = 0;  // The byte offset of the result's scratch slot.
+  std::uint64_t bits = 0;           // Of a literal, a check or a scan.
   ApplyKernel apply = nullptr;
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
-  const ReduceKernels* reduce = nullptr;
-  const StatefulKernels* stateful = nullptr;  // In place of `reduce`.
+  const FoldKernels* reduce = nullptr;
+  const StatefulKernels* stateful = nullptr;  // Set instead of `reduce`.
   const ScanKernels* scan = nullptr;
-  // Of a reduction that reads the plan's factors itself.
+  // Set for a fused weighted sum, which loads its own two factors.
   const WeightedKernels* weighted = nullptr;
 };
 
-using Steps = std::vector<Step>;
+using KernelCalls = std::vector<KernelCall>;
 
 // A reduction over a long segment.
 struct LongReduction {
-  Step result;          // The step that would reduce whole segments.
-  std::int64_t totals;  // The home of the running totals.
+  KernelCall result;    // The call that would reduce whole segments.
+  std::int64_t totals;  // The byte offset of the accumulators' scratch slot.
 };
 
-// A pass over a segment that is longer than a tile. It computes again what it needs of earlier
-// ones.
+// One pass over a segment that is longer than a tile. It recomputes the row-level values that it
+// needs from earlier passes.
 struct LongPass {
-  Steps prepare;  // What is the same for every tile.
-  Steps tile;
+  KernelCalls prepare;  // Loop-invariant calls, hoisted out of the loop over tiles.
+  KernelCalls tile;
   std::vector<LongReduction> reductions;
-  Steps after;
+  KernelCalls after;
   bool has_64_bit_rows = false;
 };
 
 struct Plan final : Derived {
   int value_count = 0;
-  std::int64_t home_bytes = 0;
-  bool only_reduces = false;  // Whether the rows are only loaded, as they are stored, and reduced.
+  std::int64_t scratch_bytes = 0;
+  bool only_reduces = false;  // Whether rows are only loaded, unconverted, and reduced.
 
-  Steps uniform;
+  KernelCalls uniform;
   // The rest of the Program, for a tile of the map family or a tile of whole segments.
-  Steps whole;
+  KernelCalls whole;
   // The same for one long segment.
-  Steps before;
+  KernelCalls before;
   std::vector<LongPass> passes;
-  Steps finish;
-  // Passes that keep costly values instead, for a segment of up to so many elements. Each element
-  // has a few bytes, and a value's place is the first of its own.
-  std::vector<LongPass> keeping_passes;
-  std::int64_t kept_elements = 0;
+  KernelCalls finish;
+  // Alternative passes that cache costly values rather than recompute them, for a segment of up to
+  // `pass_cache_elements`. A value's array starts at its call's `slot` times that many bytes.
+  std::vector<LongPass> caching_passes;
+  std::int64_t pass_cache_elements = 0;
 
-  // If all that the rows do is sum the product of two inputs, a plan with no step on rows, and the
-  // slots of those inputs. It serves where one is a weight for each row of the other.
+  // If the Program only sums the product of two inputs: an alternative plan that calls the fused
+  // weighted sum, and which inputs those are. It applies when one input has a weight per row of the
+  // other.
   std::shared_ptr<const Plan> weighted;
   std::array<int, 2> factors = {};
   bool first_is_cotangent = false;
 };
 
-// Fills in `keeping_passes` and `kept_elements`, if anything is worth keeping.
-void offer_keeping(const Program& program, Plan& plan);
+// Fills in `caching_passes` and `pass_cache_elements`, if any value is worth caching.
+void plan_pass_cache(const Program& program, Plan& plan);
 
-// Made on first use, and kept in the Program.
+// Built on first use, and cached in the Program.
 const Plan& plan_of(const Program& program);
 
 }  // namespace serrate::detail::cpu

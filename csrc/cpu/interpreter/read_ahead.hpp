@@ -1,3 +1,4 @@
+// Software prefetching for the interpreter's inputs.
 #pragma once
 
 #include <algorithm>
@@ -9,22 +10,22 @@
 
 namespace serrate::detail::cpu {
 
-// Keeps memory busy while the interpreter computes. Only a tile's first steps touch its inputs, so
-// otherwise a thread would wait for memory and compute by turns. Between steps this asks for a few
-// lines of what comes next: about as many as a core can wait for without stalling.
+// Overlaps memory traffic with compute. Only a tile's first calls touch its inputs, so a thread
+// would otherwise alternate between waiting and computing. Between calls, this prefetches a burst
+// of the next tiles: about as many cache lines as a core can have outstanding.
 class ReadAhead {
  public:
   // A smaller input is likely to be in a cache.
   static constexpr std::int64_t kLargeBytes = 4 << 20;
   static constexpr std::int64_t kLeadBytes = 64 << 10;
 
-  // Says that the next tile of an input is likely to start `step` bytes after this one's `start`,
-  // and how much from there on is worth fetching.
-  void follow(int input, const std::byte* start, std::int64_t step,
+  // Predicts that the input's next tile starts `stride` bytes after `start`. Up to `lead` bytes
+  // from there are prefetched.
+  void follow(int input, const std::byte* start, std::int64_t stride,
               std::int64_t lead = kLeadBytes) {
-    const std::uintptr_t read = reinterpret_cast<std::uintptr_t>(start) + step;
+    const std::uintptr_t read = reinterpret_cast<std::uintptr_t>(start) + stride;
     Cursor& cursor = cursors_[input % kInputs];
-    // Another pass over a segment steps back a little, which should not lose the lead.
+    // Another pass over a segment rewinds a little, which should not reset the cursor.
     if (cursor.next < read || cursor.next > read + 8 * kLeadBytes) cursor.next = read;
     cursor.end = read + lead;
     active_ = true;
@@ -37,7 +38,7 @@ class ReadAhead {
     if (cursor.wanted() <= 0) return;
 #pragma GCC unroll 16
     for (int line = 0; line < kBurstLines; ++line, cursor.next += kLineBytes) {
-      __builtin_prefetch(reinterpret_cast<const void*>(cursor.next), 0, kIntoSecondLevel);
+      __builtin_prefetch(reinterpret_cast<const void*>(cursor.next), 0, kIntoL2);
     }
   }
 

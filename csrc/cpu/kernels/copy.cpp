@@ -1,9 +1,9 @@
-// Loops that move bits without reading them as numbers.
+// Copies, fills, broadcasts and transposes. They depend on the element size, and not on the dtype.
 //
-// Those that fill a tile segment by segment store whole vectors and let them overrun: the next
-// segment overwrites the excess, and the last one's lands in the slack behind the tile. So a short
-// segment costs three stores, with no mask and no branch on its length.
-#include "cpu/kernels/table.hpp"
+// The broadcasts store whole vectors and let them overrun: the next segment overwrites the excess,
+// and the last one's lands in the scratch slot's padding. So a short segment costs three stores,
+// with no mask and no branch on its length.
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/transpose.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -32,7 +32,7 @@ SERRATE_INLINE void copy_from_line(std::byte* to, const std::byte* line, __mmask
 #endif
 
 // As `copy`, but it touches no line of the source that it doesn't need.
-void copy_piece(std::byte* to, const std::byte* from, int64_t bytes) {
+void copy_exact(std::byte* to, const std::byte* from, int64_t bytes) {
 #if defined(__AVX512F__)
   const auto skipped = static_cast<int64_t>(reinterpret_cast<uintptr_t>(from) % kLineBytes);
   if (skipped + bytes <= kLineBytes) {
@@ -56,7 +56,7 @@ void copy_uneven(std::byte* to, const std::byte* from, int64_t bytes) {
   copy(to, from, bytes);
 }
 
-// An ordinary store first reads its line from memory. A whole line stored this way does not.
+// A non-temporal store, which skips the read for ownership of an ordinary one.
 SERRATE_INLINE void stream_vector(std::byte* to, Vec<uint64_t> v) {
 #if defined(__AVX512F__)
   _mm512_stream_si512(as<__m512i>(to), bit_cast<__m512i>(v));
@@ -94,8 +94,8 @@ SERRATE_INLINE void fill(std::byte* to, uint64_t element, int64_t count) {
   store(as<T>(to) + count - kLanes<T>, v);
 }
 
-// Overruns. A store that spans two lines costs two, so all but the first are aligned. `max_count`
-// is the same from call to call, so a branch on it is predictable.
+// Overruns. A store across two cache lines costs double, so all but the first are aligned.
+// `max_count` is the same from call to call, so the branch on it is predictable.
 template <class T>
 SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, int64_t max_count) {
   store(to, v);
@@ -111,7 +111,7 @@ SERRATE_INLINE void fill_roughly(T* to, Vec<T> v, int64_t count, int64_t max_cou
 
 // Rows of up to one vector, as many at a time as may overrun.
 template <class T>
-void spread_narrow_rows(T* to, const T* from, Run run, int64_t width) {
+void broadcast_narrow_rows(T* to, const T* from, SegmentRun run, int64_t width) {
   constexpr int64_t kRows = kOverrunBytes / kVectorBytes < 8 ? kOverrunBytes / kVectorBytes : 8;
   for (int64_t i = 0; i < run.count; ++i) {
     const Vec<T> row = load_partial(from + i * width, width);
@@ -125,7 +125,8 @@ void spread_narrow_rows(T* to, const T* from, Run run, int64_t width) {
 }
 
 template <class T>
-void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t width) {
+void broadcast_rows(std::byte* to_bytes, const std::byte* from_bytes, SegmentRun run,
+                    int64_t width) {
   T* to = as<T>(to_bytes);
   const T* from = as<T>(from_bytes);
   if (width == 1) {
@@ -136,8 +137,8 @@ void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t w
     }
     return;
   }
-  if (width == 2 && sizeof(T) == 4) return spread<uint64_t>(to_bytes, from_bytes, run, 1);
-  if (width <= kLanes<T>) return spread_narrow_rows(to, from, run, width);
+  if (width == 2 && sizeof(T) == 4) return broadcast_rows<uint64_t>(to_bytes, from_bytes, run, 1);
+  if (width <= kLanes<T>) return broadcast_narrow_rows(to, from, run, width);
   const int64_t last = (width - 1) & -kLanes<T>;  // Where a row's last vector starts.
   for (int64_t i = 0; i < run.count; ++i, from += width) {
     const Vec<T> ending = load_partial(from + last, width - last);
@@ -149,23 +150,23 @@ void spread(std::byte* to_bytes, const std::byte* from_bytes, Run run, int64_t w
 }
 
 template <class T>
-void stretch(std::byte* to, const std::byte* from, int64_t rows, int64_t width) {
+void broadcast_columns(std::byte* to, const std::byte* from, int64_t rows, int64_t width) {
   for (int64_t row = 0; row < rows; ++row) {
     fill_roughly(as<T>(to) + row * width, splat(element_at(as<T>(from) + row)), width, width);
   }
 }
 
-void positions(std::byte* to, Run run, int64_t first) {
-  constexpr int64_t kStep = kLanes<int64_t>;
+void positions(std::byte* to, SegmentRun run, int64_t first) {
+  constexpr int64_t kVectorLanes = kLanes<int64_t>;
   for (int64_t i = 0; i < run.count; ++i) {
     int64_t* at = as<int64_t>(to) + (run.offsets[i] - run.offsets[0]);
     const int64_t* end = as<int64_t>(to) + (run.offsets[i + 1] - run.offsets[0]);
     Vec<int64_t> numbers = lane_indices<int64_t>() + first;
     do {
       store(at, numbers);
-      store(at + kStep, numbers + kStep);
-      numbers += 2 * kStep;
-      at += 2 * kStep;
+      store(at + kVectorLanes, numbers + kVectorLanes);
+      numbers += 2 * kVectorLanes;
+      at += 2 * kVectorLanes;
     } while (at < end);
   }
 }
@@ -251,10 +252,12 @@ void strided(std::byte* to_bytes, Strides to_strides, const std::byte* from_byte
 void install_copies(Kernels& kernels) {
   kernels.of_size[1] = {fill<uint8_t>, strided<uint8_t>};
   kernels.of_size[2] = {fill<uint16_t>, strided<uint16_t>};
-  kernels.of_size[4] = {fill<uint32_t>, strided<uint32_t>, spread<uint32_t>, stretch<uint32_t>};
-  kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, spread<uint64_t>, stretch<uint64_t>};
+  kernels.of_size[4] = {fill<uint32_t>, strided<uint32_t>, broadcast_rows<uint32_t>,
+                        broadcast_columns<uint32_t>};
+  kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, broadcast_rows<uint64_t>,
+                        broadcast_columns<uint64_t>};
   kernels.positions = positions;
-  kernels.copy = copy_piece;
+  kernels.copy = copy_exact;
   kernels.copy_uneven = copy_uneven;
   kernels.stream = stream;
   kernels.fence = fence;

@@ -1,10 +1,10 @@
-// A loop over arrays for every row of elementwise.def and every type that the row's vector function
-// takes, and one for every conversion.
+// The elementwise kernels: a loop for each op in elementwise.def and each type that its vector
+// function takes, and one for each conversion.
 //
-// A loop handles whole vectors. The elements left over are copied into padded vectors and sent
-// through the same loop, so a result cannot depend on its place in the array, and each function is
-// compiled only once.
-#include "cpu/kernels/table.hpp"
+// A loop handles whole vectors. The tail is copied into padded vectors and sent through the same
+// loop, so a result cannot depend on its index in the array, and each function is compiled only
+// once.
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/ops.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -25,7 +25,7 @@ SERRATE_INLINE Mask<Vec<T>> mask_of(VecN<int32_t, kLanes<T>> truth) {
 // How an op's arguments and result lie in memory. Truth values are int32s that hold 0 or 1, where
 // the vector functions use masks as wide as T.
 template <class T, int kArgs, bool kTakesTruth, bool kGivesTruth>
-struct Signature {
+struct LoopTypes {
   using Type = T;
   using First = std::conditional_t<kTakesTruth, int32_t, T>;
   using Result = std::conditional_t<kGivesTruth, int32_t, T>;
@@ -33,11 +33,11 @@ struct Signature {
 
   // Reads the vector at element `block + i`. A uniform operand is long enough for any i in a block.
   template <class U>
-  SERRATE_INLINE static VecN<U, kLanes<T>> read(Operand operand, int64_t block, int64_t i) {
+  SERRATE_INLINE static VecN<U, kLanes<T>> read(ValueRef operand, int64_t block, int64_t i) {
     return load<U, kLanes<T>>(as<U>(operand.data) + (block & operand.mask) + i);
   }
 
-  SERRATE_INLINE static auto call(auto function, const Operand* args, int64_t block, int64_t i) {
+  SERRATE_INLINE static auto call(auto function, const ValueRef* args, int64_t block, int64_t i) {
     const auto first = read<First>(args[0], block, i);
     if constexpr (kTakesTruth) {
       return function(mask_of<T>(first), read<T>(args[1], block, i), read<T>(args[2], block, i));
@@ -60,22 +60,22 @@ struct Signature {
 };
 
 // Sends the elements from `done` to `count`, less than a vector of them, through `loop`.
-template <class Shape>
-[[gnu::noinline]] void apply_to_rest(ApplyKernel loop, std::byte* to, const Operand* args,
+template <class Types>
+[[gnu::noinline]] void apply_to_rest(ApplyKernel loop, std::byte* to, const ValueRef* args,
                                      int64_t done, int64_t count) {
-  using T = typename Shape::Type;
-  using Result = typename Shape::Result;
-  alignas(kVectorBytes) std::byte padded[Shape::kArity + 1][kVectorBytes];
-  Operand copies[Shape::kArity];
+  using T = typename Types::Type;
+  using Result = typename Types::Result;
+  alignas(kVectorBytes) std::byte padded[Types::kArity + 1][kVectorBytes];
+  ValueRef copies[Types::kArity];
   const auto pad = [&]<class U>(int arg, U /*type*/) {
     const U* from = as<U>(args[arg].data) + (done & args[arg].mask);
     store(as<U>(padded[arg]), load_partial(from, count - done));
-    copies[arg] = {padded[arg], Operand::kArray};
+    copies[arg] = {padded[arg], ValueRef::kArray};
   };
-  pad(0, typename Shape::First{});
-  for (int arg = 1; arg < Shape::kArity; ++arg) pad(arg, T{});
+  pad(0, typename Types::First{});
+  for (int arg = 1; arg < Types::kArity; ++arg) pad(arg, T{});
 
-  std::byte* result = padded[Shape::kArity];
+  std::byte* result = padded[Types::kArity];
   loop(result, copies, kLanes<T>);
   store_partial(as<Result>(to) + done, load(as<Result>(result)), count - done);
 }
@@ -85,26 +85,26 @@ consteval bool is_light(Op op) {
   return info(op).float_expression.find('(') == std::string_view::npos;
 }
 
-template <class Shape, class Function, bool kLight>
-void apply(std::byte* to, const Operand* given, int64_t count) {
-  constexpr int64_t kStep = kLanes<typename Shape::Type>;
-  constexpr int64_t kBlock = 4 * kStep;
+template <class Types, class Function, bool kLight>
+void apply(std::byte* to, const ValueRef* given, int64_t count) {
+  constexpr int64_t kVectorLanes = kLanes<typename Types::Type>;
+  constexpr int64_t kBlock = 4 * kVectorLanes;
   static_assert(kBlock <= kUniformElements);
   // Copies, which the compiler can tell that no store changes.
-  const Operand args[] = {given[0], given[1 % Shape::kArity], given[2 % Shape::kArity]};
+  const ValueRef args[] = {given[0], given[1 % Types::kArity], given[2 % Types::kArity]};
   int64_t done = 0;
   if constexpr (kLight) {
     for (; done + kBlock <= count; done += kBlock) {
 #pragma GCC unroll 4
-      for (int64_t i = 0; i < kBlock; i += kStep) {
-        Shape::write(to, done + i, Shape::call(Function{}, args, done, i));
+      for (int64_t i = 0; i < kBlock; i += kVectorLanes) {
+        Types::write(to, done + i, Types::call(Function{}, args, done, i));
       }
     }
   }
-  for (; done + kStep <= count; done += kStep) {
-    Shape::write(to, done, Shape::call(Function{}, args, done, 0));
+  for (; done + kVectorLanes <= count; done += kVectorLanes) {
+    Types::write(to, done, Types::call(Function{}, args, done, 0));
   }
-  if (done < count) apply_to_rest<Shape>(apply<Shape, Function, kLight>, to, given, done, count);
+  if (done < count) apply_to_rest<Types>(apply<Types, Function, kLight>, to, given, done, count);
 }
 
 template <Op kOp, class Function>
@@ -115,8 +115,8 @@ void install_op(Kernels& kernels, Function /*function*/) {
     constexpr bool kSelects = kInfo.rule == Rule::selection;
     if constexpr (std::is_invocable_v<Function, V> || std::is_invocable_v<Function, V, V> ||
                   std::is_invocable_v<Function, std::conditional_t<kSelects, Mask<V>, V>, V, V>) {
-      using Shape = Signature<T, kInfo.arity, kSelects, gives_bool(kInfo.rule)>;
-      kernels.apply[static_cast<int>(kOp)][kIndexOf<T>] = apply<Shape, Function, is_light(kOp)>;
+      using Types = LoopTypes<T, kInfo.arity, kSelects, gives_bool(kInfo.rule)>;
+      kernels.apply[static_cast<int>(kOp)][kIndexOf<T>] = apply<Types, Function, is_light(kOp)>;
     }
   });
 }

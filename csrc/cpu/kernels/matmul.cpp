@@ -1,8 +1,8 @@
-// The table of matmul loops for each dtype. The headers teach the loops themselves.
-#include "cpu/kernels/matmul_pack.hpp"
-#include "cpu/kernels/matmul_tile.hpp"
-#include "cpu/kernels/matmul_tiny.hpp"
-#include "cpu/kernels/matmul_vector.hpp"
+// Instantiates the GEMM and GEMV kernels for each dtype. The included headers explain them.
+#include "cpu/kernels/gemm_microkernel.hpp"
+#include "cpu/kernels/gemm_packing.hpp"
+#include "cpu/kernels/gemm_tiny.hpp"
+#include "cpu/kernels/gemv.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 template <class T>
 void add_sums(std::byte* totals, const std::byte* sums, int64_t count) {
   for (int64_t at = 0; at < count; at += kLanes<T>) {
-    deposit(as<T>(totals) + at, load_widened(as<T>(sums) + at, count - at), count - at, true);
+    store_sums(as<T>(totals) + at, load_widened(as<T>(sums) + at, count - at), count - at, true);
   }
 }
 
@@ -28,7 +28,7 @@ constexpr MatmulKernels kernels_for(ConvertKernel narrow = nullptr) {
           .tile_columns = kTileColumns<T>,
           .dot_depth = kBlockDepth * kDotVectors * kLanes<T>,
           .pack = pack<S>,
-          .multiply = multiply_block<T>,
+          .multiply = macrokernel<T>,
           .multiply_tiny = multiply_tiny<S>,
           .dot_rows = dot_rows<S>,
           .add_columns = add_columns<S>,

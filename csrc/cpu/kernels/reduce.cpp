@@ -1,4 +1,5 @@
-// Reductions along the rows of segments that fit in a tile, and running totals for longer ones.
+// The kernels of every fold in program/reducer.hpp: over whole segments that fit in a tile, and
+// into accumulators for longer ones.
 //
 // At width 1 a vector holds consecutive rows. Each segment is first combined into one vector, and
 // then a vector's worth of segments go down a tree together: combining the even lanes of two
@@ -8,27 +9,29 @@
 //
 // In wider rows a vector holds columns, and nothing crosses lanes. Every column of a given width is
 // combined in the same order.
-#include "cpu/kernels/table.hpp"
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/ops.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
-// Independent chains of operations, enough to hide the latency of one.
+// Independent accumulators, enough to hide the latency of one operation.
 constexpr int kChains = 4;
 
-// Rows below kWideRow give too few chains side by side, so they take one per row, modulo kChains.
-// For a few rows that would cost more in mispredicted branches than it saves.
+// Rows narrower than kWideRow have too few columns to hide latency, so row i goes to accumulator i
+// modulo kChains. Up to this many rows, the mispredicted branches would cost more than that saves.
 constexpr int64_t kFewRows = 32;
 
-// The registers that every instruction set has. Only a sum can keep totals in all of them.
+// The vector registers that every instruction set has. Only a sum needs no temporary, and so can
+// use all of them as accumulators.
 constexpr int kMostVectors = 16;
 
 template <Op kOp, class T>
-struct Reduction {
+struct Fold {
   using V = Vec<T>;
-  static constexpr int64_t kStep = kLanes<T>;
-  static constexpr int64_t kGroup = 8 * kStep;  // The columns whose totals share the registers.
+  static constexpr int64_t kVectorLanes = kLanes<T>;
+  static constexpr int64_t kGroup =
+      8 * kVectorLanes;  // The columns whose totals share the registers.
   static constexpr T kIdentity = value_of<T>(identity_of(kOp));
   static constexpr bool kIsFloatSum = kOp == Op::add && std::floating_point<T>;
 
@@ -58,7 +61,7 @@ struct Reduction {
 
   // The first `count` lanes, and the identity in the rest. Memory is readable up to `end`.
   SERRATE_INLINE static V first_of(const T* from, int64_t count, const T* end) {
-    if (kVectorBytes < 64 && end - from >= kStep) {
+    if (kVectorBytes < 64 && end - from >= kVectorLanes) {
       return select(first_lanes<T>(count), load(from), splat(kIdentity));
     }
     return load_partial(from, count, kIdentity);
@@ -66,36 +69,39 @@ struct Reduction {
 
   // Combines a segment of width 1 into the lanes of one vector.
   SERRATE_INLINE static V into_lanes(const T* from, int64_t length, const T* end) {
-    if (length <= 2 * kStep) [[likely]] {
+    if (length <= 2 * kVectorLanes) [[likely]] {
 #if defined(__AVX512F__)
       // One mask for both halves takes half the instructions of two.
       const uint32_t words = _bzhi_u32(~0U, length * sizeof(T) / 4);
       const auto identity = bit_cast<__m512i>(splat(kIdentity));
-      return combine(bit_cast<V>(_mm512_mask_loadu_epi32(identity, words, from)),
-                     bit_cast<V>(_mm512_mask_loadu_epi32(identity, words >> 16, from + kStep)));
+      return combine(
+          bit_cast<V>(_mm512_mask_loadu_epi32(identity, words, from)),
+          bit_cast<V>(_mm512_mask_loadu_epi32(identity, words >> 16, from + kVectorLanes)));
 #else
-      if (end - from >= 2 * kStep) [[likely]] {
-        return combine(
-            select(first_lanes<T>(length), load(from), splat(kIdentity)),
-            select(first_lanes<T>(length - kStep), load(from + kStep), splat(kIdentity)));
+      if (end - from >= 2 * kVectorLanes) [[likely]] {
+        return combine(select(first_lanes<T>(length), load(from), splat(kIdentity)),
+                       select(first_lanes<T>(length - kVectorLanes), load(from + kVectorLanes),
+                              splat(kIdentity)));
       }
-      const int64_t head = smaller(length, kStep);
+      const int64_t head = smaller(length, kVectorLanes);
       return combine(first_of(from, head, end), first_of(from + head, length - head, end));
 #endif
     }
     if (length > kTileElements) return chunk_into_lanes(from, length);
-    const int64_t whole = length & -kStep;
-    const V total = interleaved(from, whole / kStep, kStep, [](const T* at) { return load(at); });
+    const int64_t whole = length & -kVectorLanes;
+    const V total =
+        interleaved(from, whole / kVectorLanes, kVectorLanes, [](const T* at) { return load(at); });
     return combine(total, first_of(from + whole, length - whole, end));
   }
 
   // The same for a long segment of one chunk, in the order that its tiles would take.
   [[gnu::noinline]] static V chunk_into_lanes(const T* from, int64_t length) {
-    T stripe[kStripeElements];
-    const int64_t whole = length & -kStripeElements;
-    of_rows(stripe, from, whole / kStripeElements, kStripeElements, kStripeElements, false);
-    if (whole < length) of_rows(stripe, from + whole, 1, length - whole, 0, true);
-    return into_lanes(stripe, kStripeElements, stripe + kStripeElements);
+    T accumulators[kMinAccumulators];
+    const int64_t whole = length & -kMinAccumulators;
+    of_rows(accumulators, from, whole / kMinAccumulators, kMinAccumulators, kMinAccumulators,
+            false);
+    if (whole < length) of_rows(accumulators, from + whole, 1, length - whole, 0, true);
+    return into_lanes(accumulators, kMinAccumulators, accumulators + kMinAccumulators);
   }
 
   // Gives lane i the combination of all lanes of vectors[i].
@@ -110,18 +116,18 @@ struct Reduction {
     }
   }
 
-  // Segments that all have kLength rows lie in memory as they would part of the way down the tree,
-  // less lanes that hold the identity. Reduces whole vectors of them, and returns how many
-  // segments.
+  // Segments that all have kLength rows are already laid out like an inner level of the tree, apart
+  // from identity lanes. Reduces as many as fill whole vectors, and returns that count.
   template <int kLength = 1>
   static int64_t of_equal_lengths(T* to, const T* from, int64_t count, int64_t length) {
-    if constexpr (kLength <= 4 && kLength < kStep) {
+    if constexpr (kLength <= 4 && kLength < kVectorLanes) {
       if (length != kLength) return of_equal_lengths<2 * kLength>(to, from, count, length);
       int64_t done = 0;
-      for (; done + kStep <= count; done += kStep) {
+      for (; done + kVectorLanes <= count; done += kVectorLanes) {
         V vectors[kLength];
 #pragma GCC unroll 4
-        for (int i = 0; i < kLength; ++i) vectors[i] = load(from + done * kLength + i * kStep);
+        for (int i = 0; i < kLength; ++i)
+          vectors[i] = load(from + done * kLength + i * kVectorLanes);
         store(to + done, combine(splat(kIdentity), tree<kLength>(vectors)));
       }
       return done;
@@ -129,29 +135,29 @@ struct Reduction {
     return 0;
   }
 
-  static void of_single_column(T* to, const T* from, Run run) {
+  static void of_single_column(T* to, const T* from, SegmentRun run) {
     const int64_t rows = run.offsets[run.count] - run.offsets[0];
     const T* end = from + rows;
     int64_t first = 0;
-    if (run.max_length <= kStep && rows == run.count * run.max_length) {
+    if (run.max_length <= kVectorLanes && rows == run.count * run.max_length) {
       first = of_equal_lengths(to, from, run.count, run.max_length);
       from += first * run.max_length;
     }
-    V vectors[kStep] = {};
-    for (; first < run.count; first += kStep) {
-      const int64_t count = smaller(run.count - first, kStep);
+    V vectors[kVectorLanes] = {};
+    for (; first < run.count; first += kVectorLanes) {
+      const int64_t count = smaller(run.count - first, kVectorLanes);
       for (int64_t i = 0; i < count; ++i) {
         const int64_t length = run.offsets[first + i + 1] - run.offsets[first + i];
         vectors[i] = into_lanes(from, length, end);
         from += length;
       }
-      store_up_to(to + first, combine(splat(kIdentity), tree<kStep>(vectors)), count);
+      store_up_to(to + first, combine(splat(kIdentity), tree<kVectorLanes>(vectors)), count);
     }
   }
 
   SERRATE_INLINE static void of_narrow_rows(T* to, const T* from, int64_t rows, int64_t width) {
-    for (int64_t column = 0; column < width; column += kStep) {
-      const int64_t lanes = smaller(width - column, kStep);
+    for (int64_t column = 0; column < width; column += kVectorLanes) {
+      const int64_t lanes = smaller(width - column, kVectorLanes);
       const auto read = [lanes](const T* at) {
         prefetch_beyond(at);
         return load_partial(at, lanes);
@@ -166,11 +172,11 @@ struct Reduction {
   [[gnu::noinline]] static void down_columns(T* to, const T* from, int64_t rows, int64_t stride,
                                              int64_t lanes, bool resumes) {
     // The last vector overlaps the one before it, since a masked load from memory is slow on AMD.
-    const auto place = [lanes](int i) {
-      return i == 0 || i < kVectors - 1 ? i * kStep : (i - 1) * kStep + lanes;
+    const auto offset = [lanes](int i) {
+      return i == 0 || i < kVectors - 1 ? i * kVectorLanes : (i - 1) * kVectorLanes + lanes;
     };
     const auto read = [&](const T* row, int i) {
-      return kVectors > 1 ? load(row + place(i)) : load_partial(row, lanes);
+      return kVectors > 1 ? load(row + offset(i)) : load_partial(row, lanes);
     };
     V totals[kVectors];
 #pragma GCC unroll 16
@@ -178,17 +184,17 @@ struct Reduction {
     for (; rows > 0; --rows, from += stride) {
 #pragma GCC unroll 16
       for (int i = 0; i < kVectors; ++i) {
-        if (i * kVectorBytes % kLineBytes == 0) prefetch_beyond(from + i * kStep);
+        if (i * kVectorBytes % kLineBytes == 0) prefetch_beyond(from + i * kVectorLanes);
         totals[i] = combine(totals[i], read(from, i));
       }
     }
     if constexpr (kVectors == 1) return store_up_to(to, totals[0], lanes);
 #pragma GCC unroll 16
-    for (int i = 0; i < kVectors; ++i) store(to + place(i), totals[i]);
+    for (int i = 0; i < kVectors; ++i) store(to + offset(i), totals[i]);
   }
 
   SERRATE_INLINE static bool fills_registers(int64_t width) {
-    return kIsFloatSum && width == kMostVectors * kStep;
+    return kIsFloatSum && width == kMostVectors * kVectorLanes;
   }
 
   SERRATE_INLINE static void of_rows(T* to, const T* from, int64_t rows, int64_t width,
@@ -196,19 +202,19 @@ struct Reduction {
     static constexpr decltype(&down_columns<1>) kByVectors[] = {
         down_columns<1>, down_columns<2>, down_columns<3>, down_columns<4>,
         down_columns<5>, down_columns<6>, down_columns<7>, down_columns<8>};
-    // Memory is fastest in order, so a row that just fills the registers is not cut in two.
+    // Sequential reads are fastest, so a row that exactly fills the registers is not split in two.
     if constexpr (kIsFloatSum) {
       if (fills_registers(width)) {
-        return down_columns<kMostVectors>(to, from, rows, stride, kStep, resumes);
+        return down_columns<kMostVectors>(to, from, rows, stride, kVectorLanes, resumes);
       }
     }
     const int64_t last = (width - 1) & -kGroup;  // Where the last group of columns starts.
-    const auto last_group = kByVectors[(width - 1 - last) / kStep];
-    const int64_t lanes = (width - 1) % kStep + 1;
+    const auto last_group = kByVectors[(width - 1 - last) / kVectorLanes];
+    const int64_t lanes = (width - 1) % kVectorLanes + 1;
     do {
       const int64_t count = last == 0 ? rows : smaller(rows, kRowsAtOnce);
       for (int64_t at = 0; at < last; at += kGroup) {
-        down_columns<8>(to + at, from + at, count, stride, kStep, resumes);
+        down_columns<8>(to + at, from + at, count, stride, kVectorLanes, resumes);
       }
       last_group(to + last, from + last, count, stride, lanes, resumes);
       from += count * stride;
@@ -217,15 +223,17 @@ struct Reduction {
     } while (rows > 0);
   }
 
-  // As of_rows, with the totals in memory, so that one instruction reads each row from end to end.
+  // Like of_rows, but with the accumulators in memory, so that one load instruction walks each row
+  // from end to end.
   [[gnu::noinline]] static void along_rows(T* to, const T* from, int64_t rows, int64_t width,
                                            bool resumes) {
-    const int64_t last = width - kStep;  // Of a vector that may overlap the one before it.
+    const int64_t last = width - kVectorLanes;  // Of a vector that may overlap the one before it.
     V ending = resumes ? load(to + last) : splat(kIdentity);
-    for (int64_t at = 0; !resumes && at <= last; at += kStep) store(to + at, splat(kIdentity));
+    for (int64_t at = 0; !resumes && at <= last; at += kVectorLanes)
+      store(to + at, splat(kIdentity));
     for (; rows > 0; --rows, from += width) {
 #pragma GCC unroll 1
-      for (int64_t at = 0; at <= last; at += kStep) {
+      for (int64_t at = 0; at <= last; at += kVectorLanes) {
         store(to + at, combine(load(to + at), load(from + at)));
       }
       ending = combine(ending, load(from + last));
@@ -233,13 +241,13 @@ struct Reduction {
     store(to + last, ending);
   }
 
-  // AMD's processors fetch rows of several groups up to twice as fast that way. A tile's worth is
-  // likely to be in the nearest cache, where totals in registers win.
+  // On AMD CPUs, along_rows reads wide rows from memory up to twice as fast. A single tile is
+  // likely to be in L1 already, where accumulators in registers win.
   SERRATE_INLINE static bool goes_along(int64_t rows, int64_t width) {
     return is_amd() && width > kGroup && rows * width > kTileElements && !fills_registers(width);
   }
 
-  static void segments(std::byte* to, const std::byte* from, Run run, int64_t width) {
+  static void segments(std::byte* to, const std::byte* from, SegmentRun run, int64_t width) {
     if (width == 1) return of_single_column(as<T>(to), as<T>(from), run);
     const bool along = goes_along(run.offsets[run.count] - run.offsets[0], width);
     for (int64_t i = 0; i < run.count; ++i) {
@@ -273,7 +281,7 @@ void install_fold(Kernels& kernels) {
       // Wrapping sums and products have the same bits whether or not they are signed.
       constexpr bool kWraps = std::integral<T> && (kOp == Op::add || kOp == Op::multiply);
       using Word = Lane<Bits<Vec<T>>>;
-      using Loops = Reduction<kOp, std::conditional_t<kWraps, Word, T>>;
+      using Loops = Fold<kOp, std::conditional_t<kWraps, Word, T>>;
       kernels.reduce[kReducer][kIndexOf<T>] = {bit_cast<Word>(Loops::kIdentity), Loops::segments,
                                                Loops::accumulate};
     }
@@ -287,7 +295,7 @@ void install_each_fold(Kernels& kernels, std::integer_sequence<int, kReducer...>
 
 }  // namespace
 
-void install_reductions(Kernels& kernels) {
+void install_folds(Kernels& kernels) {
   install_each_fold(kernels, std::make_integer_sequence<int, kReducerCount>{});
 }
 

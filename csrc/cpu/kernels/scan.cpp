@@ -1,9 +1,9 @@
 // Scans along the rows of a tile.
 //
-// Each column takes its rows in turn, with its total in a register: a vector's worth of columns at
-// a time, and then the rest one by one. A float32 total is kept as a float64, so it stays accurate
-// over millions of rows without being blocked.
-#include "cpu/kernels/table.hpp"
+// Each column is scanned sequentially, with its accumulator in a register: a vector of columns at a
+// time, and then the remainder one by one. float32 accumulates in float64, so it stays accurate
+// over millions of rows without blocking.
+#include "cpu/kernels/dispatch.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
@@ -45,7 +45,7 @@ SERRATE_INLINE V combined(V total, V value) {
   return ((total != total) | (total > value)) ? total : value;
 }
 
-// One rounding, where the processor has that: it halves the wait from row to row.
+// Uses FMA where there is one, which halves the latency of the dependency chain.
 template <class V>
 SERRATE_INLINE V decayed(V total, V decay, V value) {
   if constexpr (Vector<V>) {
@@ -63,7 +63,7 @@ template <class T, Op kOp, bool kDecays>
 struct Scan {
   T* to;
   const T* from;
-  Operand decay;
+  ValueRef decay;
   int64_t stride;  // From a row to the next one that is scanned.
   int64_t ahead;   // From an element to one that a later tile is likely to want.
 
@@ -78,8 +78,8 @@ struct Scan {
       --rows;
     }
     for (; rows > 0; --rows, at += stride) {
-      // The loop waits for its total anyway.
-      __builtin_prefetch(from + at + ahead, 0, kIntoSecondLevel);
+      // Free, since the loop is bound by the accumulator's latency.
+      __builtin_prefetch(from + at + ahead, 0, kIntoL2);
       const auto value = read<kCount>(from + at);
       if constexpr (kDecays) {
         total = decayed(total, read<kCount>(as<T>(decay.data) + (at & decay.mask)), value);
@@ -91,7 +91,7 @@ struct Scan {
     write<kCount>(state, total);
   }
 
-  void segments(Run run, int64_t width, ScanState state) const {
+  void segments(SegmentRun run, int64_t width, ScanState state) const {
     auto* totals = as<Total<T>>(state.totals);
     for (int64_t i = 0; i < run.count; ++i) {
       const int64_t rows = run.offsets[i + 1] - run.offsets[i];
@@ -109,8 +109,8 @@ struct Scan {
 };
 
 template <class T, Op kOp>
-void segments(std::byte* to, const std::byte* from, const Operand* decay, Run run, int64_t width,
-              bool reverse, ScanState state) {
+void segments(std::byte* to, const std::byte* from, const ValueRef* decay, SegmentRun run,
+              int64_t width, bool reverse, ScanState state) {
   const int64_t stride = reverse ? -width : width;
   const int64_t ahead =
       (reverse && state.started ? -kAheadBytes : kAheadBytes) / int64_t{sizeof(T)};
@@ -123,9 +123,9 @@ void segments(std::byte* to, const std::byte* from, const Operand* decay, Run ru
   Scan<T, kOp, false>{as<T>(to), as<T>(from), {}, stride, ahead}.segments(run, width, state);
 }
 
-// A product that sinks among the subnormals becomes 0, since they are slow and it could stay there.
+// Subnormal products are flushed to 0, since they are slow and could stay subnormal for many rows.
 template <class T>
-void multiply(std::byte* products, Operand decay, int64_t rows, int64_t width) {
+void multiply(std::byte* products, ValueRef decay, int64_t rows, int64_t width) {
   constexpr int64_t kRowsPerLook = 64;
   for (int64_t first = 0; first < rows; first += kRowsPerLook) {
     for (int64_t column = 0; column < width; ++column) {
@@ -138,8 +138,8 @@ void multiply(std::byte* products, Operand decay, int64_t rows, int64_t width) {
   }
 }
 
-// Whether `joined` is what some rows would make of `before` one by one, given their `own` total and
-// the product of their decays.
+// Whether `joined` matches a sequential scan of a chunk from the carry `before`, given the chunk's
+// `own` total and the product of its decays.
 template <Op kOp>
 bool matches_loop(double before, double own, double product, double joined) {
   constexpr double kMostGrowth = 0x1p20;  // More could magnify rounding until it overflows.

@@ -17,16 +17,16 @@ namespace {
 constexpr int kMaxRank = 32;
 constexpr int kNoAxis = -1;
 
-// The columns of a tile that has a transposed operand.
+// The width of a tile if an operand is transposed.
 constexpr std::int64_t kTransposedColumns = 64;
 
-// A tile with fewer elements would spend most of its time in the interpreter.
+// In a smaller tile, the interpreter's dispatch would dominate.
 constexpr std::int64_t kSmallTile = 256;
 
 // How a launch is cut into tiles.
-class Tiling {
+class MapTiling {
  public:
-  explicit Tiling(const MapLaunch& launch) : launch_(launch) {
+  explicit MapTiling(const MapLaunch& launch) : launch_(launch) {
     const auto& strides = launch.outputs[0].strides;
     column_axis = rank() - 1;
     for (int axis = rank() - 2; axis >= 0; --axis) {
@@ -68,7 +68,7 @@ class Tiling {
     return kNoAxis;
   }
 
-  // The innermost axis that makes a tile of a fair size, or else the longest.
+  // The innermost axis that gives a tile of at least kSmallTile elements, or else the longest.
   int filling_axis() const {
     int longest = kNoAxis;
     for (int axis = rank() - 1; axis >= 0; --axis) {
@@ -96,9 +96,9 @@ class Tiling {
 };
 
 // One thread's tile, which moves through the launch in row-major order.
-class Tile {
+class MapTile {
  public:
-  Tile(const MapLaunch& launch, const Tiling& tiling, const Plan& plan)
+  MapTile(const MapLaunch& launch, const MapTiling& tiling, const Plan& plan)
       : launch_(launch), tiling_(tiling), plan_(plan), frame_(plan, launch.scalars, 1) {}
 
   void run(Range tiles) {
@@ -112,16 +112,16 @@ class Tile {
 
   std::int64_t elements(Level /*level*/) const { return rows_ * columns_; }
 
-  std::byte* destination(const Step& step) const {
-    const MapOperand& output = launch_.outputs[step.output];
-    return contiguous(output) && !streams(step) ? corner(output, step.size) : nullptr;
+  std::byte* destination(const KernelCall& call) const {
+    const MapOperand& output = launch_.outputs[call.output];
+    return contiguous(output) && !streams(call) ? corner(output, call.size) : nullptr;
   }
 
   const std::byte* input(int slot) const { return launch_.inputs[slot].memory.address(); }
 
-  void perform(const Step& step, std::byte* home) {
-    if (step.action == Action::store) return store(step);
-    frame_.set_value(step.value, load(step, home));
+  void perform(const KernelCall& call, std::byte* scratch) {
+    if (call.action == Action::store) return store(call);
+    frame_.set_value(call.value, load(call, scratch));
   }
 
  private:
@@ -163,8 +163,8 @@ class Tile {
     return column == 1 && (rows_ == 1 || row == columns_);
   }
 
-  bool streams(const Step& step) const {
-    return tiling_.elements * step.size >= kStreamedBytes && !in_place_;
+  bool streams(const KernelCall& call) const {
+    return tiling_.elements * call.size >= kStreamedBytes && !in_place_;
   }
 
   // An output that is also an input is in the cache already.
@@ -176,45 +176,45 @@ class Tile {
     });
   }
 
-  const std::byte* load(const Step& step, std::byte* home) {
-    const MapOperand& input = launch_.inputs[step.slot];
-    const int size = size_of(launch_.program.inputs[step.slot]);
+  const std::byte* load(const KernelCall& call, std::byte* scratch) {
+    const MapOperand& input = launch_.inputs[call.slot];
+    const int size = size_of(launch_.program.inputs[call.slot]);
     const std::byte* from = corner(input, size);
     // One output could overwrite an input that another still needs.
     if (!contiguous(input) || (in_place_ && launch_.outputs.size() > 1)) {
-      std::byte* gathered = step.convert != nullptr ? frame_.spare(0) : home;
+      std::byte* gathered = call.convert != nullptr ? frame_.temporary(0) : scratch;
       kernels_.of_size[size].strided(gathered, {columns_, 1}, from, strides(input), rows_,
                                      columns_);
       from = gathered;
     } else if (tiling_.elements * size >= ReadAhead::kLargeBytes) {
-      frame_.read_ahead().follow(step.slot, from, rows_ * columns_ * size);
+      frame_.read_ahead().follow(call.slot, from, rows_ * columns_ * size);
     }
-    if (step.convert == nullptr) return from;
-    step.convert(home, from, rows_ * columns_);
-    return home;
+    if (call.convert == nullptr) return from;
+    call.convert(scratch, from, rows_ * columns_);
+    return scratch;
   }
 
-  void store(const Step& step) {
-    const MapOperand& output = launch_.outputs[step.slot];
-    std::byte* to = corner(output, step.size);
-    const std::byte* from = frame_.value(step.args[0]);
+  void store(const KernelCall& call) {
+    const MapOperand& output = launch_.outputs[call.slot];
+    std::byte* to = corner(output, call.size);
+    const std::byte* from = frame_.value(call.args[0]);
     const Strides to_strides = strides(output);
-    const std::int64_t row_bytes = columns_ * step.size;
+    const std::int64_t row_bytes = columns_ * call.size;
     if (contiguous(output)) {
-      frame_.write(to, from, rows_ * row_bytes, streams(step));
+      frame_.write(to, from, rows_ * row_bytes, streams(call));
     } else if (to_strides.column == 1 && row_bytes % kLineBytes == 0) {
       for (std::int64_t row = 0; row < rows_; ++row) {
-        frame_.write(to + row * to_strides.row * step.size, from + row * row_bytes, row_bytes,
-                     streams(step));
+        frame_.write(to + row * to_strides.row * call.size, from + row * row_bytes, row_bytes,
+                     streams(call));
       }
     } else {
-      kernels_.of_size[step.size].strided(to, to_strides, from, {columns_, 1}, rows_, columns_);
+      kernels_.of_size[call.size].strided(to, to_strides, from, {columns_, 1}, rows_, columns_);
     }
   }
 
   const Kernels& kernels_ = kernels();
   const MapLaunch& launch_;
-  const Tiling& tiling_;
+  const MapTiling& tiling_;
   const Plan& plan_;
   const bool in_place_ = writes_an_input();
   Frame frame_;
@@ -227,11 +227,11 @@ class Tile {
 
 void run_map(const MapLaunch& launch) {
   const Plan& plan = plan_of(launch.program);
-  const Tiling tiling(launch);
+  const MapTiling tiling(launch);
   const std::int64_t parts =
       std::min(task_count(tiling.elements * std::ssize(plan.whole)), tiling.count);
   share_tasks(parts, [&](Tasks& tasks) {
-    Tile tile(launch, tiling, plan);
+    MapTile tile(launch, tiling, plan);
     while (const auto task = tasks.take()) tile.run(part_of(tiling.count, parts, *task));
   });
 }

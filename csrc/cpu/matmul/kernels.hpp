@@ -1,5 +1,5 @@
-// The matmul loops of one instruction set for one dtype. Like cpu/kernels.hpp, and for the same
-// reason, this header defines no function.
+// The GEMM and GEMV kernels of one instruction set for one dtype. Like cpu/kernels.hpp, and for the
+// same reason, this header defines no function.
 //
 // Operands lie in memory in the dtype itself. Packed operands and sums are in its compute type,
 // which differs only for half types. Strides are in elements.
@@ -9,16 +9,16 @@
 
 namespace serrate::detail::cpu {
 
-// The most terms that one running sum takes.
+// BLIS's KC: the depth of one block, and so the most terms that an accumulator takes.
 inline constexpr std::int64_t kBlockDepth = 256;
 
-// From row to row of a packed `a`. The extra keeps the rows out of each other's cache sets.
+// The leading dimension of packed `a`. The padding keeps its rows in different cache sets.
 inline constexpr std::int64_t kPackedStride = kBlockDepth + 16;
 
-// The most rows that a matrix-vector kernel is given.
+// The most rows in one call of a GEMV kernel.
 inline constexpr std::int64_t kMaxVectorRows = 2048;
 
-// The greatest depth of a tiny product, which is also at most one vector wide.
+// The greatest depth of a tiny GEMM, which is also at most one vector wide.
 inline constexpr std::int64_t kTinyDepth = 8;
 
 struct Matrix {
@@ -26,38 +26,40 @@ struct Matrix {
   Strides strides;
 };
 
-// A matrix whose rows are contiguous, to be written.
-struct Target {
+// A row-major matrix to be written.
+struct OutputMatrix {
   std::byte* data;
   std::int64_t stride;
 };
 
-// A matrix may be stored in panels, each as wide as a tile and with contiguous rows. A row-major
-// matrix is the case where `panel` is that width.
+// The strides of a matrix that is stored in panels, each `tile_columns` wide with contiguous rows.
+// In a plain row-major matrix, `panel` equals that width.
 struct PanelStrides {
   std::int64_t row;
   std::int64_t panel;
 };
 
-// sums = a b, or sums += a b. The rows of `b` can be read up to a whole number of vectors.
-struct Block {
+// The macrokernel's arguments: sums = a b, or sums += a b. Rows of `b` must be readable up to a
+// whole number of vectors.
+struct GemmBlock {
   Matrix a;
   const std::byte* b;
   PanelStrides b_strides;
-  Target sums;
+  OutputMatrix sums;
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;
   bool add;
 };
 
-// Evenly spaced runs of bytes that will be read soon. A kernel fetches some lines before each tile,
-// and counts them off here. Addresses are integers, since they may pass an operand's end.
-struct Upcoming {
+// Strided runs of bytes that will be read soon. The macrokernel prefetches a few cache lines before
+// each tile, and records its progress here. Addresses are integers, since they may pass the end of
+// an operand.
+struct PrefetchStream {
   std::uintptr_t run = 0;
   std::int64_t runs = 0;
   std::int64_t run_bytes = 0;
-  std::int64_t step_bytes = 0;
+  std::int64_t stride_bytes = 0;
   std::int64_t fetched_bytes = 0;  // Of the first run.
   std::int64_t lines_per_tile = 0;
 };
@@ -72,15 +74,15 @@ struct MatmulKernels {
   std::int64_t lanes;
   std::int64_t tile_rows;
   std::int64_t tile_columns;
-  std::int64_t dot_depth;  // The depth at which a running sum of `dot_rows` has kBlockDepth terms.
+  std::int64_t dot_depth;  // The depth that gives each accumulator of `dot_rows` kBlockDepth terms.
 
-  // Copies and widens. It pads each row with zeros to a whole number of vectors.
+  // Packs into panels and widens to the compute type. Rows are zero-padded to whole vectors.
   void (*pack)(std::byte* to, PanelStrides to_strides, const Matrix& from, std::int64_t rows,
                std::int64_t columns);
-  void (*multiply)(const Block& block, Upcoming& next_a, Upcoming& next_b);
-  // The whole product, from the dtype to the dtype.
-  void (*multiply_tiny)(const Matrix& a, const Matrix& b, const Target& out, std::int64_t rows,
-                        std::int64_t columns, std::int64_t depth);
+  void (*multiply)(const GemmBlock& block, PrefetchStream& next_a, PrefetchStream& next_b);
+  // A whole tiny GEMM, with operands and result in the dtype itself.
+  void (*multiply_tiny)(const Matrix& a, const Matrix& b, const OutputMatrix& out,
+                        std::int64_t rows, std::int64_t columns, std::int64_t depth);
   VectorKernel dot_rows;     // For a matrix with contiguous rows.
   VectorKernel add_columns;  // For one with contiguous columns.
   void (*add)(std::byte* totals, const std::byte* sums, std::int64_t count);

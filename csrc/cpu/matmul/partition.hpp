@@ -1,61 +1,60 @@
-// How a launch's products are cut into tasks. No cut falls on the depth, so no result depends on
-// it.
+// Partitions a batch of GEMMs into tasks for the threads. There is no split-K, so results do not
+// depend on the partition.
 //
-// The products are laid end to end on a line, each as long as it is costly, and the line is cut
-// into equal parts. A part may hold thousands of tiny products, or some of the rows of a large one.
-// The columns are cut into strips, and a task is one strip of one part. Tasks share nothing that
-// they write, so no thread waits for another.
+// The problems are laid end to end on a cost axis, which is cut into equal parts. A part may hold
+// thousands of tiny problems, or some rows of a large one. The columns are cut into blocks, and a
+// task is one column block of one part. Tasks write disjoint memory, so threads never synchronize.
 #pragma once
 
 #include <cstdint>
 
-#include "cpu/matmul/product.hpp"
+#include "cpu/matmul/problem.hpp"
 
 namespace serrate::detail::cpu {
 
-// What the path that computes the products asks of their pieces.
+// The alignment and size that a kernel requires of its subproblems.
 struct Grain {
-  std::int64_t rows;         // A piece starts at a multiple of this,
+  std::int64_t rows;         // A subproblem starts at a multiple of this,
   std::int64_t columns;      // and of this.
   std::int64_t max_columns;  // A multiple of `columns`.
 };
 
-// A row of a product. The end of the line is row 0 of the product after the last.
-struct Place {
-  std::int64_t product;
+// A row of one problem. The batch ends at row 0 of the problem after the last.
+struct BatchRow {
+  std::int64_t problem;
   std::int64_t row;
 };
 
 struct Task {
-  Place begin;
-  Place end;
+  BatchRow begin;
+  BatchRow end;
   Range columns;
 };
 
-class Division {
+class Partition {
  public:
-  Division(const Products& products, const Grain& grain);
+  Partition(const GemmBatch& batch, const Grain& grain);
 
-  std::int64_t count() const { return parts_ * strips_; }
+  std::int64_t count() const { return parts_ * column_blocks_; }
   // Whether there is enough work for more than one thread.
   bool shared() const { return shared_; }
-  // Sizes that no piece exceeds.
-  Product largest() const;
+  // An upper bound on the sizes of any subproblem.
+  GemmProblem largest() const;
   Task operator[](std::int64_t index) const;
 
  private:
-  std::int64_t position(std::int64_t product) const;
-  Place start_of(std::int64_t part) const;
+  std::int64_t position(std::int64_t problem) const;
+  BatchRow start_of(std::int64_t part) const;
   std::int64_t work() const;
   void choose_cuts(std::int64_t most_tasks);
 
-  const Products& products_;
+  const GemmBatch& batch_;
   Grain grain_;
-  Product largest_;
+  GemmProblem largest_;
   std::int64_t panels_;  // The columns, in grains.
   std::int64_t parts_ = 1;
-  std::int64_t strips_;
-  std::int64_t longest_whole_ = 0;  // No cut falls in a product up to this long on the line.
+  std::int64_t column_blocks_;
+  std::int64_t longest_whole_ = 0;  // A problem of up to this cost is never split.
   bool shared_ = false;
 };
 

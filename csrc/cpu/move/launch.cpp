@@ -1,8 +1,8 @@
 // The move family: packing and unpacking.
 //
-// Threads share the destination by bytes, whatever the lengths, and write it a window at a time. A
-// window of a large destination is put together in the cache and then streamed out in whole lines,
-// so memory is written once and never read, however small the pieces are.
+// Threads split the destination by bytes, whatever the lengths, and write it one window at a time.
+// For a large destination, a window is assembled in L1 and then written with non-temporal stores,
+// so its memory is never read, however short the segments are.
 #include <algorithm>
 
 #include "cpu/families.hpp"
@@ -14,11 +14,11 @@ namespace {
 
 constexpr std::int64_t kWindowBytes = 8 << 10;
 
-// Padded segments lie too far apart for the hardware to see them coming. So they are fetched into
-// the second-level cache this many ahead, and from there into the first.
+// Padded segments lie too far apart for the hardware prefetcher. They are prefetched into L2
+// kSegmentsFar ahead, and from there into L1 kSegmentsNear ahead.
 constexpr std::int64_t kSegmentsFar = 64;
 constexpr std::int64_t kSegmentsNear = 16;
-// The hardware takes over about this far into one.
+// The hardware prefetcher takes over about this far into a segment.
 constexpr std::int64_t kLeadBytes = 2 << 10;
 
 class Mover {
@@ -62,26 +62,27 @@ class Mover {
     return {begin, begin + bytes};
   }
 
-  // Copies what falls in the window of a piece of the destination, whose bytes are at `from`.
-  void copy_piece(std::byte* to, Range window, Range piece, const std::byte* from) const {
-    const std::int64_t begin = std::clamp(piece.begin, window.begin, window.end);
-    const std::int64_t end = std::clamp(piece.end, window.begin, window.end);
+  // Copies the part of `span`, a byte range of the destination, that lies in the window. `from` is
+  // the source of the span's first byte.
+  void copy_span(std::byte* to, Range window, Range span, const std::byte* from) const {
+    const std::int64_t begin = std::clamp(span.begin, window.begin, window.end);
+    const std::int64_t end = std::clamp(span.end, window.begin, window.end);
     if (begin == end) return;
-    kernels_.copy(to + (begin - window.begin), from + (begin - piece.begin), end - begin);
+    kernels_.copy(to + (begin - window.begin), from + (begin - span.begin), end - begin);
   }
 
   std::int64_t pack(std::byte* to, Range window, std::int64_t segment) const {
     const int size = launch_.element_size;
     kernels_.of_size[size].fill(to, launch_.fill, window.size() / size);
     for (;; ++segment) {
-      copy_piece(to, window, in_padded(segment), flat_ + offsets_[segment] * row_bytes_);
+      copy_span(to, window, in_padded(segment), flat_ + offsets_[segment] * row_bytes_);
       if ((segment + 1) * slot_bytes_ >= window.end) return segment;
     }
   }
 
   static std::int64_t last_of(std::int64_t bytes) { return std::max<std::int64_t>(bytes - 1, 0); }
 
-  // Two lines of a piece, with no branch to tell one short piece from another. GCC drops a call
+  // Prefetches a segment's first two cache lines, without branching on its length. GCC drops a call
   // that only prefetches, unless it is inlined.
   template <int kLevel>
   [[gnu::always_inline]] static void prefetch_start(const std::byte* from, std::int64_t bytes) {
@@ -90,14 +91,14 @@ class Mover {
   }
 
   [[gnu::always_inline]] static void prefetch_lead(const std::byte* from, std::int64_t bytes) {
-    prefetch_start<kIntoSecondLevel>(from, bytes);
-    __builtin_prefetch(from + std::min(last_of(bytes), 2 * kLineBytes), 0, kIntoSecondLevel);
+    prefetch_start<kIntoL2>(from, bytes);
+    __builtin_prefetch(from + std::min(last_of(bytes), 2 * kLineBytes), 0, kIntoL2);
     for (std::int64_t at = 3 * kLineBytes; at < std::min(bytes, kLeadBytes); at += kLineBytes) {
-      __builtin_prefetch(from + at, 0, kIntoSecondLevel);
+      __builtin_prefetch(from + at, 0, kIntoL2);
     }
   }
 
-  // The fewer instructions a segment takes, the more of them wait for memory together.
+  // The fewer instructions per segment, the more cache misses overlap in the reorder buffer.
   template <bool kPadsLeft>
   std::int64_t unpack(std::byte* to, Range window, std::int64_t segment) const {
     const auto rows_of = [this](std::int64_t each, std::int64_t bytes) {
@@ -111,15 +112,15 @@ class Mover {
       const std::int64_t far = std::min(segment + kSegmentsFar, last);
       const std::int64_t near = std::min(segment + kSegmentsNear, last);
       prefetch_lead(rows_of(far, bytes_of(far)), bytes_of(far));
-      prefetch_start<kIntoFirstLevel>(rows_of(near, bytes_of(near)), bytes_of(near));
+      prefetch_start<kIntoL1>(rows_of(near, bytes_of(near)), bytes_of(near));
 
-      const Range piece = {offsets_[segment] * row_bytes_, offsets_[segment + 1] * row_bytes_};
-      const std::byte* from = rows_of(segment, piece.size());
-      if (piece.begin >= window.begin && piece.end < window.end) [[likely]] {
-        kernels_.copy_uneven(to + (piece.begin - window.begin), from, piece.size());
+      const Range span = {offsets_[segment] * row_bytes_, offsets_[segment + 1] * row_bytes_};
+      const std::byte* from = rows_of(segment, span.size());
+      if (span.begin >= window.begin && span.end < window.end) [[likely]] {
+        kernels_.copy_uneven(to + (span.begin - window.begin), from, span.size());
       } else {
-        copy_piece(to, window, piece, from);
-        if (piece.end >= window.end) return segment;
+        copy_span(to, window, span, from);
+        if (span.end >= window.end) return segment;
       }
     }
   }

@@ -1,3 +1,4 @@
+// Reads core counts, cache sizes and memory limits from the kernel, cgroups and OpenMP.
 #include "cpu/runtime/host.hpp"
 
 #include <unistd.h>
@@ -73,9 +74,10 @@ void add_places_of(const std::string& runtime, CoreSet& cores) {
   dlclose(library);
 }
 
-// Under OMP_PROC_BIND or OMP_PLACES, libgomp pins the thread that loads it. Wheels bring copies of
-// their own, and each after the first takes that one place for the whole machine. These are the
-// cores of all the copies' places, which lie within the affinity that the process had before.
+// Under OMP_PROC_BIND or OMP_PLACES, libgomp pins the thread that loads it. Wheels bundle their own
+// copies of libgomp, and each copy after the first mistakes that one OpenMP place for the whole
+// machine. This is the union of all copies' OpenMP places, which lies within the process's original
+// affinity.
 CoreSet cores_in_places() noexcept try {
   CoreSet cores;
   if (omp_get_num_places() == 0) return cores;
@@ -163,7 +165,7 @@ bool is_fork() noexcept {
   }
 }
 
-std::int64_t second_level_cache_bytes() {
+std::int64_t l2_cache_bytes() {
 #if defined(_SC_LEVEL2_CACHE_SIZE)
   if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;
 #endif

@@ -13,8 +13,7 @@ std::string processor_name();
 // are looked for under `root`, so that a test can supply its own.
 int usable_cores(const std::string& root = "");
 
-// Lets one of OpenMP's threads run on all those cores, if another copy of OpenMP hid them from
-// ours.
+// Resets the calling worker's affinity to all usable cores, if another copy of libgomp narrowed it.
 void regain_cores();
 
 // Whether the process began with this thread. In a fork, it is the one that called fork.
@@ -23,8 +22,8 @@ bool is_first_thread();
 // Whether this process is a fork that has not started a program of its own.
 bool is_fork() noexcept;
 
-// The size of a core's second-level cache, or a common one if the system does not say.
-std::int64_t second_level_cache_bytes();
+// The size of a core's L2 cache, or a typical one if the system does not say.
+std::int64_t l2_cache_bytes();
 
 // The smaller of the machine's memory and the cgroup's limit, in bytes.
 std::int64_t usable_memory(const std::string& root = "");

@@ -1,3 +1,4 @@
+// Detects the CPU's features, and fills the dispatch table on first use.
 #include "cpu/runtime/isa.hpp"
 
 #include <algorithm>

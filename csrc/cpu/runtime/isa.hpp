@@ -1,3 +1,4 @@
+// Picks the dispatch table for the host's instruction set, at run time.
 #pragma once
 
 #include "cpu/kernels.hpp"

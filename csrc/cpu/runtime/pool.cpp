@@ -1,3 +1,4 @@
+// Size classes, huge pages, eviction, and the guard bytes of SERRATE_POISON=1.
 #include "cpu/runtime/pool.hpp"
 
 #include <sys/mman.h>
@@ -14,7 +15,7 @@
 #include "cpu/kernels.hpp"
 #include "cpu/runtime/host.hpp"
 
-// AddressSanitizer knows only where a block ends, so it is told what part of one is a buffer.
+// AddressSanitizer knows only where an allocation ends, so it is told which part is the buffer.
 #if defined(__SANITIZE_ADDRESS__)
 #include <sanitizer/asan_interface.h>
 #else
@@ -29,7 +30,7 @@ constexpr std::size_t kSmallestMapped = std::size_t{128} << 10;
 constexpr std::size_t kLargestPage = std::size_t{64} << 10;  // Of ordinary pages, on any system.
 constexpr std::size_t kHugePage = std::size_t{2} << 20;
 constexpr std::size_t kMaxCapacity = std::size_t{4} << 30;
-constexpr std::size_t kMaxIdleBlocks = 256;
+constexpr std::size_t kMaxIdleAllocations = 256;
 
 constexpr std::size_t kGuardBytes = kLineBytes;
 constexpr std::byte kGuard{0xa5};
@@ -41,23 +42,23 @@ std::byte* align_up(void* address, std::size_t unit) {
   return static_cast<std::byte*>(address) + -reinterpret_cast<std::uintptr_t>(address) % unit;
 }
 
-// Eight sizes per doubling, so that batches of about one size share blocks.
+// Eight size classes per power of two, so that batches of similar size reuse allocations.
 std::size_t size_class(std::size_t bytes) {
   return round_up(bytes, std::max(std::bit_floor(bytes) / 8, kLargestPage));
 }
 
 void* map_pages(std::size_t bytes) {
   // A huge page must be aligned to its size, so map one too many and trim both ends.
-  const std::size_t spare = bytes >= kHugePage ? kHugePage : 0;
+  const std::size_t extra = bytes >= kHugePage ? kHugePage : 0;
   void* mapped =
-      mmap(nullptr, bytes + spare, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+      mmap(nullptr, bytes + extra, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapped == MAP_FAILED) return nullptr;
-  if (spare == 0) return mapped;
+  if (extra == 0) return mapped;
 
   std::byte* data = align_up(mapped, kHugePage);
   const std::size_t before = data - static_cast<std::byte*>(mapped);
   if (before > 0) munmap(mapped, before);
-  munmap(data + bytes, spare - before);
+  munmap(data + bytes, extra - before);
 #if defined(MADV_HUGEPAGE)
   madvise(data, bytes, MADV_HUGEPAGE);
 #endif
@@ -80,20 +81,20 @@ class Pool::PooledBuffer final : public Buffer {
   PooledBuffer(Pool& pool, std::size_t size) : pool_(pool), guarded_(poison_enabled()) {
     const std::size_t guard = guarded_ ? kGuardBytes : 0;
     const bool fits = size <= pool.room();
-    if (fits) block_ = pool.take(size + 2 * guard);
-    if (block_.data == nullptr) {
+    if (fits) allocation_ = pool.take(size + 2 * guard);
+    if (allocation_.data == nullptr) {
       pool.empty();
-      if (fits) block_ = pool.take(size + 2 * guard);
+      if (fits) allocation_ = pool.take(size + 2 * guard);
     }
-    if (block_.data == nullptr) {
+    if (allocation_.data == nullptr) {
       fail<MemoryError>("cannot allocate ", size, " bytes on cpu, which has ", pool.limit_,
                         " with ", pool.counters_.bytes_in_use.load(), " in use by serrate",
                         fits ? ". The system refused, as it does past ulimit -v." : ".");
     }
-    data = align_up(block_.data, kLineBytes) + guard;
+    data = align_up(allocation_.data, kLineBytes) + guard;
     bytes = size;
-    ASAN_POISON_MEMORY_REGION(block_.data, block_.bytes);
-    ASAN_UNPOISON_MEMORY_REGION(align_up(block_.data, kLineBytes), bytes + 2 * guard);
+    ASAN_POISON_MEMORY_REGION(allocation_.data, allocation_.bytes);
+    ASAN_UNPOISON_MEMORY_REGION(align_up(allocation_.data, kLineBytes), bytes + 2 * guard);
     pool.counters_.count_bytes(static_cast<std::int64_t>(bytes));
     if (guarded_) {
       poison(data, bytes);
@@ -104,7 +105,7 @@ class Pool::PooledBuffer final : public Buffer {
   ~PooledBuffer() override {
     if (guarded_) check_guards();
     pool_.counters_.count_bytes(-static_cast<std::int64_t>(bytes));
-    pool_.give_back(block_);
+    pool_.give_back(allocation_);
   }
 
  private:
@@ -123,7 +124,7 @@ class Pool::PooledBuffer final : public Buffer {
   }
 
   Pool& pool_;
-  Block block_;
+  Allocation allocation_;
   bool guarded_;
 };
 
@@ -131,7 +132,7 @@ Pool::Pool(Counters& counters)
     : counters_(counters),
       limit_(usable_memory() + swap_bytes()),
       capacity_(std::min<std::size_t>(usable_memory() / 8, kMaxCapacity)) {
-  idle_.reserve(kMaxIdleBlocks);  // So that freeing never allocates.
+  idle_.reserve(kMaxIdleAllocations);  // So that freeing never allocates.
 }
 
 BufferPtr Pool::allocate(std::size_t bytes) { return std::make_shared<PooledBuffer>(*this, bytes); }
@@ -150,8 +151,8 @@ std::size_t Pool::room() const {
   return limit_ - std::min<std::size_t>(counters_.bytes_in_use.load(), limit_);
 }
 
-Pool::Block Pool::take(std::size_t bytes) {
-  // Aligning by hand keeps to malloc's per-thread cache, which aligned_alloc passes by.
+Pool::Allocation Pool::take(std::size_t bytes) {
+  // Aligning by hand uses malloc's per-thread cache, which aligned_alloc bypasses.
   const std::size_t padded = bytes + kLineBytes;
   if (padded < kSmallestMapped) return {std::malloc(padded), padded};
 
@@ -159,29 +160,30 @@ Pool::Block Pool::take(std::size_t bytes) {
   {
     const std::lock_guard lock(mutex_);
     // The newest is the likeliest to be in a cache still.
-    const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), bytes, &Block::bytes);
+    const auto found = std::ranges::find(idle_.rbegin(), idle_.rend(), bytes, &Allocation::bytes);
     if (found != idle_.rend()) {
-      const Block block = *found;
+      const Allocation allocation = *found;
       idle_.erase(std::next(found).base());
       idle_bytes_ -= bytes;
-      return block;
+      return allocation;
     }
     while (!idle_.empty() && idle_bytes_ + bytes > room()) evict_oldest();
   }
   return {map_pages(bytes), bytes};
 }
 
-void Pool::give_back(Block block) noexcept {
-  ASAN_POISON_MEMORY_REGION(block.data, block.bytes);
-  if (block.bytes < kSmallestMapped) {
-    std::free(block.data);
-  } else if (block.bytes > capacity_) {
-    unmap_pages(block.data, block.bytes);
+void Pool::give_back(Allocation allocation) noexcept {
+  ASAN_POISON_MEMORY_REGION(allocation.data, allocation.bytes);
+  if (allocation.bytes < kSmallestMapped) {
+    std::free(allocation.data);
+  } else if (allocation.bytes > capacity_) {
+    unmap_pages(allocation.data, allocation.bytes);
   } else {
     const std::lock_guard lock(mutex_);
-    while (idle_bytes_ + block.bytes > capacity_ || idle_.size() == kMaxIdleBlocks) evict_oldest();
-    idle_.push_back(block);
-    idle_bytes_ += block.bytes;
+    while (idle_bytes_ + allocation.bytes > capacity_ || idle_.size() == kMaxIdleAllocations)
+      evict_oldest();
+    idle_.push_back(allocation);
+    idle_bytes_ += allocation.bytes;
   }
 }
 

@@ -1,3 +1,4 @@
+// The CPU's caching allocator.
 #pragma once
 
 #include <cstddef>
@@ -10,8 +11,8 @@
 
 namespace serrate::detail::cpu {
 
-// The CPU's memory. Small buffers come from malloc. Large ones are mapped, and kept for reuse when
-// they are freed, since faulting in fresh pages costs more than computing most results.
+// Small buffers come from malloc. Large ones come from mmap and are cached when freed, since page
+// faults on fresh memory cost more than computing most results.
 class Pool {
  public:
   explicit Pool(Counters& counters);
@@ -27,23 +28,23 @@ class Pool {
  private:
   class PooledBuffer;
 
-  struct Block {
+  struct Allocation {
     void* data = nullptr;  // Null if there was no memory.
     std::size_t bytes = 0;
   };
 
   std::size_t room() const;
-  Block take(std::size_t bytes);
-  void give_back(Block block) noexcept;
+  Allocation take(std::size_t bytes);
+  void give_back(Allocation allocation) noexcept;
   void evict_oldest() noexcept;
 
   Counters& counters_;
-  // The most bytes to have in use. The system would grant more, then kill the process for using it.
+  // The most bytes to have in use. Linux would overcommit, and then kill the process for using it.
   const std::size_t limit_;
-  const std::size_t capacity_;  // The most bytes to keep.
+  const std::size_t capacity_;  // The most bytes to cache.
 
-  std::mutex mutex_;         // Guards the members below.
-  std::vector<Block> idle_;  // Oldest first.
+  std::mutex mutex_;              // Guards the members below.
+  std::vector<Allocation> idle_;  // Oldest first.
   std::size_t idle_bytes_ = 0;
 };
 

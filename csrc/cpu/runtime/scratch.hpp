@@ -1,3 +1,4 @@
+// Per-thread scratch memory.
 #pragma once
 
 #include <cstddef>
@@ -6,8 +7,8 @@
 
 namespace serrate::detail::cpu {
 
-// Working memory for one thread during one launch, aligned to a cache line. The thread keeps it for
-// its next launch, so a small call neither allocates nor needs much of a stack.
+// Working memory for one thread during one launch, aligned to a cache line. It is cached in a
+// thread-local for the next launch, so a small call neither allocates nor needs a large stack.
 class Scratch {
  public:
   explicit Scratch(std::int64_t bytes);
@@ -15,20 +16,20 @@ class Scratch {
   Scratch& operator=(const Scratch&) = delete;
   ~Scratch();
 
-  std::byte* data() const { return block_.data.get(); }
+  std::byte* data() const { return arena_.data.get(); }
 
  private:
   struct Free {
     void operator()(std::byte* data) const;
   };
-  struct Block {
+  struct Arena {
     std::unique_ptr<std::byte, Free> data;
     std::int64_t bytes = 0;
   };
 
-  static Block& kept();
+  static Arena& cached();
 
-  Block block_;
+  Arena arena_;
 };
 
 }  // namespace serrate::detail::cpu

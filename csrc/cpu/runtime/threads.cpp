@@ -1,3 +1,5 @@
+// Runs parallel loops on OpenMP, while surviving forks, thread limits and other libraries' use of
+// OpenMP.
 #include "cpu/runtime/threads.hpp"
 
 #include <pthread.h>
@@ -26,12 +28,13 @@ namespace {
 // The least work in a task, some microseconds' worth.
 constexpr std::int64_t kTaskWork = 1 << 17;
 
-// Enough for the others to even out a slow thread or a long segment.
+// Enough tasks to balance the load around a slow thread or a long segment.
 constexpr std::int64_t kTasksPerThread = 16;
 
 std::atomic<int> thread_count = 0;  // 0 until it is first set or read.
 
-// A thread that runs jobs for one other. OpenMP keeps a team for each thread, so it has its own.
+// A helper thread that opens parallel regions for its owner. OpenMP keeps one team per thread, so
+// this gives serrate a team apart from the caller's.
 class Delegate {
  public:
   Delegate() : thread_([this] { serve(); }) {}
@@ -66,7 +69,8 @@ class Delegate {
     changed_.notify_one();
   }
 
-  // Waking from sleep takes as long as a small call, so it first stays awake, as OpenMP does.
+  // Spins for a while before it sleeps, as OpenMP does, since a wake-up costs as much as a small
+  // call.
   void wait_until_busy_is(bool busy) {
     const auto end = std::chrono::steady_clock::now() + std::chrono::milliseconds(1);
     while (busy_ != busy && std::chrono::steady_clock::now() < end) std::this_thread::yield();
@@ -170,7 +174,7 @@ void run_with_delegate(int wanted, const std::function<void()>& share) {
     thread_local const DelegateOwner owner;
     delegate = new Delegate;
   }
-  // Pinned, the caller has the delegate's core.
+  // With pinned threads the caller and the delegate share a core, so the caller only waits.
   if (omp_get_num_places() > 0) return delegate->run([&] { lead_team(wanted, share); }, [] {});
   delegate->run([&] { lead_team(wanted - 1, share); }, share);
 }

@@ -1,4 +1,5 @@
-// How work is shared between threads. It decides who computes a value, and never what the value is.
+// Parallel loops. How work is split decides which thread computes a value, and never changes the
+// value.
 #pragma once
 
 #include <algorithm>
@@ -21,16 +22,16 @@ constexpr std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b
 
 // Part `index` of `size` things that are cut into `parts` near-equal parts.
 inline Range part_of(std::int64_t size, std::int64_t parts, std::int64_t index) {
-  if (parts == 1) return {0, size};  // Spares small calls the division.
+  if (parts == 1) return {0, size};  // Saves small calls a division.
   const auto start = [=](std::int64_t i) { return size / parts * i + std::min(i, size % parts); };
   return {start(index), start(index + 1)};
 }
 
-// Into how many tasks to cut `work`, which counts one step on one element as 1. One task means
-// that threads would cost more than they save.
+// How many tasks to split `work` into. One unit of work is one kernel call on one element. A result
+// of 1 means that threads would cost more than they save.
 std::int64_t task_count(std::int64_t work);
 
-// Hands out the numbers below a count, each to one thread.
+// A work queue of the indices below a count: each goes to exactly one thread.
 class Tasks {
  public:
   explicit Tasks(std::int64_t count) : count_(count) {}

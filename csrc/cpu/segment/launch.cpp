@@ -1,7 +1,7 @@
 // The segment family: which tiles there are, and which thread runs each.
 //
-// Short segments, those that fit in a tile, are taken in runs. All passes over a run happen while
-// it is in the nearest cache, so its rows are read from memory once.
+// Short segments, which fit in a tile, are processed in runs of neighbours. All passes over a run
+// happen while it is in L1, so its rows are read from memory once.
 //
 // A long segment is cut into chunks, counted from its own start. In each pass every chunk gives a
 // partial result, and the partials are merged pairwise. One thread does all that, unless the
@@ -21,40 +21,42 @@ namespace {
 // A segment costs about as much as this many rows, however short it is.
 constexpr std::int64_t kRowsPerSegment = 4;
 
-// The rows of a slab that are read side by side. The hardware follows only so many streams.
-constexpr std::int64_t kSlabRows = 8;
+// How many rows of a column tile are read at once. The hardware prefetcher tracks only so many
+// streams.
+constexpr std::int64_t kColumnTileRows = 8;
 
 // What the threads of one launch share.
 struct Job {
   const SegmentLaunch& launch;
   const Plan& plan;
   Pool& pool;
-  Geometry geometry;
+  SegmentTiling tiling;
   bool in_place = reduces_in_place();
   std::int64_t huge_length = INT64_MAX;  // Segments longer than this are huge.
 
-  // Whether no row needs a home, so that nothing limits the rows in a tile.
+  // Whether no row-level value needs a scratch slot, in which case a tile may have any number of
+  // rows.
   bool reduces_in_place() const {
-    return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const Step& step) {
-             if (step.level != Level::row) return true;
-             const SegmentOperand& input = launch.inputs[step.slot];
+    return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const KernelCall& call) {
+             if (call.level != Level::row) return true;
+             const SegmentOperand& input = launch.inputs[call.slot];
              return input.is_plain_rows() && !input.strides;
            });
   }
 
-  // Running totals carry over from tile to tile, so any whole number of stripes gives the same
+  // Accumulators carry over between tiles, so any multiple of `accumulator_rows` gives the same
   // bits.
   std::int64_t tile_rows_in(const LongPass& pass) const {
-    if (in_place) return geometry.slabs == 1 ? geometry.chunk_rows : kSlabRows;
-    const std::int64_t half = (geometry.tile_rows / 2) & -geometry.stripe_rows;
-    return pass.has_64_bit_rows && half > 0 ? half : geometry.tile_rows;
+    if (in_place) return tiling.column_tiles == 1 ? tiling.chunk_rows : kColumnTileRows;
+    const std::int64_t half = (tiling.tile_rows / 2) & -tiling.accumulator_rows;
+    return pass.has_64_bit_rows && half > 0 ? half : tiling.tile_rows;
   }
 
   std::int64_t tasks_for(std::int64_t rows, std::int64_t columns) const {
     return task_count(rows * columns * std::ssize(plan.whole));
   }
 
-  // Of all the segments before this one, in rows.
+  // The total cost of the segments before this one, in rows.
   std::int64_t cost_before(std::int64_t segment) const {
     return (plan.passes.empty() ? 0 : start_of(launch, segment)) + kRowsPerSegment * segment;
   }
@@ -64,13 +66,14 @@ struct Job {
   }
 };
 
-// Combines rows pairwise into the first: the second half into the first half, until one is left.
-void fold(const Step& reduction, std::byte* data, std::int64_t rows, std::int64_t width) {
+// A tree reduction in place: folds the second half of the rows into the first, until one is left.
+void tree_reduce(const KernelCall& reduction, std::byte* data, std::int64_t rows,
+                 std::int64_t width) {
   while (rows > 1) {
-    const std::int64_t kept = divide_up(rows, 2);
-    reduction.reduce->accumulate(data, data + kept * width * reduction.size, 1,
-                                 (rows - kept) * width, 0);
-    rows = kept;
+    const std::int64_t remaining = divide_up(rows, 2);
+    reduction.reduce->accumulate(data, data + remaining * width * reduction.size, 1,
+                                 (rows - remaining) * width, 0);
+    rows = remaining;
   }
 }
 
@@ -85,11 +88,13 @@ struct Sweep {
 
 class Worker {
  public:
-  explicit Worker(const Job& job) : job_(job), tile_(job.launch, job.geometry, job.plan) {}
+  explicit Worker(const Job& job) : job_(job), tile_(job.launch, job.tiling, job.plan) {}
 
-  void set_slab(std::int64_t slab) { tile_.set_columns(job_.geometry.slab(slab)); }
+  void set_column_tile(std::int64_t column_tile) {
+    tile_.set_columns(job_.tiling.column_tile(column_tile));
+  }
 
-  // Runs all but the huge ones.
+  // Skips huge segments, which run_huge_segments shares among the threads.
   void run_segments(Range segments) {
     for (std::int64_t first = segments.begin; first < segments.end;) {
       const std::int64_t end = end_of_run(first, segments.end);
@@ -106,18 +111,18 @@ class Worker {
   // Shares the chunks among the threads if there are several `parts`.
   void run_long(std::int64_t segment, std::int64_t parts) {
     if (job_.launch.program.scan >= 0) {
-      return scan_long_segment({job_.launch, job_.geometry, job_.plan, job_.pool}, tile_, segment,
+      return scan_long_segment({job_.launch, job_.tiling, job_.plan, job_.pool}, tile_, segment,
                                parts);
     }
     const std::int64_t length = length_of(job_.launch, segment);
-    const std::int64_t chunks = divide_up(length, job_.geometry.chunk_rows);
-    const auto run_once = [&](const Steps& steps) {
+    const std::int64_t chunks = divide_up(length, job_.tiling.chunk_rows);
+    const auto run_once = [&](const KernelCalls& calls) {
       tile_.set_segments({segment, segment + 1});
-      tile_.run(steps);
+      tile_.run(calls);
     };
     run_once(job_.plan.before);
-    const bool keeps = parts == 1 && length * width() <= job_.plan.kept_elements;
-    for (const LongPass& pass : keeps ? job_.plan.keeping_passes : job_.plan.passes) {
+    const bool caches = parts == 1 && length * width() <= job_.plan.pass_cache_elements;
+    for (const LongPass& pass : caches ? job_.plan.caching_passes : job_.plan.passes) {
       const Sweep sweep{pass, segment, length, chunks, reserve_partials(pass, chunks)};
       if (parts == 1) {
         run_chunks(sweep, {0, chunks});
@@ -136,13 +141,13 @@ class Worker {
   // The end of the longest run from `first` that fits in a tile.
   std::int64_t end_of_run(std::int64_t first, std::int64_t limit) const {
     const SegmentLaunch& launch = job_.launch;
-    const std::int64_t tile_rows = job_.geometry.tile_rows;
+    const std::int64_t tile_rows = job_.tiling.tile_rows;
     limit = std::min(limit, first + tile_rows);
     if (job_.plan.passes.empty()) return limit;
     if (job_.in_place) {
-      if (launch.max_length() <= job_.geometry.short_rows) return limit;
+      if (launch.max_length() <= job_.tiling.short_rows) return limit;
       std::int64_t end = first;
-      while (end < limit && length_of(launch, end) <= job_.geometry.short_rows) ++end;
+      while (end < limit && length_of(launch, end) <= job_.tiling.short_rows) ++end;
       return end;
     }
     if (launch.segments == nullptr) {
@@ -157,13 +162,13 @@ class Worker {
     return end;
   }
 
-  // Of one chunk.
-  std::int64_t partial_bytes(const Step& result) const {
+  // The size of one chunk's partial result.
+  std::int64_t partial_bytes(const KernelCall& result) const {
     return result.stateful != nullptr ? 16 * width() + 2 * kLineBytes : result.size * width();
   }
 
-  // Of all chunks, rounded so that the next reduction's are aligned.
-  std::int64_t partials_bytes(const Step& result, std::int64_t chunks) const {
+  // The size of all chunks' partial results, padded so that the next reduction's are aligned.
+  std::int64_t partials_bytes(const KernelCall& result, std::int64_t chunks) const {
     return divide_up(chunks * partial_bytes(result), 8) * 8;
   }
 
@@ -179,20 +184,20 @@ class Worker {
   }
 
   void run_chunks(const Sweep& sweep, Range chunks) {
-    const Geometry& geometry = job_.geometry;
+    const SegmentTiling& tiling = job_.tiling;
     Frame& frame = tile_.frame();
     const std::int64_t tile_rows = job_.tile_rows_in(sweep.pass);
     tile_.set_rows(sweep.segment, {0, tile_rows});
     tile_.run(sweep.pass.prepare);
-    const std::array<std::int64_t, 2> stripe = {0, geometry.stripe_rows};
+    const std::array<std::int64_t, 2> accumulator_offsets = {0, tiling.accumulator_rows};
     for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
       for (const auto& [result, totals] : sweep.pass.reductions) {
         if (result.stateful != nullptr) continue;
-        kernels_.of_size[result.size].fill(frame.home(totals), result.reduce->identity,
-                                           geometry.stripe_rows * width());
+        kernels_.of_size[result.size].fill(frame.scratch(totals), result.reduce->identity,
+                                           tiling.accumulator_rows * width());
       }
-      const std::int64_t end = std::min(sweep.length, (chunk + 1) * geometry.chunk_rows);
-      for (std::int64_t row = chunk * geometry.chunk_rows; row < end; row += tile_rows) {
+      const std::int64_t end = std::min(sweep.length, (chunk + 1) * tiling.chunk_rows);
+      for (std::int64_t row = chunk * tiling.chunk_rows; row < end; row += tile_rows) {
         tile_.set_rows(sweep.segment, {row, std::min(end, row + tile_rows)});
         tile_.run(sweep.pass.tile);
       }
@@ -200,9 +205,10 @@ class Worker {
       for (const auto& [result, totals] : sweep.pass.reductions) {
         std::byte* partial = partials + chunk * partial_bytes(result);
         if (result.stateful != nullptr) {
-          kernels_.copy(partial, frame.home(totals), partial_bytes(result));
+          kernels_.copy(partial, frame.scratch(totals), partial_bytes(result));
         } else {
-          result.reduce->segments(partial, frame.home(totals), {stripe.data(), 1}, width());
+          result.reduce->segments(partial, frame.scratch(totals), {accumulator_offsets.data(), 1},
+                                  width());
         }
         partials += partials_bytes(result, sweep.chunks);
       }
@@ -214,9 +220,9 @@ class Worker {
     share_tasks(parts, [&](Tasks& tasks) {
       Worker helper(job_);
       helper.tile_.set_columns(tile_.columns());
-      for (const Step& step : sweep.pass.prepare) {
-        if (step.action != Action::spread) continue;
-        helper.tile_.frame().set_value(step.args[0], tile_.frame().value(step.args[0]));
+      for (const KernelCall& call : sweep.pass.prepare) {
+        if (call.action != Action::broadcast_rows) continue;
+        helper.tile_.frame().set_value(call.args[0], tile_.frame().value(call.args[0]));
       }
       while (const auto task = tasks.take()) {
         helper.run_chunks(sweep, part_of(sweep.chunks, parts, *task));
@@ -228,15 +234,15 @@ class Worker {
     Frame& frame = tile_.frame();
     std::byte* partials = sweep.partials;
     for (const LongReduction& reduction : sweep.pass.reductions) {
-      const Step& result = reduction.result;
+      const KernelCall& result = reduction.result;
       if (result.stateful != nullptr) {
-        result.stateful->merge(frame.home(result.home), partials, sweep.chunks,
-                               job_.geometry.chunk_rows, width(), partial_bytes(result));
+        result.stateful->merge(frame.scratch(result.scratch_offset), partials, sweep.chunks,
+                               job_.tiling.chunk_rows, width(), partial_bytes(result));
       } else {
-        fold(result, partials, sweep.chunks, width());
-        kernels_.copy(frame.home(result.home), partials, width() * result.size);
+        tree_reduce(result, partials, sweep.chunks, width());
+        kernels_.copy(frame.scratch(result.scratch_offset), partials, width() * result.size);
       }
-      frame.set_value(result.value, frame.home(result.home));
+      frame.set_value(result.value, frame.scratch(result.scratch_offset));
       partials += partials_bytes(result, sweep.chunks);
     }
   }
@@ -248,12 +254,12 @@ class Worker {
 };
 
 void run_huge_segments(const Job& job) {
-  Worker leader(job);
+  Worker worker(job);
   for_segments_above(job.launch, job.huge_length, [&](std::int64_t segment) {
     const std::int64_t length = length_of(job.launch, segment);
-    for (std::int64_t slab = 0; slab < job.geometry.slabs; ++slab) {
-      leader.set_slab(slab);
-      leader.run_long(segment, job.tasks_for(length, job.geometry.slab_width));
+    for (std::int64_t column_tile = 0; column_tile < job.tiling.column_tiles; ++column_tile) {
+      worker.set_column_tile(column_tile);
+      worker.run_long(segment, job.tasks_for(length, job.tiling.tile_columns));
     }
   });
 }
@@ -261,31 +267,31 @@ void run_huge_segments(const Job& job) {
 }  // namespace
 
 void run_segments(const SegmentLaunch& launch, Pool& pool) {
-  Job job{launch, plan_for(launch), pool, Geometry(launch.width)};
-  const std::int64_t slabs = job.geometry.slabs;
+  Job job{launch, plan_for(launch), pool, SegmentTiling(launch.width)};
+  const std::int64_t column_tiles = job.tiling.column_tiles;
   const std::int64_t cost = job.cost_before(launch.count);
   const std::int64_t wanted = job.tasks_for(cost, launch.width);
   if (wanted == 1) {
     Worker worker(job);
-    for (std::int64_t slab = 0; slab < slabs; ++slab) {
-      worker.set_slab(slab);
+    for (std::int64_t column_tile = 0; column_tile < column_tiles; ++column_tile) {
+      worker.set_column_tile(column_tile);
       worker.run_segments({0, launch.count});
     }
     return;
   }
 
-  const std::int64_t parts = divide_up(wanted, slabs);
+  const std::int64_t parts = divide_up(wanted, column_tiles);
   if (!job.plan.passes.empty()) {
-    job.huge_length = std::max(2 * cost / parts, job.geometry.chunk_rows);
+    job.huge_length = std::max(2 * cost / parts, job.tiling.chunk_rows);
   }
   const bool any_huge = launch.max_length() > job.huge_length;
   const bool all_huge = any_huge && (launch.segments == nullptr || launch.count == 1);
   if (!all_huge) {
-    share_tasks(parts * slabs, [&](Tasks& tasks) {
+    share_tasks(parts * column_tiles, [&](Tasks& tasks) {
       Worker worker(job);
       while (const auto task = tasks.take()) {
-        worker.set_slab(*task % slabs);
-        worker.run_segments(job.part(parts, *task / slabs));
+        worker.set_column_tile(*task % column_tiles);
+        worker.run_segments(job.part(parts, *task / column_tiles));
       }
     });
   }

@@ -1,12 +1,12 @@
 // A scan over a segment that is longer than a tile.
 //
-// Tiles hand their totals on, so up to the size of a chunk the rows are simply taken in turn. A
-// longer segment is swept twice. The first sweep finds the totals of each chunk by itself, which
-// then join into what comes before each. The second scans every chunk from there. The chunks are
-// the same whether or not threads share them, and so are the bits.
+// Within a chunk, each tile passes its carry to the next. A segment of several chunks uses
+// reduce-then-scan: the first sweep finds each chunk's own totals, a short sequential scan turns
+// those into carries, and the second sweep scans each chunk from its carry. The chunks do not
+// depend on the number of threads, so neither do the bits.
 //
-// A chunk by itself may overflow or underflow where the scan does not. Then its rows are taken in
-// turn, from the totals before it.
+// A chunk's own total may overflow or underflow where the sequential scan does not. That chunk is
+// then swept again from its true carry.
 #include "cpu/segment/long_scan.hpp"
 
 #include <algorithm>
@@ -26,10 +26,10 @@ class LongScan {
         own_(tile),
         segment_(segment),
         length_(length_of(job.launch, segment)),
-        chunk_rows_(std::max(kChunkTiles * job.geometry.tile_rows, kMinChunkRows)),
+        chunk_rows_(std::max(kChunkTiles * job.tiling.tile_rows, kMinChunkRows)),
         chunks_(divide_up(length_, chunk_rows_)),
         pass_(job.plan.passes[0]),
-        scan_(std::ranges::find(pass_.tile, Action::scan, &Step::action)),
+        scan_(std::ranges::find(pass_.tile, Action::scan, &KernelCall::action)),
         states_(job.pool.allocate(2 * chunks_ * row_bytes())) {}
 
   void run(std::int64_t parts) {
@@ -45,34 +45,34 @@ class LongScan {
 
  private:
   std::int64_t width() const { return own_.columns().size(); }
-  // In whole lines, so that threads write to none together.
+  // Padded to whole cache lines, to avoid false sharing.
   std::int64_t row_bytes() const { return divide_up(8 * width(), kLineBytes) * kLineBytes; }
 
-  // Of the rows before a chunk: at first only those of the chunk before it.
+  // The carry into a chunk. Until find_starts joins them, it covers only the previous chunk.
   std::byte* totals(std::int64_t chunk) const {
     return static_cast<std::byte*>(states_->data) + 2 * chunk * row_bytes();
   }
-  // Of the decays in the chunk before.
+  // The product of the previous chunk's decays, or null.
   std::byte* products(std::int64_t chunk) const {
     return scan_->args[1] >= 0 ? totals(chunk) + row_bytes() : nullptr;
   }
 
   void find_starts(std::int64_t parts) {
-    Steps steps(pass_.tile.begin(), scan_ + 1);
-    for (Step& step : steps) step.output = -1;
+    KernelCalls calls(pass_.tile.begin(), scan_ + 1);
+    for (KernelCall& call : calls) call.output = -1;
     for_chunks(chunks_ - 1, parts, [&](SegmentTile& tile, std::int64_t chunk) {
       if (std::byte* ones = products(chunk + 1)) {
         kernels().of_size[8].fill(ones, std::bit_cast<std::uint64_t>(1.0), width());
       }
       tile.continue_scan({totals(chunk + 1), false}, products(chunk + 1));
-      sweep(tile, chunk, steps);
+      sweep(tile, chunk, calls);
     });
     for (std::int64_t chunk = 2; chunk < chunks_; ++chunk) {
       if (scan_->scan->join(totals(chunk), totals(chunk - 1), products(chunk), width())) continue;
       kernels().copy(totals(chunk), totals(chunk - 1), row_bytes());
       for_chunks(1, 1, [&](SegmentTile& tile, std::int64_t /*first*/) {
         tile.continue_scan({totals(chunk), true});
-        sweep(tile, chunk - 1, steps);
+        sweep(tile, chunk - 1, calls);
       });
     }
   }
@@ -82,11 +82,11 @@ class LongScan {
     const bool shared = parts > 1 && count > 1;
     share_tasks(shared ? count : 1, [&](Tasks& tasks) {
       std::optional<SegmentTile> helper;
-      SegmentTile& tile = shared ? helper.emplace(job_.launch, job_.geometry, job_.plan) : own_;
+      SegmentTile& tile = shared ? helper.emplace(job_.launch, job_.tiling, job_.plan) : own_;
       tile.set_columns(own_.columns());
       tile.set_segments({segment_, segment_ + 1});
       tile.run(job_.plan.before);
-      tile.set_rows(segment_, {0, job_.geometry.tile_rows});
+      tile.set_rows(segment_, {0, job_.tiling.tile_rows});
       tile.run(pass_.prepare);
       while (const auto task = tasks.take()) {
         const Range chunks = shared ? Range{*task, *task + 1} : Range{0, count};
@@ -96,13 +96,13 @@ class LongScan {
   }
 
   // Chunks and tiles are counted from the end at which the scan starts.
-  void sweep(SegmentTile& tile, std::int64_t chunk, const Steps& steps) const {
+  void sweep(SegmentTile& tile, std::int64_t chunk, const KernelCalls& calls) const {
     const std::int64_t end = std::min(length_, (chunk + 1) * chunk_rows_);
-    for (std::int64_t done = chunk * chunk_rows_; done < end; done += job_.geometry.tile_rows) {
-      const std::int64_t next = std::min(end, done + job_.geometry.tile_rows);
+    for (std::int64_t done = chunk * chunk_rows_; done < end; done += job_.tiling.tile_rows) {
+      const std::int64_t next = std::min(end, done + job_.tiling.tile_rows);
       const bool reverse = scan_->bits != 0;
       tile.set_rows(segment_, reverse ? Range{length_ - next, length_ - done} : Range{done, next});
-      tile.run(steps);
+      tile.run(calls);
     }
   }
 
@@ -113,7 +113,7 @@ class LongScan {
   std::int64_t chunk_rows_;
   std::int64_t chunks_;
   const LongPass& pass_;
-  Steps::const_iterator scan_;
+  KernelCalls::const_iterator scan_;
   BufferPtr states_;
 };
 

@@ -1,3 +1,4 @@
+// Scans over segments that are longer than a tile. long_scan.cpp explains the algorithm.
 #pragma once
 
 #include <cstdint>
@@ -9,7 +10,7 @@ namespace serrate::detail::cpu {
 
 struct ScanJob {
   const SegmentLaunch& launch;
-  const Geometry& geometry;
+  const SegmentTiling& tiling;
   const Plan& plan;
   Pool& pool;
 };

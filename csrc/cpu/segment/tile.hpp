@@ -1,11 +1,11 @@
-// A tile of the segment family, and the steps that depend on where it lies.
+// A tile of the segment family, and the kernel calls that depend on its position in the batch.
 //
 // A tile is either a run of whole segments or consecutive rows of one long segment. Rows too wide
-// for a tile are cut into slabs of columns, and a tile is then one row of a slab. So a tile is
-// contiguous in a batch's memory, and elementwise steps need not know about segments.
+// for a tile are split into column tiles, and a tile is then one row of a column tile. So a tile is
+// always contiguous in the batch's memory, and elementwise kernels need not know about segments.
 //
-// A Program that only reduces its inputs where they lie puts no row in a home. Its tiles may have
-// any number of rows, also in a slab.
+// A Program that only reduces its inputs reads them in place and needs no scratch for rows, so its
+// tiles may have any number of rows.
 #pragma once
 
 #include <array>
@@ -13,38 +13,38 @@
 #include <vector>
 
 #include "cpu/interpreter/frame.hpp"
-#include "cpu/map/transposer.hpp"
 #include "cpu/segment/segmentation.hpp"
+#include "cpu/segment/transposer.hpp"
 
 namespace serrate::detail::cpu {
 
-// How rows of one width are cut up. The order of sums follows from it, so it depends on nothing
-// else.
-struct Geometry {
-  explicit Geometry(std::int64_t width);
+// The tile and chunk sizes for one row width. They fix the order of summation, so they must depend
+// on nothing else.
+struct SegmentTiling {
+  explicit SegmentTiling(std::int64_t width);
 
-  Range slab(std::int64_t index) const;
+  Range column_tile(std::int64_t index) const;
 
   std::int64_t width;
-  std::int64_t slabs = 1;
-  std::int64_t slab_width;
-  // A long segment has a running total for each element of a stripe: enough rows to fill several
-  // vectors. Tiles and chunks are whole stripes.
-  std::int64_t stripe_rows = 1;
+  std::int64_t column_tiles = 1;
+  std::int64_t tile_columns;
+  // A long segment is reduced into this many rows of accumulators, enough to fill several vectors:
+  // row i goes to row i modulo `accumulator_rows`. Tiles and chunks are multiples of it.
+  std::int64_t accumulator_rows = 1;
   std::int64_t tile_rows;  // Also the most segments in a tile.
   std::int64_t chunk_rows;
-  // Up to this length, reducing a segment whole gives the bits that its place in a tile would. That
-  // goes beyond a tile where a stripe is one row, since rows are then combined in turn either way,
-  // and at width 1, where the kernel keeps a stripe of its own.
+  // Up to this length, one call on the whole segment gives the same bits as the tiled path. That
+  // exceeds a tile if there is one row of accumulators, since rows are then added in order either
+  // way, and at width 1, where the kernel has the same accumulators internally.
   std::int64_t short_rows;
 };
 
-// The Program's plan, or its weighted one if the launch suits that.
+// The Program's plan, or its fused weighted sum if the operands allow that.
 const Plan& plan_for(const SegmentLaunch& launch);
 
 class SegmentTile {
  public:
-  SegmentTile(const SegmentLaunch& launch, const Geometry& geometry, const Plan& plan);
+  SegmentTile(const SegmentLaunch& launch, const SegmentTiling& tiling, const Plan& plan);
 
   Frame& frame() { return frame_; }
   Range columns() const { return columns_; }
@@ -54,52 +54,52 @@ class SegmentTile {
   void set_segments(Range segments);
   // Covers some rows of a long segment, counted from its start.
   void set_rows(std::int64_t segment, Range positions);
-  void run(const Steps& steps);
+  void run(const KernelCalls& calls);
 
-  // Makes the scans of the tiles that follow go on from one another, in `state`. With `products`,
-  // they multiply their decays into those too. Whole segments start afresh.
+  // Makes the following tiles carry their scan from one to the next through `state`. With
+  // `products`, they also multiply their decays into it. set_segments resets this.
   void continue_scan(ScanState state, std::byte* products = nullptr);
 
-  // What Frame::run asks for.
+  // The interface that Frame::run needs.
   std::int64_t elements(Level level) const { return rows_of(level) * columns_.size(); }
-  std::byte* destination(const Step& step) const;
+  std::byte* destination(const KernelCall& call) const;
   const std::byte* input(int slot) const { return launch_.inputs[slot].memory.address(); }
-  void perform(const Step& step, std::byte* home);
+  void perform(const KernelCall& call, std::byte* scratch);
 
  private:
   std::int64_t rows_of(Level level) const { return level == Level::row ? rows_ : run_.count; }
-  bool streams(const Step& step) const;
-  std::byte* place_in_output(int slot, const Step& step) const;
-  std::byte* place_of_kept(const Step& step) const;
+  bool streams(const KernelCall& call) const;
+  std::byte* output_address(int slot, const KernelCall& call) const;
+  std::byte* pass_cache_address(const KernelCall& call) const;
 
-  const std::byte* load(const Step& step, std::byte* home);
-  const std::byte* load_strided(const Step& step, std::byte* home);
-  const std::byte* gather(const Step& step, std::byte* home);
+  const std::byte* load(const KernelCall& call, std::byte* scratch);
+  const std::byte* load_strided(const KernelCall& call, std::byte* scratch);
+  const std::byte* gather(const KernelCall& call, std::byte* scratch);
   void read_ahead(int input, const std::byte* tile, int size);
-  const std::byte* count(const Step& step, std::byte* home) const;
-  void spread(const Step& step, std::byte* home);
-  void reduce(const Step& step, std::byte* to);
-  void accumulate(const Step& step, std::byte* totals) const;
-  void sum_weighted(const Step& step, std::byte* sums);
-  void scan(const Step& step, std::byte* to);
+  const std::byte* count(const KernelCall& call, std::byte* scratch) const;
+  void broadcast_rows(const KernelCall& call, std::byte* scratch);
+  void reduce(const KernelCall& call, std::byte* to);
+  void accumulate(const KernelCall& call, std::byte* totals) const;
+  void sum_weighted(const KernelCall& call, std::byte* sums);
+  void scan(const KernelCall& call, std::byte* to);
 
   const Kernels& kernels_ = kernels();
   const SegmentLaunch& launch_;
-  const Geometry& geometry_;
+  const SegmentTiling& tiling_;
   std::array<int, 2> factors_;
   bool first_is_cotangent_;
-  std::int64_t kept_elements_;
+  std::int64_t pass_cache_elements_;
   Frame frame_;
   std::vector<Transposer> transposers_;
 
   Range columns_;
-  Run run_{};
+  SegmentRun run_{};
   std::int64_t first_segment_ = 0;
   std::int64_t first_row_ = 0;
   std::int64_t first_position_ = 0;
   std::int64_t rows_ = 0;
   std::array<std::int64_t, 2> part_offsets_{};  // Makes part of a long segment look like a Run.
-  std::int64_t equal_offsets_made_ = 0;         // For a launch with no table of them.
+  std::int64_t equal_offsets_made_ = 0;         // For a launch with no segment table.
   ScanState scan_state_{};                      // Null for whole segments.
   std::byte* scan_products_ = nullptr;
 };

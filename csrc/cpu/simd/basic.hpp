@@ -77,7 +77,7 @@ SERRATE_INLINE V rsqrt(V x) {
   return 1 / sqrt(x);
 }
 
-// The bits of a float count its steps from zero.
+// Adjacent floats of one sign have adjacent bit patterns.
 template <FloatVector V>
 SERRATE_INLINE V nextafter(V from, V to) {
   const V start = select(from == 0, copysign(from, to), from);

@@ -161,19 +161,20 @@ SERRATE_INLINE Stored<S> narrow(Vec<Compute<S>> v) {
   }
 }
 
-// Maps n elements through `step`, which takes kStep of them at a time as a vector of Raw<From>.
-template <int kStep, class From, class To>
-SERRATE_INLINE void map_array(const From* from, To* to, int64_t n, auto step) {
-  VecN<Raw<From>, kStep> in{};
-  for (; n >= kStep; n -= kStep, from += kStep, to += kStep) {
+// Maps n elements through `convert_vector`, which takes kVectorLanes of them at a time as a vector
+// of Raw<From>.
+template <int kVectorLanes, class From, class To>
+SERRATE_INLINE void map_array(const From* from, To* to, int64_t n, auto convert_vector) {
+  VecN<Raw<From>, kVectorLanes> in{};
+  for (; n >= kVectorLanes; n -= kVectorLanes, from += kVectorLanes, to += kVectorLanes) {
     __builtin_memcpy(&in, from, sizeof in);
-    const VecN<Raw<To>, kStep> out = step(in);
+    const VecN<Raw<To>, kVectorLanes> out = convert_vector(in);
     __builtin_memcpy(to, &out, sizeof out);
   }
   if (n > 0) {
-    VecN<Raw<From>, kStep> rest{};
+    VecN<Raw<From>, kVectorLanes> rest{};
     __builtin_memcpy(&rest, from, n * sizeof(From));
-    const VecN<Raw<To>, kStep> out = step(rest);
+    const VecN<Raw<To>, kVectorLanes> out = convert_vector(rest);
     __builtin_memcpy(to, &out, n * sizeof(To));
   }
 }
@@ -197,7 +198,7 @@ SERRATE_INLINE int64_t narrow_numbers([[maybe_unused]] const float* from,
   return done;
 }
 
-// The lanes of a step between two compute types: as many as fit one register on both sides.
+// The lanes of a conversion between two compute types: as many as fit one register on both sides.
 template <class A, class B>
 inline constexpr int kCommonLanes = kLanes<A> < kLanes<B> ? kLanes<A> : kLanes<B>;
 
@@ -215,7 +216,8 @@ void convert(const From* from, To* to, int64_t n) {
   }
 }
 
-// The first step from double to a half type: `narrow` then makes the only rounding that shows.
+// The first half of a conversion from double to a half type. Rounding to odd keeps `narrow` from
+// rounding twice.
 inline void convert_to_odd(const double* from, float* to, int64_t n) {
   map_array<kLanes<double>>(from, to, n, [](auto v) { return round_to_odd(v); });
 }

@@ -1,7 +1,7 @@
 // Transposes a square of vectors in registers.
 //
 // Shuffles are cheap inside a 16-byte group of lanes, and between whole groups. So the squares that
-// are one group wide are transposed first, by interleaving, and then they change places.
+// are one group wide are transposed first, by interleaving, and then those squares are swapped.
 #pragma once
 
 #include <utility>

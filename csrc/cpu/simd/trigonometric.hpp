@@ -102,7 +102,7 @@ V atan2(V y, V x) {
   const V run = abs(x);
   const Mask<V> steep = rise > run;
   const V ratio = select(steep, run, rise) / select(steep, rise, run);
-  const V diagonal = select(run == 0, V{}, constant<V>(1));  // In place of 0 / 0 and inf / inf.
+  const V diagonal = select(run == 0, V{}, constant<V>(1));  // Instead of 0 / 0 and inf / inf.
   const V angle = first_quadrant_angle(select(rise == run, diagonal, ratio), steep);
   return copysign(select(signbit(x), quadrants_minus(2, angle), angle), y);
 }

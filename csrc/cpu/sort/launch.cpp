@@ -1,9 +1,8 @@
-// The sort family.
+// The sort family: a stable, segmented argsort.
 //
-// A key becomes an unsigned integer with the same order, and travels with its position as an item.
-// A short segment ranks each key by counting those that go before it, which needs no branch. Any
-// other is dealt out by one digit after another, from the lowest, which is stable. Threads take
-// ranges of segments, and share each pass over a huge one.
+// Each key is mapped to an unsigned integer with the same order, and paired with its position. A
+// short segment uses a branchless rank sort, which counts the keys before each key. Any other uses
+// an LSD radix sort. Threads take ranges of segments, and share each pass over a huge one.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -21,8 +20,7 @@ constexpr std::int64_t kShortRows = 48;
 constexpr std::int64_t kWorkPerRow = 32;
 constexpr std::int64_t kMinHugeRows = 1 << 16;
 
-// Wider digits save passes, once there are enough rows to pay for clearing and summing their
-// counts.
+// Wider digits save passes, once there are enough rows to pay for the larger histogram.
 constexpr int kNarrowDigit = 8;
 constexpr int kWideDigit = 11;
 constexpr std::int64_t kRowsForWideDigits = 1 << 13;
@@ -47,7 +45,7 @@ class Sorter {
     if (rows <= kShortRows && !counts_groups) return rank(keys, order, static_cast<int>(rows));
 
     Item<Key>* items = reserve(rows);
-    Item<Key>* spare = items + rows;
+    Item<Key>* alternate = items + rows;
     for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
       for (std::int64_t i = range.begin; i < range.end; ++i) {
         items[i] = {ordered(keys[i]), static_cast<std::uint32_t>(i)};
@@ -57,7 +55,7 @@ class Sorter {
     const auto passes = divide_up(bits, rows < kRowsForWideDigits ? kNarrowDigit : kWideDigit);
     const auto width = static_cast<int>(divide_up(bits, std::max<std::int64_t>(passes, 1)));
     for (int shift = 0; shift < bits; shift += width) {
-      if (deal(items, spare, rows, parts, shift, width)) std::swap(items, spare);
+      if (radix_pass(items, alternate, rows, parts, shift, width)) std::swap(items, alternate);
     }
     for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
       for (std::int64_t i = range.begin; i < range.end; ++i) order[i] = items[i].position;
@@ -112,36 +110,37 @@ class Sorter {
     });
   }
 
-  // One stable pass. It does nothing, and says so, if all the items have the same digit.
-  bool deal(const Item<Key>* from, Item<Key>* to, std::int64_t rows, std::int64_t parts, int shift,
-            int width) {
+  // One stable counting-sort pass. It moves nothing and returns false if all items have the same
+  // digit.
+  bool radix_pass(const Item<Key>* from, Item<Key>* to, std::int64_t rows, std::int64_t parts,
+                  int shift, int width) {
     const std::int64_t digits = std::int64_t{1} << width;
     const auto digit_of = [=](const Item<Key>& item) { return item.key >> shift & (digits - 1); };
-    places_.assign(parts * digits, 0);
+    offsets_.assign(parts * digits, 0);
     for_parts(rows, parts, [&](std::int64_t part, Range range) {
-      std::uint32_t* counts = &places_[part * digits];
+      std::uint32_t* counts = &offsets_[part * digits];
       for (std::int64_t i = range.begin; i < range.end; ++i) ++counts[digit_of(from[i])];
     });
     std::int64_t like_first = 0;
     for (std::int64_t part = 0; part < parts; ++part) {
-      like_first += places_[part * digits + digit_of(from[0])];
+      like_first += offsets_[part * digits + digit_of(from[0])];
     }
     if (like_first == rows) return false;
 
     std::uint32_t next = 0;
     const auto claim = [&next](std::uint32_t& count) { next += std::exchange(count, next); };
     if (parts == 1) {
-      std::ranges::for_each(places_, claim);
+      std::ranges::for_each(offsets_, claim);
     } else {
       for (std::int64_t digit = 0; digit < digits; ++digit) {
-        for (std::int64_t part = 0; part < parts; ++part) claim(places_[part * digits + digit]);
+        for (std::int64_t part = 0; part < parts; ++part) claim(offsets_[part * digits + digit]);
       }
     }
     for_parts(rows, parts, [&](std::int64_t part, Range range) {
-      std::uint32_t* places = &places_[part * digits];
+      std::uint32_t* offsets = &offsets_[part * digits];
       for (std::int64_t i = range.begin; i < range.end; ++i) {
         const Item<Key> item = from[i];
-        to[places[digit_of(item)]++] = item;
+        to[offsets[digit_of(item)]++] = item;
       }
     });
     return true;
@@ -166,7 +165,7 @@ class Sorter {
   Key sign_ = is_signed_integer(launch_.dtype) ? kTop : 0;
   Key flip_ = launch_.descending ? ~Key{0} : 0;
   BufferPtr items_;
-  std::vector<std::uint32_t> places_;  // For each part, of each digit.
+  std::vector<std::uint32_t> offsets_;  // A histogram per part, then its prefix sums.
 };
 
 template <class Key>

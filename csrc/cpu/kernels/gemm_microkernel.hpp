@@ -1,20 +1,21 @@
-// The microkernel, and the loops that cover a block with it.
+// The GEMM microkernel, and the macrokernel that covers a block with it.
 //
-// A tile of the result, a few rows by a few vectors, stays in registers through the block's depth.
-// Each step loads one row of a panel of `b`, broadcasts one element of each row of `a`, and adds
-// their outer product to the tile. That is more multiplications than loads, so the multipliers set
-// the pace. The tiles go from left to right: the rows of `a` stay in the first-level cache while
-// the panels of `b` stream past from the second.
+// A tile of the result, MR rows by NR columns, stays in registers through the block's depth. Each
+// iteration is a rank-1 update: it loads one row of a panel of `b`, broadcasts one element from
+// each row of `a`, and adds their outer product. That is more FMAs than loads, so it is
+// compute-bound. Tiles go from left to right: the rows of `a` stay in L1 while the panels of `b`
+// stream from L2.
 //
-// Every element of the result is one running sum in order of depth, whatever tile it falls in.
+// Every element of the result is one accumulator in order of depth, whatever tile it falls in.
 #pragma once
 
-#include "cpu/kernels/table.hpp"
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/matmul/kernels.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 
-// A tile leaves registers for a row of `b` and an element of `a`: 12 of 16, or 24 of 32.
+// MR is kTileRows and NR is kTileColumns. The accumulators take 12 of 16 registers, or 24 of 32,
+// which leaves room for a row of `b` and an element of `a`.
 inline constexpr int kTileRows = 6;
 #if defined(__AVX512F__) || defined(__aarch64__)
 inline constexpr int kTileVectors = 4;
@@ -42,24 +43,24 @@ SERRATE_INLINE Vec<T> broadcast(const T* from) {
   return splat(value);
 }
 
-// The first `count` lanes, in pieces whose sizes are its bits. On AMD, that is faster than the
-// masked store of AVX2.
+// Stores the first `count` lanes, with one copy per set bit of `count`. On AMD, that is faster than
+// the masked store of AVX2.
 template <class S>
 SERRATE_INLINE void store_first(S* to, Stored<S> lanes, int64_t count) {
   if constexpr (kVectorBytes == 64 && !Half<S>) return store_partial(to, lanes, count);
   const auto* from = reinterpret_cast<const S*>(&lanes);
 #pragma GCC unroll 8
-  for (int piece = kLanes<Compute<S>>; piece > 0; piece /= 2) {
-    if ((count & piece) == 0) continue;
-    __builtin_memcpy(to, from, piece * sizeof(S));
-    to += piece;
-    from += piece;
+  for (int count_bit = kLanes<Compute<S>>; count_bit > 0; count_bit /= 2) {
+    if ((count & count_bit) == 0) continue;
+    __builtin_memcpy(to, from, count_bit * sizeof(S));
+    to += count_bit;
+    from += count_bit;
   }
 }
 
-// Stores the first `count` lanes, or adds them to what is there.
+// The epilogue: stores the first `count` lanes, or adds them to what is there.
 template <class T>
-SERRATE_INLINE void deposit(T* to, Vec<T> sums, int64_t count, bool add) {
+SERRATE_INLINE void store_sums(T* to, Vec<T> sums, int64_t count, bool add) {
   if (count >= kLanes<T>) return store(to, add ? load(to) + sums : sums);
   store_first(to, add ? load_partial(to, count) + sums : sums, count);
 }
@@ -81,7 +82,7 @@ SERRATE_INLINE void add_outer_product(Vec<T> (&tile)[kRows][kVectors], const T* 
 // `columns` ends in the last vector. With kPacked, the strides are those of packed operands: as
 // constants, they leave the unrolled loop almost no addresses to compute.
 template <class T, int kRows, int kVectors, bool kPacked = false>
-void multiply_tile(const Block& block, const T* a, const T* b, T* sums, int64_t columns) {
+void microkernel(const GemmBlock& block, const T* a, const T* b, T* sums, int64_t columns) {
   const int64_t sums_stride = block.sums.stride;
   Vec<T> tile[kRows][kVectors];
 #pragma GCC unroll 8
@@ -94,11 +95,11 @@ void multiply_tile(const Block& block, const T* a, const T* b, T* sums, int64_t 
   }
   int64_t left = block.depth;
   if constexpr (kPacked) {
-    constexpr int kSteps = 8 / kTileVectors;  // With more, GCC spills a sum.
-    for (; left >= kSteps; left -= kSteps, a += kSteps, b += kSteps * kTileColumns<T>) {
+    constexpr int kUnroll = 8 / kTileVectors;  // With more, GCC spills a sum.
+    for (; left >= kUnroll; left -= kUnroll, a += kUnroll, b += kUnroll * kTileColumns<T>) {
 #pragma GCC unroll 4
-      for (int step = 0; step < kSteps; ++step) {
-        add_outer_product(tile, a + step, kPackedStride, b + step * kTileColumns<T>);
+      for (int k = 0; k < kUnroll; ++k) {
+        add_outer_product(tile, a + k, kPackedStride, b + k * kTileColumns<T>);
       }
     }
   }
@@ -113,56 +114,56 @@ void multiply_tile(const Block& block, const T* a, const T* b, T* sums, int64_t 
   for (int row = 0; row < kRows; ++row, sums += sums_stride) {
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
-      deposit(sums + v * kLanes<T>, tile[row][v], v + 1 < kVectors ? kLanes<T> : in_last, add);
+      store_sums(sums + v * kLanes<T>, tile[row][v], v + 1 < kVectors ? kLanes<T> : in_last, add);
     }
   }
 }
 
 // The microkernel for a tile of any size up to the full one.
 template <class T, int... kIndex>
-SERRATE_INLINE auto tile_kernel(int64_t rows, int64_t columns,
-                                std::integer_sequence<int, kIndex...> /*sizes*/) {
-  static constexpr decltype(&multiply_tile<T, 1, 1>) kBySize[] = {
-      multiply_tile<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+SERRATE_INLINE auto microkernel_for(int64_t rows, int64_t columns,
+                                    std::integer_sequence<int, kIndex...> /*sizes*/) {
+  static constexpr decltype(&microkernel<T, 1, 1>) kBySize[] = {
+      microkernel<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
   return kBySize[(rows - 1) * kTileVectors + (columns - 1) / kLanes<T>];
 }
 
-SERRATE_INLINE void fetch_some(Upcoming& upcoming) {
-  for (int64_t lines = upcoming.lines_per_tile; lines > 0 && upcoming.runs > 0;) {
-    const uintptr_t end = upcoming.run + upcoming.run_bytes;
-    uintptr_t line = (upcoming.run + upcoming.fetched_bytes) & -kLineBytes;
+SERRATE_INLINE void prefetch_some(PrefetchStream& stream) {
+  for (int64_t lines = stream.lines_per_tile; lines > 0 && stream.runs > 0;) {
+    const uintptr_t end = stream.run + stream.run_bytes;
+    uintptr_t line = (stream.run + stream.fetched_bytes) & -kLineBytes;
     for (; lines > 0 && line < end; --lines, line += kLineBytes) {
-      __builtin_prefetch(reinterpret_cast<const void*>(line), 0, kIntoSecondLevel);
+      __builtin_prefetch(reinterpret_cast<const void*>(line), 0, kIntoL2);
     }
-    upcoming.fetched_bytes = static_cast<int64_t>(line - upcoming.run);
+    stream.fetched_bytes = static_cast<int64_t>(line - stream.run);
     if (line < end) return;
-    upcoming.run += upcoming.step_bytes;
-    upcoming.fetched_bytes = 0;
-    --upcoming.runs;
+    stream.run += stream.stride_bytes;
+    stream.fetched_bytes = 0;
+    --stream.runs;
   }
 }
 
 template <class T>
-void multiply_block(const Block& block, Upcoming& next_a, Upcoming& next_b) {
+void macrokernel(const GemmBlock& block, PrefetchStream& next_a, PrefetchStream& next_b) {
   constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kSizes;
   const bool packed = block.a.strides.row == kPackedStride && block.a.strides.column == 1 &&
                       block.b_strides.row == kTileColumns<T>;
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
-    // A tile of one or two rows has too few sums to hide an addition's latency, so the last two
-    // tiles share their rows.
+    // A tile of one or two rows has too few accumulators to hide the latency of an FMA, so the last
+    // two tiles split their rows evenly.
     const int64_t left = block.rows - row;
     rows = left <= kTileRows ? left : smaller(kTileRows, (left + 1) / 2);
     const T* a = as<T>(block.a.data) + row * block.a.strides.row;
     const T* b = as<T>(block.b);
     T* sums = as<T>(block.sums.data) + row * block.sums.stride;
     for (int64_t column = 0; column < block.columns; column += kTileColumns<T>) {
-      fetch_some(next_a);
-      fetch_some(next_b);
+      prefetch_some(next_a);
+      prefetch_some(next_b);
       const int64_t columns = smaller(kTileColumns<T>, block.columns - column);
       if (packed && rows == kTileRows && columns == kTileColumns<T>) {
-        multiply_tile<T, kTileRows, kTileVectors, true>(block, a, b, sums + column, columns);
+        microkernel<T, kTileRows, kTileVectors, true>(block, a, b, sums + column, columns);
       } else {
-        tile_kernel<T>(rows, columns, kSizes)(block, a, b, sums + column, columns);
+        microkernel_for<T>(rows, columns, kSizes)(block, a, b, sums + column, columns);
       }
       b += block.b_strides.panel;
     }

@@ -1,4 +1,5 @@
-// What the kernel files share. Like them, it is compiled once per instruction set.
+// The functions that fill the dispatch table, and helpers that the kernels share. Like them, it is
+// compiled once per instruction set.
 #pragma once
 
 #include <limits>
@@ -10,15 +11,15 @@
 namespace serrate::detail::cpu::SERRATE_ISA {
 
 void install_elementwise(Kernels& kernels);
-void install_reductions(Kernels& kernels);
-void install_locators(Kernels& kernels);
-void install_products(Kernels& kernels);
+void install_folds(Kernels& kernels);
+void install_arg_reductions(Kernels& kernels);
+void install_float_products(Kernels& kernels);
 void install_weighted_sums(Kernels& kernels);
 void install_scans(Kernels& kernels);
 void install_copies(Kernels& kernels);
 void install_matmul(Kernels& kernels);
 
-// The index of T's dtype in the table.
+// The index of T's dtype in the dispatch table.
 template <class T>
 inline constexpr int kIndexOf = static_cast<int>(dtype_of<T>());
 template <>
@@ -57,18 +58,20 @@ SERRATE_INLINE T element_at(const T* from) {
   return load<T, 1>(from)[0];
 }
 
-// A masked store costs some processors ten times a plain one, so this is for where most are whole.
+// Branches around the masked store, which costs ten times a plain one on some CPUs. Use it where
+// most vectors are full.
 template <class T>
 SERRATE_INLINE void store_up_to(T* to, Vec<T> v, int64_t lanes) {
   lanes == kLanes<T> ? store(to, v) : store_partial(to, v, lanes);
 }
 
-// The rows that a loop over columns reads side by side. The hardware follows only so many streams.
+// How many rows a loop over columns reads at once. The hardware prefetcher tracks only so many
+// streams.
 inline constexpr int64_t kRowsAtOnce = 8;
 
 inline constexpr uintptr_t kPrefetchBytes = 2048;
 
-// Through an integer, since that may be beyond the array.
+// Adds as integers, since the address may be past the end of the array.
 SERRATE_INLINE void prefetch(const void* address, uintptr_t ahead) {
   __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + ahead));
 }
@@ -81,8 +84,8 @@ SERRATE_INLINE bool is_amd() {
 #endif
 }
 
-// Keeps rows coming across page boundaries and between calls. AMD's processors do that by
-// themselves, and are up to a fifth slower if they are asked too.
+// Prefetches across page boundaries and between calls. AMD CPUs do that in hardware, and are up to
+// a fifth slower with software prefetches as well.
 SERRATE_INLINE void prefetch_beyond(const void* address) {
   prefetch(address, is_amd() ? 0 : kPrefetchBytes);
 }

@@ -1,4 +1,5 @@
-#include "cpu/map/transposer.hpp"
+// Fills the Transposer's buffer, a few columns at a time.
+#include "cpu/segment/transposer.hpp"
 
 #include <algorithm>
 #include <cstdlib>
@@ -8,12 +9,13 @@
 namespace serrate::detail::cpu {
 namespace {
 
-constexpr std::int64_t kRoomBytes = Transposer::kHomes * 8 * kTileElements;
+constexpr std::int64_t kBufferBytes = Transposer::kScratchSlots * 8 * kTileElements;
 
 // The columns that are read side by side.
 constexpr std::int64_t kStreams = 16;
 
-// Rows are transposed in squares of a vector a side, so a multiple of this leaves none over.
+// The transpose works on square blocks of one vector a side, so a multiple of this leaves no
+// remainder.
 constexpr std::int64_t kSquareRows = 16;
 
 }  // namespace
@@ -33,27 +35,27 @@ bool Transposer::suits(const SegmentLaunch& launch, int slot) {
   return strides && launch.width > kStreams && std::abs(strides->column) > std::abs(strides->row);
 }
 
-Transposer::Transposer(const SegmentLaunch& launch, int slot, std::byte* room)
-    : launch_(launch), slot_(slot), size_(size_of(launch.program.inputs[slot])), room_(room) {}
+Transposer::Transposer(const SegmentLaunch& launch, int slot, std::byte* buffer)
+    : launch_(launch), slot_(slot), size_(size_of(launch.program.inputs[slot])), buffer_(buffer) {}
 
 const std::byte* Transposer::read(Range rows, Range columns, std::int64_t earliest) {
   const std::int64_t row_bytes = columns.size() * size_;
   const bool same_columns = columns.begin == columns_.begin;
   if (!same_columns || rows.begin < rows_.begin || rows.end > rows_.end) {
-    const std::int64_t capacity = (kRoomBytes / row_bytes) & -kSquareRows;
+    const std::int64_t capacity = (kBufferBytes / row_bytes) & -kSquareRows;
     const bool backwards = same_columns && rows.begin < rows_.begin;  // As a scan in reverse goes.
     const std::int64_t first = backwards ? std::max(earliest, rows.end - capacity) : rows.begin;
     rows_ = {first, std::min(first + capacity, launch_.total())};
     columns_ = columns;
     fill();
   }
-  return room_ + (rows.begin - rows_.begin) * row_bytes;
+  return buffer_ + (rows.begin - rows_.begin) * row_bytes;
 }
 
 void Transposer::fill() {
   for (std::int64_t column = columns_.begin; column < columns_.end; column += kStreams) {
-    copy_strided(room_ + (column - columns_.begin) * size_, columns_.size(), launch_, slot_, rows_,
-                 {column, std::min(column + kStreams, columns_.end)});
+    copy_strided(buffer_ + (column - columns_.begin) * size_, columns_.size(), launch_, slot_,
+                 rows_, {column, std::min(column + kStreams, columns_.end)});
   }
 }
 

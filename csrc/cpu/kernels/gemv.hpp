@@ -1,18 +1,17 @@
-// A matrix times a vector.
+// GEMV: a matrix times a vector.
 //
-// Each element of the matrix is used once, so memory sets the pace and packing would only slow it.
-// The matrix is read where it lies, along its contiguous axis, in several streams at once:
-// contiguous rows are each multiplied by the vector and summed, and contiguous columns are each
-// scaled by one of its elements and added up. In both, the order of a result's sum depends on
-// nothing but the depth.
+// Each element of the matrix is used once, so it is memory-bound and packing would only slow it.
+// The matrix is read in place along its contiguous axis, in several streams at once: a dot product
+// per row if it is row-major, and an axpy per column if it is column-major. In both, the order of
+// summation depends on nothing but the depth.
 #pragma once
 
-#include "cpu/kernels/matmul_pack.hpp"
+#include "cpu/kernels/gemm_packing.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 
 inline constexpr int kDotRows = 4;
-inline constexpr int kDotVectors = 2;  // Running sums for each row.
+inline constexpr int kDotVectors = 2;  // Accumulators per row.
 inline constexpr int kAddedColumns = 8;
 
 template <Vector V, int... kLane>
@@ -33,10 +32,10 @@ SERRATE_INLINE Lane<V> sum_of_lanes(V v) {
 template <int kRows, class S, class T>
 SERRATE_INLINE void dot_some_rows(T* sums, const S* matrix, int64_t stride, const T* vector,
                                   int64_t depth, bool add) {
-  constexpr int kStep = kDotVectors * kLanes<T>;
+  constexpr int kUnrolledDepth = kDotVectors * kLanes<T>;
   Vec<T> running[kRows][kDotVectors] = {};
   int64_t at = 0;
-  for (; at + kStep <= depth; at += kStep) {
+  for (; at + kUnrolledDepth <= depth; at += kUnrolledDepth) {
 #pragma GCC unroll 2
     for (int v = 0; v < kDotVectors; ++v) {
       const Vec<T> factors = load(vector + at + v * kLanes<T>);
@@ -120,7 +119,7 @@ void add_columns(std::byte* sums, const Matrix& matrix, const std::byte* vector_
     add_some_columns<1>(running, data + at * stride, stride, vector + at, rows);
   }
   for (int64_t row = 0; row < rows; row += kLanes<T>) {
-    deposit(as<T>(sums) + row, load(running + row), rows - row, add);
+    store_sums(as<T>(sums) + row, load(running + row), rows - row, add);
   }
 }
 

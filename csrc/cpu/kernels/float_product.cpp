@@ -1,19 +1,19 @@
-// Products of floats along the rows of segments.
+// The `prod` reducer on floats.
 //
-// Rows are not taken in order, so a partial product could overflow where the whole does not. Each
-// is therefore a float64 times a power of two. Only a step that would leave a wide band around 1
-// moves anything into the exponent, and that changes no bit of the result.
+// Rows are not multiplied in order, so a partial product could overflow where the whole does not.
+// Each is therefore a float64 times a separate power of two. Only a multiplication that would leave
+// the safe range moves anything into that exponent, which changes no bit of the result.
 //
 // At width 1 a vector holds consecutive rows, and in wider rows it holds columns.
-#include "cpu/kernels/table.hpp"
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/basic.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
 constexpr int kProducts = kLanes<double>;
-constexpr double kBandTop = 0x1p500;
-constexpr double kBandBottom = 0x1p-500;
+constexpr double kLargestSafe = 0x1p500;
+constexpr double kSmallestSafe = 0x1p-500;
 
 [[gnu::noinline]] double multiply_apart(double product, double factor, int64_t& exponent) {
   int of_product = 0;
@@ -25,22 +25,23 @@ constexpr double kBandBottom = 0x1p-500;
 
 // Zero, infinity and NaN need no exponent.
 template <class V>
-SERRATE_INLINE auto leaves_band(V size, V product, V factor) {
-  return ((size < kBandBottom) & (product != 0) & (factor != 0)) |
-         ((size > kBandTop) & (product * 0 == 0));
+SERRATE_INLINE auto leaves_safe_range(V size, V product, V factor) {
+  return ((size < kSmallestSafe) & (product != 0) & (factor != 0)) |
+         ((size > kLargestSafe) & (product * 0 == 0));
 }
 
 SERRATE_INLINE double times(double product, double factor, int64_t& exponent) {
   const double result = product * factor;
   const double size = __builtin_fabs(result);
-  if (size >= kBandBottom && size <= kBandTop) [[likely]] {
+  if (size >= kSmallestSafe && size <= kLargestSafe) [[likely]] {
     return result;
   }
-  return leaves_band(size, product, factor) ? multiply_apart(product, factor, exponent) : result;
+  return leaves_safe_range(size, product, factor) ? multiply_apart(product, factor, exponent)
+                                                  : result;
 }
 
 template <class T>
-struct Product {
+struct FloatProduct {
   // A state has this many products, and then as many exponents.
   static int64_t count_at(int64_t width) { return width == 1 ? kProducts : width; }
 
@@ -57,7 +58,7 @@ struct Product {
     for (; count > 0; --count, from += stride) {
       const auto factor = __builtin_convertvector((load<T, kProducts>(from)), Vec<double>);
       const Vec<double> result = product * factor;
-      if (any(leaves_band(simd::abs(result), product, factor))) [[unlikely]] {
+      if (any(leaves_safe_range(simd::abs(result), product, factor))) [[unlikely]] {
         store(products, product);
         for (int i = 0; i < kProducts; ++i) products[i] = times(products[i], from[i], exponents[i]);
         product = load(products);
@@ -119,7 +120,7 @@ struct Product {
     }
   }
 
-  static void segments(std::byte* to, const std::byte* from, Run run, int64_t width,
+  static void segments(std::byte* to, const std::byte* from, SegmentRun run, int64_t width,
                        std::byte* state) {
     constexpr int64_t kFewFactors = 32;  // Not worth a vector.
     for (int64_t i = 0; i < run.count; ++i, to += width * sizeof(T)) {
@@ -140,12 +141,12 @@ struct Product {
 template <class T>
 void install_product(Kernels& kernels) {
   kernels.stateful[static_cast<int>(Reducer::prod)][kIndexOf<T>] = {
-      Product<T>::segments, Product<T>::advance, Product<T>::merge};
+      FloatProduct<T>::segments, FloatProduct<T>::advance, FloatProduct<T>::merge};
 }
 
 }  // namespace
 
-void install_products(Kernels& kernels) {
+void install_float_products(Kernels& kernels) {
   install_product<float>(kernels);
   install_product<double>(kernels);
 }

@@ -1,16 +1,17 @@
-// Products whose `b` is a few vectors, such as a batch of 3 by 3 matrices, or points times one.
+// GEMMs whose `b` is a few vectors, such as a batch of 3 by 3 matrices, or points times one such
+// matrix.
 //
 // Setting up blocks and tiles would cost several times the arithmetic. Instead the rows of `b` are
 // widened once, and each row of the result is one vector that sums them in order of depth, as a
 // tile would. Rows are independent, so the processor overlaps them.
 #pragma once
 
-#include "cpu/kernels/matmul_pack.hpp"
+#include "cpu/kernels/gemm_packing.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 
 template <class S>
-void multiply_tiny(const Matrix& a, const Matrix& b, const Target& out, int64_t rows,
+void multiply_tiny(const Matrix& a, const Matrix& b, const OutputMatrix& out, int64_t rows,
                    int64_t columns, int64_t depth) {
   using T = Compute<S>;
   Vec<T> b_rows[kTinyDepth];

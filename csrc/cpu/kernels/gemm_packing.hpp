@@ -5,7 +5,7 @@
 // Nothing outside the source is read, and lanes past the end of a row are zero.
 #pragma once
 
-#include "cpu/kernels/matmul_tile.hpp"
+#include "cpu/kernels/gemm_microkernel.hpp"
 #include "cpu/simd/transpose.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -51,7 +51,7 @@ struct Panels {
 
 template <class S, class T = Compute<S>>
 void pack_rows(Panels<T> to, const S* from, int64_t stride, int64_t rows, int64_t columns) {
-  // Each row is a new stream, too short for the hardware to get ahead of.
+  // Each row is a new stream, too short for the hardware prefetcher.
   constexpr int64_t kRowsAhead = 4;
   const int64_t whole = columns & -kTileColumns<T>;
   for (int64_t row = 0; row < rows; ++row, from += stride) {

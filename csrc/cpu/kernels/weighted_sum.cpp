@@ -1,9 +1,10 @@
 // Sums of rows times a weight for each: embedding bags, attention, and their gradients.
 //
-// Step by step, that copies each row, repeats its weight, multiplies and adds, while memory idles.
-// Here a few vectors of sums stay in registers, and rows are fetched well ahead. Each product is
-// rounded before it is added, in the same order, so the bits are those of the separate steps.
-#include "cpu/kernels/table.hpp"
+// As separate kernel calls, that would copy each row, broadcast its weight, multiply and add, while
+// memory idles. This fused kernel keeps a few vectors of accumulators in registers, and prefetches
+// rows well ahead. It uses no FMA and keeps the order of summation, so the bits equal those of the
+// separate calls.
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/basic.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -11,15 +12,16 @@ namespace {
 
 constexpr int kBlockVectors = 8;
 
-// The rows of one sum: every `step`th from `first`. Each fetches the one that is `ahead` of it.
+// The rows of one sum: from `first` to `end` by `stride`. Each prefetches the row `ahead` rows
+// later.
 struct Walk {
   int64_t first;
   int64_t end;
-  int64_t step;
+  int64_t stride;
   int64_t ahead;
 };
 
-// AMD's processors from before AVX-512 gather a tenth faster with a shorter lead.
+// AMD CPUs without AVX-512 gather a tenth faster with a shorter prefetch distance.
 template <class T>
 SERRATE_INLINE int64_t rows_ahead(const WeightedRows& given) {
   constexpr int64_t kLeastRows = 16;
@@ -41,19 +43,19 @@ SERRATE_INLINE void sum_block(T* sums, const WeightedRows& given, Walk walk, int
   for (int i = 0; i < kVectors; ++i) {
     totals[i] = continues ? read(sums + column, i) : Vec<T>{};
     // Rows are short enough for 32 bits, which divide faster.
-    const auto place = static_cast<uint32_t>((column + i * kLanes<T>)*given.heads);
-    heads[i] = kOneHead ? 0 : place / static_cast<uint32_t>(given.width);
+    const auto scaled_column = static_cast<uint32_t>((column + i * kLanes<T>)*given.heads);
+    heads[i] = kOneHead ? 0 : scaled_column / static_cast<uint32_t>(given.width);
   }
   const T* rows = as<T>(given.rows) + column;
-  for (int64_t row = walk.first; row < walk.end; row += walk.step) {
+  for (int64_t row = walk.first; row < walk.end; row += walk.stride) {
     const int64_t later = smaller(row + walk.ahead, given.readable - 1);
     const T* coming = rows + (given.ids != nullptr ? given.ids[later] : later) * given.stride;
 #pragma GCC unroll 8
     for (int64_t at = 0; at < kVectors * kLanes<T>; at += kLineBytes / sizeof(T)) {
-      __builtin_prefetch(coming + at, 0, kIntoSecondLevel);
+      __builtin_prefetch(coming + at, 0, kIntoL2);
     }
-    // Rows need not start a line.
-    __builtin_prefetch(coming + kVectors * kLanes<T> - 1, 0, kIntoSecondLevel);
+    // A row need not be aligned to a cache line.
+    __builtin_prefetch(coming + kVectors * kLanes<T> - 1, 0, kIntoL2);
 
     const int64_t id = given.ids != nullptr ? given.ids[row] : row;
     const T* from = id >= 0 ? rows + id * given.stride : kZeros;
@@ -96,7 +98,7 @@ SERRATE_INLINE void sum_rows(T* sums, const WeightedRows& given, Walk walk, bool
 
 // The rows come by value, so that no store can alias them.
 template <class T, bool kOneHead>
-void sum_segments(T* sums, const WeightedRows given, Run run) {
+void sum_segments(T* sums, const WeightedRows given, SegmentRun run) {
   const int64_t ahead = rows_ahead<T>(given);
   for (int64_t i = 0; i < run.count; ++i, sums += given.width) {
     const int64_t first = run.offsets[i] - run.offsets[0];
@@ -105,28 +107,30 @@ void sum_segments(T* sums, const WeightedRows given, Run run) {
   }
 }
 
-// Each row of totals takes its share of a few rows in turn, so that they are read nearly in order.
+// The rows of accumulators take turns over small groups of rows, so that memory is read nearly in
+// order.
 template <class T, bool kOneHead>
-void sum_stripes(T* totals, const WeightedRows given, int64_t rows, int64_t stripe_rows) {
+void sum_interleaved(T* totals, const WeightedRows given, int64_t rows, int64_t accumulator_rows) {
   const int64_t ahead = rows_ahead<T>(given);
-  const int64_t turn = stripe_rows == 1 ? rows : kRowsAtOnce * stripe_rows;
+  const int64_t turn = accumulator_rows == 1 ? rows : kRowsAtOnce * accumulator_rows;
   for (int64_t first = 0; first < rows; first += turn) {
-    for (int64_t i = 0; i < stripe_rows; ++i) {
-      const Walk walk = {first + i, smaller(first + turn, rows), stripe_rows, ahead};
+    for (int64_t i = 0; i < accumulator_rows; ++i) {
+      const Walk walk = {first + i, smaller(first + turn, rows), accumulator_rows, ahead};
       sum_rows<T, kOneHead>(totals + i * given.width, given, walk, true);
     }
   }
 }
 
 template <class T>
-void segments(std::byte* to, const WeightedRows& given, Run run) {
+void segments(std::byte* to, const WeightedRows& given, SegmentRun run) {
   (given.heads == 1 ? sum_segments<T, true> : sum_segments<T, false>)(as<T>(to), given, run);
 }
 
 template <class T>
-void accumulate(std::byte* totals, const WeightedRows& given, int64_t rows, int64_t stripe_rows) {
-  (given.heads == 1 ? sum_stripes<T, true> : sum_stripes<T, false>)(as<T>(totals), given, rows,
-                                                                    stripe_rows);
+void accumulate(std::byte* totals, const WeightedRows& given, int64_t rows,
+                int64_t accumulator_rows) {
+  (given.heads == 1 ? sum_interleaved<T, true> : sum_interleaved<T, false>)(as<T>(totals), given,
+                                                                            rows, accumulator_rows);
 }
 
 }  // namespace

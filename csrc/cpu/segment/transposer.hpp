@@ -1,3 +1,4 @@
+// Reads strided and transposed inputs of the segment family into row-major order.
 #pragma once
 
 #include <cstddef>
@@ -12,15 +13,16 @@ namespace serrate::detail::cpu {
 void copy_strided(std::byte* to, std::int64_t width, const SegmentLaunch& launch, int slot,
                   Range rows, Range columns);
 
-// Puts the rows of a transposed input in order, many tiles at a time. One tile would take a line or
-// less from each of many columns, which is more streams than the hardware follows.
+// Transposes a column-major input into a buffer, many tiles at a time. A single tile would read at
+// most a cache line from each of many columns, which is more streams than the hardware prefetcher
+// tracks.
 class Transposer {
  public:
-  static constexpr int kHomes = 16;  // Its room, which stays in the second-level cache.
+  static constexpr int kScratchSlots = 16;  // Its buffer's size, which fits in L2.
 
   static bool suits(const SegmentLaunch& launch, int slot);
 
-  Transposer(const SegmentLaunch& launch, int slot, std::byte* room);
+  Transposer(const SegmentLaunch& launch, int slot, std::byte* buffer);
 
   int slot() const { return slot_; }
 
@@ -33,8 +35,8 @@ class Transposer {
   const SegmentLaunch& launch_;
   int slot_;
   int size_;
-  std::byte* room_;
-  Range rows_{};  // What the room holds.
+  std::byte* buffer_;
+  Range rows_{};  // What the buffer holds.
   Range columns_{};
 };
 

@@ -1,4 +1,5 @@
-// A launch as a list of products: one for each matrix of the batch, or for each segment.
+// A matmul launch as a batch of GEMM problems: one per matrix, or one per segment for a grouped
+// GEMM. Throughout, `rows`, `columns` and `depth` are BLAS's M, N and K.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +15,7 @@ constexpr std::int64_t round_up(std::int64_t count, std::int64_t unit) {
   return divide_up(count, unit) * unit;
 }
 
-// The part of a matrix from one element on. `size` is that of an element.
+// The submatrix that starts at (row, column). `size` is the element size in bytes.
 inline Matrix from(const Matrix& x, std::int64_t row, std::int64_t column, std::int64_t size) {
   return {x.data + (row * x.strides.row + column * x.strides.column) * size, x.strides};
 }
@@ -22,17 +23,17 @@ inline Matrix from(const Matrix& x, std::int64_t row, std::int64_t column, std::
 inline Matrix transposed(const Matrix& x) { return {x.data, {x.strides.column, x.strides.row}}; }
 
 // out = a b.
-struct Product {
+struct GemmProblem {
   Matrix a;
   Matrix b;
-  Target out;
+  OutputMatrix out;
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t depth;
   std::int64_t size;  // Of an element.
 
-  // The product that gives one rectangle of `out`.
-  Product piece(Range of_rows, Range of_columns) const {
+  // The problem that computes one rectangle of `out`.
+  GemmProblem subproblem(Range of_rows, Range of_columns) const {
     return {from(a, of_rows.begin, 0, size),
             from(b, 0, of_columns.begin, size),
             {out.data + (of_rows.begin * out.stride + of_columns.begin) * size, out.stride},
@@ -43,9 +44,9 @@ struct Product {
   }
 };
 
-class Products {
+class GemmBatch {
  public:
-  explicit Products(const MatmulLaunch& launch)
+  explicit GemmBatch(const MatmulLaunch& launch)
       : launch_(launch),
         offsets_(launch.cut == Cut::nothing
                      ? nullptr
@@ -54,33 +55,33 @@ class Products {
 
   std::int64_t count() const { return launch_.count(); }
 
-  // The first product's strides, with sizes that no product exceeds.
-  Product largest() const {
-    Product product = (*this)[0];
-    if (launch_.cut == Cut::rows) product.rows = launch_.segments->max_length;
-    if (launch_.cut == Cut::depth) product.depth = launch_.segments->max_length;
-    return product;
+  // The first problem's strides, with an upper bound for each size.
+  GemmProblem largest() const {
+    GemmProblem problem = (*this)[0];
+    if (launch_.cut == Cut::rows) problem.rows = launch_.segments->max_length;
+    if (launch_.cut == Cut::depth) problem.depth = launch_.segments->max_length;
+    return problem;
   }
 
-  // A segment's product may have no rows, or no depth.
-  [[gnu::always_inline]] Product operator[](std::int64_t index) const {
-    Product product = {matrix(launch_.a, index),
-                       matrix(launch_.b, index),
-                       {launch_.out.address(), launch_.columns},
-                       launch_.rows,
-                       launch_.columns,
-                       launch_.depth,
-                       size_};
+  // A segment's problem may have no rows, or no depth.
+  [[gnu::always_inline]] GemmProblem operator[](std::int64_t index) const {
+    GemmProblem problem = {matrix(launch_.a, index),
+                           matrix(launch_.b, index),
+                           {launch_.out.address(), launch_.columns},
+                           launch_.rows,
+                           launch_.columns,
+                           launch_.depth,
+                           size_};
     if (launch_.cut == Cut::rows) {
-      return product.piece({offsets_[index], offsets_[index + 1]}, {0, product.columns});
+      return problem.subproblem({offsets_[index], offsets_[index + 1]}, {0, problem.columns});
     }
-    product.out.data += index * product.rows * product.columns * size_;
+    problem.out.data += index * problem.rows * problem.columns * size_;
     if (launch_.cut == Cut::depth) {
-      product.a = from(product.a, 0, offsets_[index], size_);
-      product.b = from(product.b, offsets_[index], 0, size_);
-      product.depth = offsets_[index + 1] - offsets_[index];
+      problem.a = from(problem.a, 0, offsets_[index], size_);
+      problem.b = from(problem.b, offsets_[index], 0, size_);
+      problem.depth = offsets_[index + 1] - offsets_[index];
     }
-    return product;
+    return problem;
   }
 
   // The sum of the lengths of the segments before this one. Only with a cut.
