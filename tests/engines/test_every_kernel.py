@@ -59,7 +59,7 @@ def test_a_last_pass_that_only_stores(accelerator):
     assert_near(sr.softmax(r, axis=1), [each / each.sum() for each in weights])
 
 
-def test_equal_lengths_in_more_than_one_slab(accelerator):
+def test_equal_lengths_in_more_than_one_column_tile(accelerator):
     for rows in (5, 40, 2050):
         values = draw((rows, 36), "int32")
         assert_same(sr.max(tensor(values, accelerator), axis=0), values.max(0))
