@@ -94,7 +94,7 @@ def train(rank: int, ranks: int) -> dict[str, torch.Tensor]:
 
 def run_rank(rank: int, folder: Path) -> None:
     # For several machines, drop the interface and the file, and start the ranks with torchrun.
-    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
     sr.set_num_threads(1)
     distributed.init_process_group(

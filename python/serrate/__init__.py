@@ -50,6 +50,9 @@ from serrate._errors import AxisError as AxisError
 from serrate._errors import DeviceMismatchError as DeviceMismatchError
 from serrate._errors import DeviceUnavailableError as DeviceUnavailableError
 from serrate._errors import TraceError as TraceError
+from serrate._fuse import CacheInfo as CacheInfo
+from serrate._fuse import Fused as Fused
+from serrate._fuse import fuse as fuse
 from serrate._grouping import Grouping as Grouping
 from serrate._grouping import group_by as group_by
 from serrate._inspection import __array_namespace_info__ as __array_namespace_info__
@@ -62,9 +65,6 @@ from serrate._modules.module import Module as Module
 from serrate._modules.notation import Spec as Spec
 from serrate._pipeline import Pipeline as Pipeline
 from serrate._pipeline import pipeline as pipeline
-from serrate._tracing.fuse import CacheInfo as CacheInfo
-from serrate._tracing.fuse import Fused as Fused
-from serrate._tracing.fuse import fuse as fuse
 from serrate._unique import unique_all as unique_all
 from serrate._unique import unique_counts as unique_counts
 from serrate._unique import unique_inverse as unique_inverse

@@ -10,8 +10,8 @@ import numpy as np
 import serrate
 from serrate import _axis, _core
 from serrate._convert import asarray, ragged
+from serrate._fuse import CacheInfo, Fused
 from serrate._pickle import check_version
-from serrate._tracing.fuse import CacheInfo, Fused
 
 if TYPE_CHECKING:
     from serrate._core import _D, _Either, _To

@@ -1,4 +1,4 @@
-"""The seams of the CPU's matmul: between tiles, bands, blocks, strips, paths and tasks."""
+"""The seams of the CPU's matmul: between microkernel tiles, cache blocks, paths and tasks."""
 
 import itertools
 import sys
@@ -53,9 +53,9 @@ def test_tiny_products_and_the_next_size_up(dtype, transposed):
 @pytest.mark.parametrize(
     "shape",
     [
-        (49, 257, 80),  # A row past a band, and a step past a block.
-        (50, 256, 530),  # Several strips.
-        (110, 20, 2100),  # The wider strips of a shallow product.
+        (49, 257, 80),  # A row and a step past a cache block.
+        (50, 256, 530),  # Several blocks of columns.
+        (110, 20, 2100),  # The wider column blocks of a shallow product.
         (7, 16_385, 18),  # A second group of blocks.
         (4099, 270, 1),  # More rows than a matrix-vector kernel takes.
         (1, 270, 4099),

@@ -27,7 +27,7 @@ TRANSPOSED = ["", "a", "b", "ab"]
 # Rows, depth and columns.
 SHAPES = [
     (2040, 328, 4088),  # Large tiles, several for a block. The ring of stages wraps.
-    (2168, 72, 3576),  # A last band of one row of tiles.
+    (2168, 72, 3576),  # A last swizzle group of one row of tiles.
     (1400, 200, 1400),  # Medium tiles.
     (200, 584, 328),  # Small tiles.
     (8, 8200, 520),  # Parts.

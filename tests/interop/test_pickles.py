@@ -37,3 +37,8 @@ def test_a_damaged_or_newer_pickle_is_refused():
         restore(version, *fields, data[:-1])
     with pytest.raises(ValueError, match="Upgrade"):
         restore(version + 1, *fields, data)
+
+
+def test_format_1_cache_statistics_open():
+    saved = b"cserrate._fuse\nCacheInfo\n(I3\nI1\ntR."
+    assert pickle.loads(saved) == sr.CacheInfo(hits=3, misses=1)

@@ -9,7 +9,7 @@ from serrate._backend.operands import HasDevice, check_output, read, write
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._core import Tensor
 from serrate._dtypes import FLOATS, HALVES
-from serrate._tracing.fuse import fuse
+from serrate._fuse import fuse
 
 
 def asum(backend: HasDevice, x: object, out: SharedTensor) -> None:

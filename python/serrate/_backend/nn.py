@@ -8,7 +8,7 @@ from serrate import _core
 from serrate._backend.operands import HasDevice, read, write
 from serrate._backend.shared_tensor import SharedTensor
 from serrate._core import Tensor
-from serrate._tracing.fuse import fuse
+from serrate._fuse import fuse
 
 
 def sigmoid(backend: HasDevice, x: object, out: SharedTensor) -> None:

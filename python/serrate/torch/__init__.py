@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from serrate import _core
-from serrate._tracing.fuse import CacheInfo, Fused, found_by_name
+from serrate._fuse import CacheInfo, Fused, found_by_name
 from serrate.torch import _dynamo
 from serrate.torch._routes import invoke
 

@@ -15,7 +15,7 @@ import torch
 from torch._dynamo import comptime, eval_frame, exc, guards, source, utils
 
 from serrate._errors import TraceError
-from serrate._tracing.fuse import Fused
+from serrate._fuse import Fused
 from serrate._tree import flatten
 from serrate.torch import _guards, _packing, _pending, _routes
 from serrate.torch._program import Plan

@@ -9,7 +9,7 @@ import torch
 
 from serrate import _bridge, _core
 from serrate._core import Ragged, Segments
-from serrate._tracing.fuse import Fused
+from serrate._fuse import Fused
 from serrate._tree import Leaf, flatten, unflatten
 from serrate.torch import _nested
 

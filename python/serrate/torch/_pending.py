@@ -11,7 +11,7 @@ import inspect
 import types
 from typing import Any
 
-from serrate._tracing.fuse import Fused
+from serrate._fuse import Fused
 from serrate._tracing.purity import instructions
 from serrate._tracing.reach import ENDS
 from serrate._tree import LEAVES

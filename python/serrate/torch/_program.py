@@ -14,9 +14,9 @@ from torch.utils._python_dispatch import _disable_current_modes
 from serrate import _core, _dlpack, _recording
 from serrate._core import Ragged, Segments
 from serrate._errors import TraceError
+from serrate._fuse import Fused, with_tensors
 from serrate._thread_state import call_with
 from serrate._tracing import flat
-from serrate._tracing.fuse import Fused, with_tensors
 from serrate._tree import Leaf, Structure, flatten, unflatten
 from serrate.torch import _nested
 from serrate.torch._exchange import check_kind

@@ -18,8 +18,8 @@ from serrate import _recording
 from serrate._autograd.backward import check_unchanged
 from serrate._core import Segments
 from serrate._errors import TraceError
+from serrate._fuse import Fused
 from serrate._tracing import flat
-from serrate._tracing.fuse import Fused
 from serrate._tree import Leaf
 from serrate.torch import _sizes
 from serrate.torch._exchange import HasNoMemory, as_tensors, library
