@@ -33,3 +33,16 @@ def test_the_rest_knows_an_engine_only_by_its_interface():
     users = {path for path, own, used in includes() if used in ENGINES and used != own}
     # The module tells CUDA how to find the NVRTC that pip installed.
     assert users == {"csrc/ops/engines.cpp", "csrc/bindings/module.cpp"}
+
+
+def test_the_page_leads_from_each_op_to_files_that_exist():
+    section = LAYOUT.partition("## From an op to its kernel")[2].partition("\n## ")[0]
+    named = []
+    for table in re.findall(r"(?:^\|.*\n)+", section, re.MULTILINE):
+        header, _, *rows = (line.split("|") for line in table.splitlines())
+        for row in rows:
+            for title, cell in zip(header, row, strict=True):
+                for folder in re.findall(r"`(\S+/)`", title):
+                    named += [ROOT / folder / name for name in re.findall(r"`(\S+)`", cell)]
+    assert len(named) > 20
+    assert [path for path in named if not path.exists()] == []
