@@ -20,7 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import serrate as sr
-from examples.paragraphs import PARAGRAPH_RULE, TextError, read_text, spelling, split_paragraphs
+from examples.paragraphs import RULES, TextError, join_words, read_text, spelling, split_text
 from serrate import steps
 
 SHOWN = 5
@@ -84,22 +84,36 @@ def compare_on_each_device(surprisals: Sequence[NDArray[np.float64]]) -> Sequenc
             if not np.allclose(actual, exact, rtol=1e-4, atol=1e-5):
                 sys.exit(f"demo: serrate on {device} differs from NumPy, which is a bug")
         elapsed = milliseconds(with_serrate, batch)
-        speed = f"{numpy_time / elapsed:.1f}x the speed, same answer"
-        print(f"{f'serrate on {device}':18}{elapsed:9.3f} ms   {speed}")
+        ratio = numpy_time / elapsed
+        speed = f"{ratio:.1f}x the speed" if ratio >= 1 else f"{1 / ratio:.1f}x the time"
+        print(f"{f'serrate on {device}':18}{elapsed:9.3f} ms   {speed}, same answer")
     print(f"\nThe pipeline runs as:\n{summarize.explain(batch)}")
     return results
 
 
-def show_most_unusual(paragraphs: Sequence[Sequence[str]], results: Sequence[NDArray[Any]]) -> None:
+def show_most_unusual(
+    unit: str, paragraphs: Sequence[Sequence[str]], results: Sequence[NDArray[Any]]
+) -> None:
     mean, spread, weights = results
     candidates = [i for i, words in enumerate(paragraphs) if len(words) >= ENOUGH_WORDS]
-    print("\nThe most unusual paragraphs, by mean surprisal:")
+    print(f"\nThe most unusual {unit}s, by mean surprisal:")
     for i in sorted(candidates or range(len(paragraphs)), key=lambda i: -mean[i])[:SHOWN]:
         words, rarest = paragraphs[i], weights[i].argmax()
-        print(f"\nParagraph {i + 1}: mean {mean[i]:.2f} bits a word, spread {spread[i]:.1f}")
+        print(f"\n{unit.title()} {i + 1}: mean {mean[i]:.2f} bits a word, spread {spread[i]:.1f}")
         print(f"  rarest word: {words[rarest]} (weight {weights[i, rarest]:.2f})")
-        excerpt = " ".join(words[:100])
+        excerpt = join_words(words[:100])
         print(textwrap.fill(excerpt, 96, initial_indent="  ", subsequent_indent="  ", max_lines=3))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def warn(name: str, warning: str | None) -> None:
+    if warning:
+        sys.stdout.flush()
+        advice = "If words look wrong, remove what is stray, or convert the file to UTF-8."
+        print(f"demo: {name}: {warning}.\n{advice}", file=sys.stderr)
 
 
 def main() -> None:
@@ -110,26 +124,25 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # The terminal may lack the text's alphabet.
 
-    text, guess = "\n\n".join(topics.values()), None
+    text, warning = "\n\n".join(topics.values()), None
     try:
         if name:
-            text, guess = read_text(Path(name).expanduser())
-        paragraphs = split_paragraphs(text)
+            text, warning = read_text(Path(name).expanduser())
+        warn(name, warning)
+        unit, paragraphs = split_text(text)
     except TextError as error:
         sys.exit(f"demo: {name}: {error}")
     lengths = [len(words) for words in paragraphs]
-    sizes = f"{len(lengths):,} paragraphs of {min(lengths):,} to {max(lengths):,} words"
+    shortest = f"{min(lengths):,} to " if min(lengths) < max(lengths) else ""
+    sizes = f"{counted(len(lengths), unit)} of {shortest}{counted(max(lengths), 'word')}"
     print(f"{name or 'The Python reference'}: {sizes}, {sum(lengths):,} in all")
-    print(f"{PARAGRAPH_RULE}\n")
+    print(f"{RULES[unit]}\n")
     try:
         results = compare_on_each_device(surprisals_of(paragraphs))
     except MemoryError:
         sys.exit(f"demo: {name}: too little memory to pad {sizes} to one length")
-    show_most_unusual(paragraphs, results)
-    if guess:  # Last, where it cannot scroll out of sight.
-        cause = f"it is in another encoding than UTF-8, or has stray bytes, so {guess} was guessed"
-        sys.stdout.flush()
-        print(f"\ndemo: {name}: {cause}. If words look wrong, save it as UTF-8.", file=sys.stderr)
+    show_most_unusual(unit, paragraphs, results)
+    warn(name, warning)  # Again, as the results may have scrolled it out of sight.
 
 
 if __name__ == "__main__":
