@@ -239,7 +239,7 @@ constexpr Primitive kPackMasked{
     .infer =
         [](const Call& call) {
           common_device(call.op.name, call.inputs);
-          check_same_lengths("to_padded: the batch and the true places of the mask",
+          check_same_lengths("to_padded: the batch and the true positions of the mask",
                              call.input(0).segments, call.input(2).segments);
           return spec_with_rest(call.input(1).shape, call.input(0), 2);
         },

@@ -97,7 +97,7 @@ struct Store {
   Level level = Level::row;  // segment or row.
 };
 
-// One sweep over the rows. Each list is in execution order.
+// One trip over the rows. Each list is in execution order.
 struct Pass {
   // Every row-level instruction that the pass needs, even if an earlier pass computed it too: an
   // engine may keep such a value or compute it again.

@@ -70,7 +70,7 @@ Gemm::Gemm(const MatmulKernels& kernels, const GemmProblem& largest)
       offsets_(offsets_for(largest)),
       scratch_(offsets_.end) {}
 
-// If sums are accumulated in scratch, its size limits the rows per sweep of the depth. With a
+// If sums are accumulated in scratch, its size limits the rows per pass over the depth. With a
 // single depth block `b` stays packed, so a few rows at a time cost nothing extra and keep the sums
 // in cache.
 std::int64_t Gemm::rows_at_once(const GemmProblem& problem) const {

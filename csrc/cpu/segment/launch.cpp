@@ -78,7 +78,7 @@ void tree_reduce(const KernelCall& reduction, std::byte* data, std::int64_t rows
 }
 
 // One pass over one long segment, for the columns of a tile.
-struct Sweep {
+struct PassRun {
   const LongPass& pass;
   std::int64_t segment;
   std::int64_t length;
@@ -123,13 +123,13 @@ class Worker {
     run_once(job_.plan.before);
     const bool caches = parts == 1 && length * width() <= job_.plan.pass_cache_elements;
     for (const LongPass& pass : caches ? job_.plan.caching_passes : job_.plan.passes) {
-      const Sweep sweep{pass, segment, length, chunks, reserve_partials(pass, chunks)};
+      const PassRun run{pass, segment, length, chunks, reserve_partials(pass, chunks)};
       if (parts == 1) {
-        run_chunks(sweep, {0, chunks});
+        run_chunks(run, {0, chunks});
       } else {
-        share_chunks(sweep, std::min(parts, chunks));
+        share_chunks(run, std::min(parts, chunks));
       }
-      merge_partials(sweep);
+      merge_partials(run);
       run_once(pass.after);
     }
     run_once(job_.plan.finish);
@@ -183,26 +183,26 @@ class Worker {
     return static_cast<std::byte*>(partials_->data);
   }
 
-  void run_chunks(const Sweep& sweep, Range chunks) {
+  void run_chunks(const PassRun& run, Range chunks) {
     const SegmentTiling& tiling = job_.tiling;
     Frame& frame = tile_.frame();
-    const std::int64_t tile_rows = job_.tile_rows_in(sweep.pass);
-    tile_.set_rows(sweep.segment, {0, tile_rows});
-    tile_.run(sweep.pass.prepare);
+    const std::int64_t tile_rows = job_.tile_rows_in(run.pass);
+    tile_.set_rows(run.segment, {0, tile_rows});
+    tile_.run(run.pass.prepare);
     const std::array<std::int64_t, 2> accumulator_offsets = {0, tiling.accumulator_rows};
     for (std::int64_t chunk = chunks.begin; chunk < chunks.end; ++chunk) {
-      for (const auto& [result, totals] : sweep.pass.reductions) {
+      for (const auto& [result, totals] : run.pass.reductions) {
         if (result.stateful != nullptr) continue;
         kernels_.of_size[result.size].fill(frame.scratch(totals), result.reduce->identity,
                                            tiling.accumulator_rows * width());
       }
-      const std::int64_t end = std::min(sweep.length, (chunk + 1) * tiling.chunk_rows);
+      const std::int64_t end = std::min(run.length, (chunk + 1) * tiling.chunk_rows);
       for (std::int64_t row = chunk * tiling.chunk_rows; row < end; row += tile_rows) {
-        tile_.set_rows(sweep.segment, {row, std::min(end, row + tile_rows)});
-        tile_.run(sweep.pass.tile);
+        tile_.set_rows(run.segment, {row, std::min(end, row + tile_rows)});
+        tile_.run(run.pass.tile);
       }
-      std::byte* partials = sweep.partials;
-      for (const auto& [result, totals] : sweep.pass.reductions) {
+      std::byte* partials = run.partials;
+      for (const auto& [result, totals] : run.pass.reductions) {
         std::byte* partial = partials + chunk * partial_bytes(result);
         if (result.stateful != nullptr) {
           kernels_.copy(partial, frame.scratch(totals), partial_bytes(result));
@@ -210,40 +210,40 @@ class Worker {
           result.reduce->segments(partial, frame.scratch(totals), {accumulator_offsets.data(), 1},
                                   width());
         }
-        partials += partials_bytes(result, sweep.chunks);
+        partials += partials_bytes(result, run.chunks);
       }
     }
   }
 
   // The helpers read the segment's values from this worker, which waits for them.
-  void share_chunks(const Sweep& sweep, std::int64_t parts) {
+  void share_chunks(const PassRun& run, std::int64_t parts) {
     share_tasks(parts, [&](Tasks& tasks) {
       Worker helper(job_);
       helper.tile_.set_columns(tile_.columns());
-      for (const KernelCall& call : sweep.pass.prepare) {
+      for (const KernelCall& call : run.pass.prepare) {
         if (call.action != Action::broadcast_rows) continue;
         helper.tile_.frame().set_value(call.args[0], tile_.frame().value(call.args[0]));
       }
       while (const auto task = tasks.take()) {
-        helper.run_chunks(sweep, part_of(sweep.chunks, parts, *task));
+        helper.run_chunks(run, part_of(run.chunks, parts, *task));
       }
     });
   }
 
-  void merge_partials(const Sweep& sweep) {
+  void merge_partials(const PassRun& run) {
     Frame& frame = tile_.frame();
-    std::byte* partials = sweep.partials;
-    for (const LongReduction& reduction : sweep.pass.reductions) {
+    std::byte* partials = run.partials;
+    for (const LongReduction& reduction : run.pass.reductions) {
       const KernelCall& result = reduction.result;
       if (result.stateful != nullptr) {
-        result.stateful->merge(frame.scratch(result.scratch_offset), partials, sweep.chunks,
+        result.stateful->merge(frame.scratch(result.scratch_offset), partials, run.chunks,
                                job_.tiling.chunk_rows, width(), partial_bytes(result));
       } else {
-        tree_reduce(result, partials, sweep.chunks, width());
+        tree_reduce(result, partials, run.chunks, width());
         kernels_.copy(frame.scratch(result.scratch_offset), partials, width() * result.size);
       }
       frame.set_value(result.value, frame.scratch(result.scratch_offset));
-      partials += partials_bytes(result, sweep.chunks);
+      partials += partials_bytes(result, run.chunks);
     }
   }
 

@@ -1,12 +1,12 @@
 // A scan over a segment that is longer than a tile.
 //
-// Within a chunk, each tile passes its carry to the next. A segment of several chunks uses
-// reduce-then-scan: the first sweep finds each chunk's own totals, a short sequential scan turns
-// those into carries, and the second sweep scans each chunk from its carry. The chunks do not
+// Within a chunk, each tile hands its carry to the next. A segment of several chunks uses
+// reduce-then-scan: the first pass finds each chunk's own totals, a short sequential scan turns
+// those into carries, and the second pass scans each chunk from its carry. The chunks do not
 // depend on the number of threads, so neither do the bits.
 //
 // A chunk's own total may overflow or underflow where the sequential scan does not. That chunk is
-// then swept again from its true carry.
+// then scanned again from its true carry.
 #include "cpu/segment/long_scan.hpp"
 
 #include <algorithm>
@@ -17,7 +17,7 @@ namespace serrate::detail::cpu {
 namespace {
 
 constexpr std::int64_t kChunkTiles = 128;
-constexpr std::int64_t kMinChunkRows = 8192;  // Wide rows would else be swept twice for no gain.
+constexpr std::int64_t kMinChunkRows = 8192;  // Or wide rows take two passes for no gain.
 
 class LongScan {
  public:
@@ -36,7 +36,7 @@ class LongScan {
     if (chunks_ > 1) find_starts(parts);
     for_chunks(chunks_, parts, [this](SegmentTile& tile, std::int64_t chunk) {
       tile.continue_scan({totals(chunk), chunk > 0});
-      sweep(tile, chunk, pass_.tile);
+      pass_over(tile, chunk, pass_.tile);
     });
     own_.set_segments({segment_, segment_ + 1});
     own_.run(job_.plan.before);
@@ -65,14 +65,14 @@ class LongScan {
         kernels().of_size[8].fill(ones, std::bit_cast<std::uint64_t>(1.0), width());
       }
       tile.continue_scan({totals(chunk + 1), false}, products(chunk + 1));
-      sweep(tile, chunk, calls);
+      pass_over(tile, chunk, calls);
     });
     for (std::int64_t chunk = 2; chunk < chunks_; ++chunk) {
       if (scan_->scan->join(totals(chunk), totals(chunk - 1), products(chunk), width())) continue;
       kernels().copy(totals(chunk), totals(chunk - 1), row_bytes());
       for_chunks(1, 1, [&](SegmentTile& tile, std::int64_t /*first*/) {
         tile.continue_scan({totals(chunk), true});
-        sweep(tile, chunk - 1, calls);
+        pass_over(tile, chunk - 1, calls);
       });
     }
   }
@@ -96,7 +96,7 @@ class LongScan {
   }
 
   // Chunks and tiles are counted from the end at which the scan starts.
-  void sweep(SegmentTile& tile, std::int64_t chunk, const KernelCalls& calls) const {
+  void pass_over(SegmentTile& tile, std::int64_t chunk, const KernelCalls& calls) const {
     const std::int64_t end = std::min(length_, (chunk + 1) * chunk_rows_);
     for (std::int64_t done = chunk * chunk_rows_; done < end; done += job_.tiling.tile_rows) {
       const std::int64_t next = std::min(end, done + job_.tiling.tile_rows);

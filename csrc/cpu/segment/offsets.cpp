@@ -1,6 +1,6 @@
 // Offsets from lengths that are not yet validated.
 //
-// With threads it takes two sweeps: one for the total of each part, and one that writes each part's
+// With threads it takes two passes: one for the total of each part, and one that writes each part's
 // offsets from the sum of the totals before it.
 #include <algorithm>
 #include <vector>

@@ -87,7 +87,7 @@ void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaun
   const std::uint32_t online = online_passes(segment.program);
   for (shape.pass = 0; shape.pass < std::ssize(segment.program.passes); ++shape.pass) {
     if (is_online(online, shape.pass)) continue;
-    launch_on(kSweepChunks, schedule.chunks, schedule.counts.chunks);
+    launch_on(kPassChunks, schedule.chunks, schedule.counts.chunks);
     if (shape.pass == reducing) break;
     for (shape.stride = 1; shape.stride < most_chunks; shape.stride *= kMergeFan) {
       launch_on(kMergeChunks, schedule.groups, schedule.counts.groups);

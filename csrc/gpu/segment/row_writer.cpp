@@ -46,7 +46,7 @@ std::string RowWriter::constants(Geometry geometry, const Target& target) const 
       budget.registers > 0
           ? message("RESIDENT_KERNEL(", kRegisters / budget.registers / geometry.threads, ")")
           : "KERNEL";
-  return message("#define SWEEPING_KERNEL ", kernel, "\n", define("LANES", geometry.lanes),
+  return message("#define PASS_KERNEL ", kernel, "\n", define("LANES", geometry.lanes),
                  define("ONE_PACK", geometry.one_pack ? 1 : 0), define("DEPTH", geometry.depth),
                  define("ACCUMULATORS", geometry.accumulators), define("UNROLL", budget.rows),
                  define("TILE_ROWS", budget.tile_rows),

@@ -238,7 +238,7 @@ Source segment_source(const Program& program, std::span<const SegmentOperand> in
   }
   return {message(preamble, SegmentWriter(rows).functions(fitted), kTeamsText, kWholeSegmentsText,
                   kLongSegmentsText),
-          {"whole_segments", "sweep_chunks", "merge_chunks"},
+          {"whole_segments", "pass_chunks", "merge_chunks"},
           fitted};
 }
 

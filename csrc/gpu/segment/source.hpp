@@ -12,7 +12,7 @@ namespace serrate::detail::gpu {
 // Every pass but the last reduces, and the last may.
 int reducing_passes(const Program& program);
 
-enum SegmentKernel : std::uint8_t { kWholeSegments, kSweepChunks, kMergeChunks };
+enum SegmentKernel : std::uint8_t { kWholeSegments, kPassChunks, kMergeChunks };
 // For a Program that scans. The first replaces, with the same arguments, kWholeSegments.
 enum ScanKernel : std::uint8_t {
   kScanSegments,

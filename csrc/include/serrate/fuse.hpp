@@ -59,7 +59,7 @@ template <class Result, std::derived_from<Array>... Parameters>
 class FusedFunction {
  public:
   template <class Function>
-  explicit FusedFunction(Function function) : fused_(adapted(std::move(function), Places{})) {}
+  explicit FusedFunction(Function function) : fused_(adapted(std::move(function), Indices{})) {}
 
   Result operator()(const Parameters&... arguments) const {
     if constexpr (std::derived_from<Result, Array>) {
@@ -72,12 +72,12 @@ class FusedFunction {
   CacheInfo cache_info() const { return fused_.cache_info(); }
 
  private:
-  using Places = std::index_sequence_for<Parameters...>;
+  using Indices = std::index_sequence_for<Parameters...>;
 
-  template <class Function, std::size_t... Place>
-  static Fused::Function adapted(Function function, std::index_sequence<Place...> /*places*/) {
+  template <class Function, std::size_t... Index>
+  static Fused::Function adapted(Function function, std::index_sequence<Index...> /*indices*/) {
     return [function = std::move(function)]([[maybe_unused]] const std::vector<Array>& arguments) {
-      return std::vector<Array>{function(Parameters(arguments[Place])...)};
+      return std::vector<Array>{function(Parameters(arguments[Index])...)};
     };
   }
 

@@ -73,12 +73,12 @@ std::vector<On<D, Kind>> typed(const std::vector<Kind>& arrays) {
 // is on a device of its own, so that it mixes with no typed one.
 template <class T>
 struct Argument {
-  using Place = std::conditional_t<std::derived_from<T, Array>, Array, void>;
+  using DeviceTag = std::conditional_t<std::derived_from<T, Array>, Array, void>;
   using Kind = void;
 };
 template <class D, class K>
 struct Argument<On<D, K>> {
-  using Place = D;
+  using DeviceTag = D;
   using Kind = K;
 };
 template <class T>
@@ -90,20 +90,19 @@ inline constexpr bool kHasKind = (std::is_same_v<typename Argument<Args>::Kind, 
 // The device of the first array.
 template <class... Args>
 struct First {
-  using Place = void;
+  using DeviceTag = void;
 };
 template <class T, class... Rest>
-struct First<T, Rest...>
-    : std::conditional_t<std::is_void_v<typename Argument<T>::Place>, First<Rest...>, Argument<T>> {
-};
+struct First<T, Rest...> : std::conditional_t<std::is_void_v<typename Argument<T>::DeviceTag>,
+                                              First<Rest...>, Argument<T>> {};
 
 template <class T, class D>
-concept Fits =
-    std::is_void_v<typename Argument<T>::Place> || std::is_same_v<typename Argument<T>::Place, D>;
+concept Fits = std::is_void_v<typename Argument<T>::DeviceTag> ||
+               std::is_same_v<typename Argument<T>::DeviceTag, D>;
 template <class... Args>
 concept Typed = !(std::is_void_v<typename Argument<Args>::Kind> && ...);
 template <class... Args>
-concept OneDevice = Typed<Args...> && (Fits<Args, typename First<Args...>::Place> && ...);
+concept OneDevice = Typed<Args...> && (Fits<Args, typename First<Args...>::DeviceTag> && ...);
 template <class... Args>
 concept MixedDevices = Typed<Args...> && !OneDevice<Args...>;
 
@@ -120,7 +119,7 @@ enum class OfRagged : bool { ragged, either };
 template <OfRagged Rule, class Op, class... Args>
 auto call_on(const Op& op, const Args&... args) {
   using Result = decltype(op(detail::untyped(args)...));
-  using D = typename First<Args...>::Place;
+  using D = typename First<Args...>::DeviceTag;
   if constexpr (requires { requires std::derived_from<typename Result::value_type, Array>; }) {
     return typed<D>(op(detail::untyped(args)...));
   } else if constexpr (!std::derived_from<Result, Array>) {

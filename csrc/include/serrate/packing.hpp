@@ -30,10 +30,10 @@ SERRATE_API Ragged from_padded(const Tensor& padded, const Segments& segments,
 /// Keeps the rows where a (B, L) bool or integer mask is true.
 SERRATE_API Ragged from_padded(const Tensor& padded, const Tensor& mask);
 SERRATE_API Tensor to_padded(const Ragged& x, const PackOptions& options = {});
-/// Puts the rows at the mask's true places.
+/// Puts the rows at the mask's true positions.
 SERRATE_API Tensor to_padded(const Ragged& x, const Tensor& mask, Scalar fill = 0);
 
-/// Each row's place in its segment, as int64 (B, kRagged).
+/// Each row's position in its segment, as int64 (B, kRagged).
 SERRATE_API Ragged positions(const Ragged& x);
 /// The index of each row's segment, as int64 (B, kRagged).
 SERRATE_API Ragged segment_ids(const Ragged& x);

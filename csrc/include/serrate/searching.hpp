@@ -1,4 +1,4 @@
-// Finding elements, as the Array API standard defines it. Places and counts are int64.
+// Finding elements, as the Array API standard defines it. Positions and counts are int64.
 #pragma once
 
 #include <optional>

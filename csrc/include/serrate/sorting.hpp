@@ -14,7 +14,7 @@ struct SortOptions {
 };
 
 SERRATE_API Array sort(const Array& x, const SortOptions& options = {});
-/// The int64 places that sort would take its elements from.
+/// The int64 positions that sort would take its elements from.
 SERRATE_API Array argsort(const Array& x, const SortOptions& options = {});
 
 struct TopKOptions {

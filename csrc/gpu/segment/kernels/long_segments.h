@@ -1,7 +1,7 @@
 // The segment family, part 3: long segments, a launch for each pass.
 //
 // A long segment is cut into chunks counted from its own start, and has a run of slots, one for
-// each chunk. `sweep_chunks` gives each column tile of each chunk a team, which leaves its partial
+// each chunk. `pass_chunks` gives each column tile of each chunk a team, which leaves its partial
 // totals in the chunk's slot. `merge_chunks` then folds every kMergeFan slots into the first of
 // them. It runs again with a stride kMergeFan times as large until the segment's first slot holds
 // its totals, where the later passes read them. So sums are blocked at every level, and use no
@@ -36,9 +36,8 @@ INLINE void resume_segment(const Batch* batch, const SegmentShape* shape,
   }
 }
 
-SWEEPING_KERNEL sweep_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
-                             BUFFER(const Task, chunks), BUFFER(Totals, partials),
-                             OPERAND_PARAMETERS) {
+PASS_KERNEL pass_chunks(const SegmentShape shape, BUFFER(const i64, offsets),
+                        BUFFER(const Task, chunks), BUFFER(Totals, partials), OPERAND_PARAMETERS) {
   OPEN(const i64, offsets);
   OPEN(const Task, chunks);
   OPEN(Totals, partials);

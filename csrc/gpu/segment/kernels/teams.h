@@ -7,7 +7,7 @@
 //
 // The rest changes the speed and never the order. A thread fills ACCUMULATORS accumulators in turn:
 // one, unless the device's blocks are too small for that. UNROLL is the number of rows that a
-// thread keeps in flight, and SWEEPING_KERNEL may limit its registers.
+// thread keeps in flight, and PASS_KERNEL may limit its registers.
 //
 // A team is a whole block, or else one warp of 32, which shares its block with others.
 //
@@ -42,8 +42,8 @@ typedef struct {
 
 // Runs one pass along a walk. Loads are issued UNROLL at a time, before any of them is needed.
 // With `loaded`, `held` already has all the rows of the walk.
-INLINE void sweep(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
-                  const Known* known, Totals* totals) {
+INLINE void walk_pass(int pass, const Batch* batch, Walk walk, bool loaded, Row* held,
+                      const Known* known, Totals* totals) {
   const i64 stride = walk.step * batch->packs;
   i64 offset = (walk.start + walk.position) * batch->packs + walk.pack;
   ROLLED for (int done = 0; done < walk.rows;
@@ -153,7 +153,7 @@ INLINE Totals run_pass(int pass, const Batch* batch, Walk walk, bool loaded, Row
   Totals totals[ACCUMULATORS];
   for (int accumulator = 0; accumulator < (in_team ? ACCUMULATORS : 1); ++accumulator) {
     totals[accumulator] = empty_totals();
-    sweep(pass, batch, walk, ACCUMULATORS == 1 && loaded, held, known, &totals[accumulator]);
+    walk_pass(pass, batch, walk, ACCUMULATORS == 1 && loaded, held, known, &totals[accumulator]);
     ++walk.position;
     --walk.rows;
   }

@@ -133,8 +133,8 @@ INLINE void run_short(const Batch* batch, const SegmentShape* shape, i64 thread,
 #endif
 
 // `mediums` lists the medium segments. If it is null, teams are offered every segment.
-SWEEPING_KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
-                               BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
+PASS_KERNEL whole_segments(const SegmentShape shape, BUFFER(const i64, offsets),
+                           BUFFER(const i64, mediums), OPERAND_PARAMETERS) {
   OPEN(const i64, offsets);
   OPEN(const i64, mediums);
   SHARED Exchange exchange;
