@@ -7,6 +7,8 @@
 
 #include "core/caller.hpp"
 #include "core/message.hpp"
+#include "cuda/attention/launch.hpp"
+#include "cuda/matmul/launch.hpp"
 #include "cuda/user_module.hpp"
 #include "gpu/runtime/disk_cache.hpp"
 
@@ -248,6 +250,17 @@ gpu::ModulePtr DeviceEngine::load(const gpu::Source& source) {
   return std::make_shared<Functions>(context_, cubin, source);
 }
 
+void DeviceEngine::run(const MatmulLaunch& matmul) {
+  if (!suits_tensor_cores(matmul, chip_)) return GpuEngine::run(matmul);
+  const ContextScope scope(context_);
+  run_on_tensor_cores(*this, matmul, chip_);
+}
+
+void DeviceEngine::run(const AttentionLaunch& attention) {
+  if (!suits_tensor_cores(attention, chip_)) return GpuEngine::run(attention);
+  run_on_tensor_cores(*this, attention, chip_);
+}
+
 KernelGrid DeviceEngine::linear_grid(gpu::i64 blocks, int threads) {
   if (blocks > std::numeric_limits<std::int32_t>::max()) {
     fail<ValueError>("the operands need ", blocks, " CUDA blocks, more than a launch can have");
@@ -258,8 +271,9 @@ KernelGrid DeviceEngine::linear_grid(gpu::i64 blocks, int threads) {
 void DeviceEngine::launch(const gpu::Module& module, int kernel, gpu::i64 blocks,
                           const gpu::Arguments& arguments) {
   const auto& functions = static_cast<const Functions&>(module);
-  launch_function(functions.module, functions.handles[kernel],
-                  linear_grid(blocks, module.target.threads), arguments);
+  const gpu::BlockSize size = functions.blocks[kernel];
+  launch_function(functions.module, functions.handles[kernel], linear_grid(blocks, size.threads),
+                  arguments, size.shared_bytes);
 }
 
 void DeviceEngine::launch_function(const LoadedModule& module, FunctionHandle function,

@@ -2,8 +2,8 @@
 
 #include "cuda/compiler.hpp"
 #include "cuda/loaded_module.hpp"
-#include "cuda/matmul/source.hpp"
 #include "cuda/memory.hpp"
+#include "cuda/tensor_cores.hpp"
 #include "gpu/engine.hpp"
 
 namespace serrate::detail::cuda_engine {
@@ -17,6 +17,7 @@ class DeviceEngine final : public gpu::GpuEngine {
 
   using GpuEngine::run;
   void run(const MatmulLaunch& matmul) override;
+  void run(const AttentionLaunch& attention) override;
   BufferPtr allocate(std::size_t bytes) override;
   BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) override;
   void share(Buffer& buffer, std::uintptr_t stream) override;
@@ -39,8 +40,6 @@ class DeviceEngine final : public gpu::GpuEngine {
                        const gpu::Arguments& arguments, unsigned shared_bytes = 0);
 
  private:
-  static constexpr std::size_t kMatmulLayouts = 16;  // Four for each float type.
-
   static KernelGrid linear_grid(gpu::i64 blocks, int threads);
 
   gpu::ModulePtr load(const gpu::Source& source) override;
@@ -66,7 +65,6 @@ class DeviceEngine final : public gpu::GpuEngine {
   Chip chip_;
   ContextHandle context_;
   DeviceMemory memory_;
-  gpu::ModuleCache matmul_modules_{kMatmulLayouts};  // Those on tensor cores.
 };
 
 }  // namespace serrate::detail::cuda_engine

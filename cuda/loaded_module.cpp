@@ -43,4 +43,16 @@ void LoadedModule::unload_dropped(ContextHandle context) {
   for (ModuleHandle module : modules) driver().module_unload(module);
 }
 
+Functions::Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
+    : Module(source.target), module(context, cubin), blocks(source.blocks) {
+  const ContextScope scope(context);
+  blocks.resize(source.kernels.size(), {source.target.threads});
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    handles.push_back(module.find(source.kernels[i]));
+    if (blocks[i].shared_bytes == 0) continue;
+    check(driver().function_set(handles[i], kMaxDynamicShared, blocks[i].shared_bytes),
+          "reserve shared memory");
+  }
+}
+
 }  // namespace serrate::detail::cuda_engine

@@ -44,13 +44,11 @@ class LoadedModule {
 
 // The kernels of a Source.
 struct Functions final : gpu::Module {
-  Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source)
-      : Module(source.target), module(context, cubin) {
-    for (const char* name : source.kernels) handles.push_back(module.find(name));
-  }
+  Functions(ContextHandle context, const std::string& cubin, const gpu::Source& source);
 
   LoadedModule module;
   std::vector<FunctionHandle> handles;
+  std::vector<gpu::BlockSize> blocks;
 };
 
 }  // namespace serrate::detail::cuda_engine

@@ -15,7 +15,7 @@ namespace serrate::detail::opencl_engine {
 namespace {
 
 // A skeleton takes a few arguments besides the Program's.
-constexpr int kMaxArguments = kMaxOperands + kMaxScalars + 8;
+constexpr int kMaxArguments = kMaxOperands + kMaxScalars + 16;
 
 struct LoadedModule final : gpu::Module {
   using Module::Module;

@@ -105,6 +105,8 @@ class CpuEngine final : public Engine {
     run_sort(launch, pool_);
   }
 
+  void run(const AttentionLaunch& /*launch*/) override { fail<Error>("attention: no CPU kernel"); }
+
   void run(const MatmulLaunch& launch) override {
     ++counters.launches;
     run_matmul(launch);

@@ -2,6 +2,7 @@
 // memory and the rest of Runtime.
 #pragma once
 
+#include "gpu/attention/launch.hpp"
 #include "gpu/map/launch.hpp"
 #include "gpu/matmul/launch.hpp"
 #include "gpu/move/launch.hpp"
@@ -21,6 +22,7 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }
+  void run(const AttentionLaunch& attention) override { gpu::run(*this, attention); }
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final {
     return gpu::make_offsets(*this, lengths, count, offsets);
   }

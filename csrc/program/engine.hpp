@@ -9,6 +9,7 @@
 #include <string>
 
 #include "core/buffer.hpp"
+#include "program/attention.hpp"
 #include "program/launch.hpp"
 #include "program/mark.hpp"
 #include "program/table_checker.hpp"
@@ -81,6 +82,7 @@ class Engine {
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
+  virtual void run(const AttentionLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;

@@ -1,6 +1,18 @@
 // The instructions that came with sm_80: `mma.sync` on each type, `ldmatrix` and `cp.async`.
 //
-// The emitter provides STORED_BYTES.
+// Both `mma.sync` and `wgmma` leave a warp with 16 rows of accumulators. Of every 8 columns, lane l
+// holds four: columns 2 (l % 4) and the next, first in row l / 4 and then in row l / 4 + 8.
+//
+// The emitter provides STORED_BYTES, and MMA_TYPE, which is PTX's name for the operands' type.
+
+constexpr int kPack = 16 / sizeof(Stored);
+
+extern __shared__ ALIGNED(1024) u8 shared_memory[];
+
+INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
+
+// For a value that a whole warp has: the compiler may then keep one copy, and branch as one.
+INLINE int uniform(int value) { return warp_shuffle(int, value, 0); }
 
 // The depth of one instruction.
 constexpr int kStep = STORED_BYTES == 2 ? 16 : 8;
@@ -26,6 +38,15 @@ INLINE u32 round_tf32(u32 word) {
 #endif
   return word;
 }
+
+#if STORED_BYTES == 2
+// Two neighbours of a row, rounded.
+INLINE u32 pack_halves(f32 first, f32 second) {
+  u32 word;
+  asm("cvt.rn." MMA_TYPE "x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+  return word;
+}
+#endif
 
 // Adds 16 rows by 8 columns of products to `sums`.
 #if STORED_BYTES == 8

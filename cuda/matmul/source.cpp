@@ -46,38 +46,13 @@ MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate,
           .shared_bytes = stages * stage + rest};
 }
 
-const char* mma_type(DType dtype) {
-  if (dtype == DType::float16) return "f16";
-  if (dtype == DType::bfloat16) return "bf16";
-  return dtype == DType::float32 ? "tf32" : "f64";
-}
-
-// Starts sums = a b, or sums += a b, for 64 rows by `columns` and a depth of 16.
-std::string wgmma(int columns, const gpu::MatmulLayout& layout) {
-  const int sums = columns / 2;
-  std::string registers;
-  std::string operands;
-  for (int i = 0; i < sums; ++i) {
-    registers += message(i > 0 ? ", %" : "%", i);
-    operands += message(i > 0 ? ", " : "", "\"+f\"(sums[", i, "])");
-  }
-  const char* type = mma_type(layout.dtype);
-  // The last four operands are the signs of a and b, and whether each is transposed.
-  return message("INLINE void wgmma(f32 (&sums)[", sums, "], u64 a, u64 b, int adds) {\n",
-                 "  asm volatile(\"{ .reg .pred p; setp.ne.b32 p, %", sums + 2, ", 0; ",
-                 "wgmma.mma_async.sync.aligned.m64n", columns, "k16.f32.", type, ".", type, " {",
-                 registers, "}, %", sums, ", %", sums + 1, ", p, 1, 1, ", layout.a_k_major ? 0 : 1,
-                 ", ", layout.b_k_major ? 0 : 1, "; }\"\n    : ", operands,
-                 " : \"l\"(a), \"l\"(b), \"r\"(adds));\n}\n");
-}
-
-std::string warpgroup_text(const MatmulPresets& presets, const gpu::MatmulLayout& layout) {
-  std::string text = message(kHopperArgumentsText, kHopperText);
+std::string warpgroup_text(const MatmulPresets& presets) {
+  std::string text = message(kWgmmaText, kTmaArgumentsText, kTmaText);
   for (int columns = kBoxSide; columns <= 4 * kBoxSide; columns += kBoxSide) {
     const auto needs = [columns](const MatmulPreset& preset) {
       return preset.uses_warpgroups && preset.tile.columns == columns;
     };
-    if (std::ranges::any_of(presets, needs)) text += wgmma(columns, layout);
+    if (std::ranges::any_of(presets, needs)) text += wgmma_text(columns);
   }
   return message(text, kWarpgroupMatmulText);
 }
@@ -119,18 +94,18 @@ MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip) 
 
 gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip) {
   const MatmulPresets presets = matmul_presets(layout, chip);
-  gpu::Source source = {
-      message(gpu::tiles_text(layout, {}), "#define MMA_TYPE \"", mma_type(layout.dtype), "\"\n",
-              gpu::define("STORED_BYTES", size_of(layout.dtype)),
-              gpu::define("kKMajorPadding", padding(layout.dtype, true)),
-              gpu::define("kMnMajorPadding", padding(layout.dtype, false)), kTensorTilesText,
-              kAmpereText, kWarpMatmulText),
-      {"cut_chunks", "merge_splits"},
-      {}};
-  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets, layout);
+  gpu::Source source = {message(gpu::tiles_text(layout, {}), mma_text(layout.dtype),
+                                gpu::define("kKMajorPadding", padding(layout.dtype, true)),
+                                gpu::define("kMnMajorPadding", padding(layout.dtype, false)),
+                                kTensorTilesText, kWarpMatmulText),
+                        {"cut_chunks", "merge_splits"},
+                        {},
+                        {{gpu::Target().threads}, {gpu::Target().threads}}};
+  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets);
   for (const MatmulPreset& preset : presets) {
     source.text += kernel_line(preset);
     source.kernels.push_back(preset.name);
+    source.blocks.push_back({preset.threads, preset.shared_bytes});
   }
   return source;
 }

@@ -2,16 +2,11 @@
 #pragma once
 
 #include "core/small_vector.hpp"
+#include "cuda/tensor_cores.hpp"
 #include "gpu/codegen/source.hpp"
 #include "gpu/matmul/tiling.hpp"
 
 namespace serrate::detail::cuda_engine {
-
-// What decides a device's kernels.
-struct Chip {
-  int architecture = 0;
-  int shared_bytes = 0;  // The most that a block can ask for.
-};
 
 struct MatmulPreset {
   const char* name = nullptr;

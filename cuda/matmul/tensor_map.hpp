@@ -5,7 +5,7 @@
 
 namespace serrate::detail::cuda_engine {
 
-#include "cuda/kernels/hopper_arguments.h"
+#include "cuda/kernels/tma_arguments.h"
 
 // Whether kernels/warpgroup_matmul.cuh can read both operands.
 bool can_map(const MatmulLaunch& matmul, const gpu::MatmulShape& shape);

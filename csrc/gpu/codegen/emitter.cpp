@@ -153,6 +153,12 @@ std::string common_text(const Target& target) {
                  ", kBlockThreads = ", target.threads, " };\n", kArgumentsText, kCommonText);
 }
 
+std::string number_types(DType dtype) {
+  return message("typedef ", type_name(dtype), " Stored;\ntypedef ", type_name(compute_type(dtype)),
+                 " Number;\n#define widen(x) ", from_storage(dtype, "(x)"), "\n#define narrow(x) ",
+                 to_storage(dtype, "(x)"), "\n");
+}
+
 std::string declarations(const Program& program, int columns, const Target& target,
                          std::span<const SegmentOperand> inputs) {
   std::set<DType> computed;

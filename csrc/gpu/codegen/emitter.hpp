@@ -23,6 +23,10 @@ int vector_elements(const Program& program);
 // What every source starts with.
 std::string common_text(const Target& target);
 
+// The types Stored and Number, which are a dtype and its compute type, and `widen` and `narrow`
+// between them.
+std::string number_types(DType dtype);
+
 // What the instructions of a Program rely on: a function for each op, the types Pack_<type> of
 // `columns` elements, and the struct Operands. Its members are in<n>, out<n>, ids<n> for each
 // gathered one of `inputs`, `fault` if the Program checks, and scalar<n>. A kernel takes them in

@@ -155,13 +155,9 @@ std::string MatmulLayout::key() const {
 }
 
 std::string tiles_text(const MatmulLayout& layout, const Target& target) {
-  const DType number = compute_type(layout.dtype);
-  const bool is_narrow = number != layout.dtype;
   return message(common_text(target), define("A_K_MAJOR", layout.a_k_major ? 1 : 0),
-                 define("B_K_MAJOR", layout.b_k_major ? 1 : 0), "typedef ", type_name(layout.dtype),
-                 " Stored;\ntypedef ", type_name(number), " Number;\n#define widen(x) ",
-                 is_narrow ? message("widen_", layout.dtype) : "", "(x)\n#define narrow(x) ",
-                 to_storage(layout.dtype, "(x)"), "\n", kMatmulArgumentsText, kTilesText);
+                 define("B_K_MAJOR", layout.b_k_major ? 1 : 0), number_types(layout.dtype),
+                 kMatmulArgumentsText, kTilesText);
 }
 
 }  // namespace serrate::detail::gpu

@@ -1,19 +1,5 @@
 // What the kernels on tensor cores share: the order of their tiles, and the epilogue. It follows
 // gpu/matmul/kernels/tiles.h.
-//
-// Both `mma.sync` and `wgmma` leave a warp with 16 rows of accumulators. Of every 8 columns, lane l
-// holds four: columns 2 (l % 4) and the next, first in row l / 4 and then in row l / 4 + 8.
-//
-// The emitter provides MMA_TYPE, which is PTX's name for the operands' type.
-
-constexpr int kPack = 16 / sizeof(Stored);
-
-extern __shared__ ALIGNED(1024) u8 shared_memory[];
-
-INLINE u32 shared_address(const void* pointer) { return (u32)__cvta_generic_to_shared(pointer); }
-
-// For a value that a whole warp has: the compiler may then keep one copy, and branch as one.
-INLINE int uniform(int value) { return warp_shuffle(int, value, 0); }
 
 // Thread block swizzle: a job's tiles are numbered down the columns of a group of rows, and then
 // group by group. So those that run at once form a square, whose panels stay in L2.

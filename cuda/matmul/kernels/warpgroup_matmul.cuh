@@ -13,8 +13,6 @@
 // TMA gives zeros beyond an operand's edges, but knows nothing of segments. Where they
 // cut the rows, the next segment's reach only sums that are never written. Where they cut the
 // depth, the consumers clear the next segment's part of the last panels.
-//
-// The emitter provides wgmma for each width of tile, as it must spell out every register.
 
 constexpr int kWarpgroupThreads = 128;
 
@@ -177,8 +175,9 @@ struct Pipeline {
         }
         wgmma_fence();
         UNROLLED for (int depth = 0; depth < kBoxSide; depth += 16) {
-          wgmma(sums, wgmma_descriptor<A_K_MAJOR>(stage.a + row / kBoxSide, depth),
-                wgmma_descriptor<B_K_MAJOR>(stage.b, depth), panel > 0 || depth > 0);
+          wgmma<!A_K_MAJOR, !B_K_MAJOR>(
+              sums, box_descriptor<A_K_MAJOR>(stage.a + row / kBoxSide, depth),
+              box_descriptor<B_K_MAJOR>(stage.b, depth), panel > 0 || depth > 0);
         }
         wgmma_commit();
         wgmma_wait<1>();

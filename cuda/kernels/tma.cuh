@@ -1,4 +1,4 @@
-// Hopper's instructions: barriers in shared memory, TMA and `wgmma`.
+// Hopper's TMA, and the barriers in shared memory that it signals.
 
 // A phase ends once `count` threads have arrived, and all the bytes that they announced.
 struct MBarrier {
@@ -33,9 +33,6 @@ struct MBarrier {
     } while (!ended);
   }
 };
-
-// Lets TMA and `wgmma` see what this thread wrote to shared memory.
-INLINE void fence_async_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // For some of the block's warps.
 template <int kThreads>
@@ -79,11 +76,7 @@ INLINE void tma_store_wait() { asm volatile("cp.async.bulk.wait_group.read 0;" :
 // Rounds 16 by 16 of a warp's sums. Lane l gives the address of row l % 16, from column l / 16 * 8.
 INLINE void stmatrix(void* to, const f32* sums) {
   u32 words[4];
-  UNROLLED for (int i = 0; i < 4; ++i) {
-    asm("cvt.rn." MMA_TYPE "x2.f32 %0, %1, %2;"
-        : "=r"(words[i])
-        : "f"(sums[2 * i + 1]), "f"(sums[2 * i]));
-  }
+  UNROLLED for (int i = 0; i < 4; ++i) words[i] = pack_halves(sums[2 * i], sums[2 * i + 1]);
   asm volatile(
       "stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(shared_address(to)),
       "r"(words[0]), "r"(words[1]), "r"(words[2]), "r"(words[3])
@@ -97,25 +90,6 @@ struct alignas(1024) Box {
 
 // Tells `wgmma` where 16 steps of the depth lie, for the lines of consecutive boxes.
 template <bool kKMajor>
-INLINE u64 wgmma_descriptor(const Box* boxes, int depth) {
-  constexpr u64 kSwizzle128 = 1;
-  constexpr u64 kToNextRuns = 8 * sizeof(boxes->at[0]);     // They come in eights.
-  constexpr u64 kToNextLines = kKMajor ? 16 : sizeof(Box);  // Unused where lines are runs.
-  const u32 start = shared_address(boxes) % (1 << 18) / 16;
-  const u32 offset = depth * (kKMajor ? sizeof(Stored) : sizeof(boxes->at[0])) / 16;
-  return kSwizzle128 << 62 | kToNextRuns / 16 << 32 | kToNextLines / 16 << 16 | start + offset;
-}
-
-INLINE void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-INLINE void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
-
-template <int kPending>
-INLINE void wgmma_wait() {
-  asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
-}
-
-// Keeps the compiler from reading sums before the wait that completes them.
-template <int kAccumulators>
-INLINE void fence_registers(f32 (&sums)[kAccumulators]) {
-  UNROLLED for (int i = 0; i < kAccumulators; ++i) asm volatile("" : "+f"(sums[i])::"memory");
+INLINE u64 box_descriptor(const Box* boxes, int depth) {
+  return wgmma_descriptor<kKMajor>(shared_address(boxes), sizeof(Box), depth);
 }
