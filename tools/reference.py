@@ -34,6 +34,7 @@ TOPICS = {
         unique_values unique_counts unique_inverse unique_all""",
     "Scans": "cumulative_sum cumulative_prod logcumsumexp linear_scan shift diff",
     "Matrix products": "matmul vecdot tensordot segment_outer",
+    "Attention": "attention",
     "Fusion and pipelines": "fuse Fused CacheInfo Plan Kernel pipeline Pipeline steps",
     "Gradients and modules": """
         grad value_and_grad vjp stop_gradient Module Spec trace Graph Node producer""",

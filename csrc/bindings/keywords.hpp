@@ -23,7 +23,7 @@ struct Signature {
     py::object fallback;  // Null if an argument is required.
   };
 
-  static constexpr std::size_t kMostParameters = 8;
+  static constexpr std::size_t kMostParameters = 10;
 
   void add(const py::arg& required);
   void add(const py::arg_v& optional);

@@ -167,6 +167,7 @@ PYBIND11_MODULE(_core, module) {
   bind_linalg(module, classes);
   bind_manipulation(module, classes);
   bind_recording(module);
+  bind_attention(module);
   bind_searching(module);
   bind_tracing(module);
   bind_backend(module);

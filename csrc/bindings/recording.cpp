@@ -59,7 +59,7 @@ py::object value_at(const Graph& graph, int index) {
 }
 
 // What the backward pass needs of a node, in one call: `describe`, then for each input whether it
-// is followed, the inputs' values, and its own.
+// is followed, the inputs' values, its own, and how many results it has if it is a tuple.
 py::tuple saved_call(const Tape& tape, int index) {
   const Graph& graph = *tape.graph;
   const detail::Node& node = call_at(graph, index);
@@ -69,7 +69,9 @@ py::tuple saved_call(const Tape& tape, int index) {
     followed.append(!graph.nodes[input].constant);
     inputs.append(value_at(graph, input));
   }
-  return py::make_tuple(describe(graph, index), followed, inputs, value_at(graph, index));
+  const auto& results = graph.examples[index]->results;
+  return py::make_tuple(describe(graph, index), followed, inputs, value_at(graph, index),
+                        results ? results->size() : 0);
 }
 
 // The first of these nodes that has changed, or -1.

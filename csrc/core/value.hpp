@@ -6,6 +6,7 @@
 #include <memory>
 #include <thread>
 #include <utility>
+#include <vector>
 
 #include "core/buffer.hpp"
 #include "core/segment_table.hpp"
@@ -56,6 +57,7 @@ struct Value {
   BufferPtr buffer;
   std::int64_t offset = 0;  // In elements.
   SegmentTablePtr segments;
+  std::shared_ptr<const std::vector<Value>> results;  // Of a tuple (see graph/results.hpp).
 
   std::uint64_t bits = 0;  // A scalar's value, in its compute type.
   bool integral = false;   // Whether a scalar was given as an integer or a bool.

@@ -2,6 +2,7 @@
 #include "graph/aliases.hpp"
 
 #include "core/message.hpp"
+#include "graph/results.hpp"
 
 namespace serrate::detail {
 
@@ -12,7 +13,8 @@ void Aliases::add(const Node& node) {
     if (is_stale(node.inputs[i])) fail_stale(label_of(*node.op, node.attrs));
     nodes_[base(node.inputs[i])].last_reader = index;
   }
-  const bool shares = !node.inputs.empty() && is_view(node.op->role) && node.op->shape_only != 0;
+  const bool shares = !node.inputs.empty() && is_view(node.op->role) && node.op->shape_only != 0 &&
+                      node.op != &kResult;
   nodes_.push_back(shares ? NodeMemory{base(node.inputs[0]), origin(node.inputs[0])}
                           : NodeMemory{index, index});
 }

@@ -27,7 +27,8 @@ DeviceChecks::~DeviceChecks() {
 }
 
 void DeviceChecks::note_input(const Value& input) {
-  if (!is_outermost_ || input.device.framework == Framework::cpu) return;
+  // A tuple's results were checked when they were computed.
+  if (!is_outermost_ || input.device.framework == Framework::cpu || input.results) return;
   if (input.segments && input.segments->is_checked_on_device) add_once(tables_, input.segments);
   if (input.device == polled_ || current_caller() == nullptr) return;
   polled_ = input.device;
@@ -65,10 +66,14 @@ void DeviceChecks::finish_on(Device device, std::span<const ValuePtr> results,
     flags.push_back({comparisons.back().get()});
   }
   SmallVector<Buffer*, 4> buffers;
+  const auto add = [&](const Value& result) {
+    if (!result.buffer || result.device != device || !is_float(result.dtype)) return;
+    if (std::ranges::find(inputs, result.buffer, &Value::buffer) != inputs.end()) return;
+    if (result.buffer->bytes > 0) add_once(buffers, result.buffer.get());
+  };
   for (const ValuePtr& result : results) {
-    if (!result->buffer || result->device != device || !is_float(result->dtype)) continue;
-    if (std::ranges::find(inputs, result->buffer, &Value::buffer) != inputs.end()) continue;
-    if (result->buffer->bytes > 0) add_once(buffers, result->buffer.get());
+    add(*result);
+    if (result->results) std::ranges::for_each(*result->results, add);
   }
   checker.spoil(flags, buffers);
 }

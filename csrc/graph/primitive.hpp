@@ -57,6 +57,9 @@ struct Primitive {
   bool data_dependent = false;  // Whether `run` finds sizes that `infer` leaves unknown.
   bool stops_gradient = false;
   bool refuses_gradient = false;  // Whether differentiating through it is an error.
+  // For one with several results: whether they cost so much that a fused call keeps them for its
+  // backward pass, which computes everything else again.
+  bool is_worth_saving = false;
   // The name that users know, where it depends on the attributes.
   std::string_view (*label)(const Attrs& attrs) = nullptr;
 

@@ -109,7 +109,7 @@ class Replay {
       for (const Member member : step.group.members) run_alone(member.node);
     }
     for (const int node : step.last_uses) {
-      if (values_[node]->buffer) {
+      if (values_[node]->buffer || values_[node]->results) {
         values_[node] = share(spec_like(*values_[node], values_[node]->dtype));
       }
     }

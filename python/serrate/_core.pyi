@@ -68,6 +68,7 @@ _Key: TypeAlias = _Index[_D] | tuple[_Index[_D], ...]
 _AnyKey: TypeAlias = _Index[_D] | _Array[_D] | tuple[_Index[_D] | _Array[_D], ...]
 _CpuKey: TypeAlias = NDArray[Any] | tuple[_Index[Cpu] | NDArray[Any], ...]
 _Axes: TypeAlias = _Ints | None
+_Score: TypeAlias = Callable[[Tensor[_D], Tensor[_D], Tensor[_D], Tensor[_D]], _Dense[_D]]
 _Leaves: TypeAlias = list[Tensor | Ragged | Segments]
 
 @final
@@ -677,6 +678,48 @@ def tril(x: _A | _Host, /, k: int = 0) -> _A: ...
 def matmul(x1: _On[_D, _A], x2: Tensor[_D] | _List, /, *, precision: _Precision = "full") -> _A: ...
 @overload
 def matmul(x1: _On[Cpu, _A] | _Host, x2: _CpuDense, /, *, precision: _Precision = "full") -> _A: ...
+@overload
+def attention(
+    q: _On[_D, _A],
+    k: _Array[_D],
+    v: _Array[_D],
+    *,
+    scale: float | None = None,
+    causal: _Bool = False,
+    window: tuple[_Int | None, _Int | None] | None = None,
+    score: _Score[_D] | None = None,
+    dropout: float = 0.0,
+    seed: Tensor[_D] | _Int | None = None,
+    return_logsumexp: Literal[False] = False,
+) -> _A: ...
+@overload
+def attention(
+    q: _On[_D, _A],
+    k: _Array[_D],
+    v: _Array[_D],
+    *,
+    scale: float | None = None,
+    causal: _Bool = False,
+    window: tuple[_Int | None, _Int | None] | None = None,
+    score: _Score[_D] | None = None,
+    dropout: float = 0.0,
+    seed: Tensor[_D] | _Int | None = None,
+    return_logsumexp: Literal[True],
+) -> tuple[_A, _A]: ...
+@overload
+def attention(
+    q: _On[_D, _A],
+    k: _Array[_D],
+    v: _Array[_D],
+    *,
+    scale: float | None = None,
+    causal: _Bool = False,
+    window: tuple[_Int | None, _Int | None] | None = None,
+    score: _Score[_D] | None = None,
+    dropout: float = 0.0,
+    seed: Tensor[_D] | _Int | None = None,
+    return_logsumexp: _Bool,
+) -> _A | tuple[_A, _A]: ...
 def segment_outer(
     a: Ragged[_D], b: Ragged[_D], *, precision: _Precision = "full"
 ) -> Tensor[_D]: ...

@@ -192,6 +192,19 @@ TopK<On<D, Kind>> top_k(const On<D, Kind>& x, std::int64_t k, const TopKOptions&
   return {On<D, Kind>(best.values), On<D, Kind>(best.indices)};
 }
 
+template <class D, class Q, class K, class V>
+On<D, Q> attention(const On<D, Q>& q, const On<D, K>& k, const On<D, V>& v,
+                   const AttentionOptions& options = {}) {
+  return On<D, Q>(attention(q.untyped(), k.untyped(), v.untyped(), options));
+}
+template <class D, class Q, class K, class V>
+Attended<On<D, Q>> attention_with_logsumexp(const On<D, Q>& q, const On<D, K>& k, const On<D, V>& v,
+                                            const AttentionOptions& options = {}) {
+  const auto [out, logsumexp] =
+      attention_with_logsumexp(q.untyped(), k.untyped(), v.untyped(), options);
+  return {On<D, Q>(out), On<D, Q>(logsumexp)};
+}
+
 /// A Grouping of ids that are on D.
 template <class D>
 class GroupingOn {

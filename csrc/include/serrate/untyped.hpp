@@ -2,6 +2,7 @@
 #pragma once
 
 #include "serrate/array.hpp"
+#include "serrate/attention.hpp"
 #include "serrate/caller.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/device.hpp"

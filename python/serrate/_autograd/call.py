@@ -21,6 +21,8 @@ class Call(NamedTuple):
     attrs: Any  # A named tuple with the members of the op's attribute struct in csrc/ops/.
     inputs: list[Any]
     result: Array
+    wanted: list[bool]  # For each input.
+    results: list[Array]  # Of an op with several, in place of `result`.
 
     def again(self, first: Any) -> Any:
         """The same op on another first input."""
@@ -32,7 +34,8 @@ class Rule(NamedTuple):
 
     It reads no size, so that a traced gradient serves any batch. It may return another float
     dtype, and if the op `broadcasts`, the shape that the input was broadcast to. If there is a
-    `prepare(call, g)`, it runs once for all the inputs, and `pull` gets its result as `g`.
+    `prepare(call, g)`, it runs once for all the inputs, and `pull` gets its result as `g`. For an
+    op with several results, `g` maps the indices of some of them to their gradients.
     """
 
     pull: Callable[[Call, Any, int], Any]

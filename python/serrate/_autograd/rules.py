@@ -10,7 +10,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd import elementwise, indexing, products, reductions
+from serrate._autograd import attention, elementwise, indexing, products, reductions
 from serrate._autograd.call import Array, Call, Rule
 from serrate._tracing.regions import axes_in
 
@@ -50,6 +50,7 @@ RULES: dict[str, Rule] = {
     **reductions.RULES,
     **products.RULES,
     **indexing.RULES,
+    **attention.RULES,
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
     **dict.fromkeys(("flip", "triu", "tril"), _OWN_ADJOINT),

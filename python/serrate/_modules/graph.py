@@ -12,7 +12,8 @@ from serrate._modules.module import ModuleCall, record
 from serrate._tracing.regions import axes_in
 from serrate._tree import Leaf, flatten, unflatten
 
-_HIDDEN = ("argument", "constant", "region_result", "alias", "enter_region", "leave_region")
+_MARKERS = ("region_result", "alias", "enter_region", "leave_region")
+_HIDDEN = ("argument", "constant", "result", *_MARKERS)
 _REDUCTIONS = "sum prod mean max min var std logsumexp any all argmax argmin"
 
 
@@ -104,6 +105,8 @@ def producer(x: object) -> Node | None:
         return None
     if name == "region_result":
         return _node_at(recorded, sources[1])
+    if name == "result":  # Of an op with several.
+        return _node_at(recorded, sources[0])
     return _node_at(recorded, index) if sources else None
 
 
