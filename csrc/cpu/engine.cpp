@@ -105,7 +105,10 @@ class CpuEngine final : public Engine {
     run_sort(launch, pool_);
   }
 
-  void run(const AttentionLaunch& /*launch*/) override { fail<Error>("attention: no CPU kernel"); }
+  void run(const AttentionLaunch& launch) override {
+    ++counters.launches;
+    run_attention(launch);
+  }
 
   void run(const MatmulLaunch& launch) override {
     ++counters.launches;

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "cpu/runtime/pool.hpp"
+#include "program/attention.hpp"
 #include "program/launch.hpp"
 
 namespace serrate::detail::cpu {
@@ -15,6 +16,7 @@ void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
 void run_matmul(const MatmulLaunch& launch);
+void run_attention(const AttentionLaunch& launch);
 LengthSummary sum_lengths(const std::int64_t* lengths, std::int64_t count, std::int64_t* offsets);
 
 }  // namespace serrate::detail::cpu

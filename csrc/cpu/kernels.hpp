@@ -146,7 +146,8 @@ struct CopyKernels {
                             std::int64_t width);
 };
 
-struct MatmulKernels;  // In matmul/kernels.hpp.
+struct MatmulKernels;     // In matmul/kernels.hpp.
+struct AttentionKernels;  // In attention/kernels.hpp.
 
 // The dispatch table. An entry is null if no Program can ask for it.
 struct Kernels {
@@ -159,6 +160,7 @@ struct Kernels {
   ScanKernels scan[kOpCount][kDTypeCount];
   CopyKernels of_size[8 + 1];
   const MatmulKernels* matmul[kDTypeCount];
+  const AttentionKernels* attention[kDTypeCount];
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, SegmentRun run, std::int64_t first);

@@ -13,6 +13,7 @@ void install(Kernels& kernels) {
   install_scans(kernels);
   install_copies(kernels);
   install_matmul(kernels);
+  install_attention(kernels);
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

@@ -18,6 +18,7 @@ void install_weighted_sums(Kernels& kernels);
 void install_scans(Kernels& kernels);
 void install_copies(Kernels& kernels);
 void install_matmul(Kernels& kernels);
+void install_attention(Kernels& kernels);
 
 // The index of T's dtype in the dispatch table.
 template <class T>

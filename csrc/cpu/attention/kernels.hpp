@@ -1,0 +1,81 @@
+// The attention kernels of one instruction set for one dtype. Like cpu/kernels.hpp, and for the
+// same reason, this header defines no function.
+//
+// A tile of scores has a row for each key and a column for each query, so the softmax needs no sum
+// across lanes. All but HeadRows are in the compute type, and their strides are in elements.
+#pragma once
+
+#include "cpu/matmul/kernels.hpp"
+
+namespace serrate::detail::cpu {
+
+// Vectors in memory: `heads` from each row in turn, starting with head `first` of the first row.
+// Strides are in bytes.
+struct HeadRows {
+  std::byte* data;
+  std::int64_t row_stride;
+  std::int64_t head_stride;
+  std::int64_t heads;
+  std::int64_t first;
+  std::int64_t count;
+  std::int64_t width;
+};
+
+// Contiguous rows of `columns` elements, a whole number of vectors.
+struct ScoreTile {
+  std::byte* data;
+  std::int64_t rows;
+  std::int64_t columns;
+};
+
+// The pairs inside the window. In row r, they are the columns from `begin` up to `end`, both moved
+// right by r * step.
+struct Band {
+  std::int64_t begin;
+  std::int64_t end;
+  std::int64_t step;
+};
+
+// The online softmax of a tile's queries, so far.
+struct SoftmaxState {
+  std::byte* maxima;
+  std::byte* sums;       // Of exp(score - maximum).
+  OutputMatrix results;  // The values times those weights, with a row for each query.
+  std::int64_t queries;
+  bool started;  // If not, none of these holds anything yet.
+};
+
+// What the backward pass knows of each query.
+struct QueryTerms {
+  std::byte* logsumexp;  // +inf for a query that sees no key, which makes its weights 0.
+  std::byte* deltas;     // dot(out, its cotangent), less the cotangent of the logsumexp.
+  std::byte* factors;    // 0 for a query that sees no key, and otherwise 1.
+};
+
+// Where `factors` is not null, it has one for each row. A factor of 0 gives zeros, even from NaN.
+struct AttentionKernels {
+  // Each vector becomes a row, zero-padded to whole vectors.
+  void (*pack_rows)(OutputMatrix to, const HeadRows& from, const std::byte* factors);
+  // Each vector, times `scale`, becomes a column. Both axes are padded to whole vectors.
+  void (*pack_columns)(OutputMatrix to, const HeadRows& from, double scale);
+  void (*unpack_rows)(const HeadRows& to, OutputMatrix from, const std::byte* factors,
+                      double scale);
+
+  // Sets the scores outside the band to -inf.
+  void (*mask)(ScoreTile scores, Band band);
+  // Turns scores into weights relative to the new maxima, and rescales the state to those.
+  // `dropout` is a tile, or null.
+  void (*advance_softmax)(ScoreTile scores, const std::byte* dropout, const SoftmaxState& state);
+  // Writes the logsumexp, and replaces each sum by the factor that normalizes its result.
+  void (*finish_softmax)(const HeadRows& logsumexp, const SoftmaxState& state);
+
+  // `logsumexp_cotangent` may have null data. Returns whether every query sees a key.
+  bool (*query_terms)(const QueryTerms& to, const HeadRows& out, const HeadRows& out_cotangent,
+                      const HeadRows& logsumexp, const HeadRows& logsumexp_cotangent);
+  // Turns scores into weights, and the weights' cotangents into those of the scaled scores.
+  // `slopes` and `dropout` are tiles, or null.
+  void (*softmax_gradient)(ScoreTile scores, std::byte* cotangents, const std::byte* slopes,
+                           const std::byte* dropout, const QueryTerms& terms);
+};
+
+}  // namespace serrate::detail::cpu
