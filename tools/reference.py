@@ -17,7 +17,8 @@ ELEMENTWISE_TABLE = Path(__file__).parent.parent / "csrc/include/serrate/element
 TOPICS = {
     "Tensors and creation": """
         Tensor asarray from_dlpack zeros ones empty full zeros_like ones_like empty_like full_like
-        arange linspace eye meshgrid randn""",
+        arange linspace eye meshgrid""",
+    "Random numbers": "rand randn rand_like randn_like dropout",
     "Batches and packing": """
         ragged Ragged Segments positions segment_ids pack_segments unpack_segments group_by
         Grouping""",

@@ -146,6 +146,17 @@ Array to_ids(Name op, py::handle object, Device device) {
   return to_array(op, helper("serrate._convert", "ids")(object, wrap(device)));
 }
 
+Operand to_seed(Name op, py::handle object, Device device) {
+  if (is_list(object)) return to_ids(op, object, device);
+  if (py::hasattr(object, "__dlpack__")) return to_array(op, object);
+  if (PyBool_Check(object.ptr()) || PyIndex_Check(object.ptr()) == 0) {
+    refuse(op, "an int or an integer Tensor as the seed", object);
+  }
+  const std::uint64_t bits = PyLong_AsUnsignedLongLongMask(object.ptr());
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
+  return bits;
+}
+
 Segments to_segments(py::handle object) {
   if (const auto* segments = instance_of<Segments>(object)) return *segments;
   return py::type::of<Segments>().attr("from_lengths")(object).cast<Segments>();

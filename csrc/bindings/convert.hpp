@@ -69,6 +69,8 @@ Tensor to_tensor(Name op, py::handle object);
 Ragged to_ragged(Name op, py::handle object);
 // A list or a number has no device of its own, and is put on `device`.
 Array to_ids(Name op, py::handle object, Device device);
+// From an int, of which the low 64 bits count, or an array. A list is put on `device`.
+Operand to_seed(Name op, py::handle object, Device device);
 // From a Segments, or lengths of any kind.
 Segments to_segments(py::handle object);
 std::int64_t to_integer(Name op, py::handle object);
@@ -137,6 +139,7 @@ void bind_interop(py::module_& module, Classes& classes);
 void bind_linalg(py::module_& module, Classes& classes);
 void bind_manipulation(py::module_& module, Classes& classes);
 void bind_ragged(py::module_& module, Classes& classes);
+void bind_random(py::module_& module);
 void bind_recording(py::module_& parent);
 void bind_reductions(py::module_& module, Classes& classes);
 void bind_searching(py::module_& module);

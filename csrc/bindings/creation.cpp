@@ -1,10 +1,6 @@
-// Creating tensors: constants, ranges and random numbers.
-#include <random>
-
+// Creating tensors: constants and ranges.
 #include "bindings/convert.hpp"
-#include "core/message.hpp"
 #include "core/scalar.hpp"
-#include "graph/trace.hpp"
 #include "ops/internal.hpp"
 
 namespace serrate::python {
@@ -21,19 +17,6 @@ Device device_or_cpu(Name op, py::handle device) {
 py::object filled_like(Name op, py::handle x, Scalar value, py::handle dtype, py::handle device) {
   return run(full_like, to_array(op, x), value, maybe(to_dtype, op, dtype),
              maybe(to_device, op, device));
-}
-
-std::uint64_t seed_from(py::handle seed) {
-  if (!seed.is_none()) {
-    if (PyIndex_Check(seed.ptr()) == 0) refuse("randn", "an int as the seed", seed);
-    const py::object bits = helper("operator", "index")(seed) & py::int_(~std::uint64_t{0});
-    return bits.cast<std::uint64_t>();
-  }
-  if (detail::is_tracing()) {
-    detail::fail<TraceError>("randn: a fused function would repeat one draw. Pass seed=.");
-  }
-  std::random_device entropy;
-  return (std::uint64_t{entropy()} << 32U) | entropy();
 }
 
 }  // namespace
@@ -111,14 +94,6 @@ void bind_creation(py::module_& module) {
       },
       "A matrix with ones on the k-th diagonal.", "n_rows"_a, none("n_cols"), py::pos_only(),
       py::kw_only(), "k"_a = 0);
-  bind(
-      "randn",
-      [](py::handle shape, py::handle seed, py::handle dtype, py::handle device) {
-        return run(randn, to_integers("randn", shape), seed_from(seed),
-                   dtype_or_float32("randn", dtype), device_or_cpu("randn", device));
-      },
-      "Standard normal numbers. One seed gives the same ones, up to rounding, on every device.",
-      "shape"_a, py::kw_only(), none("seed"));
 }
 
 }  // namespace serrate::python

@@ -22,6 +22,19 @@ py::tuple grid_of(const py::args& given, py::handle indexing) {
   return run_for_tuple([&] { return meshgrid(vectors, cartesian); });
 }
 
+Shape to_new_shape(const Array& x, py::handle given) {
+  if (!x.is_ragged()) return to_integers("reshape", given);
+  py::list sizes;
+  if (is_list(given)) sizes.attr("extend")(given);
+  if (sizes.size() < 2 || !sizes[1].is_none()) {
+    detail::fail<ValueError>("reshape: only the rows of a Ragged can change, so its shape must ",
+                             "start with (-1, None), got ", py::repr(given).cast<std::string>(),
+                             ". To join the segments, reshape x.values.");
+  }
+  sizes[1] = kRagged;
+  return to_integers("reshape", sizes);
+}
+
 // A number takes the dtype and device of `x`.
 std::optional<Array> to_end(py::handle given, const Array& x) {
   if (given.is_none()) return {};
@@ -61,12 +74,15 @@ void bind_views(py::module_& module, Classes& classes) {
   define(
       module, "reshape",
       [](py::handle x, py::handle shape, const py::object& copy) {
-        return run(reshape, to_tensor("reshape", x), to_integers("reshape", shape),
+        const Array array = to_array("reshape", x);
+        return run(reshape, array, to_new_shape(array, shape),
                    copy.is_none() ? std::nullopt : std::optional<bool>(py::bool_(copy)));
       },
       "x"_a, py::pos_only(), "shape"_a, py::kw_only(), none("copy"),
-      "The same elements in another shape, as a view where it can be. One size may be -1.");
+      "The same elements in another shape, as a view where it can be. One size may be -1. A "
+      "Ragged has its rows reshaped, by a shape such as (-1, None, heads, width).");
   add_as_method(module, "reshape", classes.tensor);
+  add_as_method(module, "reshape", classes.ragged);
   def_with_signature(
       module, "moveaxis",
       [](py::handle x, py::handle source, py::handle destination) {

@@ -163,6 +163,7 @@ PYBIND11_MODULE(_core, module) {
   bind_interop(module, classes);
   bind_reductions(module, classes);
   bind_creation(module);
+  bind_random(module);
   bind_indexing(module);
   bind_linalg(module, classes);
   bind_manipulation(module, classes);

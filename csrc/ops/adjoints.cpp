@@ -59,7 +59,7 @@ constexpr Primitive kReshapeLike{
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          Value result = spec(call.input(1).shape, call.input(0).dtype, call.input(0).device);
+          Value result = spec_like(call.input(1), call.input(0).dtype);
           result.access = call.input(0).access;
           return result;
         },
@@ -163,7 +163,7 @@ Array count_along(const Array& like, AxisSet axes) {
   return call(kCount, {value_of(like)}, AlongAttrs{axes});
 }
 
-Tensor reshape_like(const Tensor& x, const Tensor& like) {
+Array reshape_like(const Array& x, const Array& like) {
   return call(kReshapeLike, {value_of(x), value_of(like)});
 }
 

@@ -13,7 +13,7 @@ Array broadcast_like(const Array& x, const Array& like);
 Array sum_like(const Array& x, const Array& like);
 // How many elements of `like` lie along these axes, which it keeps with size 1.
 Array count_along(const Array& like, AxisSet axes);
-Tensor reshape_like(const Tensor& x, const Tensor& like);
+Array reshape_like(const Array& x, const Array& like);
 
 // Zeros shaped like `like`, with `x` in the elements that the `view` primitive selects. It is the
 // gradient of a view such as a slice.

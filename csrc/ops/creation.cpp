@@ -1,9 +1,7 @@
-// Ops that create tensors: fills, ranges and random numbers, and copies or borrows of existing
-// memory.
+// Ops that create tensors: fills and ranges, and copies or borrows of existing memory.
 #include "serrate/creation.hpp"
 
 #include <cmath>
-#include <numbers>
 #include <utility>
 
 #include "core/message.hpp"
@@ -46,35 +44,6 @@ constexpr Primitive kLinspace{
           const Array spaced =
               (converted(position, input(1).dtype()) * input(2) + input(1)) * input(3);
           return converted(where(equal(position, input(5)), input(4), spaced), call.input(0).dtype);
-        },
-};
-
-// The finalizer of SplitMix64: every input bit reaches every output bit.
-Array mix(Array bits) {
-  bits = (bits ^ bitwise_right_shift(bits, 30)) * 0xbf58476d1ce4e5b9ULL;
-  bits = (bits ^ bitwise_right_shift(bits, 27)) * 0x94d049bb133111ebULL;
-  return bits ^ bitwise_right_shift(bits, 31);
-}
-
-// (like, seed). Hashes of the index give two uniform numbers, and Box-Muller a normal one.
-constexpr Primitive kRandn{
-    .name = "randn",
-    .role = Role::composite,
-    .infer = infer_like_input,
-    .expand =
-        [](const Call& call) {
-          constexpr std::uint64_t kStride = 0x9e3779b97f4a7c15ULL;
-          const DType dtype = call.input(0).dtype;
-          // Counts from 1: mix(0) is 0, so seed 0 would start with an extreme value.
-          const Array count = converted(flat_index(Array(call.inputs[0])) + 1, DType::uint64);
-          const Array first = mix(mix(count * kStride) + Array(call.inputs[1]));
-          const auto uniform = [dtype](const Array& bits) {  // In (0, 1].
-            const Array top = converted(bitwise_right_shift(bits, 11) + 1, DType::int64);
-            return converted(top, compute_type(dtype)) * 0x1p-53;
-          };
-          const Array radius = sqrt(log(uniform(first)) * -2);
-          const Array angle = uniform(mix(first + kStride)) * (2 * std::numbers::pi);
-          return converted(radius * cos(angle), dtype);
         },
 };
 
@@ -190,12 +159,6 @@ Tensor linspace(double start, double stop, std::int64_t count, const LinspaceOpt
   const double step = (stop / scale - start / scale) / static_cast<double>(intervals);
   return call(kLinspace, {value_of(like), term(start / scale), term(step), term(scale), term(stop),
                           integer(intervals)});
-}
-
-Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype, Device device) {
-  if (!is_float(dtype)) fail<TypeError>("randn: the dtype must be a float type, got ", dtype, ".");
-  return call(kRandn, {value_of(blank("randn", shape, dtype, device)),
-                       scalar_value("randn", seed, DType::uint64)});
 }
 
 Tensor from_host(const void* data, const Shape& shape, DType dtype, Device device) {

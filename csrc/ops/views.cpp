@@ -124,32 +124,59 @@ constexpr Primitive kFlip{
         },
 };
 
+// What a reshape rearranges: all of a Tensor, or one row of a Ragged.
+Dims reshaped_axes(const Value& x, const Dims& all) {
+  return {all.begin() + (x.is_ragged() ? 2 : 0), all.end()};
+}
+
+// The inverse, which takes a Ragged's first two axes from `kept`.
+Dims with_batch_axes(const Value& x, const Dims& kept, Dims reshaped) {
+  for (int axis = 0; x.is_ragged() && axis < 2; ++axis) reshaped.insert(axis, kept[axis]);
+  return reshaped;
+}
+
 Dims resolved_shape(const Value& x, const Dims& asked) {
   const auto refuse = [&](std::string_view why) {
-    std::string text;  // Not format_shape, which would show -1 as the ragged axis.
-    for (const std::int64_t size : asked) text += message(text.empty() ? "" : ", ", size);
+    std::string text;  // Not format_shape, which would show every -1 as the ragged axis.
+    for (int axis = 0; axis < std::ssize(asked); ++axis) {
+      const bool is_ragged = x.is_ragged() && axis == 1 && asked[axis] == kRagged;
+      text += message(axis == 0 ? "" : ", ", is_ragged ? "None" : std::to_string(asked[axis]));
+    }
     fail<ValueError>("reshape: cannot give shape ", format_shape(x.shape), " the shape (", text,
                      "): ", why, ".");
   };
-  if (std::ranges::count(asked, -1) > 1) refuse("only one size can be -1");
-  Dims shape = asked;
+  if (x.is_ragged()) {
+    if (asked.size() < 2 || asked[1] != kRagged) refuse("the ragged axis must stay second");
+    if (asked[0] < -1 || (asked[0] >= 0 && differ(asked[0], x.shape[0]))) {
+      refuse("the first size must be the number of segments, or -1");
+    }
+    check_rank("reshape", std::ssize(asked));
+  }
+  Dims shape = reshaped_axes(x, asked);
+  if (std::ranges::count(shape, -1) > 1) refuse("only one size can be -1");
+  const auto free = std::ranges::find(shape, -1) - shape.begin();
   std::ranges::replace(shape, -1, 1);
   const std::int64_t given = product(checked_shape("reshape", {shape.begin(), shape.end()}));
-  const std::int64_t count = element_count(x);
-  const auto free = std::ranges::find(asked, -1) - asked.begin();
-  if (free == std::ssize(asked)) {
+  const std::int64_t count = product(reshaped_axes(x, x.shape));
+  if (free == std::ssize(shape)) {
     if (differ(count, given)) refuse("the numbers of elements differ");
-    return shape;
+  } else {
+    if (given == 0 || (count != kUnknown && count % given != 0)) refuse("no size fits in for -1");
+    shape[free] = count == kUnknown ? kUnknown : count / given;
   }
-  if (given == 0 || (count != kUnknown && count % given != 0)) refuse("no size fits in for -1");
-  shape[free] = count == kUnknown ? kUnknown : count / given;
-  return shape;
+  return with_batch_axes(x, x.shape, std::move(shape));
 }
 
 // The strides for reshaping `x` without a copy, if there are any. A run of old axes that flattens
 // to a single stride can be split into new axes, but no new axis can span two runs.
 std::optional<Dims> strides_for(const Value& x, const Dims& shape) {
   if (is_row_major(x)) return row_major(shape);
+  if (x.is_ragged()) {
+    Value row = spec(reshaped_axes(x, x.shape), x.dtype, x.device);
+    row.strides = reshaped_axes(x, x.strides);
+    const std::optional<Dims> strides = strides_for(row, reshaped_axes(x, shape));
+    return strides ? std::optional(with_batch_axes(x, x.strides, *strides)) : std::nullopt;
+  }
   Dims strides(shape.size(), 1);
   int old = x.rank() - 1;
   std::int64_t left = 1;  // What the new axes have not yet taken of the current run.
@@ -182,7 +209,7 @@ constexpr Primitive kReshape{
         [](const Call& call) {
           const Value& x = call.input(0);
           const Dims shape = resolved_shape(x, call.attrs.as<ReshapeAttrs>().shape);
-          Value result = spec(shape, x.dtype, x.device);
+          Value result = spec(shape, x.dtype, x.device, x.segments);
           result.access = x.access;
           result.untyped = x.untyped;
           return result;
@@ -258,10 +285,10 @@ Array flip(const Array& x, const Axes& axis) {
 
 Array copy(const Array& x) { return call(kFlip, {value_of(x)}, AxesAttrs{.axes = 0}); }
 
-Tensor reshape(const Tensor& x, const Shape& shape, std::optional<bool> copy) {
+Array reshape(const Array& x, const Shape& shape, std::optional<bool> copy) {
   const Attrs attrs =
       ReshapeAttrs{.shape = {shape.begin(), shape.end()}, .may_copy = copy.value_or(true)};
-  return call(kReshape, {value_of(copy.value_or(false) ? serrate::copy(x) : Array(x))}, attrs);
+  return call(kReshape, {value_of(copy.value_or(false) ? serrate::copy(x) : x)}, attrs);
 }
 
 }  // namespace serrate

@@ -55,7 +55,9 @@ _CpuOperand: TypeAlias = _Array[Cpu] | _Host
 
 _DTypeLike: TypeAlias = DType | DTypeLike | None
 _Ints: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
+_RaggedShape: TypeAlias = Sequence[SupportsIndex | None]
 _Lengths: TypeAlias = Segments | Tensor | NDArray[Any] | Sequence[SupportsIndex]
+_Seed: TypeAlias = int | np.integer[Any] | Tensor[_D] | _List
 _Side: TypeAlias = Literal["left", "right"]
 _Precision: TypeAlias = Literal["full", "tf32"] | None
 # Not SupportsIndex, which a Tensor on any device is.
@@ -298,6 +300,7 @@ class Ragged(_Array[_D]):
         mask: _CpuDense | None = None,
         side: _Side = "right",
     ) -> Ragged[Cpu]: ...
+    def reshape(self, /, shape: _RaggedShape, *, copy: _Bool | None = None) -> Ragged[_D]: ...
     @overload
     def to_padded(
         self,
@@ -637,17 +640,53 @@ def eye(
     device: None = None,
 ) -> Tensor[Cpu]: ...
 @overload
+def rand(
+    shape: _Ints, *, seed: _Seed[Any], dtype: _DTypeLike = None, device: UnknownDevice
+) -> Tensor: ...
+@overload
+def rand(
+    shape: _Ints, *, seed: _Seed[_To], dtype: _DTypeLike = None, device: _To
+) -> Tensor[_To]: ...
+@overload
+def rand(
+    shape: _Ints, *, seed: Tensor[_D], dtype: _DTypeLike = None, device: None = None
+) -> Tensor[_D]: ...
+@overload
+def rand(
+    shape: _Ints, *, seed: _Seed[Cpu], dtype: _DTypeLike = None, device: None = None
+) -> Tensor[Cpu]: ...
+@overload
 def randn(
-    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: UnknownDevice
+    shape: _Ints, *, seed: _Seed[Any] | None = None, dtype: _DTypeLike = None, device: UnknownDevice
 ) -> Tensor: ...
 @overload
 def randn(
-    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: _To
+    shape: _Ints, *, seed: _Seed[_To] | None = None, dtype: _DTypeLike = None, device: _To
 ) -> Tensor[_To]: ...
 @overload
 def randn(
-    shape: _Ints, *, seed: int | None = None, dtype: _DTypeLike = None, device: None = None
+    shape: _Ints, *, seed: Tensor[_D], dtype: _DTypeLike = None, device: None = None
+) -> Tensor[_D]: ...
+@overload
+def randn(
+    shape: _Ints, *, seed: _Seed[Cpu] | None = None, dtype: _DTypeLike = None, device: None = None
 ) -> Tensor[Cpu]: ...
+@overload
+def rand_like(x: _On[_D, _A], /, *, seed: _Seed[_D], dtype: _DTypeLike = None) -> _A: ...
+@overload
+def rand_like(
+    x: _On[Cpu, _A] | _Host, /, *, seed: _Seed[Cpu] | NDArray[Any], dtype: _DTypeLike = None
+) -> _A: ...
+@overload
+def randn_like(x: _On[_D, _A], /, *, seed: _Seed[_D], dtype: _DTypeLike = None) -> _A: ...
+@overload
+def randn_like(
+    x: _On[Cpu, _A] | _Host, /, *, seed: _Seed[Cpu] | NDArray[Any], dtype: _DTypeLike = None
+) -> _A: ...
+@overload
+def dropout(x: _On[_D, _A], /, p: float, *, seed: _Seed[_D]) -> _A: ...
+@overload
+def dropout(x: _On[Cpu, _A] | _Host, /, p: float, *, seed: _Seed[Cpu] | NDArray[Any]) -> _A: ...
 @overload
 def astype(
     x: _Dense | _Host, dtype: _DTypeLike, /, *, copy: _Bool = True, device: UnknownDevice
@@ -666,6 +705,9 @@ def astype(x: Ragged, dtype: _DTypeLike, /, *, copy: _Bool = True, device: _To) 
 def astype(
     x: _A | _Host, dtype: _DTypeLike, /, *, copy: _Bool = True, device: None = None
 ) -> _A: ...
+@overload
+def reshape(x: Ragged[_D], /, shape: _RaggedShape, *, copy: _Bool | None = None) -> Ragged[_D]: ...
+@overload
 def reshape(x: _T | _Host, /, shape: _Ints, *, copy: _Bool | None = None) -> _T: ...
 def broadcast_to(x: _T | _Host, /, shape: _Ints) -> _T: ...
 def permute_dims(x: _A | _Host, /, axes: _Ints) -> _A: ...

@@ -96,6 +96,11 @@ void ops_run() {
 
   const On<D, sr::Ragged> r(sr::asarray<D>(Floats{1, 3, 5}),
                             sr::Segments::from_lengths(Ints{2, 1}));
+  const On<D, sr::Ragged> noise = sr::rand_like(r, sr::asarray<D>(Ints{4, 5}));
+  check(noise.values().template to_vector<float>()[2] == sr::rand<D>({}, 5).template item<float>(),
+        "a seed for each segment");
+  const On<D, sr::Ragged> column = sr::reshape(sr::dropout(r, 1, 0), {-1, sr::kRagged, 1});
+  check(column.values().template to_vector<float>() == Floats{0, 0, 0}, "dropout and reshape");
   const On<D> means = sr::mean(r, {.axis = 1, .keepdims = true});
   check((r - means).values().template to_vector<float>() == Floats{-1, 1, 0}, "centring");
   const On<D> padded = sr::pack_segments(r.values(), r.segments(), {.fill = 9});

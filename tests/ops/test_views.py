@@ -250,3 +250,48 @@ def test_an_assigned_value_may_have_more_leading_axes_of_size_one(device):
 
 def test_a_huge_view_of_high_rank_prints_briefly(device):
     assert len(repr(sr.broadcast_to(sr.ones((), device=device), (100,) * 9))) < 200
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_reshape_of_a_ragged_keeps_its_segments(device, layout):
+    r = sr.Ragged.from_lengths(view(BLOCK, layout, device), [3, 0, 1])
+    for shape in [(-1, None, 30), (3, None, -1, 2), [-1, None, 5, 1, 3, -1]]:
+        got = r.reshape(shape)
+        assert got.segments == r.segments
+        assert_same(got.values, BLOCK.reshape(4, *shape[2:]), shape)
+
+
+def test_reshape_of_a_ragged_is_a_view_where_it_can_be(device):
+    r = sr.Ragged.from_lengths(sr.zeros((4, 12), device=device), [3, 1])
+    heads = sr.reshape(r[..., 4:8], (-1, None, 2, 2), copy=False)
+    heads += 1
+    assert r.values.tolist() == [[0] * 4 + [1] * 4 + [0] * 4] * 4
+    with pytest.raises(ValueError, match="copy=False"):
+        sr.reshape(sr.permute_dims(heads, (0, 1, 3, 2)), (-1, None, 4), copy=False)
+
+
+def test_one_fused_reshape_serves_every_batch(device):
+    f = sr.fuse(lambda r: sr.sum(sr.reshape(r + 1, (-1, None, -1, 3)), axis=-1))
+    for lengths in ([2, 3], [7], [0, 0], []):
+        got = f(sr.Ragged.from_lengths(sr.ones((sum(lengths), 6), device=device), lengths))
+        assert got.shape == (len(lengths), None, 2)
+        assert got.tolist() == [[[6, 6]] * n for n in lengths]
+    assert f.cache_info().misses == 1
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        -1,
+        (-1, 6),
+        (None, 6),
+        (2, -1, 6),
+        (3, None, 6),
+        (-1, None, 4),
+        (-1, None, -1, -1),
+        (-1, None),
+    ],
+)
+def test_reshape_of_a_ragged_changes_only_its_rows(shape):
+    with pytest.raises(ValueError, match="reshape"):
+        sr.reshape(sr.Ragged.from_lengths(sr.zeros((4, 6)), [3, 1]), shape)

@@ -197,6 +197,9 @@ CASES = {
     "tril": Case(sr.tril, (R3,)),
     "flip": Case(lambda x: sr.flip(x, 1), ((2, 3),)),
     "reshape": Case(lambda x: sr.reshape(x.T, (-1, 2)), ((3, 4),)),
+    "reshape rows": Case(lambda r: sr.reshape(r.mT, (-1, None, 3, 1, 2)), ((None, 3, 2),)),
+    "dropout": Case(lambda x: sr.dropout(x, 0.4, seed=1), ((3, 4),)),
+    "dropout by segment": Case(lambda r: sr.dropout(r, 0.4, seed=[5, 6, 7, 8]), (R3,)),
     "broadcast_to": Case(lambda x: sr.broadcast_to(x, (2, 3, 4)), ((3, 1),)),
     "permute_dims": Case(lambda x: sr.permute_dims(x, (2, 0, 1)), ((2, 3, 4),)),
     "expand_dims": Case(lambda r: sr.expand_dims(r, (2, 4)), (R3,)),
@@ -233,7 +236,7 @@ WITHOUT_GRADIENT = """
     arange empty empty_like eye full full_like ones ones_like randn zeros zeros_like argsort
     from_dlpack stop_gradient grad value_and_grad vjp fuse pipeline trace producer register_plugin
     cpu cuda opencl device devices best_device frameworks cpu_isa stats reset_peak stream
-    linspace imag count_nonzero nonzero searchsorted isin
+    rand rand_like randn_like linspace imag count_nonzero nonzero searchsorted isin
     finfo iinfo isdtype result_type can_cast broadcast_shapes
     synchronize empty_cache get_num_threads set_num_threads
 """ + " ".join(name for name, op in OPS.items() if not op.smooth and name not in CASES)

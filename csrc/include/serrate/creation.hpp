@@ -47,9 +47,6 @@ SERRATE_API Tensor linspace(double start, double stop, std::int64_t count,
 /// Ones on the k-th diagonal.
 SERRATE_API Tensor eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,
                        DType dtype = DType::float32, Device device = {});
-/// Standard normal numbers. Up to rounding, each depends only on the seed and its flat index.
-SERRATE_API Tensor randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::float32,
-                         Device device = {});
 
 /// A copy of row-major host memory.
 SERRATE_API Tensor from_host(const void* data, const Shape& shape, DType dtype, Device device = {});

@@ -106,6 +106,9 @@ SERRATE_ON(full_like, ragged)
 SERRATE_ON(zeros_like, ragged)
 SERRATE_ON(ones_like, ragged)
 SERRATE_ON(empty_like, ragged)
+SERRATE_ON(rand_like, ragged)
+SERRATE_ON(randn_like, ragged)
+SERRATE_ON(dropout, ragged)
 SERRATE_ON_2(reshape, ragged, Shape)
 SERRATE_ON_2(broadcast_to, ragged, Shape)
 SERRATE_ON_2(permute_dims, ragged, Shape)
@@ -256,9 +259,13 @@ On<D> eye(std::int64_t rows, std::int64_t columns, std::int64_t k = 0,
           DType dtype = DType::float32) {
   return On<D>(eye(rows, columns, k, dtype, D::device));
 }
-template <DeviceType D>
-On<D> randn(const Shape& shape, std::uint64_t seed, DType dtype = DType::float32) {
-  return On<D>(randn(shape, seed, dtype, D::device));
+template <DeviceType D, detail::Fits<D> Seed = std::uint64_t>
+On<D> rand(const Shape& shape, const Seed& seed, DType dtype = DType::float32) {
+  return On<D>(rand(shape, detail::untyped(seed), dtype, D::device));
+}
+template <DeviceType D, detail::Fits<D> Seed = std::uint64_t>
+On<D> randn(const Shape& shape, const Seed& seed, DType dtype = DType::float32) {
+  return On<D>(randn(shape, detail::untyped(seed), dtype, D::device));
 }
 template <DeviceType D, class T>
 On<D> asarray(const std::vector<T>& values) {

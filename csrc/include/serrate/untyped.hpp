@@ -16,6 +16,7 @@
 #include "serrate/manipulation.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"
+#include "serrate/random.hpp"
 #include "serrate/reductions.hpp"
 #include "serrate/scans.hpp"
 #include "serrate/searching.hpp"

@@ -34,8 +34,9 @@ SERRATE_API void assign_at(const Array& target, const std::vector<Index>& indice
 /// A row-major copy with the same bits.
 SERRATE_API Array copy(const Array& x);
 
-/// One size may be -1. It gives a view where it can; `copy` demands or forbids a copy.
-SERRATE_API Tensor reshape(const Tensor& x, const Shape& shape, std::optional<bool> copy = {});
+/// One size may be -1. It gives a view where it can; `copy` demands or forbids a copy. A Ragged has
+/// its rows reshaped: its shape starts with B or -1, and kRagged.
+SERRATE_API Array reshape(const Array& x, const Shape& shape, std::optional<bool> copy = {});
 /// A read-only view.
 SERRATE_API Tensor broadcast_to(const Tensor& x, const Shape& shape);
 

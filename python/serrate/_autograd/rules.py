@@ -53,7 +53,7 @@ RULES: dict[str, Rule] = {
     **attention.RULES,
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
-    **dict.fromkeys(("flip", "triu", "tril"), _OWN_ADJOINT),
+    **dict.fromkeys(("flip", "triu", "tril", "dropout"), _OWN_ADJOINT),
     **dict.fromkeys(("index", "slice", "index_segment", "slice_batch"), _EMBEDDED),
     **dict.fromkeys(("reshape", "reshape_like"), _RESHAPED),
     **dict.fromkeys(("pack_segments", "pack_like"), _moving(_unpacked)),
