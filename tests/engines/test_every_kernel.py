@@ -18,6 +18,7 @@ from support import (
     tensor,
     view,
 )
+from support.attention_cases import Case, Variant
 
 import serrate as sr
 
@@ -121,6 +122,11 @@ def test_scans_of_short_medium_and_long_segments(accelerator, width):
     signs = [(-1) ** np.arange(length)[:, None] for length in LENGTHS]
     expected = [s * (s * x).cumsum(0) for s, x in zip(signs, split(values, LENGTHS), strict=True)]
     assert_same(sr.linear_scan(r, -1, axis=1), expected)
+
+
+def test_attention_with_grouped_heads_and_a_window(accelerator):
+    case = Case.draw(Variant("float32", 36, 4), [3, 0, 35, 2], [5, 2, 34, 0], logsumexp=True)
+    case.check(accelerator, window=(6, 1))
 
 
 def test_sorts_and_groups(accelerator):
