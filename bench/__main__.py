@@ -17,6 +17,7 @@ from pathlib import Path
 
 import serrate as sr
 from bench import (
+    attention,
     chart,
     dense,
     gradients,
@@ -35,7 +36,19 @@ from bench.opencl import OpenCL
 from bench.report import Row, footnotes, table_header, table_line
 from bench.timing import SERRATE, Bench, Result, ratio
 
-MODULES = ragged, gradients, indexing, tasks, inside_torch, dense, matmul, overhead, sweeps, scaling
+MODULES = (
+    ragged,
+    gradients,
+    attention,
+    indexing,
+    tasks,
+    inside_torch,
+    dense,
+    matmul,
+    overhead,
+    sweeps,
+    scaling,
+)
 ROWS = {row.name: row for module in MODULES for row in module.ROWS}
 
 

@@ -23,7 +23,8 @@ class Target:
         column = [(each.values | each.ratios).get(self.column) for each in chosen]
         figures = [figure for figure in column if figure is not None]
         cells = f"{self.word} cell".strip()
-        scope = "geometric mean" if self.over == "mean" else f"worst {cells}"
+        mean = f"geometric mean of {cells}s" if self.word else "geometric mean"
+        scope = mean if self.over == "mean" else f"worst {cells}"
         goal = f"(target {self.relation} {self.bound:g})"
         if not figures:
             return f"{self.column}, {scope}: not measured {goal}"
@@ -69,7 +70,7 @@ def footnotes(results: Sequence[Result]) -> Iterator[str]:
         yield f"{way} ({'all cells' if len(cells) == len(results) else ', '.join(cells)}) {note}"
 
 
-_NAME_WIDTH = 22
+_NAME_WIDTH = 28
 
 
 def _width(column: str) -> int:

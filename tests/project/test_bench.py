@@ -8,12 +8,14 @@ import pytest
 from support import is_sampled, run_python
 
 import serrate as sr
+from bench.attention_inputs import Heads, Job
+from bench.attention_peers import attention_peers, block_mask
 from bench.batches import DISTRIBUTIONS, Batch, draw_lengths
 from bench.columnar_peers import columnar_peers
 from bench.libraries import load
 from bench.machine import Cpu
 from bench.report import Target, footnotes, table_line
-from bench.timing import Bench, Cell, Result, Way
+from bench.timing import Bench, Cell, Result, Way, largest_error
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
@@ -68,6 +70,30 @@ def test_polars_and_awkward_do_the_same_job(width):
             actual = way.arrange(way.prepare()())
             assert (actual.dtype, actual.shape) == (np.float32, exact.shape), (way.name, workload)
             np.testing.assert_allclose(actual, exact, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("backward", [False, True])
+def test_attention_peers_do_the_same_job(backward):
+    pytest.importorskip("torch")
+    machine = Cpu("cpu")
+    machine.elements = 2**18
+    job = Job(machine, "short", Heads("float32", 2, 8), backward)
+    for way in attention_peers(job):
+        assert largest_error(way.arrange(way.prepare()()), job.samples()) < 1e-5, way.name
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_flex_attention_gets_the_block_mask_that_it_would_build(causal):
+    flex = pytest.importorskip("torch.nn.attention.flex_attention")
+    machine = Cpu("cpu")
+    machine.elements = 2**22
+    job = Job(machine, "text", Heads("float32", 2, 8, causal), backward=False)
+    ours = block_mask(job)
+    theirs = flex.create_block_mask(ours.mask_mod, None, None, job.rows, job.rows, device="cpu")
+    assert theirs.full_kv_num_blocks.any()
+    for side in ("kv", "full_kv", "q", "full_q"):
+        for name in (f"{side}_num_blocks", f"{side}_indices"):
+            assert getattr(ours, name).equal(getattr(theirs, name)), name
 
 
 def test_verdicts():
