@@ -491,6 +491,18 @@ def contraction(d):
 
 
 @_draw(3)
+def attention(d):
+    q, width = d.pick(ranks=[3, 4]), d.choice([1, 3, 8])
+    k = d.choice([q, d.like(q), d.pick(ranks=[q.ndim])])
+    v = k if d.chance(0.4) else d.like(k, lambda form: _with(form, -1, width))
+    window = d.choice([0, 2, None]), d.choice([0, 1, None])
+    options = d.options(
+        causal=(0.3, True), window=(0.3, window), scale=(0.3, d.choice([0.25, -1.0]))
+    )
+    d.step(f"sr.attention({q}, {k}, {v}{options})", accumulates=True)
+
+
+@_draw(3)
 def create(d):
     dtype, x, n = d.dtype(), d.pick(), d.choice([0, 1, 3, 4, 33])
     on, like = f"dtype=sr.{dtype}, device=device", f"{x}{d.options(dtype=(0.5, f'sr.{dtype}'))}"

@@ -6,7 +6,17 @@ import numpy as np
 from support import DTYPES
 from support.oracles import REDUCTIONS
 
-from . import creation, elementwise, indexing, manipulation, packing, products, reductions, scans
+from . import (
+    attention,
+    creation,
+    elementwise,
+    indexing,
+    manipulation,
+    packing,
+    products,
+    reductions,
+    scans,
+)
 from .arrays import Array
 
 OPERATORS = {
@@ -29,7 +39,17 @@ OPERATORS = {
     "matmul": ("@", "matmul"),
 }
 
-_FAMILIES = (creation, elementwise, indexing, manipulation, packing, products, reductions, scans)
+_FAMILIES = (
+    attention,
+    creation,
+    elementwise,
+    indexing,
+    manipulation,
+    packing,
+    products,
+    reductions,
+    scans,
+)
 FUNCTIONS = {name: f for family in _FAMILIES for name, f in family.FUNCTIONS.items()}
 library = types.SimpleNamespace(**FUNCTIONS, **{dtype: dtype for dtype in DTYPES})
 
