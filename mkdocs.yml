@@ -17,6 +17,7 @@ nav:
       - ragged.md
       - indexing.md
       - matmul.md
+      - attention.md
       - fusion.md
       - gradients.md
       - modules.md
