@@ -62,7 +62,7 @@ AttentionPreset fitted(AttentionPreset preset, const AttentionLaunch& attention,
   constexpr int kReservedBytes = 1024;  // For each block.
   constexpr int kRegisters = 65536;     // In a multiprocessor.
   constexpr int kMaxRegisters = 255;
-  preset.uses_wgmma = chip.architecture == kHopper && preset.warps > 1;
+  preset.uses_wgmma = chip.architecture == kHopper && preset.warps % 4 == 0;
   while (shared_bytes(attention, pass, preset) > chip.shared_bytes ||
          registers(attention, pass, preset) > kMaxRegisters) {
     if (preset.warps > 4 && preset.columns <= 32) {
