@@ -16,6 +16,7 @@ typedef double f64;
 // Leaves registers for that many blocks on each multiprocessor.
 #define RESIDENT_KERNEL(blocks) extern "C" __global__ __launch_bounds__(kBlockThreads, blocks) void
 #define INLINE static __device__ __forceinline__
+#define METHOD __device__ __forceinline__  // For the C++ of the kernels on tensor cores.
 #define ALIGNED(bytes) __attribute__((aligned(bytes)))
 #define SHARED __shared__  // Declares a block's memory, at the top of a kernel.
 #define LOCAL              // Marks a pointer into it.

@@ -1,6 +1,7 @@
 #include "cuda/attention/launch.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "gpu/attention/launch.hpp"
 
@@ -8,25 +9,26 @@ namespace serrate::detail::cuda_engine {
 
 void run_on_tensor_cores(gpu::Runtime& runtime, const AttentionLaunch& attention,
                          const Chip& chip) {
-  std::string variant =
+  const std::string variant =
       gpu::attention_variant(attention) +
       (scales_first(attention) ? " on tensor cores, scaled first" : " on tensor cores");
   const gpu::ModulePtr module =
       runtime.module_for(attention.score.program, variant,
                          [&](const gpu::Target&) { return attention_source(attention, chip); });
   AttentionPresets presets = {};
+  int kernel = 0;
   const auto sizes_of = [&](gpu::AttentionPass pass) {
     presets = attention_presets(attention, pass, chip);
     return presets.sizes;
   };
   gpu::run_attention_passes(
       runtime, attention, sizes_of,
-      [&](gpu::AttentionPass pass, const gpu::WorkBounds& bounds, const gpu::Arguments& arguments) {
-        int kernel = pass == gpu::AttentionPass::key_gradients ? std::ssize(presets.kernels) : 0;
+      [&](gpu::AttentionPass, const gpu::WorkBounds& bounds, const gpu::Arguments& arguments) {
         for (const AttentionPreset& preset : presets.kernels) {
           const gpu::i64 room = gpu::i64{preset.resident} * runtime.multiprocessors();
-          // Huge tiles count towards the bound of the long ones.
-          const gpu::i64 blocks = std::min(bounds[preset.last_list], room);
+          const gpu::i64 work = std::accumulate(&bounds[preset.first_list],
+                                                &bounds[preset.last_list] + 1, gpu::i64{0});
+          const gpu::i64 blocks = std::min(work, room);
           if (blocks > 0) runtime.launch(*module, kernel, blocks, arguments);
           ++kernel;
         }

@@ -1,8 +1,7 @@
 // The attention kernels on tensor cores that a device gets, and their source.
 #pragma once
 
-#include <array>
-
+#include "core/small_vector.hpp"
 #include "cuda/tensor_cores.hpp"
 #include "gpu/attention/source.hpp"
 
@@ -15,14 +14,13 @@ struct AttentionPreset {
   int warps = 1;
   int columns = 16;  // Of a tile of scores.
   int resident = 1;  // The blocks that fit a multiprocessor.
-  bool holds_own = false;
   bool uses_wgmma = false;
   int shared_bytes = 0;
 };
 
 struct AttentionPresets {
   gpu::TileSizes sizes;
-  std::array<AttentionPreset, 3> kernels;  // For long, medium and short segments.
+  SmallVector<AttentionPreset, 3> kernels;  // Between them they take every list, in order.
 };
 
 bool suits_tensor_cores(const AttentionLaunch& attention, const Chip& chip);

@@ -4,16 +4,16 @@
 struct MBarrier {
   u64 state;
 
-  __device__ __forceinline__ void prepare(int count) {
+  METHOD void prepare(int count) {
     asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(shared_address(this)), "r"(count)
                  : "memory");
   }
 
-  __device__ __forceinline__ void arrive() {
+  METHOD void arrive() {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(shared_address(this)) : "memory");
   }
 
-  __device__ __forceinline__ void arrive_and_expect(int bytes) {
+  METHOD void arrive_and_expect(int bytes) {
     asm volatile(
         "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(this)),
         "r"(bytes)
@@ -21,7 +21,7 @@ struct MBarrier {
   }
 
   // For the end of the phase with that parity. A new barrier is in phase 0, as if 1 had just ended.
-  __device__ __forceinline__ void wait(u32 parity) {
+  METHOD void wait(u32 parity) {
     u32 ended;
     do {
       asm volatile(

@@ -14,6 +14,7 @@
 
 #include "core/message.hpp"
 #include "core/settings.hpp"
+#include "cuda/attention/source.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/matmul/source.hpp"
 #include "gpu/map/source.hpp"
@@ -238,9 +239,57 @@ void add_tensor_core_cases(std::vector<Case>& cases) {
   }
 }
 
+// With a soft cap, and a bias that it looks up by the key's position.
+void add_attention_cases(std::vector<Case>& cases) {
+  ProgramBuilder builder;
+  const Term capped = apply(builder, Op::tanh, builder.load(0, DType::float32, Level::row));
+  const Term key = builder.cast(builder.load(1, DType::int32, Level::row), DType::int64);
+  const Term index = builder.check(Indexer::index, key, builder.scalar(0, DType::int64));
+  builder.store(apply(builder, Op::add, capped, builder.lookup(2, DType::float32, index)),
+                Level::row);
+  const ProgramPtr program = builder.finish().program;
+  const std::array<ScoreInput, 3> inputs = {{{ScoreSource::score}, {ScoreSource::key}, {}}};
+  const auto add = [&](DType dtype, int keys, int values, bool backward, bool scores,
+                       cuda_engine::Chip chip) {
+    constexpr std::uint32_t kFewWords = 128;
+    AttentionLaunch launch = {.dtype = dtype, .key_width = keys, .value_width = values};
+    if (backward) launch.gradients.emplace();
+    if (scores) launch.score = {.program = program.get(), .inputs = inputs, .score = 0};
+    cases.push_back({gpu::attention_variant(launch),
+                     cuda_engine::suits_tensor_cores(launch, chip)
+                         ? cuda_engine::attention_source(launch, chip)
+                         : gpu::attention_source(launch),
+                     scores ? UINT32_MAX : kFewWords, chip.architecture});
+  };
+  for (const bool backward : {false, true}) {
+    add(DType::bfloat16, 64, 64, backward, false, kChips[0]);
+    add(DType::float16, 24, 8, backward, true, kChips[1]);
+    add(DType::float16, 128, 72, backward, false, {75});
+    add(DType::float64, 3, 5, backward, false, kChips[0]);
+  }
+  add(DType::bfloat16, 256, 256, false, false, kChips[2]);
+  cases.push_back({"attention schedule", gpu::tile_schedule_source(), 0, kChips[0].architecture});
+}
+
+bool attention_presets_fit() {
+  for (const cuda_engine::Chip& chip : kChips) {
+    for (int width = 8; width <= 256; width += 8) {
+      const AttentionLaunch launch = {.key_width = width, .value_width = std::max(width, 128)};
+      for (int pass = 0; pass < 3; ++pass) {
+        for (const auto& preset :
+             attention_presets(launch, static_cast<gpu::AttentionPass>(pass), chip).kernels) {
+          if (preset.columns < 16 || preset.shared_bytes > chip.shared_bytes) return false;
+        }
+      }
+    }
+  }
+  return true;
+}
+
 std::vector<Case> all_cases() {
   std::vector<Case> cases;
   add_tensor_core_cases(cases);
+  add_attention_cases(cases);
   for (Case& each : portable_cases()) {
     for (const int architecture : kArchitectures) {
       each.architecture = architecture;
@@ -323,8 +372,8 @@ int compile_all(std::string_view filter) {
     std::puts("the signatures of a user's kernels are wrong");
     return 1;
   }
-  if (!presets_fit()) {
-    std::puts("a matmul needs more shared memory than its chip has");
+  if (!presets_fit() || !attention_presets_fit()) {
+    std::puts("a kernel needs more shared memory than its chip has");
     return 1;
   }
   std::vector<Case> cases = all_cases();

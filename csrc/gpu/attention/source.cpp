@@ -11,17 +11,23 @@
 namespace serrate::detail::gpu {
 namespace {
 
-// Which instructions differ between the pairs of one head.
-std::vector<bool> changes_by_pair(const ScoreProgram& score) {
-  std::vector<bool> changes;
+// Which instructions depend on an input from one of these sources.
+std::vector<bool> depends_on(const ScoreProgram& score,
+                             std::initializer_list<ScoreSource> sources) {
+  std::vector<bool> depends;
   for (const Instruction& instruction : score.program->instructions) {
-    const ScoreSource source =
-        instruction.kind == Kind::load ? score.inputs[instruction.slot].source : ScoreSource::head;
-    changes.push_back(
-        (source != ScoreSource::head && source != ScoreSource::tensor) ||
-        std::ranges::any_of(instruction.args, [&](int i) { return i >= 0 && changes[i]; }));
+    const bool loads = instruction.kind == Kind::load &&
+                       std::ranges::count(sources, score.inputs[instruction.slot].source) > 0;
+    depends.push_back(loads || std::ranges::any_of(instruction.args,
+                                                   [&](int i) { return i >= 0 && depends[i]; }));
   }
-  return changes;
+  return depends;
+}
+
+bool has_fast_form(const Instruction& instruction) {
+  return instruction.kind == Kind::apply && instruction.type == DType::float32 &&
+         (instruction.op == Op::tanh || instruction.op == Op::divide ||
+          instruction.op == Op::divide_cotangent);
 }
 
 std::string loaded_input(const ScoreInput& input, int slot) {
@@ -34,13 +40,15 @@ std::string loaded_input(const ScoreInput& input, int slot) {
   }
 }
 
-std::string score_functions(const ScoreProgram& score) {
+std::string score_functions(const ScoreProgram& score, bool approximates) {
   std::string members = "  int none;\n";
   std::string for_head;
   std::string for_pair;
   std::string results = "score, 1, 1";
   if (const Program* program = score.program) {
-    const std::vector<bool> changes = changes_by_pair(score);
+    const std::vector<bool> changes =
+        depends_on(score, {ScoreSource::score, ScoreSource::query, ScoreSource::key});
+    const std::vector<bool> takes_score = depends_on(score, {ScoreSource::score});
     const Namer name = [&](int i) { return message(changes[i] ? "v" : "of_head->v", i); };
     if (program->checks)
       for_pair =
@@ -52,7 +60,9 @@ std::string score_functions(const ScoreProgram& score) {
               ? loaded_input(score.inputs[instruction.slot], instruction.slot)
               : "";
       const std::string assignment =
-          message(name(i), " = ", expression(*program, i, name, loaded), ";\n");
+          message(name(i), " = ",
+                  approximates && takes_score[i] && has_fast_form(instruction) ? "fast_" : "",
+                  expression(*program, i, name, loaded), ";\n");
       if (changes[i]) {
         for_pair += message("  const ", type_name(instruction.type), " ", assignment);
       } else {
@@ -118,7 +128,7 @@ std::string attention_variant(const AttentionLaunch& attention) {
 }
 
 std::string attention_preamble(const AttentionLaunch& attention, const Target& target,
-                               std::string_view overrides) {
+                               std::string_view fast_math) {
   const ScoreProgram& score = attention.score;
   const std::string_view number = type_name(compute_type(attention.dtype));
   const std::string operands =
@@ -132,8 +142,9 @@ std::string attention_preamble(const AttentionLaunch& attention, const Target& t
                  ", x, distance)\n", define("BACKWARD", attention.gradients ? 1 : 0),
                  define("KEY_WIDTH", attention.key_width),
                  define("VALUE_WIDTH", attention.value_width),
-                 define("HAS_SCORE", score.score >= 0 ? 1 : 0), overrides, score_functions(score),
-                 kAttentionArgumentsText, kTileTaskText, kAttentionTilesText);
+                 define("HAS_SCORE", score.score >= 0 ? 1 : 0), fast_math,
+                 score_functions(score, !fast_math.empty()), kAttentionArgumentsText, kTileTaskText,
+                 kAttentionTilesText);
 }
 
 Source attention_source(const AttentionLaunch& attention, const Target& target) {

@@ -20,9 +20,10 @@ std::string attention_variant(const AttentionLaunch& attention);
 //   Scored scored(operands, of_head, score, query, key, is_seen)   a pair's score, slope and
 //   dropout
 //
-// Only a pair that `is_seen` notes a fault. `overrides` comes just before these two functions.
+// Only a pair that `is_seen` notes a fault. `fast_math` is text that defines approximate tanh and
+// division for them (see cuda/attention/kernels/fast_math.cuh).
 std::string attention_preamble(const AttentionLaunch& attention, const Target& target,
-                               std::string_view overrides = "");
+                               std::string_view fast_math = "");
 
 // A forward module has the first, and a backward module the other two.
 enum class AttentionPass : std::uint8_t { forward, query_gradient, key_gradients };

@@ -4,8 +4,7 @@
 // those into weights in its registers, and multiplies the weights by a streamed tile. Both
 // instructions leave accumulators in the same layout, so only this file tells them apart.
 //
-// A Config has kWarps in a block, the kColumns of a tile of scores, kUsesWgmma, and kHoldsOwn for
-// whether a warp's own rows stay in registers.
+// A Config has the kWarps in a block, the kColumns of a tile of scores, and kUsesWgmma.
 
 constexpr int kWarpRows = 16;
 
@@ -31,13 +30,13 @@ struct alignas(1024) SwizzledTile {
 
   u8 bytes[(kPacks + 7) / 8 * kBlockBytes];
 
-  __device__ __forceinline__ Stored* pack_at(u32 row, u32 pack) {
+  METHOD Stored* pack_at(u32 row, u32 pack) {
     return (Stored*)(bytes + pack / 8 * kBlockBytes + row * 128 + (pack ^ row) % 8 * 16);
   }
 
   // The pack that `for_each_pack` visits. The swizzle repeats every 8 rows, so most of its address
   // is a constant.
-  __device__ __forceinline__ Stored* visited(u32 thread, int top, int down, int across) {
+  METHOD Stored* visited(u32 thread, int top, int down, int across) {
     const u32 row = thread / kAcross + down % 8;
     return pack_at(row, thread % kAcross) +
            ((top + down / 8 * 8) * 128 + across / 8 * kBlockBytes) / 2;
@@ -45,7 +44,7 @@ struct alignas(1024) SwizzledTile {
 
   // Visits this thread's packs among kCount rows, as one of kThreads.
   template <int kCount, int kThreads, class Visit>
-  static __device__ __forceinline__ void for_each_pack(u32 thread, Visit visit) {
+  static METHOD void for_each_pack(u32 thread, Visit visit) {
     constexpr int kDown = kThreads / kAcross;
     UNROLLED for (int down = 0; down < kCount; down += kDown) {
       UNROLLED for (int across = 0; across < kPacks; across += kAcross) {
@@ -62,8 +61,7 @@ struct alignas(1024) SwizzledTile {
   // Starts to fill kCount rows from `top` on. Only `rows` are read, and the rest become zeros, so
   // that no NaN gets in from the next segment. TMA knows only where the whole batch ends.
   template <int kCount, int kThreads>
-  __device__ __forceinline__ void load(u32 thread, int top, const Stored* from, i64 stride,
-                                       int rows) {
+  METHOD void load(u32 thread, int top, const Stored* from, i64 stride, int rows) {
     from += thread / kAcross * stride + thread % kAcross * kPack;
     const auto copy = [&](bool is_whole) {
       for_each_pack<kCount, kThreads>(thread, [&](int row, int pack, int down, int across) {
@@ -83,8 +81,8 @@ struct alignas(1024) SwizzledTile {
   // A warp's results pass through its own rows of the tile, so that its stores are whole vectors.
   // A row whose factor is 0 gets zeros, even from NaN.
   template <int kStored>
-  __device__ __forceinline__ void store(int top, const Accumulators<kStored>& sums,
-                                        const f32 (&factors)[2], Stored* to, i64 stride, int rows) {
+  METHOD void store(int top, const Accumulators<kStored>& sums, const f32 (&factors)[2], Stored* to,
+                    i64 stride, int rows) {
     const u32 lane = lane_index();
     UNROLLED for (int i = 0; i < kStored / 2; i += 2) {
       const f32 factor = factors[half_of(i)];
@@ -111,68 +109,37 @@ struct TileGemm {
   static constexpr int kColumns = Config::kColumns;
   static constexpr int kRows = Config::kWarps * kWarpRows;
 
-  // A warp's own rows as the left operand. kRoom is the width of their tile.
-  template <int kWidth, int kRoom = kWidth>
-  struct OwnRows {
-    SwizzledTile<kRows, kRoom>& tile;
-    Fragment held[Config::kHoldsOwn ? kSteps<kWidth> : 1];
-
-    __device__ __forceinline__ void load(int top, const Stored* from, i64 stride, int rows) {
-      ((SwizzledTile<kRows, kWidth>&)tile)
-          .template load<kWarpRows, kWarp>(lane_index(), top, from, stride, rows);
-    }
-
-    __device__ __forceinline__ Fragment read(int top, int step) {
-      Fragment fragment;
-      ldmatrix<false>(fragment,
-                      tile.pack_at(top + lane_index() % 16, 2 * step + lane_index() / 16));
-      return fragment;
-    }
-
-    // Once the rows have arrived.
-    __device__ __forceinline__ void hold(int top) {
-      if constexpr (Config::kHoldsOwn) {
-        UNROLLED for (int step = 0; step < kSteps<kWidth>; ++step) held[step] = read(top, step);
-      }
-    }
-  };
-
   // Scores rounded to the stored type, as the left operand of the next GEMM.
   struct Weights {
     Fragment at[kColumns / kStep];
 
-    __device__ __forceinline__ Weights(const Accumulators<kColumns>& scores) {
+    METHOD Weights(const Accumulators<kColumns>& scores) {
       UNROLLED for (int i = 0; i < kColumns / 4; ++i) {
         at[i / 4].at[i % 4] = pack_halves(scores[2 * i], scores[2 * i + 1]);
       }
     }
   };
 
-  // Starts scores = own transpose(streamed).
-  template <int kWidth, int kRoom>
-  INLINE void start_scores(Accumulators<kColumns>& scores, OwnRows<kWidth, kRoom>& own, int top,
-                           SwizzledTile<kColumns, kWidth>& streamed) {
+  // Starts scores = own transpose(streamed), for the warp whose rows start at `top`.
+  template <int kWidth, int kOwnWidth>
+  INLINE void start_scores(Accumulators<kColumns>& scores, SwizzledTile<kRows, kOwnWidth>& own,
+                           int top, SwizzledTile<kColumns, kWidth>& streamed) {
     if constexpr (Config::kUsesWgmma) {
       wgmma_fence();
       UNROLLED for (int step = 0; step < kSteps<kWidth>; ++step) {
         const u64 b =
             wgmma_descriptor<true>(shared_address(&streamed), streamed.kBlockBytes, step * kStep);
-        if constexpr (Config::kHoldsOwn) {
-          wgmma<false>(scores, own.held[step], b, step > 0);
-        } else {
-          const u32 rows = shared_address(&own.tile) + top / 64 * 64 * 128;
-          wgmma<false, false>(scores,
-                              wgmma_descriptor<true>(rows, own.tile.kBlockBytes, step * kStep), b,
-                              step > 0);
-        }
+        const u32 rows = shared_address(&own) + top / 64 * 64 * 128;
+        wgmma<false, false>(scores, wgmma_descriptor<true>(rows, own.kBlockBytes, step * kStep), b,
+                            step > 0);
       }
       wgmma_commit();
     } else {
       const u32 lane = lane_index();
       UNROLLED for (f32& score : scores) score = 0;
       UNROLLED for (int step = 0; step < kSteps<kWidth>; ++step) {
-        const Fragment a =
-            Config::kHoldsOwn ? own.held[Config::kHoldsOwn ? step : 0] : own.read(top, step);
+        Fragment a;
+        ldmatrix<false>(a, own.pack_at(lane % 16, 2 * step + lane / 16) + top * 64);
         UNROLLED for (int column = 0; column < kColumns; column += 16) {
           Fragment b;
           ldmatrix<false>(

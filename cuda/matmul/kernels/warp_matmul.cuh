@@ -25,8 +25,7 @@ struct Panel {
   // Adjacent threads take adjacent groups of kCount elements, so single elements coalesce too.
   // A whole panel needs no guards.
   template <int kCount, bool kWhole>
-  __device__ __forceinline__ void copy(const Stored* from, i64 run_stride, i64 stride, int runs,
-                                       int length) {
+  METHOD void copy(const Stored* from, i64 run_stride, i64 stride, int runs, int length) {
     constexpr int kAcross = kLength / kCount;
     constexpr int kDown = kBlockThreads / kAcross;
     constexpr int kRounds = kRuns / kDown;
@@ -54,8 +53,7 @@ struct Panel {
     }
   }
 
-  __device__ __forceinline__ void fetch(const Stored* from, const MatrixStrides& strides, int lines,
-                                        int depth) {
+  METHOD void fetch(const Stored* from, const MatrixStrides& strides, int lines, int depth) {
     const i64 run_stride = kKMajor ? strides.line : strides.depth;
     const int runs = kKMajor ? lines : depth;
     const int length = kKMajor ? depth : lines;
@@ -69,7 +67,7 @@ struct Panel {
   }
 
   template <bool kLinesFirst>
-  __device__ __forceinline__ Fragment read(int first_line, int first_depth) const {
+  METHOD Fragment read(int first_line, int first_depth) const {
     const auto line_of = [=](int quarter) {
       return first_line + 8 * (kLinesFirst ? quarter % 2 : quarter / 2);
     };

@@ -35,7 +35,7 @@ struct Cursor {
   int stage = 0;
   u32 lap = 0;
 
-  __device__ __forceinline__ void advance() {
+  METHOD void advance() {
     if (++stage == kStages) {
       stage = 0;
       lap ^= 1;
@@ -73,7 +73,7 @@ struct Pipeline {
   MBarrier full[kStages];
   MBarrier empty[kStages];
 
-  __device__ __forceinline__ void prepare() {
+  METHOD void prepare() {
     if (thread_index() == 0) {
       UNROLLED for (int i = 0; i < kStages; ++i) {
         full[i].prepare(1);
@@ -84,8 +84,8 @@ struct Pipeline {
     block_barrier();
   }
 
-  __device__ __forceinline__ void produce(const MatmulShape& shape, const Chunk* chunks,
-                                          const HopperArguments& hopper) {
+  METHOD void produce(const MatmulShape& shape, const Chunk* chunks,
+                      const HopperArguments& hopper) {
     Cursor<kStages> at;
     ROLLED for (i64 index = block_index(); index < hopper.tiles; index += gridDim.x) {
       const GemmTile tile = swizzled_tile(shape, chunks, index, kRows, kColumns);
@@ -111,21 +111,21 @@ struct Pipeline {
   }
 
   // Only the lane that gives the stage back reads it, so that racecheck can follow the handover.
-  __device__ __forceinline__ TileInfo take_tile(int stage) {
+  METHOD TileInfo take_tile(int stage) {
     TileInfo own = {};
     if (lane_index() == 0) own = tile_infos[stage];
     return {__shfl_sync(~0U, own.out, 0), uniform(own.row),  uniform(own.column), uniform(own.rows),
             uniform(own.columns),         uniform(own.depth)};
   }
 
-  __device__ __forceinline__ void give_back(int stage) {
+  METHOD void give_back(int stage) {
     warp_barrier();
     if (lane_index() == 0) empty[stage].arrive();
   }
 
   // Hands a warp's 16 rows to TMA, which writes them during the next tile's products.
-  __device__ __forceinline__ void send(const f32 (&sums)[kAccumulators], int warp,
-                                       const TileInfo& info, const TensorMap& map) {
+  METHOD void send(const f32 (&sums)[kAccumulators], int warp, const TileInfo& info,
+                   const TensorMap& map) {
     const int lane = lane_index();
     if (lane == 0) tma_store_wait();
     warp_barrier();
@@ -145,7 +145,7 @@ struct Pipeline {
   }
 
   // Each step of the depth is a whole run here, so the swizzle does not matter.
-  __device__ __forceinline__ void clear_beyond(int depth, Stage& stage) {
+  METHOD void clear_beyond(int depth, Stage& stage) {
     constexpr int kRunPacks = kBoxSide / kPack;
     uint4* const packs = (uint4*)&stage;
     ROLLED for (int i = thread_index(); i < sizeof(Stage) / sizeof(uint4); i += kWarps * kWarp) {
@@ -155,8 +155,8 @@ struct Pipeline {
     partial_barrier<kWarps * kWarp>();
   }
 
-  __device__ __forceinline__ void consume(int warp, const MatmulShape& shape, Stored* out,
-                                          Number* partials, const HopperArguments& hopper) {
+  METHOD void consume(int warp, const MatmulShape& shape, Stored* out, Number* partials,
+                      const HopperArguments& hopper) {
     const int row = warp * kOutBoxRows;
     f32 sums[kAccumulators] = {};
     for (Cursor<kStages> at;;) {
