@@ -19,6 +19,22 @@ Window to_window(py::handle given) {
           maybe(to_integer, kAttentionName, given[py::int_(1)])};
 }
 
+// `function` must outlive the result, which is called without the GIL.
+Score to_score(py::handle function) {
+  if (PyCallable_Check(function.ptr()) == 0) {
+    refuse(kAttentionName, "a function score(s, h, i, j)", function);
+  }
+  return [function](const Array& s, const Array& h, const Array& i, const Array& j) {
+    const py::gil_scoped_acquire gil;
+    const py::object returned = function(wrap(s), wrap(h), wrap(i), wrap(j));
+    const std::optional<Operand> score = try_operand(returned);
+    if (!score) refuse(kAttentionName, "score to return an array or a number", returned);
+    if (const Array* array = score->array()) return *array;
+    const bool is_bool = score->scalar()->kind() == Scalar::Kind::boolean;
+    return full_like(s, *score->scalar(), is_bool ? DType::boolean : s.dtype());
+  };
+}
+
 py::object attend(py::handle q, py::handle k, py::handle v, py::handle scale, bool causal,
                   py::handle window, py::handle score, py::handle dropout, py::handle seed,
                   bool return_logsumexp) {
@@ -26,7 +42,7 @@ py::object attend(py::handle q, py::handle k, py::handle v, py::handle scale, bo
                            .window = to_window(window),
                            .dropout = to_scalar(kAttentionName, dropout).real()};
   if (!scale.is_none()) options.scale = to_scalar(kAttentionName, scale).real();
-  if (!score.is_none()) refuse(kAttentionName, "no score", score);
+  if (!score.is_none()) options.score = to_score(score);
   if (!seed.is_none()) options.seed = to_operand(kAttentionName, seed);
   const std::array operands = {to_array(kAttentionName, q), to_array(kAttentionName, k),
                                to_array(kAttentionName, v)};
@@ -35,19 +51,39 @@ py::object attend(py::handle q, py::handle k, py::handle v, py::handle scale, bo
   return return_logsumexp ? py::make_tuple(wrap(out), wrap(logsumexp)) : wrap(out);
 }
 
-py::tuple tuple_of_leaves(const detail::Inputs& values) {
-  return {leaves_of({values.begin(), values.end()})};
+py::list leaves_of_inputs(const detail::Inputs& values) {
+  return leaves_of({values.begin(), values.end()});
 }
 
-py::tuple pull_attention(const detail::Graph& tape, int index, const py::list& pullback) {
+// `slope(function, x)` is the derivative of an elementwise function.
+py::list pull_attention(const detail::Graph& tape, int index, const py::list& pullback,
+                        py::handle slope) {
   const detail::Node& node = tape.nodes.at(index);
   const detail::Inputs inputs = inputs_of(node, tape.examples);
   detail::Inputs given;
   for (const py::handle each : pullback) {
     given.push_back(each.is_none() ? detail::integer(0) : value_of_leaf(each));
   }
-  return tuple_of_leaves(without_gil(
-      [&] { return detail::attention_gradients({*node.op, inputs, node.attrs}, given); }));
+  const auto differentiate = [slope](const auto& function, const Array& x) {
+    const py::gil_scoped_acquire gil;
+    const py::cpp_function wrapped([&function](const Array& s) { return wrap(function(s)); });
+    return to_array(kAttentionName, slope(wrapped, wrap(x)));
+  };
+  return leaves_of_inputs(without_gil([&] {
+    return detail::attention_gradients({*node.op, inputs, node.attrs}, given, differentiate);
+  }));
+}
+
+// For either pass's node, with these for its first inputs. A number stands for the tape's scalar.
+py::list attend_by_pairs(const detail::Graph& tape, int index, const py::list& given) {
+  const detail::Node& node = tape.nodes.at(index);
+  detail::Inputs inputs;
+  for (const py::handle each : given) {
+    inputs.push_back(is_leaf(each) ? value_of_leaf(each)
+                                   : tape.examples[node.inputs[inputs.size()]]);
+  }
+  return leaves_of_inputs(without_gil(
+      [&] { return detail::attention_by_pairs({detail::kAttention, inputs, node.attrs}); }));
 }
 
 }  // namespace
@@ -74,7 +110,9 @@ softmax, and needs a `seed`. `return_logsumexp` gives (result, each query's logs
 [[[2.0], [3.0]], [[5.0]]])doc");
 
   py::module_ recording = module.attr("_recording");
-  recording.def("attention_gradients", pull_attention, "tape"_a, "index"_a, "pullback"_a);
+  recording.def("attention_gradients", pull_attention, "tape"_a, "index"_a, "pullback"_a,
+                "slope"_a);
+  recording.def("attention_by_pairs", attend_by_pairs, "tape"_a, "index"_a, "inputs"_a);
 }
 
 }  // namespace serrate::python

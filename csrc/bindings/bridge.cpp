@@ -2,6 +2,7 @@
 
 #include <pybind11/stl.h>
 
+#include <unordered_set>
 #include <utility>
 
 #include "core/message.hpp"
@@ -91,6 +92,16 @@ bool is_each(const Items& items, const Test& test) {
   return std::all_of(items.begin(), items.end(), test);
 }
 
+// If so, the first result in that memory needs no copy to be fresh.
+bool only_results_hold(const detail::ValuePtr& result, const detail::Values& results) {
+  if (result->buffer.use_count() <= 1) return true;
+  std::unordered_set<const Value*> holders;
+  for (const detail::ValuePtr& each : results) {
+    if (each->buffer == result->buffer) holders.insert(each.get());
+  }
+  return result->buffer.use_count() <= std::ssize(holders);
+}
+
 // A tensor, or a tuple of them, is the result of most calls and of all backward passes. It needs no
 // help from Python.
 py::object finished(const Library& library, Visit& visit, py::handle fused, const Call* call,
@@ -112,7 +123,9 @@ py::object finished(const Library& library, Visit& visit, py::handle fused, cons
   }
   if (call != nullptr && !visit.differentiated.empty()) {
     const py::tuple program = visit.program(fused, *call, arrays);
-    if (!arrays.empty()) outputs = library.attach(program, outputs, *visit.tensors);
+    if (!arrays.empty()) {
+      outputs = library.attach(program, outputs, visit.give_saved(*call, arrays), *visit.tensors);
+    }
   }
   if (is_flat && is_each(outputs, [](py::handle each) { return !PyTuple_Check(each.ptr()); })) {
     return is_one ? py::object(outputs[0]) : py::tuple(outputs);
@@ -293,11 +306,9 @@ py::object Visit::owner_of(const Value& value, py::object& exact) {
   return {};
 }
 
-py::object Visit::give_one(Value value, bool fresh) {
+py::object Visit::give_one(Value value, bool fresh, bool is_alone) {
   const bool is_plain = value.access == detail::Mutability::writable &&
                         std::ranges::all_of(value.strides, [](auto each) { return each >= 0; });
-  // Two references are the leaf's and ours. With no others, the result needs no copy.
-  const bool is_alone = value.offset == 0 && value.buffer.use_count() <= 2;
   py::object result;
   const py::object owner = is_plain ? owner_of(value, result) : py::object();
   if (result && (is_alone || !fresh)) {
@@ -333,11 +344,25 @@ py::object Visit::give_one(Value value, bool fresh) {
 }
 
 py::list Visit::give(const py::list& results, bool fresh) {
+  const detail::Values values = values_of(results);
   py::list given;
-  for (const py::handle leaf : results) {
-    const detail::ValuePtr value = value_of_leaf(leaf);
+  for (const detail::ValuePtr& value : values) {
     detail::check_exportable("serrate.torch.function", *value);
-    given.append(give_one(flat(*value), fresh));
+    given.append(
+        give_one(flat(*value), fresh, value->offset == 0 && only_results_hold(value, values)));
+  }
+  return given;
+}
+
+py::list Visit::give_saved(const Call& call, const py::list& results) {
+  py::list given;
+  for (const detail::ValuePtr& saved : call.saved()) {
+    if (saved->device.framework == Framework::opencl) return py::list();
+    // It is a view of a result that has its memory, so that the library notices a write to that.
+    const auto holds_part = [&saved](const detail::ValuePtr& result) {
+      return result->buffer == saved->buffer && element_count(*result) != element_count(*saved);
+    };
+    given.append(give_one(*saved, std::ranges::any_of(values_of(results), holds_part), false));
   }
   return given;
 }

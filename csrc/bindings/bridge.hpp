@@ -21,7 +21,8 @@ struct Library {
   py::object prepare;  // (visit, tensor): the leaf for any other tensor.
   py::object empty;    // (shape, strides, dtype, GPU's index): a tensor from its own allocator.
   py::object written;  // (tensor): serrate has written to it.
-  // ((fused, form, captured), what `give` gave, *tensors): the results, with their gradient.
+  // ((fused, form, captured), what `give` and `give_saved` gave, *tensors): the results, with their
+  // gradient.
   py::object attach;
   py::object arrays_of;  // (result): the arrays in any other result than a flat tuple.
   py::object rebuild;    // (result, what `give` or `attach` gave, visit): the library's result.
@@ -44,6 +45,9 @@ class Visit final : public Caller, public detail::ResultAllocator {
   // back as (that tensor, shape, strides, offset), so that the library can track the aliasing. With
   // `fresh`, every result has its own memory.
   py::list give(const py::list& leaves, bool fresh);
+  // The same for what the call saved, after its `results`. It is empty if the library cannot hold
+  // that.
+  py::list give_saved(const Call& call, const py::list& results);
 
   // Recorded ops run later, so imported tensors must not be written to during the recording.
   void start_recording();
@@ -84,7 +88,7 @@ class Visit final : public Caller, public detail::ResultAllocator {
     detail::Dims strides;
   };
 
-  py::object give_one(detail::Value value, bool fresh);
+  py::object give_one(detail::Value value, bool fresh, bool is_alone);
   py::object owner_of(const detail::Value& value, py::object& exact);
   void note_version(py::handle tensor);
 

@@ -47,9 +47,10 @@ bool Call::finish(py::handle fused, const py::list& differentiated) {
   }
   const bool saves_inputs = !differentiated.empty();
   return without_gil([&] {
-    if (!run(interruptible())) return false;
+    if (!run(interruptible(), saves_inputs || owner)) return false;
     if (saves_inputs) copy_written_inputs();
     if (!owner) return deliver(), true;
+    region_inputs.insert(region_inputs.end(), saved().begin(), saved().end());
     const ValuePtr token = detail::open_region(owner, region_inputs);
     deliver([&](const ValuePtr& output, int index) {
       const ValuePtr constant = detail::stop_gradient(output);

@@ -1,12 +1,32 @@
 #include "bindings/recorded_function.hpp"
 
+#include <bit>
 #include <unordered_map>
 
 #include "core/message.hpp"
 #include "graph/trace.hpp"
 #include "ops/adjoints.hpp"
+#include "ops/markers.hpp"
 
 namespace serrate::python {
+namespace {
+
+// Writes attributes without their addresses, which differ between processes.
+class AttrsWriter final : public detail::AttrVisitor {
+ public:
+  explicit AttrsWriter(std::string& text) : text_(text) {}
+
+  void none() override { text_ += " none"; }
+  void boolean(bool value) override { integer(value ? 1 : 0); }
+  void integer(std::int64_t value) override { text_ += detail::message(' ', value); }
+  void real(double value) override { integer(std::bit_cast<std::int64_t>(value)); }
+  void list(const detail::Dims& values) override { text_ += detail::format_shape(values); }
+
+ private:
+  std::string& text_;
+};
+
+}  // namespace
 
 detail::ValuePtr cacheable_scalar(const detail::ValuePtr& scalar) {
   if (!scalar->buffer || owner_in(*scalar).is_none()) return scalar;
@@ -28,6 +48,14 @@ RecordedFunction::RecordedFunction(const detail::TracedCall& call, detail::Value
       arrays.push_back(input);
     }
   }
+  parameter_count_ = arrays.size();
+}
+
+RecordedFunction RecordedFunction::saving() const {
+  RecordedFunction function = *this;
+  function.results_.insert(function.results_.end(), trace_->saved.begin(), trace_->saved.end());
+  function.saved_count_ = static_cast<int>(trace_->saved.size());
+  return function;
 }
 
 py::list RecordedFunction::operator()(const py::list& arrays) const {
@@ -36,7 +64,13 @@ py::list RecordedFunction::operator()(const py::list& arrays) const {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
     if (parameters_[i] >= 0) values[i] = given.at(parameters_[i]);
   }
+  const auto saved = std::span(given).subspan(std::min(parameter_count_, given.size()));
+  std::size_t next = 0;
   for (const detail::Node& node : std::span(trace_->graph.nodes).subspan(scalars_.size())) {
+    if (next < saved.size() && trace_->saved.at(next) == std::ssize(values)) {
+      values.push_back(detail::saved_result(values[node.inputs[0]], node.attrs, saved[next++]));
+      continue;
+    }
     values.push_back(detail::apply(*node.op, inputs_of(node, values), node.attrs));
     if (!node.is_guard) continue;
     if (!is_true(*values.back())) {
@@ -60,9 +94,12 @@ std::string RecordedFunction::text() const {
   for (const detail::Node& node : std::span(trace_->graph.nodes).subspan(scalars_.size())) {
     text += label_of(*node.op, node.attrs);
     list(node.inputs);
-    // An embed also holds addresses, which differ between processes.
-    const bool embeds = node.op->name == "embed";
-    list((embeds ? node.attrs.as<detail::EmbedAttrs>().view_attrs : node.attrs).key());
+    const bool embeds = node.op->name == "embed";  // Its attributes hold those of a view.
+    const detail::Attrs attrs =
+        embeds ? node.attrs.as<detail::EmbedAttrs>().view_attrs : node.attrs;
+    AttrsWriter writer(text);
+    if (attrs.schema() != nullptr) attrs.schema()->visit(attrs, writer);
+    text += ';';
   }
   for (const detail::ValuePtr& scalar : scalars_) {
     if (scalar) text += detail::message(scalar->dtype, scalar->bits, ';');

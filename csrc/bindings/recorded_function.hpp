@@ -20,7 +20,11 @@ class RecordedFunction {
   RecordedFunction(const detail::TracedCall& call, detail::Values& arrays,
                    std::vector<int> results);
 
+  // The arrays may end with what a call saved, which is then not computed again.
   py::list operator()(const py::list& arrays) const;
+  // The same function, with what a call would save as its last results.
+  RecordedFunction saving() const;
+  int saved_count() const { return saved_count_; }  // Among its results.
   // Its ops and scalars, the same in every process.
   std::string text() const;
   // Whether it holds a module with its own backward pass.
@@ -34,6 +38,8 @@ class RecordedFunction {
   detail::Values scalars_;       // For each input, or null for an array.
   std::vector<int> parameters_;  // For each input, or -1 for a scalar.
   std::vector<int> results_;
+  std::size_t parameter_count_;
+  int saved_count_ = 0;
 };
 
 // A scalar input that is safe to cache: it drops its reference to a module unless that module has a

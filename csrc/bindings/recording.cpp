@@ -58,8 +58,19 @@ py::object value_at(const Graph& graph, int index) {
   return value->form == Form::scalar ? number_of(*value) : leaf_of(value);
 }
 
+// The nodes of a tuple's results, which come soon after it. Any other node has none.
+py::tuple result_nodes(const Graph& graph, int index) {
+  const auto& results = graph.examples[index]->results;
+  detail::Dims nodes;
+  for (int node = index + 1; results && nodes.size() < results->size(); ++node) {
+    const auto& inputs = graph.nodes.at(node).inputs;
+    if (!inputs.empty() && inputs[0] == index) nodes.push_back(node);
+  }
+  return tuple_of_ints(nodes);
+}
+
 // What the backward pass needs of a node, in one call: `describe`, then for each input whether it
-// is followed, the inputs' values, its own, and how many results it has if it is a tuple.
+// is followed, the inputs' values, its own, and its `result_nodes`.
 py::tuple saved_call(const Tape& tape, int index) {
   const Graph& graph = *tape.graph;
   const detail::Node& node = call_at(graph, index);
@@ -69,9 +80,8 @@ py::tuple saved_call(const Tape& tape, int index) {
     followed.append(!graph.nodes[input].constant);
     inputs.append(value_at(graph, input));
   }
-  const auto& results = graph.examples[index]->results;
   return py::make_tuple(describe(graph, index), followed, inputs, value_at(graph, index),
-                        results ? results->size() : 0);
+                        result_nodes(graph, index));
 }
 
 // The first of these nodes that has changed, or -1.

@@ -142,6 +142,8 @@ void bind_fingerprints(py::module_& module) {
 void bind_calls(py::module_& module) {
   py::class_<RecordedFunction>(module, "RecordedFunction", py::is_final())
       .def("__call__", &RecordedFunction::operator(), "arrays"_a)
+      .def("saving", &RecordedFunction::saving)
+      .def("saved_count", &RecordedFunction::saved_count)
       .def("text", &RecordedFunction::text)
       .def("has_owners", &RecordedFunction::has_owners);
   py::class_<detail::TraceCache>(module, "TraceCache", py::is_final())

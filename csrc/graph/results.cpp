@@ -28,4 +28,15 @@ Inputs apply_for_results(const Primitive& op, const Inputs& inputs, const Attrs&
   return results;
 }
 
+std::vector<int> results_worth_saving(const Graph& graph) {
+  const std::vector<bool> computed = computed_nodes(graph);
+  std::vector<int> saved;
+  for (int i = 0; i < std::ssize(graph.nodes); ++i) {
+    if (graph.nodes[i].op != &kResult) continue;
+    const int tuple = graph.nodes[i].inputs[0];
+    if (computed[tuple] && graph.nodes[tuple].op->is_worth_saving) saved.push_back(i);
+  }
+  return saved;
+}
+
 }  // namespace serrate::detail

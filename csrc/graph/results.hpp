@@ -7,7 +7,7 @@
 
 #include <vector>
 
-#include "graph/primitive.hpp"
+#include "graph/graph.hpp"
 
 namespace serrate::detail {
 
@@ -24,5 +24,8 @@ Value tuple_value(std::vector<Value> results);
 
 // `apply` for a primitive that gives a tuple.
 Inputs apply_for_results(const Primitive& op, const Inputs& inputs, const Attrs& attrs = {});
+
+// The nodes of all results of each live call that `is_worth_saving`.
+std::vector<int> results_worth_saving(const Graph& graph);
 
 }  // namespace serrate::detail

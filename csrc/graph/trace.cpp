@@ -71,8 +71,9 @@ Inputs inputs_of(const Node& node, const std::vector<ValuePtr>& values) {
   return inputs;
 }
 
-Tracer::Tracer()
+Tracer::Tracer(Captures captures)
     : id_(++trace_count),
+      captures_(captures),
       outer_(std::exchange(active_tracer, this)),
       hidden_tape_(std::exchange(Tape::innermost(), nullptr)) {}
 
@@ -118,8 +119,10 @@ int Tracer::find(const Value& value) const {
 
 int Tracer::node_of(const ValuePtr& value) {
   if (const int node = find(*value); node >= 0) return node;
-  if (value->trace != 0) make_real("fuse", *value);
-  if (outer_ != nullptr && untraced_depth == 0) outer_->read("fuse", *value);
+  if (captures_ == Captures::real_values) {
+    if (value->trace != 0) make_real("fuse", *value);
+    if (outer_ != nullptr && untraced_depth == 0) outer_->read("fuse", *value);
+  }
   aliases_.add({});
   graph_->nodes.push_back({.constant = value});
   graph_->examples.push_back(value);
@@ -166,6 +169,7 @@ void Tracer::check_borrowed() const {
 
 void Tracer::read(std::string_view op, const Value& value) {
   if (value.trace == id_) fail_unknown(op);
+  if (captures_ == Captures::stand_ins && outer_ != nullptr) outer_->read(op, value);
   if (value.trace != 0) make_real(op, value);
   if (const int node = find(value); node >= 0 && node < concealed_count_) fail_unknown(op);
   for (const Write write : aliases_.writes()) {
@@ -220,10 +224,15 @@ std::string exchange_scope(const std::string& name) {
 }
 
 void note_borrowed(const ValuePtr& value) {
-  Tape* tape = active_tracer != nullptr ? active_tracer->hidden_tape_ : Tape::innermost();
-  if (value->device != Device{} || (active_tracer == nullptr && tape == nullptr)) return;
+  Tracer* tracer = active_tracer;
+  Tape* tape = tracer != nullptr ? tracer->hidden_tape_ : Tape::innermost();
+  if (value->device != Device{} || (tracer == nullptr && tape == nullptr)) return;
   const auto witness = std::make_shared<const Witness>(value);
-  if (active_tracer != nullptr) active_tracer->witnesses_.push_back(witness);
+  if (tracer != nullptr) tracer->witnesses_.push_back(witness);
+  if (tracer != nullptr && tracer->captures_ == Tracer::Captures::stand_ins &&
+      tracer->outer_ != nullptr) {
+    tracer->outer_->witnesses_.push_back(witness);
+  }
   if (tape != nullptr) tape->add_witness(witness);
 }
 

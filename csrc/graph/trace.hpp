@@ -23,7 +23,11 @@ class Tape;
 // reference.
 class Tracer {
  public:
-  Tracer();
+  // What may become a constant. If the enclosing trace's stand-ins may, the graph cannot run by
+  // itself: its ops are to be applied again in that trace.
+  enum class Captures : bool { real_values, stand_ins };
+
+  explicit Tracer(Captures captures = Captures::real_values);
   ~Tracer();
   Tracer(const Tracer&) = delete;
   Tracer& operator=(const Tracer&) = delete;
@@ -71,6 +75,7 @@ class Tracer {
   ValuePtr add(Node node, Value example);
 
   std::uint64_t id_;
+  Captures captures_;
   Tracer* outer_;
   Tape* hidden_tape_;
   std::shared_ptr<Graph> graph_ = std::make_shared<Graph>();

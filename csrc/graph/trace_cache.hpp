@@ -27,6 +27,10 @@ struct Trace {
   Graph graph;
   // Returns the call's outputs, and then the target and the source of each write.
   RecipePtr recipe;
+  // The results that a backward pass should not compute again (see Primitive::is_worth_saving), and
+  // a recipe that returns them last. Only a call that is differentiated runs it.
+  std::vector<int> saved;
+  RecipePtr saving_recipe;
   std::vector<InputUse> uses;
   int output_count = 0;
   int write_count = 0;

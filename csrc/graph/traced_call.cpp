@@ -7,6 +7,7 @@
 #include "core/caller.hpp"
 #include "core/message.hpp"
 #include "graph/memory.hpp"
+#include "graph/results.hpp"
 #include "graph/tape.hpp"
 #include "graph/trace.hpp"
 #include "graph/writes.hpp"
@@ -136,6 +137,12 @@ void TracedCall::find_trace(TraceCache& cache) {
   std::vector<int> renamed;
   Trace trace{.graph = parameterized(renamed), .uses = uses_};
   trace.recipe = make_recipe(trace.graph);
+  trace.saved = results_worth_saving(trace.graph);
+  if (!trace.saved.empty()) {
+    Graph saving = trace.graph;
+    saving.outputs.insert(saving.outputs.end(), trace.saved.begin(), trace.saved.end());
+    trace.saving_recipe = make_recipe(saving);
+  }
   trace.output_count = static_cast<int>(escaped_.size());
   trace.write_count = static_cast<int>(recorded_.outputs.size() - escaped_.size()) / 2;
 
@@ -187,14 +194,29 @@ void TracedCall::check_overlaps() const {
   }
 }
 
-bool TracedCall::run(const Checkpoint& between_steps) {
+void TracedCall::take_saved() {
+  const std::size_t end = outputs_.size() - trace_->saved.size();
+  for (const ValuePtr& result : std::span(outputs_).subspan(end)) {
+    bool is_written = false;
+    for (int i = 0; i < trace_->write_count; ++i) {
+      is_written = is_written || outputs_[trace_->output_count + 2 * i]->buffer == result->buffer;
+    }
+    saved_.push_back(share(flat(is_written ? copied(*result) : *result)));
+  }
+  outputs_.resize(end);
+}
+
+bool TracedCall::run(const Checkpoint& between_steps, bool saves) {
   for (const ValuePtr& input : inputs_) check_thread("fuse", *input);
   if (trace_->write_count > 0) check_overlaps();
   const Untraced untraced;
-  std::optional<Values> outputs = replay(*trace_->recipe, inputs_, between_steps);
+  saves = saves && !trace_->saved.empty();
+  std::optional<Values> outputs =
+      replay(saves ? *trace_->saving_recipe : *trace_->recipe, inputs_, between_steps);
   if (!outputs && !recorded_.nodes.empty()) throw Error("fuse: a new trace fails its own guards.");
   if (!outputs) return false;
   outputs_ = *std::move(outputs);
+  if (saves) take_saved();
   if (current_caller() != nullptr) return true;  // In a CallerScope the host must never wait.
   // A GPU reports a bad id only when asked, and what was computed from one must not be written.
   for (int i = 0; i < trace_->write_count; ++i) {

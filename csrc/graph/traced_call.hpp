@@ -38,8 +38,9 @@ class TracedCall {
   void plan(TraceCache& cache);
   Plan explain() const;
 
-  // Computes the outputs, and writes nothing. False if a given trace fails its guards.
-  bool run(const Checkpoint& between_steps = {});
+  // Computes the outputs, and writes nothing. False if a given trace fails its guards. With
+  // `saves` it keeps what the trace would save for a backward pass.
+  bool run(const Checkpoint& between_steps = {}, bool saves = false);
   // Replaces the inputs that are about to be written with copies.
   void copy_written_inputs();
   // Does the writes, and makes the outputs real. If `mark` is given, it wraps each of the graph's
@@ -50,6 +51,7 @@ class TracedCall {
   const TracePtr& trace() const { return trace_; }
   const Values& inputs() const { return inputs_; }
   const Values& outputs() const { return outputs_; }  // Once they are delivered.
+  const Values& saved() const { return saved_; }      // They are dense: a batch gives its values.
   // Whether the function read the elements of an array that it closes over.
   bool has_read_elements() const { return has_read_elements_; }
 
@@ -61,10 +63,12 @@ class TracedCall {
   // The recorded graph, with the constants for arguments. `renamed` gets each node's new number.
   Graph parameterized(std::vector<int>& renamed) const;
   void check_overlaps() const;
+  void take_saved();
 
   TracePtr trace_;
   Values inputs_;
   Values outputs_;
+  Values saved_;
 
   // The state of a recorded call, until it is delivered.
   Graph recorded_;

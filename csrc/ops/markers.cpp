@@ -1,6 +1,7 @@
 // The identity primitives behind markers.hpp.
 #include "ops/markers.hpp"
 
+#include "graph/results.hpp"
 #include "graph/trace.hpp"
 #include "ops/internal.hpp"
 
@@ -38,6 +39,19 @@ constexpr Primitive kRegion{
     .infer = [](const Call& /*call*/) { return spec({}, DType::float32, {}); },
 };
 
+// (tuple, saved), ResultAttrs.
+constexpr Primitive kSavedResult{
+    .name = "result",
+    .role = Role::composite,
+    .infer = [](const Call& call) { return kResult.infer(call); },
+    .expand =
+        [](const Call& call) {
+          const Array like = detail::call(kResult, {call.inputs[0]}, call.attrs);
+          const Array saved(call.inputs[1]);
+          return like.is_ragged() ? Array(Ragged(like).with_values(saved)) : saved;
+        },
+};
+
 struct SameSizeAttrs {
   int axis_of_a;
   int axis_of_b;
@@ -71,6 +85,10 @@ ValuePtr open_region(const ValuePtr& owner, std::span<const ValuePtr> inputs) {
 
 ValuePtr region_result(const ValuePtr& result, const ValuePtr& token, std::int64_t index) {
   return apply(kRegionResult, {result, token}, RegionResultAttrs{index});
+}
+
+ValuePtr saved_result(const ValuePtr& tuple, const Attrs& attrs, const ValuePtr& saved) {
+  return apply(kSavedResult, {tuple, saved}, attrs);
 }
 
 void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b, int axis_of_b) {

@@ -6,6 +6,7 @@
 #include <span>
 
 #include "core/value.hpp"
+#include "graph/attrs.hpp"
 
 namespace serrate::detail {
 
@@ -24,5 +25,9 @@ ValuePtr leave_region(const ValuePtr& x);
 
 // Under a trace, makes calls in which these two sizes differ trace again. It fixes neither size.
 void guard_same_size(const ValuePtr& a, int axis_of_a, const ValuePtr& b, int axis_of_b);
+
+// Stands for the kResult of `tuple` with these attributes, and has its gradient, but reads the
+// dense values that an earlier run saved. So a trace need not compute the tuple.
+ValuePtr saved_result(const ValuePtr& tuple, const Attrs& attrs, const ValuePtr& saved);
 
 }  // namespace serrate::detail

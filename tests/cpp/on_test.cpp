@@ -1,4 +1,5 @@
 // On<D>: what must not compile, the types of results, and that correct code runs.
+#include <cmath>
 #include <concepts>
 #include <cstdio>
 #include <serrate/serrate.hpp>
@@ -124,6 +125,24 @@ void indexing_runs() {
         "an id out of range");
 }
 
+template <class D>
+void attention_runs() {
+  const On<D> rows = sr::reshape(sr::asarray<D>(Floats{2, 4, 5}), {3, 1});
+  const On<D, sr::Ragged> v(rows, sr::Segments::from_lengths(Ints{2, 1}));
+  const On<D, sr::Ragged> means = sr::attention(v * 0, v, v, {.causal = true});
+  check(means.values().template to_vector<float>() == Floats{2, 3, 5}, "causal attention");
+
+  const sr::Tensor bias = sr::log(sr::asarray(Floats{0, 1}, D::device));
+  const sr::Score score = [&bias](const sr::Array& s, const sr::Array&, const sr::Array&,
+                                  const sr::Array& j) { return s + sr::take(bias, j); };
+  const auto [out, logsumexp] =
+      sr::attention_with_logsumexp(sr::zeros<D>({2, 1, 1}), v, v, {.score = score});
+  check(out.template to_vector<float>() == Floats{4, 0}, "a score that hides the first key");
+  check(logsumexp.template to_vector<float>() == Floats{0, -INFINITY}, "the logsumexp");
+  check(mentions(thrown<sr::ValueError>([&] { sr::attention(v, v, v, {.dropout = 0.5}); }), "seed"),
+        "dropout without a seed");
+}
+
 // NOLINTBEGIN(bugprone-use-after-move)
 template <class D>
 void moves() {
@@ -147,6 +166,7 @@ void run_if_present() {
     std::printf("on %s\n", sr::to_string(device).c_str());
     ops_run<D>();
     indexing_runs<D>();
+    attention_runs<D>();
     moves<D>();
   }
 }

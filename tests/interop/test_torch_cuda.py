@@ -58,6 +58,10 @@ def test_a_replay_sees_new_values_and_lengths(where, width):
         close(results, step(looped))
 
 
+def capped(s, h, i, j):
+    return sr.tanh(s) - sr.abs(i - j) * 0.125
+
+
 OPS = {
     "max": lambda r: sr.max(r, axis=1, empty=0),
     "argmax": lambda r: sr.argmax(r, axis=1, empty=0) * sr.sum(r, axis=1),
@@ -71,6 +75,8 @@ OPS = {
     "flip": lambda r: sr.flip(r, axis=1).values,
     "shift": lambda r: sr.shift(r, 1, axis=1).values,
     "padded": lambda r: r.to_padded(max_length=5000),
+    "attention": lambda r: sr.attention(r, r, r, causal=True).values,
+    "attention options": lambda r: sr.attention(r, r, r, score=capped, dropout=0.2, seed=1).values,
     "matmul": lambda r: (r @ sr.sum(r[..., None] * r[..., None, :], axis=1)).values,
 }
 

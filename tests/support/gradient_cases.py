@@ -160,6 +160,30 @@ _INDEXING = {
     "group_by": Case(regrouped, ((5, 2), (4, 1, 1))),
 }
 
+
+def attended(q, k, v, **options):
+    """The logsumexp is -inf where a query sees no key, which has no differences."""
+    out, logsumexp = sr.attention(q, k, v, return_logsumexp=True, **options)
+    return out + sr.where(sr.isinf(logsumexp), 0, logsumexp)[..., None]
+
+
+def scored(q, k, v, table, gain):
+    def score(s, h, i, j):
+        return sr.where((i + j) % 3 == 0, -sr.inf, sr.tanh(s * gain) * table[h, i - j])
+
+    return attended(q, k, v, score=score, window=(2, 1))
+
+
+_HEADS = (None, 4, 3), (None, 2, 3), (None, 2, 2)
+_ATTENTION = {
+    "attention": Case(sr.attention, _HEADS),
+    "attention to itself": Case(lambda r: attended(r, r, r, causal=True), (R3,)),
+    "attention dense q": Case(attended, ((4, 2, 2, 3), R3, R3)),
+    "attention dense k": Case(lambda *x: attended(*x, window=(1, 0)), (R3, (4, 2, 3), (4, 2, 1))),
+    "attention score": Case(scored, (*_HEADS, (4, 4), ())),
+    "attention dropout": Case(lambda *x: attended(*x, dropout=0.4, seed=3, scale=0.3), _HEADS),
+}
+
 _PRODUCTS = [
     ((3,), (3,)),
     ((3,), (2, 3, 4)),
@@ -180,6 +204,7 @@ CASES = {
     **_reductions("sum prod mean max min var std logsumexp softmax log_softmax"),
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
     **_INDEXING,
+    **_ATTENTION,
     "pow integer": Case(lambda x: x**3 + x**2 + x**1 + x**0, ((5,),)),
     "var corrected": Case(lambda r: sr.var(r, axis=1, correction=1, keepdims=True, empty=1), (R3,)),
     "where": Case(lambda r, x: sr.where(keep(r), r, x), (R, (4, 1))),

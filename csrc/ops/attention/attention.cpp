@@ -6,7 +6,9 @@
 
 #include "core/message.hpp"
 #include "graph/results.hpp"
+#include "ops/attention/dropout.hpp"
 #include "ops/attention/primitives.hpp"
+#include "ops/attention/trace_formula.hpp"
 #include "ops/index_math.hpp"
 #include "program/attention.hpp"
 
@@ -52,18 +54,40 @@ std::pair<std::int64_t, std::int64_t> window_bounds(const AttentionOptions& opti
   return {left, right};
 }
 
+AttentionAttrs attrs_for(const Formula& formula) { return {&formula, formula.digest}; }
+
+// Traces the score and dropout, if there is either, and appends their operands to `inputs`.
+AttentionAttrs add_formula(const Array& q, const AttentionOptions& options, Inputs& inputs) {
+  if (!options.score && options.dropout == 0) return {};
+  // Ops on bad operands would give errors of their own.
+  check_attention({kAttention, inputs, {}});
+  const DropoutRate rate = dropout_rate(kAttentionName, options.dropout, q.dtype());
+  ValuePtr seeds;
+  if (options.dropout != 0) {
+    if (!options.seed) fail<ValueError>(kAttentionName, ": dropout needs a seed.");
+    seeds = value_of(segment_keys(kAttentionName, *options.seed, q));
+  }
+  const auto of_pair = [&](const Pair& pair) {
+    PairResults results;
+    if (pair.seed) results.dropout = dropout_factor(pair, rate);  // The score may write to `pair`.
+    if (options.score) {
+      results.score =
+          as_score(options.score(pair.score, pair.head, pair.query, pair.key), pair.score);
+    }
+    return results;
+  };
+  return attrs_for(trace_formula(of_pair, *value_of(q), seeds, inputs));
+}
+
 }  // namespace
 
 Attended<Array> attention_with_logsumexp(const Array& q, const Array& k, const Array& v,
                                          const AttentionOptions& options) {
   const auto [left, right] = window_bounds(options);
-  if (options.score || options.dropout != 0) {
-    fail<ValueError>(kAttentionName, ": score and dropout are not supported.");
-  }
-  const Inputs inputs = {value_of(q),   value_of(k),
-                         value_of(v),   attention_scale(q, options.scale),
-                         integer(left), integer(right)};
-  const Inputs results = apply_for_results(kAttention, inputs);
+  Inputs inputs = {value_of(q),   value_of(k),   value_of(v), attention_scale(q, options.scale),
+                   integer(left), integer(right)};
+  const AttentionAttrs attrs = add_formula(q, options, inputs);
+  const Inputs results = apply_for_results(kAttention, inputs, attrs);
   return {Array(results[0]), Array(results[1])};
 }
 
@@ -71,10 +95,31 @@ Array attention(const Array& q, const Array& k, const Array& v, const AttentionO
   return attention_with_logsumexp(q, k, v, options).out;
 }
 
-Inputs detail::attention_gradients(const Call& forward, const Inputs& pullback) {
+// A score is traced again from its Formula, since what the user's function captures may have
+// changed.
+Inputs detail::attention_gradients(const Call& forward, const Inputs& pullback,
+                                   const Differentiate& differentiate) {
   Inputs inputs = forward.inputs;
+  auto attrs = forward.attrs.as<AttentionAttrs>();
+  if (const Formula* formula = attrs.formula; formula != nullptr && formula->score >= 0) {
+    const auto operands = std::span(forward.inputs).subspan(kFirstOperand);
+    const auto with_slope = [&](Pair pair) {
+      PairResults results;
+      const auto score = [&](const Array& s) {
+        pair.score = s;
+        results = evaluate(*formula, pair, operands);
+        return results.score.value();  // NOLINT(*-unchecked-optional-access)
+      };
+      const Array slope = differentiate(score, Array(pair.score));
+      results.slope = as_score(slope, pair.score);
+      return results;
+    };
+    inputs = {forward.inputs.begin(), forward.inputs.begin() + kFirstOperand};
+    const ValuePtr seeds = formula->dropout >= 0 ? operands[0] : nullptr;
+    attrs = attrs_for(trace_formula(with_slope, forward.input(kQueries), seeds, inputs));
+  }
   for (const ValuePtr& each : pullback) inputs.push_back(each);
-  return apply_for_results(kAttentionGradients, inputs);
+  return apply_for_results(kAttentionGradients, inputs, attrs);
 }
 
 }  // namespace serrate

@@ -9,6 +9,8 @@
 #include "graph/launch/attention.hpp"
 #include "graph/results.hpp"
 #include "graph/segments.hpp"
+#include "graph/trace.hpp"
+#include "ops/attention/formula.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -27,6 +29,7 @@ template <class E = ValueError, class... Reason>
 void check_key_lengths(const Call& call, const Value& k, const Value& v) {
   if (k.is_ragged() && v.is_ragged()) {
     if (k.segments->identity == v.segments->identity) return;
+    const Untraced untraced;  // Comparing segments runs ops.
     return check_same_lengths(attention_subject(call) + ", in k and v", k.segments, v.segments);
   }
   const std::int64_t length = (k.is_ragged() ? v : k).shape[1];
@@ -54,6 +57,52 @@ void check_attention_limits(const Call& call, const Value& x, std::int64_t heads
                      kMaxAttentionRows, ". Split the batch.");
   }
 }
+
+// The output and the logsumexp.
+std::vector<Value> attended_specs(const Call& call) {
+  const Value& q = call.input(kQueries);
+  Dims shape = q.shape;
+  shape.back() = call.input(kValueRows).shape.back();
+  std::vector<Value> specs;
+  specs.reserve(2);
+  specs.push_back(spec(shape, q.dtype, q.device, q.segments));
+  shape.erase(shape.size() - 1);
+  specs.push_back(spec(std::move(shape), compute_type(q.dtype), q.device, q.segments));
+  return specs;
+}
+
+// A saved result or a cotangent may come from the user, and the kernels trust its size.
+void check_pullback(const Call& call) {
+  const std::vector<Value> specs = attended_specs(call);
+  for (int i = 0; i < kPullbackInputs; ++i) {
+    const Value& given = *call.inputs[call.inputs.size() - kPullbackInputs + i];
+    const Value& wanted = specs[i % 2];
+    if (given.form == Form::scalar) continue;
+    if (given.dtype != wanted.dtype ||
+        !std::ranges::equal(given.shape, wanted.shape, std::not_fn(differ))) {
+      refuse_attention(call, "the backward pass needs ", wanted.dtype, " of shape ",
+                       format_shape(wanted.shape), ", got ", given.dtype, " of shape ",
+                       format_shape(given.shape), ".");
+    }
+    if (given.is_ragged()) check_same_lengths(kAttentionName, given.segments, wanted.segments);
+  }
+}
+
+BoundFormula formula_of(const Call& call) {
+  return {call.attrs.as<AttentionAttrs>().formula, std::span(call.inputs).subspan(kFirstOperand)};
+}
+
+AttentionProblem problem_of(const Call& call, const BoundFormula& formula) {
+  return {.q = call.input(kQueries),
+          .k = call.input(kKeys),
+          .v = call.input(kValueRows),
+          .scale = std::bit_cast<double>(call.input(kScale).bits),
+          .left = static_cast<std::int64_t>(call.input(kLeft).bits),
+          .right = static_cast<std::int64_t>(call.input(kRight).bits),
+          .score = formula.program()};
+}
+
+}  // namespace
 
 void check_attention(const Call& call) {
   const Value& q = call.input(kQueries);
@@ -87,47 +136,6 @@ void check_attention(const Call& call) {
   check_key_lengths(call, k, v);
 }
 
-// The output and the logsumexp.
-std::vector<Value> attended_specs(const Call& call) {
-  const Value& q = call.input(kQueries);
-  Dims shape = q.shape;
-  shape.back() = call.input(kValueRows).shape.back();
-  std::vector<Value> specs;
-  specs.reserve(2);
-  specs.push_back(spec(shape, q.dtype, q.device, q.segments));
-  shape.erase(shape.size() - 1);
-  specs.push_back(spec(std::move(shape), compute_type(q.dtype), q.device, q.segments));
-  return specs;
-}
-
-// A saved result or a cotangent may come from the user, and the kernels trust its size.
-void check_pullback(const Call& call) {
-  const std::vector<Value> specs = attended_specs(call);
-  for (int i = 0; i < kPullbackInputs; ++i) {
-    const Value& given = *call.inputs[call.inputs.size() - kPullbackInputs + i];
-    const Value& wanted = specs[i % 2];
-    if (given.form == Form::scalar) continue;
-    if (given.dtype != wanted.dtype ||
-        !std::ranges::equal(given.shape, wanted.shape, std::not_fn(differ))) {
-      refuse_attention(call, "the backward pass needs ", wanted.dtype, " of shape ",
-                       format_shape(wanted.shape), ", got ", given.dtype, " of shape ",
-                       format_shape(given.shape), ".");
-    }
-    if (given.is_ragged()) check_same_lengths(kAttentionName, given.segments, wanted.segments);
-  }
-}
-
-AttentionProblem problem_of(const Call& call) {
-  return {.q = call.input(kQueries),
-          .k = call.input(kKeys),
-          .v = call.input(kValueRows),
-          .scale = std::bit_cast<double>(call.input(kScale).bits),
-          .left = static_cast<std::int64_t>(call.input(kLeft).bits),
-          .right = static_cast<std::int64_t>(call.input(kRight).bits)};
-}
-
-}  // namespace
-
 constexpr Primitive kAttention{
     .name = kAttentionName,
     .role = Role::opaque,
@@ -139,7 +147,7 @@ constexpr Primitive kAttention{
     .run =
         [](const Call& call, Value& tuple) {
           std::vector<Value> results = *tuple.results;
-          launch_attention(problem_of(call), results);
+          launch_attention(problem_of(call, formula_of(call)), results);
           tuple = tuple_value(std::move(results));
         },
     .is_worth_saving = true,
@@ -162,8 +170,8 @@ constexpr Primitive kAttentionGradients{
           const auto last = std::span(call.inputs).last(kPullbackInputs);
           const Value* of_logsumexp = last[3]->form == Form::scalar ? nullptr : last[3].get();
           std::vector<Value> results = *tuple.results;
-          launch_attention_gradients(problem_of(call), {*last[0], *last[1], *last[2], of_logsumexp},
-                                     results);
+          launch_attention_gradients(problem_of(call, formula_of(call)),
+                                     {*last[0], *last[1], *last[2], of_logsumexp}, results);
           tuple = tuple_value(std::move(results));
         },
 };

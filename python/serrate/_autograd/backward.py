@@ -66,10 +66,10 @@ class Recording:
         return [node >= 0 and node in reached for node in self._sources]
 
     def _pull_through(self, node: int, g: Any, pending: dict[int, Any]) -> None:
-        (name, attrs, sources), wanted, inputs, result, count = self._tape.saved_call(node)
+        (name, attrs, sources), wanted, inputs, result, result_nodes = self._tape.saved_call(node)
         if name == "region":
             return self._pull_region(sources, wanted, inputs, g, pending)
-        g = g if count else _recording.converted(g, result.dtype)
+        g = g if result_nodes else _recording.converted(g, result.dtype)
         if name == "result":
             pending.setdefault(sources[0], {})[attrs.index] = g
             return None
@@ -81,13 +81,13 @@ class Recording:
             return None
         if name not in RULES:
             raise TypeError(f"grad: {name} has no gradient. Pass it stop_gradient(x).")
-        rule, result_nodes = RULES[name], range(node + 1, node + 1 + count)
+        rule = RULES[name]
         if rule.reads_values:
             check_unchanged(name, self._tape, (node, *result_nodes, *sources))
         elif len(sources) > 1:  # Masks are read even so.
             masks = [each for each, x in zip(sources, inputs, strict=True) if not is_float(x)]
             check_unchanged(name, self._tape, masks)
-        results = [*map(self._graph.value, result_nodes)] if count else []
+        results = [*map(self._graph.value, result_nodes)]
         call = Call(self._graph, node, attrs, inputs, result, wanted, results)
         g = rule.prepare(call, g) if rule.prepare else g
         meets_array = rule.broadcasts and sum(map(_ARRAYS.__contains__, map(type, inputs))) > 1

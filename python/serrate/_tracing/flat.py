@@ -14,7 +14,8 @@ from serrate._core import Ragged
 from serrate._dtypes import is_float
 
 # (recorded function, number of inputs that are the other library's tensors, ragged inputs). Each
-# ragged input is the indices of its values and its offsets among those. Captured arrays come last.
+# ragged input is the indices of its values and its offsets among those. Captured arrays come next,
+# and last any results that the call saved for its backward pass.
 Form: TypeAlias = tuple[_recording.RecordedFunction, int, tuple[tuple[int, int], ...]]
 
 
@@ -28,7 +29,7 @@ def evaluate(form: Form, *inputs: Any) -> tuple[Any, ...]:
 def vjp(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: Any) -> Any:
     """The gradients of the inputs that need one. The arrays end with those of `given` results."""
     inputs, grads = arrays[: len(arrays) - len(given)], arrays[len(arrays) - len(given) :]
-    wanted = [*needs, *[False] * (len(inputs) - len(needs))]  # The captured arrays need none.
+    wanted = [*needs, *[False] * (len(inputs) - len(needs))]  # Captured and saved arrays need none.
     recording = Recording(lambda xs: [*evaluate(form, *xs)], inputs, wanted)
     pulled = recording.pull(dict(zip(given, grads, strict=True)))
     # An optimizer skips a parameter whose gradient is None, but not one whose gradient is zero.

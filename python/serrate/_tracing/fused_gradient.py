@@ -16,12 +16,12 @@ def vjp(
     wanted: tuple[bool, ...],
     grads: Mapping[int, Any],
 ) -> list[Any]:
-    """The VJP. It recomputes the forward pass, so a call saves only its inputs."""
+    """The VJP. It recomputes the forward pass, but for the saved results that `inputs` end with."""
     return Recording(function, inputs, wanted).pull(grads)
 
 
 class FusedRegion:
-    """The tape's node for one fused call. Its inputs are all the arrays that the call read."""
+    """The tape's node for one fused call. Its inputs are the arrays that it read or saved."""
 
     name = "a fused function"
     has_backward = True

@@ -31,6 +31,15 @@ class Program(NamedTuple):
     form: flat.Form
     captured: list[Leaf]  # The arrays that it reads besides PyTorch's.
 
+    @property
+    def saved_count(self) -> int:
+        return self.form[0].saved_count()
+
+    def saving(self) -> Program:
+        """This program, with what it saves for a backward pass as its last results."""
+        function, count, nested = self.form
+        return self._replace(form=(function.saving(), count, nested))
+
     def evaluate(self, tensors: Sequence[Any]) -> Invocation:
         return self.fused._relative(flat.evaluate), (self.form, *tensors, *self.captured)
 

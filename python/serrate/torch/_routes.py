@@ -68,23 +68,24 @@ def is_traced() -> bool:
     )
 
 
-def _save(ctx: Any, program: Any, tensors: Sequence[Any]) -> None:
-    """`program` has the fields of a Program."""
+def _save(ctx: Any, program: Any, tensors: Sequence[Any], saved: Sequence[Any] = ()) -> None:
+    """`program` has the fields of a Program, and `saved` are results that it need not recompute."""
     tape = watched = None
     # PyTorch notices writes to its own tensors, and a tape those to serrate's.
     if arrays := [each for each in program[2] if type(each) is not Segments]:
         tape = _recording.Tape()
         watched = [*map(tape.watch, arrays)]
-    ctx.saved = program, tape, watched
-    ctx.save_for_backward(*tensors)
+    ctx.saved = program, tape, watched, len(tensors)
+    ctx.save_for_backward(*tensors, *saved)
     ctx.set_materialize_grads(False)
 
 
 def _gradients(ctx: Any, needs: Sequence[bool], upstream: Sequence[Any]) -> Sequence[Any]:
-    (fused, form, captured), tape, watched = ctx.saved
+    (fused, form, captured), tape, watched, count = ctx.saved
     if tape is not None:
         check_unchanged(_NAME, tape, watched)
-    given, arrays = [], [*ctx.saved_tensors, *captured]
+    tensors = ctx.saved_tensors
+    given, arrays = [], [*tensors[:count], *captured, *tensors[count:]]
     for index, g in enumerate(upstream):
         if g is not None:
             given.append(index)
@@ -105,13 +106,16 @@ class _Ran(torch.autograd.Function):
     """Its backward pass is a fused function that crosses the bridge too, so gradients nest."""
 
     @staticmethod
-    def forward(ctx: Any, program: Any, given: list[Any], *tensors: Any) -> tuple[Any, ...]:
-        _save(ctx, program, tensors)
+    def forward(
+        ctx: Any, program: Any, given: list[Any], saved: list[Any], *tensors: Any
+    ) -> tuple[Any, ...]:
+        # A view would hold the result that it is of, which holds this node.
+        _save(ctx, program, tensors, saved and [each.detach() for each in as_tensors(saved)])
         return tuple(as_tensors(given))
 
     @staticmethod
     def backward(ctx: Any, *upstream: Any) -> tuple[Any, ...]:
-        return None, None, *_gradients(ctx, ctx.needs_input_grad[2:], upstream)
+        return None, None, None, *_gradients(ctx, ctx.needs_input_grad[3:], upstream)
 
 
 # `Function.apply` adds only what torch.func needs, and that takes another route.
@@ -122,8 +126,13 @@ _LIBRARY = library(attach=_C._FunctionBase.__dict__["apply"].__get__(None, _Ran)
 
 
 def apply(program: Program, tensors: Sequence[Any], is_derivative: bool = False) -> Sequence[Any]:
+    """The program's results, which may be followed by what it saves for its backward pass."""
     if _is_transformed():
         return _transformed(_Opaque(program, is_derivative), *tensors)
+    if _C.is_grad_enabled() and any(x.requires_grad for x in tensors):
+        saving = program.saving()
+        if saving.saved_count and _sizes.can_hold_results(saving, tensors):
+            program = saving
     key = _register(_Opaque(program, is_derivative))
     outputs: Sequence[Any] = torch.ops.serrate.call(key, [*tensors])
     return outputs
@@ -221,7 +230,10 @@ def _found(key: str) -> _Opaque:
 
 
 def _save_operands(ctx: Any, inputs: tuple[Any, ...], output: list[Any]) -> None:
-    _save(ctx, _found(inputs[0]).program, inputs[1])
+    program = _found(inputs[0]).program
+    saved = output[len(output) - program.saved_count :]
+    ctx.mark_non_differentiable(*saved)
+    _save(ctx, program, inputs[1], saved)
 
 
 _OPERATOR = "serrate::call"

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from serrate import _recording
+from serrate._devices import OpenCL
 from serrate._errors import TraceError
 from serrate._tracing import flat
 from serrate.torch._exchange import torch_dtype
@@ -26,6 +27,13 @@ _Fit = Callable[[dict[Any, Any]], Any]  # One size, from numbers or from symboli
 _guard: Callable[[Any], None] = torch._check
 
 _FAR = 100_003  # Beyond the bounds that slices commonly have.
+
+
+def can_hold_results(program: Program, tensors: Sequence[torch.Tensor]) -> bool:
+    specs = _infer(program, tensors, [[*map(example_size, x.shape)] for x in tensors])
+    return not any(
+        _recording.UNKNOWN in _recording.sizes(x) or isinstance(x.device, OpenCL) for x in specs
+    )
 
 
 def empty_results(program: Program, tensors: Sequence[torch.Tensor]) -> list[torch.Tensor]:
