@@ -19,6 +19,7 @@ def _call(job: Job, forward: Callable[..., Any], arrays: Sequence[Any] = ()) -> 
     if not job.backward:
         return lambda: Results([forward(*inputs)])
     leaves, grad = [x.detach().requires_grad_() for x in inputs], load("torch").autograd.grad
+    grad(forward(*leaves), leaves, d_out)  # The first imports modules for seconds.
     return lambda: Results(grad(forward(*leaves), leaves, d_out))
 
 
