@@ -234,7 +234,7 @@ def test_the_number_of_threads_changes_no_bit():
 
 
 @pytest.mark.parametrize("variant", [HALF, Variant("float16", 32, 32)], ids=str)
-@pytest.mark.parametrize("lengths", [[2, 3, 5, 8] * 8, [60, 200], [700]], ids=len)
+@pytest.mark.parametrize("lengths", [[2, 3, 5, 8] * 8, [60, 200], [700]], ids=["short", "medium", "long"])
 @pytest.mark.parametrize("scale", [None, 1.0])
 def test_half_types_err_at_most_twice_as_much_as_the_plain_formula(device, variant, lengths, scale):
     case = Case.draw(variant, lengths, groups=2)
@@ -250,7 +250,7 @@ def test_a_hundred_thousand_segments(device, variant):
     """They are copies of a few, whose bits they must have."""
     few = Case.draw(variant, [1, 0, 2, 1, 0, 3, 0, 0], [2, 0, 2, 0, 1, 3, 0, 0], heads=1)
     few.check(device)
-    copies = 12_500
+    copies = 500 if is_sampled(device) else 12_500
     arrays = (np.tile(x, (copies, 1, 1)) for x in (few.q, few.k, few.v, few.d_out))
     many = Case(variant, few.queries * copies, few.keys * copies, *arrays, None)
     for got, expected in zip(many.run(device), few.run(device), strict=True):
@@ -321,6 +321,7 @@ def test_a_score_that_hides_every_key(device, variant):
     biases[0] = biases[3, :20] = -INF
     case.compare(*with_biases(case, device, biases, causal=True))
     # A finite bias hides nothing when all keys have it. It swamps the scores, which gives a mean.
+    # It swamps the logsumexp too, so the gradients are among the manual's limits.
     biases[0] = biases[3, :20] = -1e30
     case.compare(*with_biases(case, device, biases, causal=True), names=["out"])
 

@@ -113,7 +113,8 @@ class Case:
     def compare(self, actual, expected, note="", *, exact_logsumexp=True, names=Attended._fields):
         """Allows 3 roundings to a half type, or 256 to another, of a segment's largest value.
 
-        Where a segment's sums cancel, the usual size of a mean of its rows stands in for that.
+        The usual size of a mean of its rows is the least that counts. The gradients of q and k are
+        differences, exactly 0 for a single key, of terms as large as the result and v's gradient.
         """
         epsilon = EPSILON[self.variant.dtype]
         accumulated = 256 * EPSILON[self.variant.compute_type]
@@ -123,10 +124,15 @@ class Case:
                 x, y = getattr(got, name), getattr(want, name)
                 is_exact = name == "logsumexp" and exact_logsumexp
                 tolerance = accumulated if is_exact else max(3 * epsilon, accumulated)
-                size = np.abs(y[np.isfinite(y)]).max(initial=max(*lengths, 1) ** -0.5)
+                terms = {"d_q": want.out, "d_k": want.d_v}.get(name, y)
+                size = max(_largest(y), _largest(terms), max(*lengths, 1) ** -0.5)
                 where = f"{name} of segment {i}, with (queries, keys) = {lengths}: {note}"
                 assert x.shape == y.shape, where
                 assert_allclose(x, y, rtol=0, atol=tolerance * size, equal_nan=False, err_msg=where)
+
+
+def _largest(x):
+    return np.abs(x[np.isfinite(x)]).max(initial=0)
 
 
 def _flat(x):
