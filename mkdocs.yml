@@ -28,6 +28,7 @@ nav:
       - guarantees.md
   - With other tools:
       - torch.md
+      - transformers.md
       - Coming from padding: recipes.md
       - interop.md
       - cpp.md

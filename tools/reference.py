@@ -45,8 +45,9 @@ TOPICS = {
         get_num_threads cpu_isa""",
     "Backends": "Backend SharedTensor OperationConfig Event register_plugin Binary BinaryKernel",
     "Errors": "AxisError DeviceMismatchError DeviceUnavailableError TraceError",
-    "The PyTorch bridge": "torch",
+    "PyTorch and transformers": "torch transformers",
 }
+OPTIONAL = ("torch", "transformers")  # Packages that `import serrate` does not import.
 
 
 class Entry(NamedTuple):
@@ -79,7 +80,7 @@ def topics() -> dict[str, list[str]]:
 
 def entries(name: str) -> Iterator[Entry]:
     """A name of the package, and then its members if it is a class or a module."""
-    value = _torch_bridge() if name == "torch" else getattr(sr, name)
+    value = _from_source(name) if name in OPTIONAL else getattr(sr, name)
     if isinstance(value, sr.DType):
         yield Entry(name, "", f"The dtype `{value}`, of {8 * value.itemsize} bits.")
     elif isinstance(value, float | None):
@@ -94,9 +95,9 @@ def entries(name: str) -> Iterator[Entry]:
             yield from _members(value)
 
 
-def _torch_bridge() -> ModuleType:
-    """serrate.torch's docstrings and signatures, read from its source so as not to need PyTorch."""
-    source = Path(sr.__file__).parent / "torch" / "__init__.py"
+def _from_source(name: str) -> ModuleType:
+    """A package's docstrings and signatures, read from its source so as not to need its extra."""
+    source = Path(sr.__file__).parent / name / "__init__.py"
     tree = ast.parse(source.read_text("utf-8"))
     tree.body = [
         node
@@ -104,7 +105,7 @@ def _torch_bridge() -> ModuleType:
         if isinstance(node, ast.Expr | ast.FunctionDef)
         or ast.unparse(node).startswith(("from __future__", "__all__"))
     ]
-    module = ModuleType("serrate.torch")
+    module = ModuleType(f"serrate.{name}")
     exec(compile(tree, source, "exec"), vars(module))
     return module
 

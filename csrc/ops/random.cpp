@@ -179,7 +179,7 @@ constexpr Primitive kSegmentKeys{
         [](const Call& call) {
           const Array segments = blank_axes(Array(call.inputs[0]), 0, 1);
           const Array seed(call.inputs[1]);
-          const Array keys = key_of_seed(converted(broadcast_like(seed, segments), DType::uint64));
+          Array keys = key_of_seed(converted(broadcast_like(seed, segments), DType::uint64));
           if (seed.ndim() == 1) return keys;
           return key_of_seed(keys + converted(flat_index(segments), DType::uint64));
         },

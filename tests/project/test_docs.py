@@ -24,7 +24,7 @@ def statements(text):
 )
 def test_examples_do_what_they_say(page):
     text, namespace = page.read_text("utf-8"), {"__name__": "example"}
-    for package in re.findall(r"^import (polars|pyarrow|torch)\b", text, re.MULTILINE):
+    for package in re.findall(r"^import (polars|pyarrow|torch|transformers)\b", text, re.MULTILINE):
         pytest.importorskip(package)
     for statement in statements(text):
         last_line = text.split("\n")[statement.end_lineno - 1]

@@ -10,7 +10,7 @@ import pytest
 import serrate as sr
 from tools import reference
 
-NAMES = sorted({*reference.public_names(sr), "torch"})
+NAMES = sorted({*reference.public_names(sr), *reference.OPTIONAL})
 ENTRIES = [entry for name in NAMES for entry in reference.entries(name)]
 CLASSES = [value for name in NAMES if inspect.isclass(value := getattr(sr, name, None))]
 

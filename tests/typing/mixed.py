@@ -92,6 +92,7 @@ def inline() -> None:
     _ = g + sr.arange(3)  # error
     _ = g + sr.eye(3)  # error
     _ = g + sr.randn(3)  # error
+    _ = sr.dropout(g, 0.1, seed=c)  # error
     _ = g + sr.asarray([1.0])  # error
     _ = g + sr.asarray(n)  # error
     _ = g + sr.asarray(c)  # error

@@ -1,0 +1,139 @@
+"""The function that a model's attention layers call."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+import serrate as sr
+from serrate.torch import function
+from serrate.transformers._layout import Layout, layout_of
+from serrate.transformers._mask import Mask, refuse
+
+# Models pass on keywords of every kind. These are the ones that would change attention.
+_UNSUPPORTED = (
+    "alibi",
+    "block_indices",
+    "block_table",
+    "head_mask",
+    "indices",
+    "position_bias",
+    "sinks",
+)
+
+
+def attention_forward(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    value: torch.Tensor,
+    attention_mask: Mask | torch.Tensor | None,
+    dropout: float = 0.0,
+    scaling: float | None = None,
+    softcap: float | None = None,
+    s_aux: torch.Tensor | None = None,
+    **options: Any,
+) -> tuple[torch.Tensor, None]:
+    """Takes (B, heads, tokens, width), and gives (B, tokens, heads, width) and no weights."""
+    for name in _UNSUPPORTED:
+        if options.get(name) is not None:
+            refuse(name)
+    if options.get("output_attentions"):
+        refuse("output_attentions, since the weights are never stored")
+    layout = _checked_layout(module, query, key, attention_mask, options)
+
+    operands = [query, key, value]
+    if torch.is_autocast_enabled(query.device.type) and query.dtype != torch.float64:
+        operands = [x.to(torch.get_autocast_dtype(query.device.type)) for x in operands]
+    rows, heads, queries, _ = query.shape
+    looks_up = layout.kept is not None or layout.first is not None
+    if looks_up:
+        # A score knows its head but not its segment, so the rows become heads of one segment. Of a
+        # cache, that is a view.
+        operands = [x.flatten(0, 1).transpose(0, 1)[None] for x in operands]
+        s_aux = None if s_aux is None else s_aux.repeat(rows)
+    elif layout.query_lengths is not None:
+        operands = [x.transpose(1, 2).flatten(0, 1) for x in operands]
+    else:
+        operands = [x.transpose(1, 2) for x in operands]
+
+    seed = torch.randint(2**62, (), device=query.device) if dropout else None
+    tables = [None if x is None else x.to(query.device) for x in layout[1:]]
+    out = _attend(*operands, layout.window, *tables, heads, scaling, softcap, s_aux, dropout, seed)
+    if looks_up:
+        return out.reshape(queries, rows, heads, -1).transpose(0, 1).contiguous(), None
+    return out.reshape(rows, queries, heads, value.shape[3]), None
+
+
+def _checked_layout(
+    module: torch.nn.Module,
+    query: torch.Tensor,
+    key: torch.Tensor,
+    mask: Mask | torch.Tensor | None,
+    options: dict[str, Any],
+) -> Layout:
+    shape = query.shape[0], 1, query.shape[2], key.shape[2]
+    if mask is None:  # The model makes no masks, so its layers say what they want.
+        causal, window = options.get("is_causal"), options.get("sliding_window")
+        causal = getattr(module, "is_causal", True) if causal is None else causal
+        reach = None if window is None else window - 1
+        mask = Mask(shape, reach, 0 if causal else reach)
+        options = {**options, "position_ids": None, "seq_idx": None}
+    if not isinstance(mask, Mask):
+        refuse(f"a custom attention mask of shape {tuple(mask.shape)}")
+    if mask.is_bounded and mask.shape[2] != shape[2]:
+        refuse(f"a mask for {mask.shape[2]} queries, where there are {shape[2]}")
+    if mask.shape[3] != shape[3]:
+        if mask.is_bounded or mask.kept is not None or mask.texts is not None:
+            refuse(f"a mask for {mask.shape[3]} keys, where there are {shape[3]}")
+        mask = Mask(shape)
+    return layout_of(mask, query, options)
+
+
+@function
+def _attend(
+    q: Any,
+    k: Any,
+    v: Any,
+    window: tuple[int | None, int | None],
+    query_lengths: Any,
+    key_lengths: Any,
+    kept: Any,
+    first: Any,
+    last: Any,
+    heads: int,
+    scale: float | None,
+    softcap: float | None,
+    sinks: Any,
+    dropout: float,
+    seed: Any,
+) -> Any:
+    def score(s: Any, h: Any, i: Any, j: Any) -> Any:
+        if softcap is not None:
+            s = sr.tanh(s / softcap) * softcap
+        if kept is not None:
+            s = sr.where(kept[h // heads, j], s, -math.inf)
+        if first is not None:
+            s = sr.where((first[h // heads, i] <= j) & (j <= last[h // heads, i]), s, -math.inf)
+        return s
+
+    if query_lengths is not None:
+        q, k = sr.Ragged(q, query_lengths), sr.Ragged(k, key_lengths)
+        v = k.with_values(v)
+    is_plain = softcap is None and kept is None and first is None
+    out, logsumexp = sr.attention(
+        q,
+        k,
+        v,
+        scale=scale,
+        window=window,
+        score=None if is_plain else score,
+        dropout=dropout,
+        seed=seed,
+        return_logsumexp=True,
+    )
+    if sinks is not None:  # A sink is one more score in the softmax, with no value.
+        out = sr.astype(out * sr.sigmoid(logsumexp - sinks)[..., None], out.dtype)
+    return out if query_lengths is None else out.values
