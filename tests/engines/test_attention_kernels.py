@@ -234,7 +234,9 @@ def test_the_number_of_threads_changes_no_bit():
 
 
 @pytest.mark.parametrize("variant", [HALF, Variant("float16", 32, 32)], ids=str)
-@pytest.mark.parametrize("lengths", [[2, 3, 5, 8] * 8, [60, 200], [700]], ids=["short", "medium", "long"])
+@pytest.mark.parametrize(
+    "lengths", [[2, 3, 5, 8] * 8, [60, 200], [700]], ids=["short", "medium", "long"]
+)
 @pytest.mark.parametrize("scale", [None, 1.0])
 def test_half_types_err_at_most_twice_as_much_as_the_plain_formula(device, variant, lengths, scale):
     case = Case.draw(variant, lengths, groups=2)
