@@ -107,7 +107,7 @@ class CpuEngine final : public Engine {
 
   void run(const AttentionLaunch& launch) override {
     ++counters.launches;
-    run_attention(launch);
+    run_attention(launch, pool_);
   }
 
   void run(const MatmulLaunch& launch) override {

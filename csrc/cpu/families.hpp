@@ -12,11 +12,11 @@ namespace serrate::detail::cpu {
 void run_map(const MapLaunch& launch);
 // The partial results of long segments come from `pool`.
 void run_segments(const SegmentLaunch& launch, Pool& pool);
+void run_attention(const AttentionLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
 void run_matmul(const MatmulLaunch& launch);
-void run_attention(const AttentionLaunch& launch);
 LengthSummary sum_lengths(const std::int64_t* lengths, std::int64_t count, std::int64_t* offsets);
 
 }  // namespace serrate::detail::cpu

@@ -8,69 +8,80 @@ namespace serrate::detail::cpu::attention {
 
 class Forward : Worker {
  public:
-  explicit Forward(const Tiling& tiling)
-      : Worker(tiling), block_columns_(block_columns(key_width_ + value_width_)) {
-    allocate([this] {
-      q_transposed_ = reserve(block_columns_, key_width_);
-      results_ = reserve(block_columns_, value_width_);
-      maxima_ = reserve(1, block_columns_).data;
-      sums_ = reserve(1, block_columns_).data;
+  Forward(const Tiling& tiling, std::byte* partials)
+      : Worker(tiling, tiling.launch.key_width + tiling.launch.value_width),
+        out_(result(launch_.out, launch_.queries, launch_.heads, v_.width)),
+        partials_(partials) {
+    allocate([this] { own_ = {reserve(2, block_columns_), reserve(block_columns_, v_.width)}; });
+  }
+
+  void run(const Problem& problem, const Task& task, const Problem* next) {
+    const bool partial = task.results == Results::partial;
+    const Range columns =
+        task.results == Results::of_columns ? task.part : Range{0, problem.columns};
+    const Range keys = partial ? task.part : Range{0, problem.keys};
+    const Room room = partial ? partial_at(task.partial_at, problem) : own_;
+    for_blocks(problem, columns, keys, next, {&out_, &q_}, {&v_, &k_}, [&](Range block) {
+      accumulate(problem, block, keys, room);
+      if (!partial) finish(problem, block, room);
     });
   }
 
-  void run(const Problem& problem, const Task& task) {
-    Range left = task.results == Results::all ? Range{0, problem.columns} : task.part;
-    for (; left.size() > 0; left.begin += block_columns_) {
-      run_block(problem, front(left, block_columns_));
+  // Once all of its chunks have run.
+  void merge(const ChunkedProblem& chunked) const {
+    const Problem problem(tiling_, chunked.index);
+    const Range columns{0, problem.columns};
+    const Room first = partial_at(chunked.bytes.begin, problem);
+    const std::int64_t step = partial_size(problem, tiling_);
+    for (std::int64_t at = chunked.bytes.begin + step; at < chunked.bytes.end; at += step) {
+      kernels_.merge_softmax(first.state(columns, 0, true),
+                             partial_at(at, problem).state(columns, 0, true));
     }
+    finish(problem, columns, first);
   }
 
  private:
-  void run_block(const Problem& problem, Range block) {
-    for_tiles(block, [&](Range columns, std::int64_t at) {
-      kernels_.pack_columns(transposed(q_transposed_, at, columns),
-                            problem.query_rows(launch_.q, columns, key_width_, size_),
-                            launch_.scale);
-    });
-    const bool reused = block.size() > tiling_.columns;
-    const Range seen = problem.keys_seen_by(block);
-    for (std::int64_t first = tile_start(seen.begin); first < seen.end; first += tiling_.keys) {
-      const Range keys = overlap(seen, {first, first + tiling_.keys});
-      if (keys.size() == 0) break;
-      const ScratchRows k = readable(problem.key_rows(launch_.k, keys, key_width_), k_, reused);
-      const ScratchRows v = readable(problem.key_rows(launch_.v, keys, value_width_), v_, reused);
-      for_tiles(block, [&](Range columns, std::int64_t at) {
-        const Range all = problem.keys_seen_by(columns);
-        const Range some = overlap(all, keys);
-        if (some.size() == 0) return;
-        const std::int64_t row = some.begin - keys.begin;
-        const bool started = some.begin > all.begin;
-        const ScoreTile tile =
-            scores(problem, some, columns, k.from(row), transposed(q_transposed_, at, columns));
-        kernels_.advance_softmax(tile, dropout_, state(at, columns, started));
-        multiply(results_.from(at), {tile.data, {1, tile.columns}}, v.from(row), columns.size(),
-                 results_.stride, tile.rows, started);
-      });
+  // For the softmax of a block.
+  struct Room {
+    PaddedRows maxima_and_sums;
+    PaddedRows results;
+
+    SoftmaxState state(Range columns, std::int64_t at, bool started) const {
+      const std::int64_t offset = at * results.size;
+      return {maxima_and_sums.at(0) + offset, maxima_and_sums.at(1) + offset, results.from(at),
+              columns.size(), started};
     }
-    for_tiles(block, [&](Range columns, std::int64_t at) {
-      const SoftmaxState done = state(at, columns, problem.keys_seen_by(columns).size() > 0);
-      kernels_.finish_softmax(problem.query_rows(logsumexp_, columns, 1, results_.size), done);
-      kernels_.unpack_rows(problem.query_rows(out_, columns, value_width_, size_), done.results,
-                           done.sums, 1);
+  };
+
+  Room partial_at(std::int64_t offset, const Problem& problem) const {
+    const PaddedRows first{partials_ + offset, tiling_.padded(problem.columns), compute_size_};
+    return {first, {first.at(2), own_.results.stride, compute_size_}};
+  }
+
+  void accumulate(const Problem& problem, Range block, Range keys, const Room& room) {
+    pack_transposed(q_transposed_, problem, q_, block, launch_.scale);
+    for_keys(problem, block, keys, [&](Range some) {
+      for_tiles(problem, block, some, keys.begin, [&](const Tile& tile) {
+        const ScoreTile weights = scores(problem, tile);
+        const SoftmaxState state = room.state(tile.columns, tile.at, tile.started);
+        kernels_.advance_softmax(weights, dropout_, state);
+        multiply(state.results, {weights.data, {1, weights.columns}}, tile.v, state.queries,
+                 state.results.stride, weights.rows, tile.started);
+      });
     });
   }
 
-  // Of the tile that starts `at` columns into the block.
-  SoftmaxState state(std::int64_t at, Range columns, bool started) const {
-    const std::int64_t offset = at * results_.size;
-    return {maxima_ + offset, sums_ + offset, results_.from(at), columns.size(), started};
+  void finish(const Problem& problem, Range block, const Room& room) const {
+    for_columns(block, [&](Range columns, std::int64_t at) {
+      const SoftmaxState state = room.state(columns, at, problem.keys_seen_by(columns).size() > 0);
+      kernels_.finish_softmax(problem.query_rows(logsumexp_, columns), state);
+      write(out_, problem.query_rows(out_, columns), state.results, state.sums, 1);
+    });
   }
 
-  const std::int64_t block_columns_;
-  ScratchRows q_transposed_;
-  ScratchRows results_;
-  std::byte* maxima_ = nullptr;
-  std::byte* sums_ = nullptr;
+  const Operand out_;
+  std::byte* const partials_;
+  Room own_;
 };
 
 }  // namespace serrate::detail::cpu::attention

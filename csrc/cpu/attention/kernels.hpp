@@ -52,20 +52,53 @@ struct QueryTerms {
   std::byte* factors;    // 0 for a query that sees no key, and otherwise 1.
 };
 
+// Rows that will be read soon. The products fetch them one at a time as they go, so that memory and
+// arithmetic overlap. Addresses are integers, since they may pass the end of an operand.
+struct RowPrefetcher {
+  struct Rows {
+    std::uintptr_t address;
+    std::int64_t stride;  // In bytes.
+    std::int64_t bytes;
+    std::int64_t count;
+  };
+
+  std::int64_t count = 0;
+  std::int64_t work_per_row = 1;  // In multiply-adds.
+  std::int64_t credit = 0;        // The work done since the last row.
+  Rows stack[8];                  // The last of `count` goes first.
+};
+
+// sums = a b, or sums += a b, where `columns` is a whole number of vectors.
+struct TileProduct {
+  OutputMatrix sums;
+  Matrix a;
+  OutputMatrix b;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t depth;
+  bool add;
+  RowPrefetcher* next_keys;
+  RowPrefetcher* next_block;
+};
+
 // Where `factors` is not null, it has one for each row. A factor of 0 gives zeros, even from NaN.
 struct AttentionKernels {
   // Each vector becomes a row, zero-padded to whole vectors.
   void (*pack_rows)(OutputMatrix to, const HeadRows& from, const std::byte* factors);
   // Each vector, times `scale`, becomes a column. Both axes are padded to whole vectors.
   void (*pack_columns)(OutputMatrix to, const HeadRows& from, double scale);
-  void (*unpack_rows)(const HeadRows& to, OutputMatrix from, const std::byte* factors,
-                      double scale);
+  // `streamed` asks for non-temporal stores. It needs vectors of whole, aligned cache lines.
+  void (*unpack_rows)(const HeadRows& to, OutputMatrix from, const std::byte* factors, double scale,
+                      bool streamed);
 
+  void (*multiply)(const TileProduct& product);
   // Sets the scores outside the band to -inf.
   void (*mask)(ScoreTile scores, Band band);
   // Turns scores into weights relative to the new maxima, and rescales the state to those.
   // `dropout` is a tile, or null.
   void (*advance_softmax)(ScoreTile scores, const std::byte* dropout, const SoftmaxState& state);
+  // Adds the state of later keys. Both have started.
+  void (*merge_softmax)(const SoftmaxState& state, const SoftmaxState& later);
   // Writes the logsumexp, and replaces each sum by the factor that normalizes its result.
   void (*finish_softmax)(const HeadRows& logsumexp, const SoftmaxState& state);
 

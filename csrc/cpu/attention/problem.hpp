@@ -28,14 +28,42 @@ inline Range front(Range range, std::int64_t size) {
   return {range.begin, std::min(range.end, range.begin + size)};
 }
 
+// An input or a result, with a vector for each row and head. Strides are in bytes.
+struct Operand {
+  Operand() = default;
+  Operand(const HeadsOperand& given, std::int64_t elements, std::int64_t size)
+      : data(given.memory.buffer != nullptr ? given.memory.address() : nullptr),
+        segment_stride(given.segment_stride * size),
+        row_stride(given.row_stride * size),
+        head_stride(given.head_stride * size),
+        width(elements) {}
+  // A contiguous one.
+  Operand(Memory memory, std::int64_t heads, std::int64_t elements, std::int64_t size)
+      : Operand({memory, 0, heads * elements, elements}, elements, size) {}
+
+  std::byte* data = nullptr;
+  std::int64_t segment_stride = 0;
+  std::int64_t row_stride = 0;
+  std::int64_t head_stride = 0;
+  std::int64_t width = 0;
+  bool streamed = false;  // Whether it is written past the caches.
+};
+
 // What all the problems of a launch share. Tiles are counted from a segment's start, and their size
 // decides the order of sums, so it depends only on the instruction set and the dtype.
 struct Tiling {
+  // Whole register tiles along both axes, and few enough scores to share L1 with an operand.
+  static constexpr std::int64_t kLeastColumns = 48;
+  static constexpr std::int64_t kScores = 4608;
+  static constexpr std::int64_t kChunkTiles = 16;
+
   explicit Tiling(const AttentionLaunch& given)
       : launch(given),
         gemm(*kernels().matmul[static_cast<int>(given.dtype)]),
         heads(given.heads / given.groups),
-        columns(round_up(48, gemm.tile_columns)) {}
+        columns(round_up(kLeastColumns, gemm.tile_columns)),
+        keys(kScores / columns),
+        chunk_keys(kChunkTiles * keys) {}
 
   std::int64_t padded(std::int64_t size) const { return (size + gemm.lanes - 1) & -gemm.lanes; }
 
@@ -43,7 +71,8 @@ struct Tiling {
   const MatmulKernels& gemm;
   std::int64_t heads;    // In a group.
   std::int64_t columns;  // In a tile.
-  std::int64_t keys = 96;
+  std::int64_t keys;     //
+  std::int64_t chunk_keys;
 };
 
 class Problem {
@@ -59,6 +88,16 @@ class Problem {
         first_key_(start_of(tiling.launch.keys, segment)) {
     const std::int64_t shift = keys - length_of(tiling.launch.queries, segment);
     window_ = {shift - tiling.launch.left, shift + tiling.launch.right + 1};
+  }
+
+  Problem(const Tiling& tiling, std::int64_t index)
+      : Problem(tiling, index / tiling.launch.groups, index % tiling.launch.groups) {}
+
+  Problem next() const {
+    if (group + 1 == tiling_->launch.groups) return {*tiling_, segment + 1, 0};
+    Problem sibling = *this;
+    ++sibling.group;
+    return sibling;
   }
 
   // Most groups have one head, and a division costs as much as a short segment's softmax.
@@ -89,23 +128,16 @@ class Problem {
            columns_seeing(some_keys.begin).end >= some_columns.end;
   }
 
-  // The vectors of some columns, in an operand with elements of `size` bytes.
-  HeadRows query_rows(const HeadsOperand& operand, Range some, std::int64_t width,
-                      std::int64_t size) const {
+  HeadRows query_rows(const Operand& operand, Range some) const {
     const std::int64_t position = position_of(some.begin);
-    HeadRows rows = rows_at(operand, first_query_ + position, group * heads, size);
+    HeadRows rows = rows_at(operand, first_query_ + position, group * heads, some.size());
     rows.heads = heads;
     rows.first = some.begin - position * heads;
-    rows.count = some.size();
-    rows.width = width;
     return rows;
   }
 
-  HeadRows key_rows(const HeadsOperand& operand, Range some, std::int64_t width) const {
-    HeadRows rows = rows_at(operand, first_key_ + some.begin, group, tiling_->gemm.size);
-    rows.count = some.size();
-    rows.width = width;
-    return rows;
+  HeadRows key_rows(const Operand& operand, Range some) const {
+    return rows_at(operand, first_key_ + some.begin, group, some.size());
   }
 
   std::int64_t segment;
@@ -115,14 +147,12 @@ class Problem {
   std::int64_t columns;
 
  private:
-  HeadRows rows_at(const HeadsOperand& operand, std::int64_t row, std::int64_t head,
-                   std::int64_t size) const {
+  HeadRows rows_at(const Operand& operand, std::int64_t row, std::int64_t head,
+                   std::int64_t count) const {
     const std::int64_t offset =
         segment * operand.segment_stride + row * operand.row_stride + head * operand.head_stride;
-    return {.data = operand.memory.address() + offset * size,
-            .row_stride = operand.row_stride * size,
-            .head_stride = operand.head_stride * size,
-            .heads = 1};
+    return {operand.data + offset, operand.row_stride, operand.head_stride, 1, 0, count,
+            operand.width};
   }
 
   const Tiling* tiling_;

@@ -6,36 +6,53 @@
 namespace serrate::detail::cpu::attention {
 namespace {
 
-// About half of a small L2.
+// Half of a small L2.
 constexpr std::int64_t kBlockBytes = 256 << 10;
+
+std::int64_t most_columns(const Tiling& tiling) {
+  return tiling.padded(tiling.launch.queries.max_length() * tiling.heads);
+}
+
+std::int64_t columns_in_block(const Tiling& tiling, std::int64_t elements) {
+  const std::int64_t tile_bytes = tiling.columns * elements * tiling.gemm.compute_size;
+  const std::int64_t tiles = std::clamp<std::int64_t>(kBlockBytes / tile_bytes, 2, 16);
+  return std::min(tiles * tiling.columns, most_columns(tiling));
+}
 
 }  // namespace
 
-Worker::Worker(const Tiling& tiling)
+Worker::Worker(const Tiling& tiling, std::int64_t pair_work)
     : tiling_(tiling),
       launch_(tiling.launch),
       kernels_(*kernels().attention[static_cast<int>(launch_.dtype)]),
       size_(tiling.gemm.size),
-      key_width_(launch_.key_width),
-      value_width_(launch_.value_width),
-      out_(contiguous(launch_.out, launch_.heads, value_width_)),
-      logsumexp_(contiguous(launch_.logsumexp, launch_.heads, 1)),
+      compute_size_(tiling.gemm.compute_size),
+      q_(launch_.q, launch_.key_width, size_),
+      k_(launch_.k, launch_.key_width, size_),
+      v_(launch_.v, launch_.value_width, size_),
+      logsumexp_(launch_.logsumexp, launch_.heads, 1, compute_size_),
       tile_keys_(std::min(tiling.keys, launch_.keys.max_length())),
-      tile_columns_(
-          std::min(tiling.columns, tiling.padded(launch_.queries.max_length() * tiling.heads))) {
+      tile_columns_(std::min(tiling.columns, most_columns(tiling))),
+      block_columns_(columns_in_block(tiling, pair_work)),
+      pair_work_(pair_work) {
   if (launch_.score.program != nullptr) interpreter_.emplace(tiling);
 }
 
-ScratchRows Worker::reserve(std::int64_t rows, std::int64_t width) {
-  const ScratchRows reserved{scratch_ ? scratch_->data() + reserved_ : nullptr,
-                             tiling_.padded(width), tiling_.gemm.compute_size};
-  reserved_ += round_up(rows * reserved.stride * reserved.size, kLineBytes);
-  return reserved;
+Worker::~Worker() {
+  if (streams_) kernels().fence();
+}
+
+PaddedRows Worker::reserve(std::int64_t rows, std::int64_t width) {
+  const PaddedRows room{placing_ && scratch_ ? scratch_->data() + reserved_ : nullptr,
+                        tiling_.padded(width), compute_size_};
+  reserved_ += round_up(rows * room.stride * room.size, kLineBytes);
+  return room;
 }
 
 void Worker::lay_out_shared() {
-  k_ = reserve(tile_keys_, key_width_);
-  v_ = reserve(tile_keys_, value_width_);
+  q_transposed_ = reserve(block_columns_, q_.width);
+  packed_k_ = reserve(tile_keys_, k_.width);
+  packed_v_ = reserve(tile_keys_, v_.width);
   scores_ = reserve(tile_keys_, tile_columns_).data;
   if (launch_.gradients && launch_.score.slope >= 0) {
     slopes_ = reserve(tile_keys_, tile_columns_).data;
@@ -43,16 +60,52 @@ void Worker::lay_out_shared() {
   if (launch_.score.dropout >= 0) dropout_ = reserve(tile_keys_, tile_columns_).data;
 }
 
-std::int64_t Worker::block_columns(std::int64_t elements) const {
-  const std::int64_t tile_bytes = tiling_.columns * elements * tiling_.gemm.compute_size;
-  const std::int64_t longest = launch_.queries.max_length() * tiling_.heads;
-  const std::int64_t tiles = std::max<std::int64_t>(kBlockBytes / tile_bytes, 2);
-  return std::min(tiles * tiling_.columns, tiling_.padded(longest));
+Operand Worker::result(Memory memory, const Segmentation& batch, std::int64_t heads,
+                       std::int64_t width) {
+  Operand operand(memory, heads, width, size_);
+  const bool whole_lines =
+      (reinterpret_cast<std::uintptr_t>(operand.data) | operand.head_stride) % kLineBytes == 0;
+  operand.streamed =
+      whole_lines && size_ == compute_size_ && batch.total() * operand.row_stride >= kStreamedBytes;
+  streams_ |= operand.streamed;
+  return operand;
 }
 
-ScratchRows Worker::readable(const HeadRows& rows, ScratchRows room, bool reused,
-                             const std::byte* factors) const {
-  if (!reused && factors == nullptr && rows.heads == 1 && size_ == room.size &&
+void Worker::prefetch(RowPrefetcher& ahead, const Problem& problem, Range columns, Range keys,
+                      Operands of_columns, Operands of_keys, std::int64_t pairs) const {
+  ahead.count = 0;
+  ahead.credit = 0;
+  if (keys.size() == 0) return;
+  std::int64_t total = 0;
+  const auto push = [&](const HeadRows& rows) {
+    const std::int64_t bytes = rows.width * size_;
+    if (rows.heads > 1 && rows.head_stride != bytes) return;
+    const std::int64_t count = rows.heads == 1 ? rows.count : divide_up(rows.count, rows.heads);
+    ahead.stack[ahead.count++] = {reinterpret_cast<std::uintptr_t>(rows.data), rows.row_stride,
+                                  rows.heads * bytes, count};
+    total += count;
+  };
+  for (const Operand* operand : of_keys) {
+    if (!operand->streamed) push(problem.key_rows(*operand, keys));
+  }
+  for (const Operand* operand : of_columns) {
+    if (!operand->streamed) push(problem.query_rows(*operand, columns));
+  }
+  // A little faster than evenly, so that the last rows have time to arrive.
+  ahead.work_per_row = pairs * pair_work_ / (total + total / 8 + 1) + 1;
+}
+
+void Worker::pack_transposed(PaddedRows room, const Problem& problem, const Operand& operand,
+                             Range block, double scale) const {
+  for_columns(block, [&](Range columns, std::int64_t at) {
+    kernels_.pack_columns(transposed(room, columns, at), problem.query_rows(operand, columns),
+                          scale);
+  });
+}
+
+PaddedRows Worker::readable(const HeadRows& rows, PaddedRows room, bool reused,
+                            const std::byte* factors) const {
+  if (!reused && factors == nullptr && rows.heads == 1 && size_ == compute_size_ &&
       rows.width == room.stride) {
     return {rows.data, size_ == 4 ? rows.row_stride / 4 : rows.row_stride / 8, size_};
   }
@@ -60,24 +113,16 @@ ScratchRows Worker::readable(const HeadRows& rows, ScratchRows room, bool reused
   return room;
 }
 
-void Worker::multiply(OutputMatrix sums, Matrix a, OutputMatrix b, std::int64_t rows,
-                      std::int64_t columns, std::int64_t depth, bool add) {
-  PrefetchStream none;
-  tiling_.gemm.multiply(
-      {a, b.data, {b.stride, tiling_.gemm.tile_columns}, sums, rows, columns, depth, add}, none,
-      none);
-}
-
-ScoreTile Worker::scores(const Problem& problem, Range keys, Range columns, OutputMatrix k,
-                         OutputMatrix q) {
-  const ScoreTile tile{scores_, keys.size(), tiling_.padded(columns.size())};
-  multiply({tile.data, tile.columns}, {k.data, {k.stride, 1}}, q, tile.rows, tile.columns,
-           key_width_, false);
-  if (interpreter_) interpreter_->run(problem, keys, columns, tile, slopes_, dropout_);
-  if (!problem.all_visible(keys, columns)) {
-    kernels_.mask(tile, problem.band(keys.begin, columns.begin));
+ScoreTile Worker::scores(const Problem& problem, const Tile& tile) {
+  const ScoreTile made{scores_, tile.keys.size(), tiling_.padded(tile.columns.size())};
+  multiply({made.data, made.columns}, {tile.k.data, {tile.k.stride, 1}},
+           transposed(q_transposed_, tile.columns, tile.at), made.rows, made.columns, k_.width,
+           false);
+  if (interpreter_) interpreter_->run(problem, tile.keys, tile.columns, made, slopes_, dropout_);
+  if (!problem.all_visible(tile.keys, tile.columns)) {
+    kernels_.mask(made, problem.band(tile.keys.begin, tile.columns.begin));
   }
-  return tile;
+  return made;
 }
 
 }  // namespace serrate::detail::cpu::attention

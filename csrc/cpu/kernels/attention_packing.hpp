@@ -54,11 +54,12 @@ void pack_head_columns(OutputMatrix to, const HeadRows& from, double scale) {
   for (int64_t column = 0; column < from.count; column += kSide) {
     const S* sources[kSide];
     sources[0] = cursor.next();
+#pragma GCC unroll 16
     for (int i = 1; i < kSide; ++i) {
       sources[i] = column + i < from.count ? cursor.next() : sources[0];
     }
     T* target = as<T>(to.data) + column;
-    const auto transpose_square = [&](auto load_row) {
+    const auto transpose_square = [&](auto load_row) __attribute__((always_inline)) {
       Vec<T> square[kSide];
 #pragma GCC unroll 16
       for (int i = 0; i < kSide; ++i) square[i] = load_row(sources[i]) * factor;
@@ -77,8 +78,8 @@ void pack_head_columns(OutputMatrix to, const HeadRows& from, double scale) {
 }
 
 template <class S, class T = Compute<S>>
-void unpack_head_rows(const HeadRows& to, OutputMatrix from, const std::byte* factors,
-                      double scale) {
+void unpack_head_rows(const HeadRows& to, OutputMatrix from, const std::byte* factors, double scale,
+                      bool streamed) {
   HeadCursor<S> cursor(to);
   const int64_t width = to.width;
   const int64_t whole = width & -kLanes<T>;
@@ -91,6 +92,14 @@ void unpack_head_rows(const HeadRows& to, OutputMatrix from, const std::byte* fa
       continue;
     }
     const T factor = own * static_cast<T>(scale);
+    if (!Half<S> && streamed) {
+#pragma GCC unroll 4
+      for (int64_t at = 0; at < whole; at += kLanes<T>) {
+        stream_vector(reinterpret_cast<std::byte*>(target + at),
+                      bit_cast<Vec<uint64_t>>(load(source + at) * factor));
+      }
+      continue;
+    }
 #pragma GCC unroll 4
     for (int64_t at = 0; at < whole; at += kLanes<T>) {
       store(reinterpret_cast<Raw<S>*>(target + at), narrow<S>(load(source + at) * factor));

@@ -19,27 +19,29 @@ SERRATE_INLINE void exp_weights(V (&x)[kCount]) {
   using namespace simd;
   constexpr auto& kTerms = Coefficients<Lane<V>>::kExp;
   constexpr int kLast = sizeof kTerms / sizeof kTerms[0] - 1;
-  const V lowest = constant<V>((kFractionBits<V> + 2 - kExponentBias<V>)*kLn2);
-  const V rounder = splat(kRounder<V> + kExponentBias<V>);
+  // The power of two is too small by this factor, so that it reaches 0 that much sooner.
+  constexpr Lane<V> kBoost = kAllIntegers<V>;
+  constexpr int kBias = kExponentBias<V> - kFractionBits<V>;
+  const V rounder = splat(kRounder<V> + kBias);
   V powers[kCount];
   V sums[kCount];
 #pragma GCC unroll 4
   for (int i = 0; i < kCount; ++i) {
-    const Mask<V> negligible = x[i] < lowest;
-    x[i] = bit_cast<V>(to_bits(x[i]) & ~to_bits(negligible));
+    x[i] = at_least(x[i], constant<V>(-kBias * kLn2));
     const V biased = mul_add(x[i], constant<V>(kLog2E), rounder);
     // One part of log(2) is enough: it errs less than x does.
     x[i] = mul_add(biased - rounder, constant<V>(-kLn2), x[i]);
-    powers[i] = bit_cast<V>((to_bits(biased) << kFractionBits<V>)&~to_bits(negligible));
-    sums[i] = splat(kTerms[kLast]);
+    powers[i] = bit_cast<V>(to_bits(biased) << kFractionBits<V>);
+    sums[i] = splat(kTerms[kLast] * kBoost);
   }
 #pragma GCC unroll 16
-  for (int term = kLast - 1; term >= 0; --term) {
+  for (int term = kLast - 1; term >= -1; --term) {
+    const V coefficient = splat(term >= 0 ? kTerms[term] * kBoost : kBoost);
 #pragma GCC unroll 4
-    for (int i = 0; i < kCount; ++i) sums[i] = mul_add(sums[i], x[i], splat(kTerms[term]));
+    for (int i = 0; i < kCount; ++i) sums[i] = mul_add(sums[i], x[i], coefficient);
   }
 #pragma GCC unroll 4
-  for (int i = 0; i < kCount; ++i) x[i] = mul_add(sums[i], x[i], constant<V>(1)) * powers[i];
+  for (int i = 0; i < kCount; ++i) x[i] = sums[i] * powers[i];
 }
 
 // Calls visit(offset, exp(score - shift)) for one vector of each row, in order.
@@ -98,6 +100,12 @@ SERRATE_INLINE Vec<T> column_maxima(ScoreTile tile, int64_t column, Vec<T> so_fa
   return simd::at_least(simd::at_least(maxima[0], maxima[1]), simd::at_least(maxima[2], maxima[3]));
 }
 
+// What to subtract from scores. Where all are -inf, their maximum would give NaN.
+template <class T>
+SERRATE_INLINE Vec<T> shift_for(Vec<T> maximum) {
+  return select(maximum == -kInf<T>, Vec<T>{}, maximum);
+}
+
 template <class T>
 void advance_softmax(ScoreTile tile, const std::byte* dropout, const SoftmaxState& state) {
   T* scores = as<T>(tile.data);
@@ -106,7 +114,7 @@ void advance_softmax(ScoreTile tile, const std::byte* dropout, const SoftmaxStat
     T* sums = as<T>(state.sums) + column;
     const Vec<T> earlier = state.started ? load(maxima) : splat(-kInf<T>);
     const Vec<T> maximum = column_maxima<T>(tile, column, earlier);
-    const Vec<T> shift = select(maximum == -kInf<T>, Vec<T>{}, maximum);
+    const Vec<T> shift = shift_for<T>(maximum);
     Vec<T> sum{};
     for_weights<T>(tile, column, shift, [&](int64_t at, Vec<T> weights) {
       sum += weights;
@@ -117,7 +125,11 @@ void advance_softmax(ScoreTile tile, const std::byte* dropout, const SoftmaxStat
       exp_weights(decay);
       sum = mul_add(load(sums), decay[0], sum);
       const int64_t width = state.results.stride;
-      for (int64_t lane = 0; lane < smaller(kLanes<T>, state.queries - column); ++lane) {
+      // Once many keys have gone by, few maxima change.
+      for (uint32_t lanes = lane_bits((decay[0] != 1) &
+                                      first_lanes<T>(smaller(kLanes<T>, state.queries - column)));
+           lanes != 0; lanes &= lanes - 1) {
+        const int lane = __builtin_ctz(lanes);
         T* result = as<T>(state.results.data) + (column + lane) * width;
         const T factor = decay[0][lane];
 #pragma GCC unroll 4
@@ -132,6 +144,29 @@ void advance_softmax(ScoreTile tile, const std::byte* dropout, const SoftmaxStat
   if (dropout == nullptr) return;
   for (int64_t at = 0; at < tile.rows * tile.columns; at += kLanes<T>) {
     store(scores + at, load(scores + at) * load(as<T>(dropout) + at));
+  }
+}
+
+template <class T>
+void merge_softmax(const SoftmaxState& state, const SoftmaxState& later) {
+  const int64_t width = state.results.stride;
+  for (int64_t column = 0; column < state.queries; column += kLanes<T>) {
+    T* maxima = as<T>(state.maxima) + column;
+    T* sums = as<T>(state.sums) + column;
+    const Vec<T> later_maximum = load(as<T>(later.maxima) + column);
+    const Vec<T> maximum = simd::at_least(load(maxima), later_maximum);
+    Vec<T> decays[] = {load(maxima) - shift_for<T>(maximum), later_maximum - shift_for<T>(maximum)};
+    exp_weights(decays);
+    store(maxima, maximum);
+    store(sums, load(sums) * decays[0] + load(as<T>(later.sums) + column) * decays[1]);
+    for (int64_t lane = 0; lane < smaller(kLanes<T>, state.queries - column); ++lane) {
+      T* result = as<T>(state.results.data) + (column + lane) * width;
+      const T* other = as<T>(later.results.data) + (column + lane) * width;
+      for (int64_t at = 0; at < width; at += kLanes<T>) {
+        store(result + at,
+              load(result + at) * decays[0][lane] + load(other + at) * decays[1][lane]);
+      }
+    }
   }
 }
 

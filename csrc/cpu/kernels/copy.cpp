@@ -56,19 +56,6 @@ void copy_uneven(std::byte* to, const std::byte* from, int64_t bytes) {
   copy(to, from, bytes);
 }
 
-// A non-temporal store, which skips the read for ownership of an ordinary one.
-SERRATE_INLINE void stream_vector(std::byte* to, Vec<uint64_t> v) {
-#if defined(__AVX512F__)
-  _mm512_stream_si512(as<__m512i>(to), bit_cast<__m512i>(v));
-#elif defined(__AVX2__)
-  _mm256_stream_si256(as<__m256i>(to), bit_cast<__m256i>(v));
-#elif defined(__SSE2__)
-  _mm_stream_si128(as<__m128i>(to), bit_cast<__m128i>(v));
-#else
-  store(as<uint64_t>(to), v);
-#endif
-}
-
 void stream(std::byte* to, const std::byte* from, int64_t bytes) {
   const auto to_next_line = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kLineBytes);
   const int64_t head = smaller(to_next_line, bytes);

@@ -66,6 +66,19 @@ SERRATE_INLINE void store_up_to(T* to, Vec<T> v, int64_t lanes) {
   lanes == kLanes<T> ? store(to, v) : store_partial(to, v, lanes);
 }
 
+// A non-temporal store, which skips the read for ownership of an ordinary one.
+SERRATE_INLINE void stream_vector(std::byte* to, Vec<uint64_t> v) {
+#if defined(__AVX512F__)
+  _mm512_stream_si512(as<__m512i>(to), bit_cast<__m512i>(v));
+#elif defined(__AVX2__)
+  _mm256_stream_si256(as<__m256i>(to), bit_cast<__m256i>(v));
+#elif defined(__SSE2__)
+  _mm_stream_si128(as<__m128i>(to), bit_cast<__m128i>(v));
+#else
+  store(as<uint64_t>(to), v);
+#endif
+}
+
 // How many rows a loop over columns reads at once. The hardware prefetcher tracks only so many
 // streams.
 inline constexpr int64_t kRowsAtOnce = 8;

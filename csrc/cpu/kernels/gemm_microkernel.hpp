@@ -128,6 +128,12 @@ SERRATE_INLINE auto microkernel_for(int64_t rows, int64_t columns,
   return kBySize[(rows - 1) * kTileVectors + (columns - 1) / kLanes<T>];
 }
 
+// A tile of one or two rows has too few accumulators to hide the latency of an FMA, so the last two
+// tiles split their rows evenly.
+SERRATE_INLINE int64_t next_tile_rows(int64_t left) {
+  return left <= kTileRows ? left : smaller(kTileRows, (left + 1) / 2);
+}
+
 SERRATE_INLINE void prefetch_some(PrefetchStream& stream) {
   for (int64_t lines = stream.lines_per_tile; lines > 0 && stream.runs > 0;) {
     const uintptr_t end = stream.run + stream.run_bytes;
@@ -149,10 +155,7 @@ void macrokernel(const GemmBlock& block, PrefetchStream& next_a, PrefetchStream&
   const bool packed = block.a.strides.row == kPackedStride && block.a.strides.column == 1 &&
                       block.b_strides.row == kTileColumns<T>;
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
-    // A tile of one or two rows has too few accumulators to hide the latency of an FMA, so the last
-    // two tiles split their rows evenly.
-    const int64_t left = block.rows - row;
-    rows = left <= kTileRows ? left : smaller(kTileRows, (left + 1) / 2);
+    rows = next_tile_rows(block.rows - row);
     const T* a = as<T>(block.a.data) + row * block.a.strides.row;
     const T* b = as<T>(block.b);
     T* sums = as<T>(block.sums.data) + row * block.sums.stride;
