@@ -197,11 +197,7 @@ void TracedCall::check_overlaps() const {
 void TracedCall::take_saved() {
   const std::size_t end = outputs_.size() - trace_->saved.size();
   for (const ValuePtr& result : std::span(outputs_).subspan(end)) {
-    bool is_written = false;
-    for (int i = 0; i < trace_->write_count; ++i) {
-      is_written = is_written || outputs_[trace_->output_count + 2 * i]->buffer == result->buffer;
-    }
-    saved_.push_back(share(flat(is_written ? copied(*result) : *result)));
+    saved_.push_back(share(flat(*result)));
   }
   outputs_.resize(end);
 }

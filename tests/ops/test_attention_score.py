@@ -101,6 +101,20 @@ def test_a_half_table_and_half_operands(device):
     assert_near(gradient, sr.grad(loss)(*(x.astype(sr.float32) for x in (table, *halves))).numpy())
 
 
+def test_a_gradient_of_a_table_stores_only_scores_inside_the_window():
+    x = sr.ones((1, 4000, 2, 64))
+
+    def loss(table):
+        return sr.sum(
+            sr.attention(x, x, x, window=(31, 0), score=lambda s, h, i, j: s + table[i - j])
+        )
+
+    sr.reset_peak("cpu")
+    before = sr.stats("cpu").bytes_in_use
+    sr.grad(loss)(sr.zeros(32))
+    assert sr.stats("cpu").bytes_peak - before < 128 * (4000 * 2 * 32)  # Half a vector for each.
+
+
 def test_stop_gradient_holds_inside():
     q, k, v = Problem().on("cpu")[:3]
 

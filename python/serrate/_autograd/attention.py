@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from types import ModuleType
 from typing import Any
 
 from serrate import _core as sr
@@ -13,28 +12,26 @@ from serrate._autograd.call import Call, Rule
 _OPERANDS = 3  # q, k and v are the first inputs.
 
 
-def _pairs() -> ModuleType:
-    from serrate._autograd import pairs  # It takes gradients, so it needs these rules first.
-
-    return pairs
-
-
 def _first_order(call: Call, grads: Mapping[int, Any]) -> list[Any]:
+    from serrate._autograd import pairs  # It takes gradients, so it imports these rules.
+
     pulled: list[Any] = [None] * len(call.inputs)
     if any(call.wanted[_OPERANDS:]):  # The score reads an array that needs a gradient.
         wanted = [False] * _OPERANDS + call.wanted[_OPERANDS:]
-        pulled = _pairs().pull_attention(call, wanted, grads)
+        pulled = pairs.pull_attention(call, wanted, grads)
     if any(call.wanted[:_OPERANDS]):
         out, logsumexp = map(_recording.stop_gradient, call.results)
         pullback = [out, logsumexp, grads[0] if 0 in grads else sr.zeros_like(out), grads.get(1)]
         pulled[:_OPERANDS] = _recording.attention_gradients(
-            call.graph, call.node, pullback, _pairs().slope
+            call.graph, call.node, pullback, pairs.slope
         )
     return pulled
 
 
 def _second_order(call: Call, grads: Mapping[int, Any]) -> Any:
-    return _pairs().pull_gradients(call, grads)
+    from serrate._autograd import pairs
+
+    return pairs.pull_gradients(call, grads)
 
 
 def _picked(call: Call, pulled: list[Any], i: int) -> Any:
