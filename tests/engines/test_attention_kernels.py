@@ -225,12 +225,36 @@ def test_a_segment_has_the_same_bits_in_any_batch(device, variant, mask):
 
 
 @pytest.mark.usefixtures("_restore_threads")
-def test_the_number_of_threads_changes_no_bit():
-    case = Case.draw(SINGLE, [700, *MIXED], heads=4, groups=2)
+@pytest.mark.parametrize(
+    ("queries", "keys", "groups"),
+    [([700, *MIXED], None, 2), ([400, 5], [600, 5], 1), ([1, 9], [5000, 1700], 1)],
+    ids=["whole problems", "one cut up", "decoding"],
+)
+def test_the_number_of_threads_changes_no_bit(queries, keys, groups):
+    case = Case.draw(SINGLE, queries, keys, heads=4, groups=groups)
     sr.set_num_threads(1)
     expected = case.run(sr.cpu(), causal=True)
     sr.set_num_threads(3)
     assert_same_bits(case.run(sr.cpu(), causal=True), expected)
+
+
+@shared_variants
+def test_a_few_queries_with_thousands_of_keys(device, variant):
+    """The CPU merges chunks of keys. Here some are hidden, and the window starts inside one."""
+    case = Case.draw(variant, [1, 2, 7], [5000, 1600, 3300])
+    case.check(device, window=(3100, 0))
+    biases = draw((2, 5000))
+    biases[0, :3200] = biases[1, 1000:] = -INF
+    case.compare(*with_biases(case, device, biases))
+
+
+def test_results_that_the_cpu_writes_past_its_caches():
+    """That takes 16 MiB."""
+    case = Case.draw(Variant("float64", 128, 128), [3, 13], heads=4, groups=4)
+    many = case.take([0, 1] * 256)
+    alone = case.split(case.run(sr.cpu()))
+    for got, expected in zip(many.split(many.run(sr.cpu())), alone * 256, strict=True):
+        assert_same_bits(got, expected)
 
 
 @pytest.mark.parametrize("variant", [HALF, Variant("float16", 32, 32)], ids=str)

@@ -53,7 +53,7 @@ class Backward : Worker {
   void make_room(std::int64_t keys) {
     key_capacity_ = keys;
     allocate([this] {
-      cotangent_transposed_ = reserve(block_columns_, v_.width);
+      cotangent_columns_ = reserve(block_columns_, v_.width);
       packed_q_ = reserve(block_columns_, q_.width);
       packed_cotangent_ = reserve(block_columns_, v_.width);
       terms_ = reserve(3, block_columns_);
@@ -87,8 +87,8 @@ class Backward : Worker {
         terms(0), problem.query_rows(out_, block), cotangent, problem.query_rows(logsumexp_, block),
         logsumexp_cotangent_.data != nullptr ? problem.query_rows(logsumexp_cotangent_, block)
                                              : HeadRows{});
-    pack_transposed(cotangent_transposed_, problem, cotangent_, block, 1);
-    pack_transposed(q_transposed_, problem, q_, block, launch_.scale);
+    pack_columns(cotangent_columns_, problem, cotangent_, block, 1);
+    pack_columns(q_columns_, problem, q_, block, launch_.scale);
     if (!writes_dk_) return;
     // A query that sees no key passes no gradient, even if it or its cotangent is NaN.
     const std::byte* factors = all_see ? nullptr : terms(0).factors;
@@ -100,10 +100,9 @@ class Backward : Worker {
   void run_tile(const Problem& problem, const Tile& tile, std::int64_t row, bool add) {
     const ScoreTile p = scores(problem, tile);
     const std::int64_t columns = tile.columns.size();
-    multiply({ds_, p.columns}, {tile.v.data, {tile.v.stride, 1}},
-             transposed(cotangent_transposed_, tile.columns, tile.at), p.rows, p.columns, v_.width,
-             false);
-    kernels_.softmax_gradient(p, ds_, slopes_, dropout_, terms(tile.at));
+    dot_products(ds_, problem, tile, tile.v, cotangent_columns_, 1);
+    kernels_.softmax_gradient(p, ds_, score_outputs_.slopes, score_outputs_.dropout,
+                              terms(tile.at));
     if (writes_dk_) {
       multiply(dv_sums_.from(row), {p.data, {p.columns, 1}}, block_cotangent_.from(tile.at), p.rows,
                dv_sums_.stride, columns, add);
@@ -149,7 +148,7 @@ class Backward : Worker {
   const Operand dv_;
 
   // In scratch.
-  PaddedRows cotangent_transposed_;
+  PaddedRows cotangent_columns_;
   PaddedRows packed_q_;
   PaddedRows packed_cotangent_;
   PaddedRows terms_;

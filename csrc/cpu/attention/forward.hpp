@@ -59,12 +59,12 @@ class Forward : Worker {
   }
 
   void accumulate(const Problem& problem, Range block, Range keys, const Room& room) {
-    pack_transposed(q_transposed_, problem, q_, block, launch_.scale);
+    pack_columns(q_columns_, problem, q_, block, launch_.scale);
     for_keys(problem, block, keys, [&](Range some) {
       for_tiles(problem, block, some, keys.begin, [&](const Tile& tile) {
         const ScoreTile weights = scores(problem, tile);
         const SoftmaxState state = room.state(tile.columns, tile.at, tile.started);
-        kernels_.advance_softmax(weights, dropout_, state);
+        kernels_.advance_softmax(weights, score_outputs_.dropout, state);
         multiply(state.results, {weights.data, {1, weights.columns}}, tile.v, state.queries,
                  state.results.stride, weights.rows, tile.started);
       });

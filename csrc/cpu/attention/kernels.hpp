@@ -92,6 +92,9 @@ struct AttentionKernels {
                       bool streamed);
 
   void (*multiply)(const TileProduct& product);
+  // sums = scale * a b', one vector wide, where `b` has a row for each of the few `columns`. The
+  // depth is a whole number of vectors.
+  void (*dot)(const TileProduct& product, double scale);
   // Sets the scores outside the band to -inf.
   void (*mask)(ScoreTile scores, Band band);
   // Turns scores into weights relative to the new maxima, and rescales the state to those.

@@ -105,6 +105,9 @@ class Problem {
     return heads == 1 ? column : column / heads;
   }
 
+  // With so few columns that most lanes would be idle, scores are dot products along the lanes.
+  bool is_narrow() const { return columns <= std::min<std::int64_t>(tiling_->gemm.lanes / 2, 4); }
+
   // The keys that any of these columns sees.
   Range keys_seen_by(Range some) const {
     if (window_.size() <= 0 || some.size() <= 0) return {};

@@ -44,20 +44,20 @@ Worker::~Worker() {
 
 PaddedRows Worker::reserve(std::int64_t rows, std::int64_t width) {
   const PaddedRows room{placing_ && scratch_ ? scratch_->data() + reserved_ : nullptr,
-                        tiling_.padded(width), compute_size_};
+                        tiling_.padded(width), compute_size_, width};
   reserved_ += round_up(rows * room.stride * room.size, kLineBytes);
   return room;
 }
 
 void Worker::lay_out_shared() {
-  q_transposed_ = reserve(block_columns_, q_.width);
+  q_columns_ = reserve(block_columns_, q_.width);
   packed_k_ = reserve(tile_keys_, k_.width);
   packed_v_ = reserve(tile_keys_, v_.width);
-  scores_ = reserve(tile_keys_, tile_columns_).data;
-  if (launch_.gradients && launch_.score.slope >= 0) {
-    slopes_ = reserve(tile_keys_, tile_columns_).data;
-  }
-  if (launch_.score.dropout >= 0) dropout_ = reserve(tile_keys_, tile_columns_).data;
+  const auto tile = [this] { return reserve(tile_keys_, tile_columns_).data; };
+  scores_ = tile();
+  if (launch_.score.score >= 0) score_outputs_.scores = tile();
+  if (launch_.score.slope >= 0 && launch_.gradients) score_outputs_.slopes = tile();
+  if (launch_.score.dropout >= 0) score_outputs_.dropout = tile();
 }
 
 Operand Worker::result(Memory memory, const Segmentation& batch, std::int64_t heads,
@@ -95,11 +95,14 @@ void Worker::prefetch(RowPrefetcher& ahead, const Problem& problem, Range column
   ahead.work_per_row = pairs * pair_work_ / (total + total / 8 + 1) + 1;
 }
 
-void Worker::pack_transposed(PaddedRows room, const Problem& problem, const Operand& operand,
-                             Range block, double scale) const {
+void Worker::pack_columns(PaddedRows room, const Problem& problem, const Operand& operand,
+                          Range block, double scale) const {
+  if (problem.is_narrow()) {
+    return kernels_.pack_rows(room.from(0), problem.query_rows(operand, block), nullptr);
+  }
   for_columns(block, [&](Range columns, std::int64_t at) {
-    kernels_.pack_columns(transposed(room, columns, at), problem.query_rows(operand, columns),
-                          scale);
+    kernels_.pack_columns({room.at(at), tiling_.padded(columns.size())},
+                          problem.query_rows(operand, columns), scale);
   });
 }
 
@@ -113,12 +116,32 @@ PaddedRows Worker::readable(const HeadRows& rows, PaddedRows room, bool reused,
   return room;
 }
 
+ScoreTile Worker::dot_products(std::byte* to, const Problem& problem, const Tile& tile,
+                               OutputMatrix keys, PaddedRows room, double scale) {
+  const ScoreTile made{to, tile.keys.size(), tiling_.padded(tile.columns.size())};
+  const Matrix a{keys.data, {keys.stride, 1}};
+  if (problem.is_narrow()) {
+    kernels_.dot({{to, made.columns},
+                  a,
+                  room.from(0),
+                  made.rows,
+                  problem.columns,
+                  room.stride,
+                  false,
+                  &next_keys_,
+                  &next_block_},
+                 scale);
+  } else {
+    multiply({to, made.columns}, a, {room.at(tile.at), made.columns}, made.rows, made.columns,
+             room.width, false);
+  }
+  return made;
+}
+
 ScoreTile Worker::scores(const Problem& problem, const Tile& tile) {
-  const ScoreTile made{scores_, tile.keys.size(), tiling_.padded(tile.columns.size())};
-  multiply({made.data, made.columns}, {tile.k.data, {tile.k.stride, 1}},
-           transposed(q_transposed_, tile.columns, tile.at), made.rows, made.columns, k_.width,
-           false);
-  if (interpreter_) interpreter_->run(problem, tile.keys, tile.columns, made, slopes_, dropout_);
+  ScoreTile made = dot_products(scores_, problem, tile, tile.k, q_columns_, launch_.scale);
+  if (interpreter_) interpreter_->run(problem, tile.keys, tile.columns, made, score_outputs_);
+  if (score_outputs_.scores != nullptr) made.data = score_outputs_.scores;
   if (!problem.all_visible(tile.keys, tile.columns)) {
     kernels_.mask(made, problem.band(tile.keys.begin, tile.columns.begin));
   }

@@ -18,7 +18,8 @@ namespace serrate::detail::cpu::attention {
 struct PaddedRows {
   std::byte* data = nullptr;
   std::int64_t stride = 0;
-  std::int64_t size = 0;  // Of an element.
+  std::int64_t size = 0;   // Of an element.
+  std::int64_t width = 0;  // Without the padding.
 
   std::byte* at(std::int64_t row) const { return data + row * stride * size; }
   OutputMatrix from(std::int64_t row) const { return {at(row), stride}; }
@@ -127,12 +128,9 @@ class Worker {
     });
   }
 
-  // Where some columns are kept transposed, `at` columns into a block's room.
-  OutputMatrix transposed(PaddedRows room, Range columns, std::int64_t at) const {
-    return {room.at(at), tiling_.padded(columns.size())};
-  }
-  void pack_transposed(PaddedRows room, const Problem& problem, const Operand& operand, Range block,
-                       double scale) const;
+  // Keeps a block's columns in the form that `dot_products` reads. One of the two applies `scale`.
+  void pack_columns(PaddedRows room, const Problem& problem, const Operand& operand, Range block,
+                    double scale) const;
 
   // Rows for a product to read: where they lie if they can be and are not `reused`, and otherwise
   // packed into `room`. Rows of one head lie far apart, and so share few of the cache's sets.
@@ -145,8 +143,11 @@ class Worker {
     kernels_.multiply({sums, a, b, rows, columns, depth, add, &next_keys_, &next_block_});
   }
 
-  // A tile's final scores, once `q_transposed_` holds its block. It also fills `slopes_` and
-  // `dropout_`.
+  // Fills a tile with the products of `keys` and the columns that were packed into `room`.
+  ScoreTile dot_products(std::byte* to, const Problem& problem, const Tile& tile, OutputMatrix keys,
+                         PaddedRows room, double scale);
+
+  // A tile's final scores, once `q_columns_` holds its block. It also fills `score_outputs_`.
   ScoreTile scores(const Problem& problem, const Tile& tile);
 
   const Tiling& tiling_;
@@ -164,9 +165,8 @@ class Worker {
   const std::int64_t tile_columns_;
   const std::int64_t block_columns_;
 
-  PaddedRows q_transposed_;      // Times the scale.
-  std::byte* slopes_ = nullptr;  // Null unless the ScoreProgram gives them.
-  std::byte* dropout_ = nullptr;
+  PaddedRows q_columns_;
+  ScoreOutputs score_outputs_;
 
  private:
   void lay_out_shared();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/kernels/attention_packing.hpp"
+#include "cpu/kernels/attention_product.hpp"
 #include "cpu/simd/logarithm.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
@@ -201,7 +202,8 @@ bool query_terms(const QueryTerms& to, const HeadRows& out, const HeadRows& out_
     T* delta = as<T>(to.deltas) + column;
     store(log, Vec<T>{});
     store(delta, Vec<T>{});
-    Vec<T> products[kLanes<T>] = {};
+    Vec<T> products[kLanes<T>];
+    clear(products);
     for (int64_t lane = 0; lane < queries; ++lane) {
       const S* a = outs.next();
       const S* b = cotangents.next();
@@ -216,10 +218,7 @@ bool query_terms(const QueryTerms& to, const HeadRows& out, const HeadRows& out_
       log[lane] = *logs.next();
       if (logsumexp_cotangent.data != nullptr) delta[lane] = -*log_cotangents.next();
     }
-    transpose_lanes(products);
-    Vec<T> dots = products[0];
-#pragma GCC unroll 16
-    for (int i = 1; i < kLanes<T>; ++i) dots += products[i];
+    const Vec<T> dots = add_lanes(products);
     const auto blind = load(log) == -kInf<T>;
     all_see &= !any(blind);
     store(log, select(blind, splat(kInf<T>), load(log)));
