@@ -115,7 +115,7 @@ def test_a_mask_may_have_holes_and_empty_rows(name, where):
 
 
 @pytest.mark.parametrize("cache", ["dynamic", "static"])
-@pytest.mark.parametrize(("name", "chunk"), [("llama", None), ("mistral", 3), ("gemma2", None)])
+@pytest.mark.parametrize(("name", "chunk"), [("llama", None), ("mistral", 3), ("gpt_oss", 2)])
 def test_generation_gives_the_same_logits(name, chunk, cache, where):
     batch = padded("left", where)
     del batch["position_ids"]
@@ -123,6 +123,18 @@ def test_generation_gives_the_same_logits(name, chunk, cache, where):
     options |= {"cache_implementation": cache, "prefill_chunk_size": chunk, "disable_compile": True}
     want, got = (each.generate(**batch, **options).logits for each in twins(name, where))
     close(got, want)
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_padded_batch_may_come_in_parts(side, where):
+    eager, model = twins("mistral", where)
+    ids, mask, positions = padded(side, where).values()
+    cache = transformers.DynamicCache(config=model.config)
+    parts = [
+        model(ids[:, i : i + 3], mask[:, : i + 3], positions[:, i : i + 3], cache).logits
+        for i in (0, 3, 6)
+    ]
+    close(torch.cat(parts, 1)[ids > 0], one_by_one(eager, where))
 
 
 def test_a_flattened_batch_may_fill_a_static_cache(where):
@@ -170,7 +182,7 @@ def test_autocast_gives_attention_one_dtype(where):
 
 @pytest.mark.parametrize(("name", "is_flat"), [("llama", False), ("modernbert", True)])
 def test_a_model_compiles(name, is_flat, where):
-    eager, model = twins(name, where, use_cache=False)
+    eager, model = twins(name, where, use_cache=False, num_hidden_layers=1)
     compiled = torch.compile(model, fullgraph=not is_flat, backend="eager")
     batch = flattened(where) if is_flat else padded("left", where)
     close(tokens(compiled, batch), one_by_one(eager, where))
@@ -201,10 +213,9 @@ def test_an_option_that_it_cannot_honour_raises(option, text):
         twins("bert", "cpu")[1](torch.tensor([[1, 2, 3]]), **option)
 
 
-@pytest.mark.parametrize("keyword", ["or_mask_function", "and_mask_function"])
-def test_a_mask_function_that_it_does_not_know_raises(keyword):
-    config = twins("llama", "cpu")[1].config
+@pytest.mark.parametrize("join", [masking_utils.or_masks, masking_utils.and_masks])
+def test_a_mask_function_that_it_does_not_know_raises(join):
+    rule = join(masking_utils.causal_mask_function, lambda b, h, i, j: j == 0)
+    make_mask = transformers.AttentionMaskInterface()["serrate"]
     with pytest.raises(ValueError, match="mask function"):
-        masking_utils.create_causal_mask(
-            config, torch.ones(1, 3, 32), None, None, **{keyword: lambda b, h, i, j: j == 0}
-        )
+        make_mask(batch_size=1, q_length=3, kv_length=3, mask_function=rule)

@@ -48,23 +48,44 @@ def attention_forward(
     if torch.is_autocast_enabled(query.device.type) and query.dtype != torch.float64:
         operands = [x.to(torch.get_autocast_dtype(query.device.type)) for x in operands]
     rows, heads, queries, _ = query.shape
-    looks_up = layout.kept is not None or layout.first is not None
-    if looks_up:
-        # A score knows its head but not its segment, so the rows become heads of one segment. Of a
-        # cache, that is a view.
-        operands = [x.flatten(0, 1).transpose(0, 1)[None] for x in operands]
-        s_aux = None if s_aux is None else s_aux.repeat(rows)
-    elif layout.query_lengths is not None:
-        operands = [x.transpose(1, 2).flatten(0, 1) for x in operands]
-    else:
-        operands = [x.transpose(1, 2) for x in operands]
-
+    groups = key.shape[1]
     seed = torch.randint(2**62, (), device=query.device) if dropout else None
-    tables = [None if x is None else x.to(query.device) for x in layout[1:]]
-    out = _attend(*operands, layout.window, *tables, heads, scaling, softcap, s_aux, dropout, seed)
-    if looks_up:
-        return out.reshape(queries, rows, heads, -1).transpose(0, 1).contiguous(), None
-    return out.reshape(rows, queries, heads, value.shape[3]), None
+    tables = [
+        None if x is None else x.to(query.device)
+        for x in (layout.query_lengths, layout.key_lengths, layout.kept, layout.first, layout.last)
+    ]
+    operands = [_arranged(x, layout, groups) for x in operands]
+    out, logsumexp = _attend(
+        *operands, layout.window, *tables, heads, scaling, softcap, dropout, seed
+    )
+    out = _restored(out, layout, (rows, queries, heads), groups)
+    if s_aux is not None:  # A sink is one more score in the softmax, with no value.
+        logsumexp = _restored(logsumexp[..., None], layout, (rows, queries, heads), groups)
+        out = (out * torch.sigmoid(logsumexp - s_aux[:, None])).to(out.dtype)
+    return out.contiguous(), None
+
+
+def _arranged(x: torch.Tensor, layout: Layout, groups: int) -> torch.Tensor:
+    """(B, heads, tokens, width) as `_attend` takes it."""
+    if layout.looks_up:
+        # A score knows its head but not its segment, so the rows become heads of one segment.
+        return x.flatten(0, 1).transpose(0, 1)[None]
+    if layout.by_group:
+        return x.reshape(x.shape[0], groups, -1, *x.shape[2:]).transpose(2, 3).flatten(0, 2)
+    return x.transpose(1, 2) if layout.query_lengths is None else x.transpose(1, 2).flatten(0, 1)
+
+
+def _restored(
+    out: torch.Tensor, layout: Layout, sizes: tuple[int, int, int], groups: int
+) -> torch.Tensor:
+    """A result of `_attend` as (B, tokens, heads, width)."""
+    rows, queries, heads = sizes
+    width = out.shape[-1]
+    if layout.looks_up:
+        out = out.reshape(queries, rows, heads, width).transpose(0, 1)
+    elif layout.by_group:
+        out = out.reshape(rows, groups, queries, -1, width).transpose(1, 2)
+    return out.reshape(*sizes, width)
 
 
 def _checked_layout(
@@ -89,7 +110,7 @@ def _checked_layout(
         if mask.is_bounded or mask.kept is not None or mask.texts is not None:
             refuse(f"a mask for {mask.shape[3]} keys, where there are {shape[3]}")
         mask = Mask(shape)
-    return layout_of(mask, query, options)
+    return layout_of(mask, query, key.shape[1], options)
 
 
 @function
@@ -106,7 +127,6 @@ def _attend(
     heads: int,
     scale: float | None,
     softcap: float | None,
-    sinks: Any,
     dropout: float,
     seed: Any,
 ) -> Any:
@@ -134,6 +154,4 @@ def _attend(
         seed=seed,
         return_logsumexp=True,
     )
-    if sinks is not None:  # A sink is one more score in the softmax, with no value.
-        out = sr.astype(out * sr.sigmoid(logsumexp - sinks)[..., None], out.dtype)
-    return out if query_lengths is None else out.values
+    return (out, logsumexp) if query_lengths is None else (out.values, logsumexp.values)

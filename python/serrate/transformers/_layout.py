@@ -1,7 +1,7 @@
 """How a batch of rows meets `attention`, which is worked out once for all layers.
 
 No layout gathers tokens. Padding and texts become segments of the rows as they lie. What segments
-cannot express, such as holes or a padded cache, is looked up for each score.
+cannot express, such as holes or a static cache, is looked up for each score.
 """
 
 from __future__ import annotations
@@ -23,25 +23,32 @@ class Layout(NamedTuple):
     kept: torch.Tensor | None = None  # (B, keys): those that any query may see.
     first: torch.Tensor | None = None  # (B, queries): the first and last key that each may see.
     last: torch.Tensor | None = None
+    # Whether each group of heads has segments of its own. A cache is joined that way with no copy.
+    by_group: bool = False
+
+    @property
+    def looks_up(self) -> bool:
+        return self.kept is not None or self.first is not None
 
 
 _BOUNDARIES = ("cu_seq_lens_q", "cu_seq_lens_k", "seq_idx", "position_ids")
 
 
-def layout_of(mask: Mask, query: torch.Tensor, options: dict[str, Any]) -> Layout:
+def layout_of(mask: Mask, query: torch.Tensor, groups: int, options: dict[str, Any]) -> Layout:
     given = [options.get(name) for name in _BOUNDARIES]
     if torch.compiler.is_compiling():
-        return _layout(mask, query, *given)
+        return _layout(mask, query, groups, *given)
     # A layout made for inference cannot be saved for a backward pass.
-    key = [*given, torch.is_inference_mode_enabled()]
+    key = [*given, groups, torch.is_inference_mode_enabled()]
     if mask.cached is None or any(a is not b for a, b in zip(mask.cached[0], key, strict=True)):
-        mask.cached = key, _layout(mask, query, *given)
+        mask.cached = key, _layout(mask, query, groups, *given)
     return mask.cached[1]
 
 
 def _layout(
     mask: Mask,
     query: torch.Tensor,
+    groups: int,
     query_offsets: Any = None,
     key_offsets: Any = None,
     texts: Any = None,
@@ -78,10 +85,8 @@ def _layout(
         return Layout(window, lengths, lengths)
     if kept is None:
         return Layout(window)
-    # Segments need the rows joined, which would copy a cache at every step.
-    is_step = queries != keys and (mask.is_bounded or queries == 1)
-    if may_read and not is_step and (_starts(kept) & kept).sum(1).max() <= 1:
-        return _around_padding(mask, kept, queries)
+    if may_read and (_starts(kept) & kept).sum(1).max() <= 1:
+        return _around_padding(mask, kept, queries, groups)
     return Layout(window, kept=kept)
 
 
@@ -103,19 +108,22 @@ def _run_lengths(starts: torch.Tensor, may_read: bool) -> torch.Tensor:
     return lengths[: int(runs[-1]) + 1] if may_read else lengths
 
 
-def _around_padding(mask: Mask, kept: torch.Tensor, query_count: int) -> Layout:
+def _around_padding(mask: Mask, kept: torch.Tensor, queries: int, groups: int) -> Layout:
     """Padding gets segments that have only keys or only queries, and so cost no scores."""
+    keys = kept.shape[1]
     length = kept.sum(1)
     before = (kept.cumsum(1) == 0).sum(1)
-    after = kept.shape[1] - before - length
-    none = torch.zeros_like(length)
-    keys = [before, none, length, after, none]
-    if mask.is_bounded:
-        queries = [none, before, length, none, after]
-    else:  # It may be cross-attention, where the mask says nothing of the queries.
-        queries = [none, none, none + query_count, none, none]
-    window = mask.left, mask.right
-    return Layout(window, torch.stack(queries, 1).flatten(), torch.stack(keys, 1).flatten())
+    after = keys - before - length
+    early = late = none = torch.zeros_like(length)
+    if mask.is_bounded:  # Or else it may be cross-attention, whose mask says nothing of queries.
+        early, late = (before - (keys - queries)).clamp(min=0), after.clamp(max=queries)
+    lengths = (
+        torch.stack([none, early, queries - early - late, none, late], 1),
+        torch.stack([before, none, length, after, none], 1),
+    )
+    has_cache = queries != keys and (mask.is_bounded or queries == 1)
+    of_queries, of_keys = (x.repeat(1, groups if has_cache else 1).flatten() for x in lengths)
+    return Layout((mask.left, mask.right), of_queries, of_keys, by_group=has_cache)
 
 
 def _by_query(

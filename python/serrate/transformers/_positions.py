@@ -14,6 +14,7 @@ import transformers
 _KEEP_THEIR_POSITIONS = (
     "DistilBertModel",
     "EsmcModel",
+    "GPTBigCodeModel",
     "GteModel",
     "JinaEmbeddingsV3Model",
     "ModernBertModel",
