@@ -281,6 +281,12 @@ void bind_adjoints(py::module_& module) {
     module.def(std::string(info(op).name).c_str(), scaled, "g"_a, "x"_a);
   }
   module.def(
+      "sech_squared",
+      [](const Array& x) {
+        return run(detail::elementwise, detail::Op::sech_squared, std::array<Operand, 1>{x});
+      },
+      "x"_a);
+  module.def(
       "converted",
       [](py::handle x, py::handle dtype) { return converted(x, to_dtype("astype", dtype)); }, "x"_a,
       "dtype"_a);

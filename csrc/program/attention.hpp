@@ -58,7 +58,7 @@ struct ScoreProgram {
   // Which of its stores give each of these, in the compute type, or -1.
   int score = -1;    // Replaces the scaled score.
   int slope = -1;    // The derivative of that by the scaled score. Only a backward pass needs it.
-  int dropout = -1;  // Multiplies the weight after the softmax.
+  int dropout = -1;  // Multiplies the weight after the softmax. It is finite for any pair.
 };
 
 // The results are contiguous, with the dtype and shape of q, k and v. Every element is written.
@@ -93,7 +93,10 @@ struct AttentionLaunch {
 
   Memory out;        // Contiguous (queries, heads, value_width), and aligned like q.
   Memory logsumexp;  // Contiguous (queries, heads), in the compute type.
-  // With these it is the backward pass, which reads `out` and `logsumexp`.
+  // With these it is the backward pass, which reads `out` and `logsumexp`. A score may add a huge
+  // number to all of a query's keys, and its logsumexp has then lost the log of the sum to
+  // rounding. The gradients must be right even so: divide exp(s - logsumexp) by its own sum over
+  // the keys.
   std::optional<AttentionGradients> gradients;
 
   // In bytes: the largest power of two, up to 16, that divides the size of every vector.

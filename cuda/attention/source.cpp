@@ -30,7 +30,8 @@ int shared_bytes(const AttentionLaunch& attention, AttentionPass pass,
   const int own_bytes =
       pass == AttentionPass::forward ? std::max(key_bytes, value_bytes) : key_bytes + value_bytes;
   const int streamed_bytes =
-      key_bytes + value_bytes + (pass == AttentionPass::key_gradients ? 8 : 0);
+      key_bytes + value_bytes +
+      (pass == AttentionPass::key_gradients ? gpu::statistics_bytes(attention) : 0);
   return preset.warps * kWarpRows * own_bytes + 2 * preset.columns * streamed_bytes + 16;
 }
 
@@ -47,7 +48,11 @@ int registers(const AttentionLaunch& attention, AttentionPass pass, const Attent
   const int fragments = preset.uses_wgmma ? 0
                                           : 24 + std::min(keys + values, 256) / 8 *
                                                      (pass == AttentionPass::forward ? 0 : 1);
-  const int score = attention.score.program != nullptr ? 24 : 0;
+  const Program* const program = attention.score.program;
+  int score = program != nullptr ? 24 : 0;
+  // The forward pass also holds each lookup's index until it is checked.
+  if (program != nullptr && program->checks && pass == AttentionPass::forward)
+    score += 3 * preset.columns / 2;
   return padded(columns / 2 + 32 + fragments + score, 8);
 }
 

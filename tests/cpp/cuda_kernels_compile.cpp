@@ -249,25 +249,27 @@ void add_attention_cases(std::vector<Case>& cases) {
                 Level::row);
   const ProgramPtr program = builder.finish().program;
   const std::array<ScoreInput, 3> inputs = {{{ScoreSource::score}, {ScoreSource::key}, {}}};
-  const auto add = [&](DType dtype, int keys, int values, bool backward, bool scores,
+  const auto add = [&](DType dtype, int keys, int values, gpu::AttentionPass pass, bool scores,
                        cuda_engine::Chip chip) {
     constexpr std::uint32_t kFewWords = 128;
     AttentionLaunch launch = {.dtype = dtype, .key_width = keys, .value_width = values};
-    if (backward) launch.gradients.emplace();
+    if (pass != gpu::AttentionPass::forward) launch.gradients.emplace();
     if (scores) launch.score = {.program = program.get(), .inputs = inputs, .score = 0};
     cases.push_back({gpu::attention_variant(launch),
                      cuda_engine::suits_tensor_cores(launch, chip)
                          ? cuda_engine::attention_source(launch, chip)
-                         : gpu::attention_source(launch),
+                         : gpu::attention_source(launch, pass),
                      scores ? UINT32_MAX : kFewWords, chip.architecture});
   };
-  for (const bool backward : {false, true}) {
-    add(DType::bfloat16, 64, 64, backward, false, kChips[0]);
-    add(DType::float16, 24, 8, backward, true, kChips[1]);
-    add(DType::float16, 128, 72, backward, false, {75});
-    add(DType::float64, 3, 5, backward, false, kChips[0]);
+  using enum gpu::AttentionPass;
+  for (const auto pass : {forward, query_gradient, key_gradients}) {
+    add(DType::float16, 128, 72, pass, false, {75});
+    add(DType::float64, 3, 5, pass, false, kChips[0]);
+    if (pass == key_gradients) break;  // On tensor cores, both backward passes have one source.
+    add(DType::bfloat16, 64, 64, pass, false, kChips[0]);
+    add(DType::float16, 24, 8, pass, true, kChips[1]);
   }
-  add(DType::bfloat16, 256, 256, false, false, kChips[2]);
+  add(DType::bfloat16, 256, 256, forward, false, kChips[2]);
   cases.push_back({"attention schedule", gpu::tile_schedule_source(), 0, kChips[0].architecture});
 }
 

@@ -347,9 +347,9 @@ def test_a_score_that_hides_every_key(device, variant):
     biases[0] = biases[3, :20] = -INF
     case.compare(*with_biases(case, device, biases, causal=True))
     # A finite bias hides nothing when all keys have it. It swamps the scores, which gives a mean.
-    # It swamps the logsumexp too, so the gradients are among the manual's limits.
+    # It swamps the logsumexp too, from which the backward pass has to recover the weights.
     biases[0] = biases[3, :20] = -1e30
-    case.compare(*with_biases(case, device, biases, causal=True), names=["out"])
+    case.compare(*with_biases(case, device, biases, causal=True))
 
 
 def dropout_factors(case, device, **options):

@@ -107,6 +107,13 @@ V sigmoid(V x) {
   return select(x < 0, decayed, constant<V>(1)) / (1 + decayed);
 }
 
+template <FloatVector V>
+V sech_squared(V x) {
+  const auto [n, r] = split_exp_argument(-2 * abs(x));
+  const V decayed = scale(1 + expm1_near_zero(r), n);
+  return 4 * decayed / ((1 + decayed) * (1 + decayed));
+}
+
 // log(erfc(x)) for 0 <= x <= kErfLimit. It is close to a parabola, so one polynomial covers it all.
 template <FloatVector V>
 SERRATE_INLINE V log_erfc(V x) {

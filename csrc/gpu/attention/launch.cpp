@@ -91,8 +91,7 @@ void run_attention_passes(
   AttentionShape shape = shape_of(attention);
   BufferPtr statistics;
   if (attention.gradients) {
-    statistics =
-        runtime.allocate(shape.queries * shape.heads * 2 * size_of(compute_type(attention.dtype)));
+    statistics = runtime.allocate(shape.queries * shape.heads * statistics_bytes(attention));
   }
   const Arguments tensors = join({reads(attention.q.memory),
                                   reads(attention.k.memory),
@@ -111,10 +110,10 @@ void run_attention_passes(
     const bool owns_keys = pass == AttentionPass::key_gradients;
     const Segmentation& own = owns_keys ? attention.keys : attention.queries;
     const Segmentation& streamed = owns_keys ? attention.queries : attention.keys;
+    const TileSizes sizes = sizes_of(pass);  // First, so that no later lengths compile anything.
     if (own.total() == 0) return;
     // Under a causal mask, the last queries and the first keys have the most to do.
-    TileScheduleShape listing = {own.count, own.length, streamed.length, owns_keys ? 0 : 1,
-                                 sizes_of(pass)};
+    TileScheduleShape listing = {own.count, own.length, streamed.length, owns_keys ? 0 : 1, sizes};
     WorkBounds bounds = tile_bounds(own, streamed, listing.sizes);
     const BufferPtr schedule = schedule_tiles(runtime, own, streamed, bounds, listing);
     std::ranges::copy(listing.starts, shape.starts);
@@ -127,12 +126,16 @@ void run_attention_passes(
 }
 
 void run(Runtime& runtime, const AttentionLaunch& attention) {
-  const ModulePtr module =
-      runtime.module_for(attention.score.program, attention_variant(attention),
-                         [&](const Target& target) { return attention_source(attention, target); });
-  const i64 rows = attention_tile_rows(attention, module->target);
-  // The tiles have one size, so the lists only put the slowest first.
-  const auto sizes = [rows](AttentionPass) { return TileSizes{32, 512, {rows, rows, rows, rows}}; };
+  ModulePtr module;
+  i64 rows = 0;
+  const auto sizes = [&](AttentionPass pass) {
+    module = runtime.module_for(
+        attention.score.program, attention_variant(attention) + static_cast<char>(pass),
+        [&](const Target& target) { return attention_source(attention, pass, target); });
+    rows = attention_tile_rows(attention, pass, module->target);
+    // The tiles have one size, so the lists only put the slowest first.
+    return TileSizes{.short_length = 32, .medium_length = 512, .rows = {rows, rows, rows, rows}};
+  };
   run_attention_passes(
       runtime, attention, sizes,
       [&](AttentionPass pass, const WorkBounds& /*bounds*/, const Arguments& arguments) {
@@ -140,8 +143,8 @@ void run(Runtime& runtime, const AttentionLaunch& attention) {
         const Segmentation& own = owns_keys ? attention.keys : attention.queries;
         const i64 tiles = std::min(own.total() / rows + std::min(own.count, own.total()),
                                    own.count * divide_up(own.max_length(), rows));
-        runtime.launch(*module, owns_keys ? 1 : 0,
-                       tiles * (owns_keys ? attention.groups : attention.heads), arguments);
+        runtime.launch(*module, 0, tiles * (owns_keys ? attention.groups : attention.heads),
+                       arguments);
       });
 }
 

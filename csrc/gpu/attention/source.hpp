@@ -14,24 +14,22 @@ namespace serrate::detail::gpu {
 // All that the kernels depend on, besides the score Program. Lengths, heads and windows are data.
 std::string attention_variant(const AttentionLaunch& attention);
 
-// Up to and including kernels/attention_tiles.h. The score Program becomes:
-//
-//   HeadValues head_values(operands, segment, head)       what is the same for all pairs of a head
-//   Scored scored(operands, of_head, score, query, key, is_seen)   a pair's score, slope and
-//   dropout
-//
-// Only a pair that `is_seen` notes a fault. `fast_math` is text that defines approximate tanh and
-// division for them (see cuda/attention/kernels/fast_math.cuh).
+// Up to and including kernels/attention_tiles.h. With `fast_math`, the text that defines
+// approximate ops, the score Program uses those (see score_source.hpp).
 std::string attention_preamble(const AttentionLaunch& attention, const Target& target,
                                std::string_view fast_math = "");
 
-// A forward module has the first, and a backward module the other two.
+// A launch takes the first, or with gradients the other two.
 enum class AttentionPass : std::uint8_t { forward, query_gradient, key_gradients };
 
-// It has a kernel for each of its passes (see kernels/portable_attention.h).
-Source attention_source(const AttentionLaunch& attention, const Target& target = {});
+// The size of the kernels' Statistics.
+int statistics_bytes(const AttentionLaunch& attention);
+
+// One kernel (see kernels/portable_attention.h).
+Source attention_source(const AttentionLaunch& attention, AttentionPass pass,
+                        const Target& target = {});
 // The rows of a tile, for the target of that Source.
-int attention_tile_rows(const AttentionLaunch& attention, const Target& target);
+int attention_tile_rows(const AttentionLaunch& attention, AttentionPass pass, const Target& target);
 
 Source tile_schedule_source(const Target& target = {});
 

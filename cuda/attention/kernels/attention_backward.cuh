@@ -18,6 +18,7 @@ struct QueryGradient {
   Shared& shared;
   Accumulators<KEY_WIDTH> d_queries = {};
   Statistics statistics[2];
+  f32 totals[2] = {};  // Of the weights in this lane's columns.
   // The packs of a row of the result that each of its four lanes takes.
   static constexpr int kOutPacks = (VALUE_WIDTH / kPack + 3) / 4;
   uint4 outs[2][kOutPacks];
@@ -59,10 +60,6 @@ struct QueryGradient {
       }
       statistics[half] = statistics_of(&tile.tensors, tile.index(half), statistics[half].logsumexp,
                                        quad_sum(product));
-      if (lane_index() % 4 == 0 && tile.exists(half)) {
-        tile.tensors.statistics[tile.head * tile.shape.queries + tile.task.own_start +
-                                tile.position(half)] = statistics[half];
-      }
     }
   }
 
@@ -78,22 +75,28 @@ struct QueryGradient {
       pairs[i] = tile.pair(tile.of_head, scores[i], column, i);
       scores[i] = fast_exp2((pairs[i].score - statistics[half_of(i)].logsumexp) * kLog2E);
     }
+    tile.mask(scores, column, 0);
+    UNROLLED for (int i = 0; i < kScores; ++i) totals[half_of(i)] += scores[i];
     Gemm::template finish<0>(d_weights);
     UNROLLED for (int i = 0; i < kScores; ++i) {
       d_weights[i] =
           score_cotangent(scores[i], d_weights[i], statistics[half_of(i)].delta, pairs[i]);
     }
-    tile.mask(d_weights, column, 0);
     Gemm::template start_adding<KEY_WIDTH>(d_queries, d_weights, shared.stages[stage].keys);
     Gemm::template finish<0>(d_queries);
   }
 
   METHOD void store() {
-    const auto factor = [&](int half) {
-      return statistics[half].logsumexp == -NO_SCORE ? 0 : tile.scale;
-    };
-    tile.template store<KEY_WIDTH>(shared.queries, d_queries, {factor(0), factor(1)},
-                                   tile.tensors.d_q);
+    f32 factors[2];
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      factors[half] =
+          tile.scale * correct(&statistics[half], HAS_SCORE ? quad_sum(totals[half]) : 1);
+      if (lane_index() % 4 == 0 && tile.exists(half)) {
+        tile.tensors.statistics[tile.head * tile.shape.queries + tile.task.own_start +
+                                tile.position(half)] = statistics[half];
+      }
+    }
+    tile.template store<KEY_WIDTH>(shared.queries, d_queries, factors, tile.tensors.d_q);
   }
 };
 
@@ -151,7 +154,7 @@ struct KeyGradients {
   template <class Prefetch>
   METHOD void step(int stage, int column, int repeat, Prefetch prefetch) {
     auto& [queries, d_outs] = shared.stages[stage];
-    const HeadValues of_head =
+    HeadValues of_head =
         head_values(&tile.tensors.operands, tile.task.segment, first_head + repeat);
     const Statistics* const of_queries = statistics(stage) + lane_index() % 4 * 2;
     Accumulators<Config::kColumns> scores, d_weights;
@@ -162,7 +165,8 @@ struct KeyGradients {
     Scored pairs[kScores];
     UNROLLED for (int i = 0; i < kScores; ++i) {
       pairs[i] = tile.pair(of_head, scores[i], column, i);
-      scores[i] = fast_exp2((pairs[i].score - of_queries[column_of(i)].logsumexp) * kLog2E);
+      const Statistics its = of_queries[column_of(i)];
+      scores[i] = corrected(fast_exp2((pairs[i].score - its.logsumexp) * kLog2E), its);
     }
     tile.mask(scores, column, 0);
     if (kForKeys) {

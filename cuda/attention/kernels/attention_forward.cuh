@@ -82,6 +82,7 @@ struct Forward {
   }
 
   METHOD void store() {
+    note_bad_index(&tile.tensors.operands, &tile.of_head);
     f32 factors[2];
     UNROLLED for (int half = 0; half < 2; ++half) {
       const f32 total = quad_sum(totals[half]);

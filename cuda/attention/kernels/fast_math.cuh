@@ -11,6 +11,11 @@ INLINE f32 fast_op_tanh_f32(f32 x) {
   return x;
 }
 
+INLINE f32 fast_op_sech_squared_f32(f32 x) {
+  const f32 y = fast_op_tanh_f32(x);
+  return fma(-y, y, 1.0f);
+}
+
 INLINE f32 fast_op_divide_f32(f32 a, f32 b) { return a * fast_reciprocal(b); }
 INLINE f32 fast_op_divide_cotangent_f32(f32 a, f32 b) {
   return a == 0 ? a : a * fast_reciprocal(b);

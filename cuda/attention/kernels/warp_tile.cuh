@@ -74,7 +74,7 @@ struct WarpTile {
   }
 
   // The score Program on accumulator i of the tile of scores that starts at `column`.
-  METHOD Scored pair(const HeadValues& of_head, f32 product, int column, int i) const {
+  METHOD Scored pair(HeadValues& of_head, f32 product, int column, int i) const {
     const int own = position(half_of(i));
     const int other = column + lane_index() % 4 * 2 + column_of(i);
     return scored(&tensors.operands, &of_head, product * scale, kOwnsKeys ? other : own,
@@ -86,11 +86,17 @@ struct WarpTile {
     const int last = min(first() + window.high, window.end - 1);
     if (column >= first() + kWarpRows - 1 + window.low && column + kColumns - 1 <= last) return;
     column += lane_index() % 4 * 2;
+    // A bit for each of the lane's columns before `end`. Testing bits is cheaper than comparing.
+    static_assert(kColumns <= 128);
+    const auto before = [](int end) {
+      const int count = max(end, 0) / 8 * 2 + min(max(end, 0) % 8, 2);
+      return ~__funnelshift_lc(0, ~0U, count);
+    };
     UNROLLED for (int half = 0; half < 2; ++half) {
-      const int low = position(half) + window.low - column;
-      const int high = min(position(half) + window.high, window.end - 1) - column;
-      UNROLLED for (int i = 0; i < kColumns / 2; ++i) {
-        if (half_of(i) == half && (column_of(i) < low || column_of(i) > high)) values[i] = hidden;
+      const u32 seen = before(min(position(half) + window.high + 1, window.end) - column) &
+                       ~before(position(half) + window.low - column);
+      UNROLLED for (int i = 0; i < kColumns / 4; ++i) {
+        if ((seen & 1U << i) == 0) values[i / 2 * 4 + 2 * half + i % 2] = hidden;
       }
     }
   }
@@ -105,7 +111,7 @@ struct KeysAndValues {
 // What the two passes that own queries share.
 template <class Config>
 struct QueryTile : WarpTile<Config, false> {
-  const HeadValues of_head = head_values(&this->tensors.operands, this->task.segment, this->head);
+  mutable HeadValues of_head = head_values(&this->tensors.operands, this->task.segment, this->head);
   const int group = this->head / this->group_heads();
   const Stored* const keys = this->streamed(this->tensors.k, this->shape.k, group);
   const Stored* const values = this->streamed(this->tensors.v, this->shape.v, group);

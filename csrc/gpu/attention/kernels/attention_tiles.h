@@ -15,9 +15,16 @@
 #define NO_SCORE ((Number)(-f32_of_bits(0x7f800000)))
 
 // Laid out as (heads, queries), so that those of a tile are contiguous.
-typedef struct ALIGNED(2 * sizeof(Number)) {
+//
+// A score may add a huge number to all of a query's keys, as a finite mask does. Rounding the
+// logsumexp then loses the log of the sum, and P no longer adds up to 1. So with a score, the first
+// kernel adds P up, and both correct it.
+typedef struct ALIGNED(HAS_SCORE ? 16 : 2 * sizeof(Number)) {
   Number logsumexp;  // Or +inf for a query that sees no key, which makes its weights 0.
   Number delta;
+#if HAS_SCORE
+  Number correction;
+#endif
 } Statistics;
 
 // Those from d_out on are null in the forward pass.
@@ -119,6 +126,22 @@ INLINE Statistics statistics_of(const Tensors* tensors, i64 index, Number logsum
   const Statistics of_query = {logsumexp == NO_SCORE ? -NO_SCORE : logsumexp,
                                logsumexp == NO_SCORE ? 0 : delta};
   return of_query;
+}
+
+// Given the sum of a query's P. Returns what multiplies P: 0 for a query that sees no key.
+INLINE Number correct(Statistics* statistics, Number total) {
+  const Number correction = statistics->logsumexp == -NO_SCORE ? 0 : HAS_SCORE ? 1 / total : 1;
+#if HAS_SCORE
+  statistics->correction = correction;
+#endif
+  return correction;
+}
+
+INLINE Number corrected(Number weight, Statistics statistics) {
+#if HAS_SCORE
+  weight *= statistics.correction;
+#endif
+  return weight;
 }
 
 // dS. A key that the score hides may have any slope.

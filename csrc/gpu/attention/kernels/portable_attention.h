@@ -7,8 +7,8 @@
 //
 // With warps, LANES threads share a wide row, and add up their dot products with shuffles.
 //
-// The emitter provides BACKWARD, PACK (the elements in a vector load), LANES, HOLDS_ROWS,
-// STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
+// The emitter provides PASS (an AttentionPass), PACK (the elements in a vector load), LANES,
+// HOLDS_ROWS, STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
 
 #define TILE_ROWS (kBlockThreads / LANES)
 // A thread's share of a row. It has the packs from its lane on, LANES apart.
@@ -142,11 +142,11 @@ INLINE void add_staged(NumberPack* own, Number weight, LOCAL const NumberPack* s
   STAGE(values_or_d_outs, v, work.head / group_heads, VALUE_WIDTH); \
   block_barrier()
 
-#if !BACKWARD
+#if PASS == 0
 
 KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
   OPEN_TILE(shape.heads, false);
-  const HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
+  HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
   NumberPack query[PACKS(KEY_WIDTH)];
   NumberPack result[PACKS(VALUE_WIDTH)];
   load_row(query, OWN_VECTOR(q), KEY_WIDTH);
@@ -183,6 +183,7 @@ KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
   }
   rejoin_block();
 
+  note_bad_index(&tensors.operands, &of_head);
   if (wanted > position) return;
   scale_row(result, 1 / total, VALUE_WIDTH);
   if (total == 0) clear_row(result, VALUE_WIDTH);
@@ -190,11 +191,11 @@ KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
   if (row_lane() == 0) tensors.logsumexp[index] = top + log(total);
 }
 
-#else
+#elif PASS == 1
 
 KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
   OPEN_TILE(shape.heads, false);
-  const HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
+  HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
   NumberPack query[PACKS(KEY_WIDTH)];
   NumberPack d_query[PACKS(KEY_WIDTH)];
   NumberPack d_out[PACKS(VALUE_WIDTH)];
@@ -208,8 +209,8 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
         load_pack(tensors.out + index * VALUE_WIDTH, pack, pack < VALUE_WIDTH / PACK);
     UNROLLED for (int j = 0; j < PACK; ++j) sums.at[j] = fma(d_out[i].at[j], out.at[j], sums.at[j]);
   }
-  const Statistics own =
-      statistics_of(&tensors, index, tensors.logsumexp[index], sum_over_row(sums));
+  Number total = 0;
+  Statistics own = statistics_of(&tensors, index, tensors.logsumexp[index], sum_over_row(sums));
 
   ROLLED for (int first = window.begin; first < window.end; first += STAGE_ROWS) {
     STAGE_KEYS();
@@ -219,19 +220,23 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
       const Number d_weight = dot_staged(d_out, values_or_d_outs, row, VALUE_WIDTH);
       const Scored pair =
           scored(&tensors.operands, &of_head, score, position, first + row, is_seen);
-      const Number d_score =
-          score_cotangent(exp(pair.score - own.logsumexp), d_weight, own.delta, pair);
+      const Number weight = is_seen ? exp(pair.score - own.logsumexp) : 0;
+      const Number d_score = score_cotangent(weight, d_weight, own.delta, pair);
+      total += weight;
       add_staged(d_query, is_seen ? d_score : 0, keys_or_queries, row, KEY_WIDTH);
     }
   }
   rejoin_block();
 
   if (wanted > position) return;
-  scale_row(d_query, scale, KEY_WIDTH);
-  if (own.logsumexp == -NO_SCORE) clear_row(d_query, KEY_WIDTH);
+  const Number correction = correct(&own, total);
+  scale_row(d_query, scale * correction, KEY_WIDTH);
+  if (correction == 0) clear_row(d_query, KEY_WIDTH);
   store_row(tensors.d_q + index * KEY_WIDTH, d_query, KEY_WIDTH);
   if (row_lane() == 0) tensors.statistics[work.head * shape.queries + own_row] = own;
 }
+
+#else
 
 KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
   SHARED Statistics statistics[STAGE_ROWS];
@@ -249,7 +254,7 @@ KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
   int head = work.head * group_heads;
   const int end_head = window.begin < window.end ? head + group_heads : head;
   ROLLED for (int first = window.begin; head < end_head;) {
-    const HeadValues of_head = head_values(&tensors.operands, task.segment, head);
+    HeadValues of_head = head_values(&tensors.operands, task.segment, head);
     const int rows = min(window.end - first, STAGE_ROWS);
     block_barrier();
     STAGE(keys_or_queries, q, head, KEY_WIDTH);
@@ -266,7 +271,7 @@ KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
       const Number d_weight = dot_staged(value, values_or_d_outs, row, VALUE_WIDTH);
       const Scored pair =
           scored(&tensors.operands, &of_head, score, first + row, position, is_seen);
-      const Number weight = exp(pair.score - its.logsumexp);
+      const Number weight = corrected(exp(pair.score - its.logsumexp), its);
       const Number d_score = score_cotangent(weight, d_weight, its.delta, pair);
       if (is_seen && its.logsumexp != -NO_SCORE) {
         add_staged(d_value, weight * pair.dropout, values_or_d_outs, row, VALUE_WIDTH);
