@@ -238,6 +238,18 @@ def test_the_number_of_threads_changes_no_bit(queries, keys, groups):
     assert_same_bits(case.run(sr.cpu(), causal=True), expected)
 
 
+@pytest.mark.usefixtures("_restore_threads")
+def test_threads_recover_swamped_weights_with_the_same_bits():
+    case = Case.draw(SINGLE, [400], heads=2)
+    biases = draw((2, 400))
+    biases[1, :250] = -1e30
+    sr.set_num_threads(1)
+    alone, expected = with_biases(case, sr.cpu(), biases, causal=True)
+    case.compare(alone, expected)
+    sr.set_num_threads(3)
+    assert_same_bits(with_biases(case, sr.cpu(), biases, causal=True)[0], alone)
+
+
 @shared_variants
 def test_a_few_queries_with_thousands_of_keys(device, variant):
     """The CPU merges chunks of keys. Here some are hidden, and the window starts inside one."""

@@ -56,7 +56,7 @@ class Backward : Worker {
       cotangent_columns_ = reserve(block_columns_, v_.width);
       packed_q_ = reserve(block_columns_, q_.width);
       packed_cotangent_ = reserve(block_columns_, v_.width);
-      terms_ = reserve(3, block_columns_);
+      terms_ = reserve(4, block_columns_);
       ds_ = reserve(tile_keys_, tile_columns_).data;
       dq_sums_ = reserve(block_columns_, q_.width);
       dk_sums_ = reserve(key_capacity_, k_.width);
@@ -68,6 +68,7 @@ class Backward : Worker {
     const Range seen = overlap(keys, problem.keys_seen_by(block));
     if (seen.size() == 0 && !writes_dq_) return;
     pack_block(problem, block, seen.size() > tiling_.columns);
+    if (rare_.swamped) add_up_weights(problem, block);
     const bool add = problem.columns > tiling_.columns;
     const bool by_tile = writes_dk_ && !keeps_sums_;
     for_keys(problem, block, keys, [&](Range some) {
@@ -83,7 +84,7 @@ class Backward : Worker {
 
   void pack_block(const Problem& problem, Range block, bool reused) {
     const HeadRows cotangent = problem.query_rows(cotangent_, block);
-    const bool all_see = kernels_.query_terms(
+    rare_ = kernels_.query_terms(
         terms(0), problem.query_rows(out_, block), cotangent, problem.query_rows(logsumexp_, block),
         logsumexp_cotangent_.data != nullptr ? problem.query_rows(logsumexp_cotangent_, block)
                                              : HeadRows{});
@@ -91,9 +92,19 @@ class Backward : Worker {
     pack_columns(q_columns_, problem, q_, block, launch_.scale);
     if (!writes_dk_) return;
     // A query that sees no key passes no gradient, even if it or its cotangent is NaN.
-    const std::byte* factors = all_see ? nullptr : terms(0).factors;
+    const std::byte* factors = rare_.blind ? terms(0).factors : nullptr;
     block_q_ = readable(problem.query_rows(q_, block), packed_q_, reused, factors);
     block_cotangent_ = readable(cotangent, packed_cotangent_, reused, factors);
+  }
+
+  // Over all the keys, even those of other tasks.
+  void add_up_weights(const Problem& problem, Range block) {
+    std::memset(terms(0).sums, 0, terms_.stride * compute_size_);
+    for_keys(problem, block, {0, problem.keys}, [&](Range some) {
+      for_tiles(problem, block, some, 0, [&](const Tile& tile) {
+        kernels_.add_weights(scores(problem, tile), terms(tile.at));
+      });
+    });
   }
 
   // The tile's keys have the rows of dk_sums_ and dv_sums_ from `row` on, and may `add` to them.
@@ -118,7 +129,8 @@ class Backward : Worker {
   // From `at` columns into the block.
   QueryTerms terms(std::int64_t at) const {
     const std::int64_t offset = at * compute_size_;
-    return {terms_.at(0) + offset, terms_.at(1) + offset, terms_.at(2) + offset};
+    return {terms_.at(0) + offset, terms_.at(1) + offset, terms_.at(2) + offset,
+            rare_.swamped ? terms_.at(3) + offset : nullptr};
   }
 
   void clear_key_sums(std::int64_t keys) const {
@@ -162,6 +174,7 @@ class Backward : Worker {
   bool writes_dq_ = true;
   bool writes_dk_ = true;    // And dv.
   bool keeps_sums_ = false;  // Whether the keys' sums last from block to block.
+  RareQueries rare_{};
   PaddedRows block_q_;
   PaddedRows block_cotangent_;
 };

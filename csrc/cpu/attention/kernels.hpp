@@ -50,6 +50,15 @@ struct QueryTerms {
   std::byte* logsumexp;  // +inf for a query that sees no key, which makes its weights 0.
   std::byte* deltas;     // dot(out, its cotangent), less the cotangent of the logsumexp.
   std::byte* factors;    // 0 for a query that sees no key, and otherwise 1.
+  std::byte* sums;       // Of exp(score - logsumexp) over the keys, or null if no query is swamped.
+};
+
+// Whether any of some queries is of these rare kinds.
+struct RareQueries {
+  bool blind;  // It sees no key.
+  // Its logsumexp is so large that rounding took part of the log of the sum, as under a mask of
+  // -1e30.
+  bool swamped;
 };
 
 // Rows that will be read soon. The products fetch them one at a time as they go, so that memory and
@@ -105,9 +114,12 @@ struct AttentionKernels {
   // Writes the logsumexp, and replaces each sum by the factor that normalizes its result.
   void (*finish_softmax)(const HeadRows& logsumexp, const SoftmaxState& state);
 
-  // `logsumexp_cotangent` may have null data. Returns whether every query sees a key.
-  bool (*query_terms)(const QueryTerms& to, const HeadRows& out, const HeadRows& out_cotangent,
-                      const HeadRows& logsumexp, const HeadRows& logsumexp_cotangent);
+  // `logsumexp_cotangent` may have null data. It leaves `to.sums` alone.
+  RareQueries (*query_terms)(const QueryTerms& to, const HeadRows& out,
+                             const HeadRows& out_cotangent, const HeadRows& logsumexp,
+                             const HeadRows& logsumexp_cotangent);
+  // Adds a tile to `terms.sums`.
+  void (*add_weights)(ScoreTile scores, const QueryTerms& terms);
   // Turns scores into weights, and the weights' cotangents into those of the scaled scores.
   // `slopes` and `dropout` are tiles, or null.
   void (*softmax_gradient)(ScoreTile scores, std::byte* cotangents, const std::byte* slopes,

@@ -17,6 +17,7 @@ constexpr AttentionKernels kAttention = {.pack_rows = pack_head_rows<S>,
                                          .merge_softmax = merge_softmax<T>,
                                          .finish_softmax = finish_softmax<T>,
                                          .query_terms = query_terms<S>,
+                                         .add_weights = add_weights<T>,
                                          .softmax_gradient = softmax_gradient<T>};
 
 }  // namespace

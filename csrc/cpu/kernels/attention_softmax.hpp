@@ -186,16 +186,22 @@ void finish_softmax(const HeadRows& logsumexp, const SoftmaxState& state) {
   }
 }
 
+// Below this size, a logsumexp's rounding is too small to be worth another pass over the keys.
+template <FloatVector V>
+SERRATE_INLINE Mask<V> is_swamped(V logsumexp) {
+  return (simd::abs(logsumexp) >= 128) & (simd::abs(logsumexp) < simd::kInfinity<V>);
+}
+
 template <class S, class T = Compute<S>>
-bool query_terms(const QueryTerms& to, const HeadRows& out, const HeadRows& out_cotangent,
-                 const HeadRows& logsumexp, const HeadRows& logsumexp_cotangent) {
+RareQueries query_terms(const QueryTerms& to, const HeadRows& out, const HeadRows& out_cotangent,
+                        const HeadRows& logsumexp, const HeadRows& logsumexp_cotangent) {
   HeadCursor<const S> outs(out);
   HeadCursor<const S> cotangents(out_cotangent);
   HeadCursor<const T> logs(logsumexp);
   HeadCursor<const T> log_cotangents(logsumexp_cotangent);
   const int64_t width = out.width;
   const int64_t whole = width & -kLanes<T>;
-  bool all_see = true;
+  RareQueries rare{false, false};
   for (int64_t column = 0; column < out.count; column += kLanes<T>) {
     const int64_t queries = smaller(kLanes<T>, out.count - column);
     T* log = as<T>(to.logsumexp) + column;
@@ -220,12 +226,23 @@ bool query_terms(const QueryTerms& to, const HeadRows& out, const HeadRows& out_
     }
     const Vec<T> dots = add_lanes(products);
     const auto blind = load(log) == -kInf<T>;
-    all_see &= !any(blind);
+    rare.blind |= any(blind);
+    rare.swamped |= any(is_swamped(load(log)));
     store(log, select(blind, splat(kInf<T>), load(log)));
     store(delta, load(delta) + dots);
     store(as<T>(to.factors) + column, select(blind, Vec<T>{}, splat(T{1})));
   }
-  return all_see;
+  return rare;
+}
+
+template <class T>
+void add_weights(ScoreTile tile, const QueryTerms& terms) {
+  for (int64_t column = 0; column < tile.columns; column += kLanes<T>) {
+    Vec<T> sum{};
+    for_weights<T>(tile, column, load(as<T>(terms.logsumexp) + column),
+                   [&](int64_t /*at*/, Vec<T> weights) { sum += weights; });
+    store(as<T>(terms.sums) + column, load(as<T>(terms.sums) + column) + sum);
+  }
 }
 
 template <class T>
@@ -241,15 +258,20 @@ void softmax_gradient(ScoreTile tile, std::byte* cotangent_bytes, const std::byt
       store(scores + at, kept);
       store(cotangents + at, bit_cast<Vec<T>>(to_bits(weights * factor) & to_bits(weights != 0)));
     };
-    if (slopes == nullptr && dropout == nullptr) {
+    if (slopes == nullptr && dropout == nullptr && terms.sums == nullptr) {
       for_weights<T>(tile, column, logsumexp, [=](int64_t at, Vec<T> weights) {
         write(at, weights, weights, load(cotangents + at) - delta);
       });
       continue;
     }
+    // The other queries keep their bits, whichever block they are in.
+    const Vec<T> one = splat(T{1});
+    const Vec<T> sum = terms.sums != nullptr ? load(as<T>(terms.sums) + column) : one;
+    const Vec<T> correction = 1 / select(is_swamped(logsumexp), sum, one);
     for_weights<T>(tile, column, logsumexp, [=](int64_t at, Vec<T> weights) {
-      const Vec<T> keep = dropout != nullptr ? load(as<T>(dropout) + at) : splat(T{1});
-      const Vec<T> slope = slopes != nullptr ? load(as<T>(slopes) + at) : splat(T{1});
+      weights *= correction;
+      const Vec<T> keep = dropout != nullptr ? load(as<T>(dropout) + at) : one;
+      const Vec<T> slope = slopes != nullptr ? load(as<T>(slopes) + at) : one;
       write(at, weights, weights * keep, (load(cotangents + at) * keep - delta) * slope);
     });
   }
