@@ -502,6 +502,19 @@ def attention(d):
     d.step(f"sr.attention({q}, {k}, {v}{options})", accumulates=True)
 
 
+@_draw(2)
+def random(d):
+    x, seed = d.pick(), f"seed={d.between(0, 99)}"
+    shape = tuple(d.choice([1, 2, 3, 4]) for _ in range(d.between(0, 3)))
+    name = d.choice(["rand", "randn"])
+    choices = [
+        f"sr.{name}({shape}, {seed}, dtype=sr.{d.choice(FLOATS)}, device=device)",
+        f"sr.{name}_like({x}, {seed})",
+        f"sr.dropout({x}, {d.choice([0.0, 0.1, 0.5])}, {seed})",
+    ]
+    d.step(d.choice(choices))
+
+
 @_draw(3)
 def create(d):
     dtype, x, n = d.dtype(), d.pick(), d.choice([0, 1, 3, 4, 33])
@@ -525,5 +538,4 @@ def create(d):
         choices += [f"sr.arange({start}, {n}, {step}, {on})"]
     if dtype in FLOATS:
         choices += [f"sr.linspace(-1.5, 2.1, {n}, endpoint={d.chance(0.5)}, {on})"]
-        choices += [f"sr.randn({shape}, seed={d.between(0, 99)}, {on})"]
     d.step(d.choice(choices))

@@ -1,9 +1,12 @@
 """Ops that make arrays from numbers."""
 
+import dataclasses
+
 import numpy as np
 from support import NAN
+from support.random_oracle import uniform
 
-from .arrays import Array, batch_of, cast, roundings
+from .arrays import Array, batch_of, cast, require, roundings
 
 
 def full(shape, value, dtype, device):
@@ -29,6 +32,30 @@ def randn(shape, seed, dtype, device):
     return Array(np.zeros(shape), dtype, error=9.0)
 
 
+def randn_like(x, seed):
+    require(x.is_float)
+    return Array(np.zeros(x.data.shape), x.dtype, x.lengths, error=9.0)
+
+
+def rand(shape, seed, dtype, device=None):
+    """A double has more bits after those of a float32."""
+    digits = {"float16": 11, "bfloat16": 8}.get(dtype, 24)
+    return Array(
+        uniform(shape, seed, digits), dtype, error=2.0**-24 if dtype == "float64" else None
+    )
+
+
+def rand_like(x, seed):
+    require(x.is_float)
+    return dataclasses.replace(rand(x.data.shape, seed, x.dtype), lengths=x.lengths)
+
+
+def dropout(x, p, seed):
+    require(x.is_float)
+    data = np.where(uniform(x.data.shape, seed) >= p, x.data / (1 - p), 0)
+    return Array(data, x.dtype, x.lengths, error=roundings(2, data, x.dtype))
+
+
 def asarray(numbers, dtype, device):
     return cast(Array(numbers, "float64"), dtype)
 
@@ -49,5 +76,6 @@ FUNCTIONS = {
     "ones_like": lambda x, **options: full_like(x, 1, **options),
     "empty_like": lambda x, **options: _unset(full_like(x, 0, **options)),
     "eye": lambda rows, columns, k, dtype, device: Array(np.eye(rows, columns, k), dtype),
-    **{f.__name__: f for f in (full, full_like, arange, linspace, randn, asarray, ragged)},
+    **{f.__name__: f for f in (full, full_like, arange, linspace, asarray, ragged)},
+    **{f.__name__: f for f in (rand, rand_like, randn, randn_like, dropout)},
 }
