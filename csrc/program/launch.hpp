@@ -180,6 +180,25 @@ enum class Cut : std::uint8_t {
             // (count, rows, columns), with zeros for an empty segment.
 };
 
+// An elementwise Program that runs on a float GEMM's accumulators, so that the product itself need
+// not be stored. It has no lookup or check.
+struct Epilogue {
+  const Program* program = nullptr;
+  // The input that is the product. Its dtype is the compute type, and it is not rounded first.
+  int product = 0;
+  // By slot, with one unused for `product`. Each is a matrix of the result's shape, which a stride
+  // of 0 broadcasts. With Cut::rows its rows are those of the whole batch, and batch_strides[1]
+  // goes with the segment.
+  std::span<const MatmulOperand> inputs;
+  std::span<const Memory> outputs;  // One for each store, laid out as `out` would be.
+  std::span<const std::uint64_t> scalars;
+
+  // sum, max or min, only with Cut::rows. The Program then has one store, of a value with the
+  // product's type. That is reduced over each segment's rows before it is rounded, so the output is
+  // (count, columns). An empty segment gives the identity.
+  std::optional<Reducer> reducer;
+};
+
 // `a` is rows by depth, `b` is depth by columns, and all three sizes are at least 1. `out` is
 // contiguous and overlaps nothing. Half types accumulate in float32, and integers wrap. No element
 // outside a product's own operands may reach its result, nor may the number of threads.
@@ -194,6 +213,7 @@ struct MatmulLaunch {
   MatmulOperand a;
   MatmulOperand b;
   Memory out;
+  Epilogue epilogue;  // With a Program, `out` is null.
   bool tf32 = false;  // Whether float32 inputs may be rounded to TF32.
 
   std::int64_t count() const { return batch[0] * batch[1]; }
