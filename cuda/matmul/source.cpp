@@ -68,6 +68,25 @@ std::string kernel_line(const MatmulPreset& preset) {
                  ")\n");
 }
 
+gpu::Source source_of(const gpu::MatmulLayout& layout, const std::string& start,
+                      const gpu::EpilogueForm* epilogue, const MatmulPresets& presets) {
+  gpu::Source source = {
+      message(start, mma_text(layout.dtype),
+              gpu::define("kKMajorPadding", padding(layout.dtype, true)),
+              gpu::define("kMnMajorPadding", padding(layout.dtype, false)), kTensorTilesText,
+              epilogue != nullptr ? kStagedEpilogueText : "", kWarpMatmulText),
+      {"cut_chunks", epilogue != nullptr ? epilogue->merge_kernel() : "merge_splits"},
+      {},
+      {{gpu::Target().threads}, {gpu::Target().threads}}};
+  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets);
+  for (const MatmulPreset& preset : presets) {
+    source.text += kernel_line(preset);
+    source.kernels.push_back(preset.name);
+    source.blocks.push_back({preset.threads, preset.shared_bytes});
+  }
+  return source;
+}
+
 }  // namespace
 
 bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip) {
@@ -93,21 +112,18 @@ MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip) 
 }
 
 gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip) {
-  const MatmulPresets presets = matmul_presets(layout, chip);
-  gpu::Source source = {message(gpu::tiles_text(layout, {}), mma_text(layout.dtype),
-                                gpu::define("kKMajorPadding", padding(layout.dtype, true)),
-                                gpu::define("kMnMajorPadding", padding(layout.dtype, false)),
-                                kTensorTilesText, kWarpMatmulText),
-                        {"cut_chunks", "merge_splits"},
-                        {},
-                        {{gpu::Target().threads}, {gpu::Target().threads}}};
-  if (presets.back().uses_warpgroups) source.text += warpgroup_text(presets);
-  for (const MatmulPreset& preset : presets) {
-    source.text += kernel_line(preset);
-    source.kernels.push_back(preset.name);
-    source.blocks.push_back({preset.threads, preset.shared_bytes});
-  }
-  return source;
+  return source_of(layout, gpu::common_text({}) + gpu::tiles_text(layout, false), nullptr,
+                   matmul_presets(layout, chip));
+}
+
+gpu::Source matmul_source(const MatmulLaunch& matmul, const gpu::EpilogueForm& epilogue,
+                          const MatmulPreset& preset) {
+  const gpu::MatmulLayout layout(matmul);
+  const bool stores_halves =
+      is_half(matmul.dtype) &&
+      std::ranges::all_of(matmul.epilogue.program->stores, is_half, &Store::storage);
+  return source_of(layout, epilogue.text(layout, {}, stores_halves ? kHalfEpilogueMathText : ""),
+                   &epilogue, {preset});
 }
 
 }  // namespace serrate::detail::cuda_engine

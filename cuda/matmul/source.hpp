@@ -4,9 +4,13 @@
 #include "core/small_vector.hpp"
 #include "cuda/tensor_cores.hpp"
 #include "gpu/codegen/source.hpp"
-#include "gpu/matmul/tiling.hpp"
+#include "gpu/matmul/epilogue.hpp"
 
 namespace serrate::detail::cuda_engine {
+
+// As in kernels/staged_epilogue.cuh.
+inline constexpr int kStagedPack = 8;
+inline constexpr int kWarpOutputRows = 16;
 
 struct MatmulPreset {
   const char* name = nullptr;
@@ -25,5 +29,8 @@ bool suits_tensor_cores(const MatmulLaunch& matmul, const Chip& chip);
 MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip);
 
 gpu::Source matmul_source(const gpu::MatmulLayout& layout, const Chip& chip);
+// With an epilogue, it has only one preset's kernel.
+gpu::Source matmul_source(const MatmulLaunch& matmul, const gpu::EpilogueForm& epilogue,
+                          const MatmulPreset& preset);
 
 }  // namespace serrate::detail::cuda_engine

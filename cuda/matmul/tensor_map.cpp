@@ -66,7 +66,8 @@ HopperArguments hopper_arguments(const MatmulLaunch& matmul, const gpu::Tiling& 
   const gpu::MatmulLayout layout(matmul);
   const gpu::MatmulShape& shape = tiling.shape;
   const i64 rows = matmul.cut == Cut::rows ? matmul.rows : matmul.count() * matmul.rows;
-  const bool maps_out = shape.packed_out != 0 && shape.is_split_k == 0 && rows <= kMaxSize;
+  const bool maps_out = matmul.out.buffer != nullptr && shape.packed_out != 0 &&
+                        shape.is_split_k == 0 && rows <= kMaxSize;
   return {.a = map_operand(matmul, matmul.a.memory, shape.a, matmul.rows, layout.a_k_major),
           .b = map_operand(matmul, matmul.b.memory, shape.b, matmul.columns, layout.b_k_major),
           .out = maps_out ? encode(matmul.out, {{matmul.columns, 1}, {rows, matmul.columns}},

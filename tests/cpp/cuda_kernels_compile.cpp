@@ -239,6 +239,45 @@ void add_tensor_core_cases(std::vector<Case>& cases) {
   }
 }
 
+// gelu(product + bias) + residual, stored or reduced, on each kind of kernel.
+void add_epilogue_cases(std::vector<Case>& cases) {
+  static Buffer buffer;
+  const auto add = [&](DType dtype, std::optional<Reducer> reducer, const cuda_engine::Chip& chip,
+                       int preset) {
+    ProgramBuilder builder;
+    const Term product = builder.load(0, compute_type(dtype), Level::row);
+    const auto input = [&](int tag) {
+      return builder.cast(builder.load(tag, dtype, Level::row), product.dtype);
+    };
+    const Term active = apply(builder, Op::gelu, apply(builder, Op::add, product, input(1)));
+    builder.store(builder.cast(apply(builder, Op::add, active, input(2)), dtype), Level::row);
+    const ProgramPtr program = builder.finish().program;
+    const std::array<MatmulOperand, 3> inputs = {{{}, {{&buffer}, 0, 1}, {{&buffer}, 64, 1}}};
+    const std::array<Memory, 1> outputs = {{{&buffer}}};
+    const MatmulLaunch launch = {
+        .dtype = dtype,
+        .columns = 64,
+        .epilogue = {
+            .program = program.get(), .inputs = inputs, .outputs = outputs, .reducer = reducer}};
+    const gpu::MatmulLayout layout(launch);
+    const bool is_portable = !cuda_engine::suits_tensor_cores(launch, chip);
+    const gpu::EpilogueForm form(launch, is_portable ? 4 : cuda_engine::kStagedPack);
+    constexpr std::uint32_t kFewWords = 128;
+    cases.push_back({message("epilogue on ", dtype, form.key(), " ", preset),
+                     is_portable
+                         ? gpu::matmul_source(layout, form, preset)
+                         : cuda_engine::matmul_source(
+                               launch, form, cuda_engine::matmul_presets(layout, chip)[preset]),
+                     kFewWords, chip.architecture});
+  };
+  for (const std::optional<Reducer> reducer : {std::optional<Reducer>(), {Reducer::max}}) {
+    add(DType::bfloat16, reducer, kChips[0], reducer ? 4 : 2);
+    add(DType::float16, reducer, kChips[2], reducer ? 1 : 0);
+    add(DType::float32, reducer, kChips[0], reducer ? 0 : 2);
+  }
+  add(DType::float64, {}, kChips[1], 1);
+}
+
 // With a soft cap, and a bias that it looks up by the key's position.
 void add_attention_cases(std::vector<Case>& cases) {
   ProgramBuilder builder;
@@ -292,6 +331,7 @@ std::vector<Case> all_cases() {
   std::vector<Case> cases;
   add_tensor_core_cases(cases);
   add_attention_cases(cases);
+  add_epilogue_cases(cases);
   for (Case& each : portable_cases()) {
     for (const int architecture : kArchitectures) {
       each.architecture = architecture;

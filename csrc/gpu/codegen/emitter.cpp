@@ -33,9 +33,7 @@ std::string op_function(Op op, DType type) {
   if (row.arity > 1) parameters += ", T b";
   if (row.arity > 2) parameters += ", T c";
   return message("INLINE ", gives_bool(row.rule) ? "i32 " : "T ", function_name(op, type), "(",
-                 parameters, ") { return ",
-                 for_type(is_float(type) ? row.float_expression : row.integer_expression, type),
-                 "; }\n");
+                 parameters, ") { return ", op_expression(op, type), "; }\n");
 }
 
 // The helpers of one compute type, and a function for each op that the Program applies to it.
@@ -224,6 +222,10 @@ std::string missing_element(DType storage, const std::string& id) {
 std::string to_storage(DType storage, const std::string& value) {
   if (is_half(storage)) return message("round_", storage, "(", value, ")");
   return message("(", type_name(storage), ")", value);
+}
+
+std::string op_expression(Op op, DType type) {
+  return for_type(is_float(type) ? info(op).float_expression : info(op).integer_expression, type);
 }
 
 std::string function_name(Op op, DType type) {

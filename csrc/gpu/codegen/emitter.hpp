@@ -48,6 +48,9 @@ std::string missing_element(DType storage, const std::string& id);
 // A value of its compute type, as `storage` holds it.
 std::string to_storage(DType storage, const std::string& value);
 
+// An op on the variables a, b and c of a compute type.
+std::string op_expression(Op op, DType type);
+
 // The function that computes an op on a compute type.
 std::string function_name(Op op, DType type);
 

@@ -68,9 +68,7 @@ SmallVector<Preset, 4> presets_for(const MatmulLayout& layout, const Target& tar
   return presets;
 }
 
-}  // namespace
-
-Source matmul_source(const MatmulLayout& layout, const Target& target) {
+Target fitted_to(const MatmulLayout& layout, const Target& target) {
   Target fitted = target;
   // A CPU runs a block's threads in turn, the idle ones too.
   fitted.threads = std::min(target.threads, target.hides_latency() ? kThreads : kThreads / 2);
@@ -78,12 +76,17 @@ Source matmul_source(const MatmulLayout& layout, const Target& target) {
          shared_bytes(presets_for(layout, fitted).back(), layout, fitted) > fitted.shared_bytes) {
     fitted.threads /= 2;
   }
+  return fitted;
+}
+
+Source source_of(const MatmulLayout& layout, const std::string& start, const char* merge_kernel,
+                 std::span<const Preset> presets, const Target& fitted) {
   Source source = {
-      message(tiles_text(layout, fitted), "#define multiply_add(a, b, c) ",
+      message(start, "#define multiply_add(a, b, c) ",
               is_float(layout.dtype) ? "fma(a, b, c)\n" : "((a) * (b) + (c))\n", kPanelsText),
-      {"cut_chunks", "merge_splits"},
+      {"cut_chunks", merge_kernel},
       fitted};
-  for (const Preset& preset : presets_for(layout, fitted)) {
+  for (const Preset& preset : presets) {
     source.text += message(
         "#define NAME ", preset.name, "\n", define("ACROSS", preset.across),
         define("ROW_PACKS", preset.row_packs), define("COLUMN_PACKS", preset.column_packs),
@@ -93,9 +96,27 @@ Source matmul_source(const MatmulLayout& layout, const Target& target) {
   return source;
 }
 
+}  // namespace
+
+Source matmul_source(const MatmulLayout& layout, const Target& target) {
+  const Target fitted = fitted_to(layout, target);
+  return source_of(layout, common_text(fitted) + tiles_text(layout, false), "merge_splits",
+                   presets_for(layout, fitted), fitted);
+}
+
+Source matmul_source(const MatmulLayout& layout, const EpilogueForm& epilogue, int larger,
+                     const Target& target) {
+  const Target fitted = fitted_to(layout, target);
+  const auto presets = presets_for(layout, fitted);
+  const Preset& preset = presets[std::max<i64>(std::ssize(presets) - 1 - larger, 0)];
+  return source_of(layout, epilogue.text(layout, fitted), epilogue.merge_kernel(), {&preset, 1},
+                   fitted);
+}
+
 SmallVector<TileShape, 4> matmul_tiles(const MatmulLayout& layout, const Target& target) {
   SmallVector<TileShape, 4> tiles;
-  for (const Preset& preset : presets_for(layout, target)) tiles.push_back(preset.tile(target));
+  const Target fitted = fitted_to(layout, target);
+  for (const Preset& preset : presets_for(layout, fitted)) tiles.push_back(preset.tile(fitted));
   return tiles;
 }
 

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "gpu/codegen/source.hpp"
-#include "gpu/matmul/tiling.hpp"
+#include "gpu/matmul/epilogue.hpp"
 
 namespace serrate::detail::gpu {
 
@@ -12,7 +12,12 @@ namespace serrate::detail::gpu {
 // number of rows compiles nothing.
 Source matmul_source(const MatmulLayout& layout, const Target& target = {});
 
-// Those presets, for the target of that Source.
+// With an epilogue each kernel is longer, and serves one Program. So it has only the preset that is
+// `larger` sizes above the smallest, or else the largest.
+Source matmul_source(const MatmulLayout& layout, const EpilogueForm& epilogue, int larger,
+                     const Target& target = {});
+
+// The presets on a target, largest first.
 SmallVector<TileShape, 4> matmul_tiles(const MatmulLayout& layout, const Target& target);
 
 }  // namespace serrate::detail::gpu

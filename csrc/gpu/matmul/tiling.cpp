@@ -124,7 +124,10 @@ Tiling choose_tiling(const MatmulLaunch& matmul, std::span<const TileShape> shap
       .cut = static_cast<i64>(cut),
       .chunk = cut == Cut::rows ? tile.rows : best.chunk,
       .is_split_k = best.chunk < longest_depth(matmul) ? 1 : 0,
-      .packed_out = matmul.columns % pack == 0 && is_aligned(matmul.out, 16) ? 1 : 0,
+      .packed_out =
+          matmul.columns % pack == 0 && (matmul.out.buffer == nullptr || is_aligned(matmul.out, 16))
+              ? 1
+              : 0,
       .inner = divisor(matmul.batch[1]),
       .splits = divisor(splits),
       .row_tiles = divisor(row_tiles),
@@ -154,8 +157,9 @@ std::string MatmulLayout::key() const {
                  b_k_major ? " K-major" : " MN-major");
 }
 
-std::string tiles_text(const MatmulLayout& layout, const Target& target) {
-  return message(common_text(target), define("A_K_MAJOR", layout.a_k_major ? 1 : 0),
+std::string tiles_text(const MatmulLayout& layout, bool has_epilogue) {
+  return message(define("HAS_EPILOGUE", has_epilogue ? 1 : 0),
+                 define("A_K_MAJOR", layout.a_k_major ? 1 : 0),
                  define("B_K_MAJOR", layout.b_k_major ? 1 : 0), number_types(layout.dtype),
                  kMatmulArgumentsText, kTilesText);
 }

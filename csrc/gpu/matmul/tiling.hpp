@@ -47,9 +47,9 @@ struct MatmulLayout {
   bool b_k_major;
 };
 
-// What every matmul source starts with: A_K_MAJOR and B_K_MAJOR, then tiles.h and what that needs.
-// Its first kernels are these.
-std::string tiles_text(const MatmulLayout& layout, const Target& target);
+// What every matmul source has after common_text: tiles.h and what that needs. Its first kernels
+// are these.
+std::string tiles_text(const MatmulLayout& layout, bool has_epilogue);
 enum MatmulKernel : std::uint8_t { kCutChunks, kMergeSplits, kFirstGemm };
 
 }  // namespace serrate::detail::gpu

@@ -34,6 +34,7 @@ class Runtime {
   }
 
   int multiprocessors() const { return multiprocessors_; }
+  const Target& target() const { return target_; }
   FaultRecords& faults() { return faults_; }
 
  protected:

@@ -1,5 +1,5 @@
-// What the kernels on tensor cores share: the order of their tiles, and the epilogue. It follows
-// gpu/matmul/kernels/tiles.h.
+// What the kernels on tensor cores share: the order of their tiles, and storing their accumulators.
+// It follows gpu/matmul/kernels/tiles.h.
 
 // Thread block swizzle: a job's tiles are numbered down the columns of a group of rows, and then
 // group by group. So those that run at once form a square, whose panels stay in L2.
@@ -15,6 +15,17 @@ INLINE GemmTile swizzled_tile(const MatmulShape& shape, const Chunk* chunks, i64
   return tile_at(&shape, chunks, job, top + within % height, within / height, tile_rows,
                  tile_columns);
 }
+
+INLINE i64 job_of(const MatmulShape& shape, i64 index) {
+  return quotient(quotient(index, shape.column_tiles), shape.row_tiles);
+}
+
+#if !HAS_EPILOGUE
+struct Epilogue {};
+#define EPILOGUE \
+  {              \
+  }
+#endif
 
 template <class T, int kAccumulators, class Convert>
 INLINE void write_as(const MatmulShape& shape, T* to, int rows, int columns,
@@ -44,8 +55,8 @@ INLINE void write_as(const MatmulShape& shape, T* to, int rows, int columns,
 
 // Stores a warp's accumulators from `index` on, but no more than `rows` by `columns` of them.
 template <int kAccumulators>
-INLINE void epilogue(const MatmulShape& shape, Stored* out, Number* partials, i64 index, int rows,
-                     int columns, const Number (&sums)[kAccumulators]) {
+INLINE void store_accumulators(const MatmulShape& shape, Stored* out, Number* partials, i64 index,
+                               int rows, int columns, const Number (&sums)[kAccumulators]) {
   if constexpr (sizeof(Stored) == sizeof(Number)) {
     write_as(shape, (shape.is_split_k ? partials : (Number*)out) + index, rows, columns, sums,
              [](Number sum) { return sum; });

@@ -97,7 +97,7 @@ struct Panel {
 
 template <int kRows, int kColumns, int kDepth, int kStages, int kSharedBytes>
 INLINE void warp_matmul(const MatmulShape& shape, const Chunk* chunks, const Stored* a,
-                        const Stored* b, Stored* out, Number* partials) {
+                        const Stored* b, Stored* out, Number* partials, const Epilogue& epilogue) {
   constexpr int kDown = kRows / 2 / 16;  // A warp's fragments.
   constexpr int kAcross = kColumns / 4 / 16;
   struct Stage {
@@ -158,16 +158,28 @@ INLINE void warp_matmul(const MatmulShape& shape, const Chunk* chunks, const Sto
     filling = ready;
   }
 
+#if HAS_EPILOGUE
+  if (REDUCES || !shape.is_split_k) {
+    static_assert(kBlockThreads / kWarp * kStagedBytes <= kSharedBytes);
+    block_barrier();  // The stages are free once every warp has finished with them.
+    Number* const stage = (Number*)(shared_memory + warp_index() * kStagedBytes);
+    UNROLLED for (int i = 0; i < kDown; ++i) {
+      const WarpOutput output = {epilogue, shape, tile, row + 16 * i, column, 16 * kAcross};
+      output.run<kRows>(sums[i], stage, partials, job_of(shape, block_index()));
+    }
+    return;
+  }
+#endif
   UNROLLED for (int i = 0; i < kDown; ++i) {
     const int first = row + 16 * i;
-    epilogue(shape, out, partials, tile.out + first * shape.columns + column, tile.rows - first,
-             tile.columns - column, sums[i]);
+    store_accumulators(shape, out, partials, tile.out + first * shape.columns + column,
+                       tile.rows - first, tile.columns - column, sums[i]);
   }
 }
 
 #define WARP_MATMUL(name, resident, ...)                                                \
   RESIDENT_KERNEL(resident)                                                             \
   name(const __grid_constant__ MatmulShape shape, const Chunk* chunks, const Stored* a, \
-       const Stored* b, Stored* out, Number* partials) {                                \
-    warp_matmul<__VA_ARGS__>(shape, chunks, a, b, out, partials);                       \
+       const Stored* b, Stored* out, Number* partials EPILOGUE_PARAMETERS) {            \
+    warp_matmul<__VA_ARGS__>(shape, chunks, a, b, out, partials, EPILOGUE);             \
   }

@@ -24,6 +24,7 @@ struct TileInfo {
   int rows;  // Or 0, after the last tile.
   int columns;
   int depth;
+  u32 index;  // From which an epilogue works out the rest.
 };
 
 // A depth of 0 still takes a panel, which carries the TileInfo and is cleared to give sums of zero.
@@ -92,8 +93,8 @@ struct Pipeline {
       if (tile.rows == 0) continue;
       const i64 matrix = shape.cut == kCutRows ? 0 : tile.outer * shape.inner.value + tile.inner;
       const int row = (int)(matrix * shape.rows + tile.row);
-      const TileInfo info = {tile.out,  row,          (int)tile.column,
-                             tile.rows, tile.columns, (int)tile.depth};
+      const TileInfo info = {tile.out,        row,       (int)tile.column, tile.rows, tile.columns,
+                             (int)tile.depth, (u32)index};
       ROLLED for (int panel = 0; panel < panels_in(info.depth); ++panel, at.advance()) {
         const int depth = (int)tile.start + panel * kBoxSide;
         empty[at.stage].wait(at.lap ^ 1);
@@ -114,8 +115,13 @@ struct Pipeline {
   METHOD TileInfo take_tile(int stage) {
     TileInfo own = {};
     if (lane_index() == 0) own = tile_infos[stage];
-    return {__shfl_sync(~0U, own.out, 0), uniform(own.row),  uniform(own.column), uniform(own.rows),
-            uniform(own.columns),         uniform(own.depth)};
+    return {__shfl_sync(~0U, own.out, 0),
+            uniform(own.row),
+            uniform(own.column),
+            uniform(own.rows),
+            uniform(own.columns),
+            uniform(own.depth),
+            HAS_EPILOGUE ? (u32)uniform(own.index) : 0};
   }
 
   METHOD void give_back(int stage) {
@@ -155,8 +161,8 @@ struct Pipeline {
     partial_barrier<kWarps * kWarp>();
   }
 
-  METHOD void consume(int warp, const MatmulShape& shape, Stored* out, Number* partials,
-                      const HopperArguments& hopper) {
+  METHOD void consume(int warp, const MatmulShape& shape, const Chunk* chunks, Stored* out,
+                      Number* partials, const HopperArguments& hopper, const Epilogue& epilogue) {
     const int row = warp * kOutBoxRows;
     f32 sums[kAccumulators] = {};
     for (Cursor<kStages> at;;) {
@@ -164,6 +170,11 @@ struct Pipeline {
       const TileInfo info = take_tile(at.stage);
       if (info.rows == 0) break;
 
+#if HAS_EPILOGUE
+      const GemmTile tile = swizzled_tile(shape, chunks, info.index, kRows, kColumns);
+      const WarpOutput output = {epilogue, shape, tile, row, 0, kColumns};
+      if (!shape.is_split_k) output.prefetch<kColumns>();
+#endif
       const int panels = panels_in(info.depth);
       int previous = 0;
       ROLLED for (int panel = 0; panel < panels; ++panel, at.advance()) {
@@ -188,12 +199,19 @@ struct Pipeline {
       fence_registers(sums);
       give_back(previous);
 
+#if HAS_EPILOGUE
+      if (REDUCES || !shape.is_split_k) {
+        static_assert(kStagedBytes <= sizeof out_boxes[0]);
+        output.run<kRows>(sums, (Number*)out_boxes[warp], partials, job_of(shape, info.index));
+        continue;
+      }
+#endif
       // A box that crossed the tile's last row would overwrite another's.
-      if (hopper.maps_out && row + kOutBoxRows <= info.rows) {
+      if (!HAS_EPILOGUE && hopper.maps_out && row + kOutBoxRows <= info.rows) {
         send(sums, warp, info, hopper.out);
       } else {
-        epilogue(shape, out, partials, info.out + row * shape.columns, info.rows - row,
-                 info.columns, sums);
+        store_accumulators(shape, out, partials, info.out + row * shape.columns, info.rows - row,
+                           info.columns, sums);
       }
       warp_barrier();
     }
@@ -203,7 +221,8 @@ struct Pipeline {
 
 template <int kRows, int kColumns, int kStages, int kSharedBytes>
 INLINE void warpgroup_matmul(const MatmulShape& shape, const Chunk* chunks, Stored* out,
-                             Number* partials, const HopperArguments& hopper) {
+                             Number* partials, const HopperArguments& hopper,
+                             const Epilogue& epilogue) {
   using Own = Pipeline<kRows, kColumns, kStages>;
   static_assert(sizeof(Own) == kSharedBytes);
   Own& pipeline = *(Own*)shared_memory;
@@ -217,7 +236,7 @@ INLINE void warpgroup_matmul(const MatmulShape& shape, const Chunk* chunks, Stor
     if (warp == Own::kWarps && elect()) pipeline.produce(shape, chunks, hopper);
   } else {
     if constexpr (kMovesRegisters) asm volatile("setmaxnreg.inc.sync.aligned.u32 224;");
-    pipeline.consume(warp, shape, out, partials, hopper);
+    pipeline.consume(warp, shape, chunks, out, partials, hopper, epilogue);
   }
 }
 
@@ -226,6 +245,6 @@ INLINE void warpgroup_matmul(const MatmulShape& shape, const Chunk* chunks, Stor
   extern "C" __global__ __launch_bounds__(threads, 1) void name(                     \
       const __grid_constant__ MatmulShape shape, const Chunk* chunks, const Stored*, \
       const Stored*, Stored* out, Number* partials,                                  \
-      const __grid_constant__ HopperArguments hopper) {                              \
-    warpgroup_matmul<__VA_ARGS__>(shape, chunks, out, partials, hopper);             \
+      const __grid_constant__ HopperArguments hopper EPILOGUE_PARAMETERS) {          \
+    warpgroup_matmul<__VA_ARGS__>(shape, chunks, out, partials, hopper, EPILOGUE);   \
   }

@@ -48,6 +48,30 @@ typedef struct {
   i64 splits;      // Or 0 if each segment has a split for each of its chunks.
   Divisor matrix;  // In elements.
   Divisor chunk;
+  i64 columns;    // These three are for an epilogue.
+  Divisor packs;  // In a row.
+  Divisor inner;
 } MergeShape;
+
+// Of an epilogue's input, in elements.
+typedef struct {
+  i64 outer;
+  i64 inner;
+  i64 row;
+  i64 column;
+} EpilogueStrides;
+
+enum { kFoldFan = 256 };  // The partial results of a reduction that make a group.
+
+// A GEMM leaves a partial result for each `part_rows` rows of a segment.
+typedef struct {
+  i64 items;       // Segments, or for the first of two launches, the slots of chunks.
+  i64 is_first;    // Whether it only folds each group into its first partial result.
+  i64 has_groups;  // Whether that has been done.
+  i64 part_rows;
+  i64 chunk_parts;
+  Divisor columns;
+  Divisor chunk;
+} FoldShape;
 
 // NOLINTEND(modernize-use-using)

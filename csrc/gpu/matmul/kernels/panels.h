@@ -159,8 +159,9 @@ INLINE void write_partials(GLOBAL Number* partials, const NumberPack* sums, Outp
 
 // Stores a thread's accumulators. Each branch has its own loop, so that no compiler merges a pack's
 // store with its elements'.
-INLINE void epilogue(const MatmulShape* shape, GLOBAL Stored* out, GLOBAL Number* partials,
-                     const NumberPack* sums, OutputTile at, int row_packs, int column_packs) {
+INLINE void store_accumulators(const MatmulShape* shape, GLOBAL Stored* out,
+                               GLOBAL Number* partials, const NumberPack* sums, OutputTile at,
+                               int row_packs, int column_packs) {
   if (sizeof(Stored) != sizeof(Number) && shape->is_split_k) {
     write_partials(partials, sums, at, row_packs, column_packs, false);
     return;
@@ -172,3 +173,38 @@ INLINE void epilogue(const MatmulShape* shape, GLOBAL Stored* out, GLOBAL Number
     write_result(to, sums, at, row_packs, column_packs, false);
   }
 }
+
+#if HAS_EPILOGUE
+
+// Runs it on a thread's accumulators, which start at `row` and `column` of the tile. A reduction
+// leaves the thread's result for each of its columns in the first row of `sums`.
+INLINE void apply_epilogue(const Epilogue* epilogue, const GemmTile* tile, NumberPack* sums,
+                           OutputTile at, int row, int column, int row_packs, int column_packs) {
+  UNROLLED for (int j = 0; j < column_packs; ++j) {
+    UNROLLED for (int square = 0; square < row_packs; ++square) {
+      // A square's loads all start before the first of its stores.
+      PackIndex indices[4];
+      Inputs inputs[4];
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        const int down = square * at.down + i;
+        const PackIndex index = {tile->outer,
+                                 tile->inner,
+                                 tile->row + row + down,
+                                 tile->column + column + j * at.across,
+                                 at.first + down * at.pitch + j * at.across,
+                                 down < at.rows ? min(at.columns - j * at.across, 4) : 0};
+        indices[i] = index;
+        load_inputs(epilogue, index, &inputs[i]);
+      }
+      UNROLLED for (int i = 0; i < 4; ++i) {
+        Number* const values = sums[(4 * square + i) * column_packs + j].at;
+        run_epilogue(epilogue, indices[i], &inputs[i], values);
+#if REDUCES
+        if (square > 0 || i > 0) EACH_COLUMN sums[j].at[c] = fold(sums[j].at[c], values[c]);
+#endif
+      }
+    }
+  }
+}
+
+#endif

@@ -23,10 +23,11 @@
   fetch_panel(next_b, &from_b, left, TILE_COLUMNS, DEPTH, B_K_MAJOR)
 #define STASH()                                                     \
   stash_panel(panels_a[side], next_a, TILE_ROWS, DEPTH, A_K_MAJOR); \
-  stash_panel(panels_b[side], next_b, TILE_COLUMNS, DEPTH, B_K_MAJOR)
-#define READ(step)                                                                      \
-  read_packs(of_a[(step) % 2], panels_a[side] + (step) * A_PITCH + y, ROW_PACKS, DOWN); \
-  read_packs(of_b[(step) % 2], panels_b[side] + (step) * B_PITCH + x, COLUMN_PACKS, ACROSS)
+  stash_panel((panels_b + side * DEPTH * B_PITCH), next_b, TILE_COLUMNS, DEPTH, B_K_MAJOR)
+#define READ(step)                                                                         \
+  read_packs(of_a[(step) % 2], panels_a[side] + (step) * A_PITCH + y, ROW_PACKS, DOWN);    \
+  read_packs(of_b[(step) % 2], (panels_b + side * DEPTH * B_PITCH) + (step) * B_PITCH + x, \
+             COLUMN_PACKS, ACROSS)
 #define MULTIPLY(step) \
   add_products(sums, of_a[(step) % 2], of_b[(step) % 2], ROW_PACKS, COLUMN_PACKS)
 #define FETCH_PACKS()                                        \
@@ -49,9 +50,9 @@
 
 RESIDENT_KERNEL(RESIDENT)
 NAME(const MatmulShape shape, BUFFER(const Chunk, chunks), BUFFER(const Stored, a),
-     BUFFER(const Stored, b), BUFFER(Stored, out), BUFFER(Number, partials)) {
+     BUFFER(const Stored, b), BUFFER(Stored, out), BUFFER(Number, partials) EPILOGUE_PARAMETERS) {
   SHARED NumberPack panels_a[2][DEPTH * A_PITCH];
-  SHARED NumberPack panels_b[2][DEPTH * B_PITCH];
+  SHARED NumberPack panels_b[2 * DEPTH * B_PITCH];
   OPEN(const Chunk, chunks);
   OPEN(const Stored, a);
   OPEN(const Stored, b);
@@ -105,7 +106,29 @@ NAME(const MatmulShape shape, BUFFER(const Chunk, chunks), BUFFER(const Stored, 
                          tile.columns - 4 * x,
                          4 * DOWN,
                          4 * ACROSS};
-  epilogue(&shape, out, partials, sums, at, ROW_PACKS, COLUMN_PACKS);
+#if HAS_EPILOGUE
+  if (REDUCES || !shape.is_split_k) {
+    const Epilogue epilogue = EPILOGUE;
+    apply_epilogue(&epilogue, &tile, sums, at, 4 * y, 4 * x, ROW_PACKS, COLUMN_PACKS);
+#if REDUCES
+    // The threads of a column meet in the panels, which have at least DOWN steps.
+    LOCAL NumberPack* const meeting = panels_b;
+    block_barrier();
+    UNROLLED for (int j = 0; j < COLUMN_PACKS; ++j) meeting[y * B_PITCH + j * ACROSS + x] = sums[j];
+    block_barrier();
+    ROLLED for (int column = thread_index(); column < tile.columns && tile.rows > 0;
+                column += kBlockThreads) {
+      Number result = FOLD_IDENTITY;
+      UNROLLED for (int i = 0; i < DOWN; ++i) result =
+          fold(result, meeting[i * B_PITCH + column / 4].at[column % 4]);
+      partials[quotient(block_index(), shape.column_tiles) * shape.columns + tile.column + column] =
+          result;
+    }
+#endif
+    return;
+  }
+#endif
+  store_accumulators(&shape, out, partials, sums, at, ROW_PACKS, COLUMN_PACKS);
 }
 
 #undef NAME

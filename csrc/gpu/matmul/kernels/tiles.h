@@ -98,6 +98,35 @@ KERNEL cut_chunks(const ChunkShape shape, BUFFER(const i64, offsets), BUFFER(Chu
   chunks[slot] = chunk;
 }
 
+// The split-K sums of one matrix of the result lie in `count` consecutive matrices of the partials.
+typedef struct {
+  i64 first;
+  i64 count;
+} Splits;
+
+INLINE Splits splits_of(const MergeShape* shape, GLOBAL const i64* offsets, i64 matrix) {
+  Splits splits = {matrix * shape->splits, shape->splits};
+  if (shape->splits == 0) {
+    splits.first = first_slot(offsets, matrix, shape->chunk);
+    splits.count =
+        quotient(offsets[matrix + 1] - offsets[matrix] + shape->chunk.value - 1, shape->chunk);
+  }
+  return splits;
+}
+
+// Of the element with this index in its matrix.
+INLINE Number sum_of_splits(const MergeShape* shape, GLOBAL const Number* partials, Splits splits,
+                            i64 index) {
+  GLOBAL const Number* partial = partials + splits.first * shape->matrix.value + index;
+  Number total = 0;
+  for (i64 split = 0; split < splits.count; ++split) total += partial[split * shape->matrix.value];
+  return total;
+}
+
+#if !HAS_EPILOGUE
+
+#define EPILOGUE_PARAMETERS
+
 // A thread for each element of the result.
 KERNEL merge_splits(const MergeShape shape, BUFFER(const i64, offsets),
                     BUFFER(const Number, partials), BUFFER(Stored, out)) {
@@ -107,14 +136,8 @@ KERNEL merge_splits(const MergeShape shape, BUFFER(const i64, offsets),
   const i64 index = block_index() * kBlockThreads + thread_index();
   if (index >= shape.elements) return;
   const i64 matrix = quotient(index, shape.matrix);
-  i64 splits = shape.splits;
-  i64 first = matrix * splits;
-  if (splits == 0) {
-    first = first_slot(offsets, matrix, shape.chunk);
-    splits = quotient(offsets[matrix + 1] - offsets[matrix] + shape.chunk.value - 1, shape.chunk);
-  }
-  GLOBAL const Number* partial = partials + index + (first - matrix) * shape.matrix.value;
-  Number total = 0;
-  for (i64 split = 0; split < splits; ++split) total += partial[split * shape.matrix.value];
-  out[index] = narrow(total);
+  out[index] = narrow(sum_of_splits(&shape, partials, splits_of(&shape, offsets, matrix),
+                                    index - matrix * shape.matrix.value));
 }
+
+#endif

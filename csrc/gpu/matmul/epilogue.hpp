@@ -1,0 +1,41 @@
+// The source of a GEMM's epilogue (see kernels/epilogue.h).
+#pragma once
+
+#include <string>
+
+#include "gpu/matmul/tiling.hpp"
+
+namespace serrate::detail::gpu {
+
+// All that an epilogue's kernels depend on. The launch must outlive it.
+class EpilogueForm {
+ public:
+  // A thread takes `columns` neighbours at once.
+  EpilogueForm(const MatmulLaunch& matmul, int columns);
+
+  // What tells it from others with the same Program.
+  std::string key() const;
+  int columns() const { return columns_; }
+  // Whether a kernel has room for the inputs' strides among its parameters.
+  bool layout_fits(const Target& target) const;
+
+  // What a source starts with, up to its GEMM kernels. `overrides` may redefine the Program's ops.
+  std::string text(const MatmulLayout& layout, const Target& target,
+                   std::string_view overrides = "") const;
+  // The kernel that follows the GEMM.
+  const char* merge_kernel() const { return epilogue_.reducer ? "fold_parts" : "merge_splits"; }
+
+ private:
+  enum class Packing : char { vector = 'v', repeated = 'r', strided = 's' };
+
+  std::string loads() const;
+  std::string run() const;
+  std::string fold() const;
+
+  const Epilogue& epilogue_;
+  int columns_;
+  SmallVector<Packing, 8> inputs_;
+  SmallVector<Packing, 4> outputs_;
+};
+
+}  // namespace serrate::detail::gpu
