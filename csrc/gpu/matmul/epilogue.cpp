@@ -49,13 +49,25 @@ bool EpilogueForm::layout_fits(const Target& target) const {
          target.parameter_bytes;
 }
 
+std::string EpilogueForm::pack_type(Packing packing, DType dtype) {
+  return is_paired(packing, dtype) ? "Pairs" : message("Pack_", type_name(dtype));
+}
+
+// An input's column `c`, as it is stored.
+std::string EpilogueForm::element(int slot) const {
+  const DType dtype = epilogue_.program->inputs[slot];
+  if (slot == epilogue_.product) return "values[c]";
+  if (!is_paired(inputs_[slot], dtype)) return message("inputs->in", slot, ".at[c]");
+  return message("(", type_name(dtype), ")(inputs->in", slot, ".at[c / 2] >> c % 2 * 16)");
+}
+
 std::string EpilogueForm::loads() const {
   std::string members = "  int none;\n";
   std::string loads;
   std::string prefetches;
   for (int i = 0; i < std::ssize(inputs_); ++i) {
     if (i == epilogue_.product) continue;
-    const std::string pack = message("Pack_", type_name(epilogue_.program->inputs[i]));
+    const std::string pack = pack_type(inputs_[i], epilogue_.program->inputs[i]);
     const char* how = inputs_[i] == Packing::vector     ? "VECTOR"
                       : inputs_[i] == Packing::repeated ? "REPEATED"
                                                         : "STRIDED";
@@ -78,9 +90,7 @@ std::string EpilogueForm::run() const {
   std::string after;
   for (int i = 0; i < std::ssize(program.instructions); ++i) {
     const Instruction& instruction = program.instructions[i];
-    const std::string loaded = instruction.slot == epilogue_.product
-                                   ? "values[c]"
-                                   : message("inputs->in", instruction.slot, ".at[c]");
+    const std::string loaded = instruction.kind == Kind::load ? element(instruction.slot) : "";
     body += message("    const ", type_name(instruction.type), " ", name(i), " = ",
                     expression(program, i, name, loaded), ";\n");
   }
@@ -90,9 +100,13 @@ std::string EpilogueForm::run() const {
   }
   for (int i = 0; i < std::ssize(program.stores) && !epilogue_.reducer; ++i) {
     const Store& store = program.stores[i];
-    const std::string pack = message("Pack_", type_name(store.storage));
+    const std::string pack = pack_type(outputs_[i], store.storage);
     before += message("  ", pack, " out", i, ";\n");
-    body += message("    out", i, ".at[c] = ", to_storage(store.storage, name(store.value)), ";\n");
+    const std::string value = to_storage(store.storage, name(store.value));
+    body += is_paired(outputs_[i], store.storage)
+                ? message("    out", i, ".at[c / 2] = (c % 2 ? out", i,
+                          ".at[c / 2] : 0) | (u32)(u16)", value, " << c % 2 * 16;\n")
+                : message("    out", i, ".at[c] = ", value, ";\n");
     after += message("  STORE_", outputs_[i] == Packing::vector ? "VECTOR" : "STRIDED", "(", pack,
                      ", out", i, ");\n");
   }

@@ -28,6 +28,11 @@ class EpilogueForm {
  private:
   enum class Packing : char { vector = 'v', repeated = 'r', strided = 's' };
 
+  static bool is_paired(Packing packing, DType dtype) {
+    return packing == Packing::vector && size_of(dtype) == 2;
+  }
+  static std::string pack_type(Packing packing, DType dtype);
+  std::string element(int slot) const;
   std::string loads() const;
   std::string run() const;
   std::string fold() const;

@@ -54,11 +54,12 @@ struct WarpOutput {
     };
     constexpr int kBlocks = (2 * kAccumulators + kStagedColumns - 1) / kStagedColumns;
     if (top >= tile.rows) return;
-    const int lane = lane_index();
+    const u32 lane = lane_index();
     // Groups of four columns are swizzled, so that neither the stores nor the loads conflict.
-    const auto staged = [stage, lane](int half, int column) {
-      const int row = lane / 4 + 8 * half;
-      return stage + row * kStagedColumns + (column ^ (row % 4 * 2 + row % 2) * 4);
+    const auto staged = [stage, lane](int half, u32 column) {
+      const u32 row = lane / 4;
+      return stage + row * kStagedColumns + (column ^ (row % 4 * 2 + row % 2) * 4) +
+             8 * half * kStagedColumns;
     };
     const auto pack_index = [&](int block, int half) {
       return index(lane / 4 + 8 * half, block * kStagedColumns + lane % 4 * COLUMNS);

@@ -29,6 +29,12 @@ typedef struct {
   EpilogueLayout layout;
 } Epilogue;
 
+// A vector of 16-bit elements moves as whole words. As halves of registers it would take several
+// stores, and each load would be waited for at once, to split it.
+typedef struct ALIGNED(2 * COLUMNS) {
+  u32 at[COLUMNS / 2];
+} Pairs;
+
 #define ROW_OF(i)                                                       \
   (epilogue->operands.in##i + at.outer * epilogue->layout.of[i].outer + \
    at.inner * epilogue->layout.of[i].inner + at.row * epilogue->layout.of[i].row)
@@ -39,6 +45,8 @@ typedef struct {
   EACH_COLUMN inputs->in##i.at[c] = \
       ROW_OF(i)[(at.column + min(c, at.count - 1)) * epilogue->layout.of[i].column]
 
-#define STORE_VECTOR(Pack, name) *(GLOBAL Pack*)(epilogue->operands.name + at.out) = name
+// Given an address that is counted in elements, NVRTC would split the store.
+#define STORE_VECTOR(Pack, name) \
+  ((GLOBAL Pack*)epilogue->operands.name)[(u64)at.out / COLUMNS] = name
 #define STORE_STRIDED(Pack, name) \
   EACH_COLUMN if (c < at.count) epilogue->operands.name[at.out + c] = name.at[c]
