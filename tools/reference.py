@@ -35,10 +35,10 @@ TOPICS = {
         unique_values unique_counts unique_inverse unique_all""",
     "Scans": "cumulative_sum cumulative_prod logcumsumexp linear_scan shift diff",
     "Matrix products": "matmul vecdot tensordot segment_outer",
-    "Attention": "attention",
+    "Attention and norms": "attention layer_norm rms_norm",
     "Fusion and pipelines": "fuse Fused CacheInfo Plan Kernel pipeline Pipeline steps",
     "Gradients and modules": """
-        grad value_and_grad vjp stop_gradient Module Spec trace Graph Node producer""",
+        grad value_and_grad vjp stop_gradient tree_map Module Spec trace Graph Node producer""",
     "Devices and settings": """
         cpu cuda opencl device devices best_device Device Cpu Cuda OpenCL frameworks FrameworkInfo
         Hardware stream synchronize stats Stats reset_peak empty_cache set_num_threads

@@ -162,6 +162,7 @@ PYBIND11_MODULE(_core, module) {
   bind_elementwise(module, classes);
   bind_interop(module, classes);
   bind_reductions(module, classes);
+  bind_norms(module);
   bind_creation(module);
   bind_random(module);
   bind_indexing(module);

@@ -65,6 +65,7 @@ from serrate._modules.module import Module as Module
 from serrate._modules.notation import Spec as Spec
 from serrate._pipeline import Pipeline as Pipeline
 from serrate._pipeline import pipeline as pipeline
+from serrate._tree_map import tree_map as tree_map
 from serrate._unique import unique_all as unique_all
 from serrate._unique import unique_counts as unique_counts
 from serrate._unique import unique_inverse as unique_inverse

@@ -684,6 +684,30 @@ def randn_like(
     x: _On[Cpu, _A] | _Host, /, *, seed: _Seed[Cpu] | NDArray[Any], dtype: _DTypeLike = None
 ) -> _A: ...
 @overload
+def layer_norm(
+    x: _On[_D, _A],
+    weight: Tensor[_D] | _List | None = None,
+    bias: Tensor[_D] | _List | None = None,
+    *,
+    eps: float = 1e-5,
+) -> _A: ...
+@overload
+def layer_norm(
+    x: _On[Cpu, _A] | _Host,
+    weight: _CpuDense | None = None,
+    bias: _CpuDense | None = None,
+    *,
+    eps: float = 1e-5,
+) -> _A: ...
+@overload
+def rms_norm(
+    x: _On[_D, _A], weight: Tensor[_D] | _List | None = None, *, eps: float = 1e-6
+) -> _A: ...
+@overload
+def rms_norm(
+    x: _On[Cpu, _A] | _Host, weight: _CpuDense | None = None, *, eps: float = 1e-6
+) -> _A: ...
+@overload
 def dropout(x: _On[_D, _A], /, p: float, *, seed: _Seed[_D]) -> _A: ...
 @overload
 def dropout(x: _On[Cpu, _A] | _Host, /, p: float, *, seed: _Seed[Cpu] | NDArray[Any]) -> _A: ...

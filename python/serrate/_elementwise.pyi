@@ -70,3 +70,4 @@ erf: Unary
 sigmoid: Unary
 relu: Unary
 gelu: Unary
+silu: Unary

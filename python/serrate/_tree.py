@@ -12,6 +12,7 @@ import numpy as np
 
 from serrate._convert import asarray
 from serrate._core import Ragged, Segments, Tensor
+from serrate._dtypes import is_float
 from serrate._tracing.traced_shape import TracedShape
 
 Leaf: TypeAlias = Tensor | Ragged | Segments
@@ -29,6 +30,15 @@ class DictDetail(NamedTuple):
     attributes: tuple[str, ...] | None = ()  # None if it is its own `__dict__`.
     default_factory: Any = None
     mirrored: tuple[str, ...] = ()  # Further attributes, which are the values of their names.
+
+
+def is_array(x: object) -> bool:
+    """Whether it is a Tensor, a Ragged or another library's array."""
+    return type(x) is Ragged or (hasattr(type(x), "__dlpack__") and not isinstance(x, np.generic))
+
+
+def is_float_array(x: Any) -> bool:
+    return is_float(x) or (is_array(x) and "float" in str(x.dtype))
 
 
 def opened(tree: Any) -> tuple[Any, Sequence[Any]] | None:

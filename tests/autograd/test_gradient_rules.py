@@ -93,6 +93,7 @@ def test_prod_is_exact_at_zeros(device):
         (sr.tanh, [-500, 0, INF], [0, 1, 0]),
         (sr.sigmoid, [-INF, 0, 500], [0, 0.25, 0]),
         (sr.gelu, [-INF, 0, INF], [0, 0.5, 1]),
+        (sr.silu, [-INF, -1e30, 0, 1e30, INF], [0, 0, 0.5, 1, 1]),
         (sr.relu, [-1, 0, 1], [0, 0, 1]),
         (sr.floor, [NAN, 0.5], [0, 0]),
         (lambda x: x**x, [0, 1], [0, 1]),

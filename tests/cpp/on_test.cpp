@@ -54,6 +54,8 @@ NEEDS_ONE_DEVICE(sr::clip(r, b, 1));
 NEEDS_ONE_DEVICE(sr::sum(r, {.axis = 1, .where = s}));
 NEEDS_ONE_DEVICE(sr::softmax(a, -1, b));
 NEEDS_ONE_DEVICE(sr::log_softmax(a, {0, 1}, b));
+NEEDS_ONE_DEVICE(sr::layer_norm(r, a, b));
+NEEDS_ONE_DEVICE(sr::rms_norm(a, b));
 NEEDS_ONE_DEVICE(sr::assign(a, b));
 NEEDS_ONE_DEVICE(sr::from_padded(a, b));
 NEEDS_ONE_DEVICE(sr::to_padded(r, b));
@@ -102,6 +104,8 @@ void ops_run() {
         "a seed for each segment");
   const On<D, sr::Ragged> column = sr::reshape(sr::dropout(r, 1, 0), {-1, sr::kRagged, 1});
   check(column.values().template to_vector<float>() == Floats{0, 0, 0}, "dropout and reshape");
+  const On<D, sr::Ragged> biases = sr::layer_norm(column, std::nullopt, sr::asarray<D>(Floats{2}));
+  check(biases.values().template to_vector<float>() == Floats{2, 2, 2}, "layer_norm");
   const On<D> means = sr::mean(r, {.axis = 1, .keepdims = true});
   check((r - means).values().template to_vector<float>() == Floats{-1, 1, 0}, "centring");
   const On<D> padded = sr::pack_segments(r.values(), r.segments(), {.fill = 9});

@@ -161,6 +161,16 @@ def softmax(d):
     d.step(f"sr.{name}({x}, axis={_axes(d, x)}{where})", accumulates=True)
 
 
+@_draw(3)
+def norm(d):
+    name, x = d.choice(["layer_norm", "rms_norm"]), d.pick(ranks=_NOT_SCALAR)
+    options = d.options(eps=(0.6, d.choice([0.01, 0.5])))
+    for parameter in ["weight", "bias"] if name == "layer_norm" else ["weight"]:
+        if d.chance(0.6) and x.shape[-1] is not None:
+            options += f", {parameter}={d.like(x, lambda form: form[-1:])}"
+    d.step(f"sr.{name}({x}{options})", accumulates=True)
+
+
 @_draw(7)
 def scan(d):
     name = d.choice(["cumulative_sum", "cumulative_prod", "logcumsumexp", "linear_scan"])

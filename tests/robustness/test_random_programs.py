@@ -19,7 +19,7 @@ NOT_OPS = {
     *("synchronize", "empty_cache", "stats", "reset_peak", "stream", "register_plugin"),
     *("set_num_threads", "get_num_threads", "from_dlpack"),
     *("can_cast", "finfo", "iinfo", "isdtype", "result_type", "broadcast_shapes"),
-    *("fuse", "pipeline", "trace", "producer", "grad", "value_and_grad", "vjp"),
+    *("fuse", "pipeline", "trace", "producer", "grad", "value_and_grad", "vjp", "tree_map"),
     "imag",  # It refuses every dtype, since none is complex.
 }
 

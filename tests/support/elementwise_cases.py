@@ -34,6 +34,11 @@ def gelu(x):
     return np.where(x < -9, 0, x / 2 * (1 + erf(x / np.sqrt(x.dtype.type(2)))))
 
 
+def silu(x):
+    root = np.exp(np.minimum(x, 0) / 2)  # exp(x) itself would underflow before the result does.
+    return np.maximum(x, -1e4) * root * root / (1 + np.exp(-np.abs(x)))
+
+
 def floor_divide(a, b):
     """NumPy's, but with the Array API's results for infinities."""
     return np.where(np.isinf(a) | np.isinf(b), a / b, a // b)
@@ -135,6 +140,7 @@ OPS = {
     "sigmoid": Op("approximate", lambda x: 1 / (1 + np.exp(-x))),
     "relu": Op("exact", lambda x: np.where(x <= 0, 0, x), lambda x: max(x, 0), takes_bools=True),
     "gelu": Op("approximate", gelu),
+    "silu": Op("approximate", silu),
     "where": Op(None, smooth=None),
     "clip": Op(None, None, lambda x, low, high: min(max(x, low), high), True, smooth=None),
 }

@@ -93,6 +93,8 @@ def inline() -> None:
     _ = g + sr.eye(3)  # error
     _ = g + sr.randn(3)  # error
     _ = sr.dropout(g, 0.1, seed=c)  # error
+    _ = sr.layer_norm(g, g, c)  # error
+    _ = sr.rms_norm(g, c)  # error
     _ = g + sr.asarray([1.0])  # error
     _ = g + sr.asarray(n)  # error
     _ = g + sr.asarray(c)  # error

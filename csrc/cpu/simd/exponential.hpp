@@ -1,4 +1,4 @@
-// exp, and the functions made from it: exp2, expm1, sinh, cosh, tanh, sigmoid, erf and gelu.
+// exp, and the functions made from it: exp2, expm1, sinh, cosh, tanh, sigmoid, silu, erf, gelu.
 //
 // x is split into n log(2) + r, with an integer n and |r| <= log(2) / 2. A polynomial gives exp(r),
 // and `scale` multiplies by 2**n. That last step makes overflow, subnormal results and zero come
@@ -105,6 +105,16 @@ V sigmoid(V x) {
   const auto [n, r] = split_exp_argument(-abs(x));
   const V decayed = scale(1 + expm1_near_zero(r), n);
   return select(x < 0, decayed, constant<V>(1)) / (1 + decayed);
+}
+
+// exp(x) is subnormal before x * exp(x) is, so it is held 2**16 times too large.
+template <FloatVector V>
+V silu(V x) {
+  const auto [n, r] = split_exp_argument(-abs(x));
+  const V raised = scale(1 + expm1_near_zero(r), n + 16);
+  const V lower = constant<V>(0x1p-16);
+  const V finite = at_least(x, constant<V>(-2 * kExpLimit<V>));
+  return select(x < 0, finite * raised * lower, x) / mul_add(raised, lower, constant<V>(1));
 }
 
 template <FloatVector V>

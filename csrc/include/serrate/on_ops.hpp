@@ -97,6 +97,8 @@ SERRATE_ON_2(argmax, either, detail::ReduceOptionsOn<D>)
 SERRATE_ON_2(argmin, either, detail::ReduceOptionsOn<D>)
 SERRATE_ON_2(softmax, ragged, Axes)
 SERRATE_ON_2(log_softmax, ragged, Axes)
+SERRATE_ON(layer_norm, ragged)
+SERRATE_ON(rms_norm, ragged)
 
 SERRATE_ON_2(index, either, std::vector<Index>)
 SERRATE_ON(assign, ragged)

@@ -75,6 +75,10 @@ def _gelu(g: Array, y: Array, x: Any) -> Any:
     return _times(g, 0.5 + 0.5 * sr.erf(x * math.sqrt(0.5)) + sr.where(sr.isinf(x), 0, x) * density)
 
 
+def _silu(g: Array, y: Array, x: Any) -> Any:
+    return _times(g, sr.sigmoid(x) * (1 + sr.where(sr.isinf(x), 0, x) * sr.sigmoid(-x)))
+
+
 def _flat_at_zero(partial: Callable[..., Any]) -> Partial:
     """Where the cotangent `a` is 0, nothing depends on `b`, whatever reaches the result."""
     return lambda g, y, a, b: partial(sr.where(a == 0, _finite_or_0(g), g), y, a, b)
@@ -147,6 +151,7 @@ _PARTIALS: dict[str, tuple[Partial, ...]] = {
     "sigmoid": (lambda g, y, x: _times(g, y * sr.sigmoid(-x)),),
     "relu": (lambda g, y, x: sr.where(x > 0, g, 0),),
     "gelu": (_gelu,),
+    "silu": (_silu,),
     **dict.fromkeys(("sign", "floor", "ceil", "trunc", "round"), (None,)),
 }
 _LINEAR = ("add", "subtract", "negative", "positive")

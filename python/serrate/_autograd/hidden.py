@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from serrate._dtypes import is_float
 from serrate._tracing.reach import holds
-from serrate._tree import Structure, others_in
+from serrate._tree import Structure, is_float_array, others_in
 
 
 def check_rebuildable(index: int, structure: Structure) -> None:
     """Raises TypeError if an argument has floats that its gradient would have to leave out."""
     for other in others_in(structure):
         is_whole = structure is not None and structure[2] is None
-        if is_whole or holds(other, _is_float_array):
+        if is_whole or holds(other, is_float_array):
             raise TypeError(
                 f"grad: argument {index} {'is' if is_whole else 'holds arrays in'} a "
                 f"{type(other).__name__}, which serrate cannot rebuild around gradients. Keep "
                 "parameters in tuples, lists, dicts, dataclasses or modules, and pass what needs "
                 "no gradient as another argument."
             )
-
-
-def _is_float_array(x: Any) -> bool:
-    return is_float(x) or (hasattr(type(x), "__dlpack__") and "float" in str(x.dtype))

@@ -10,7 +10,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd import attention, elementwise, indexing, products, reductions
+from serrate._autograd import attention, elementwise, indexing, norms, products, reductions
 from serrate._autograd.call import Array, Call, Rule
 from serrate._tracing.regions import axes_in
 
@@ -48,6 +48,7 @@ _RESHAPED = _moving(lambda call, g: _recording.reshape_like(g, call.inputs[0]))
 RULES: dict[str, Rule] = {
     **elementwise.RULES,
     **reductions.RULES,
+    **norms.RULES,
     **products.RULES,
     **indexing.RULES,
     **attention.RULES,

@@ -1,4 +1,4 @@
-"""Reductions and softmax. Each is defined along the last axis, over what a mask keeps."""
+"""Reductions, softmax and norms. Each is defined along the last axis, over what a mask keeps."""
 
 import functools
 import math
@@ -179,9 +179,35 @@ def _normalize(function, x, axis=-1, where=None):
     return Array(result, x.dtype, x.lengths, error)
 
 
+def _norm(centres, x, eps, weight=None, bias=None):
+    require(x.ndim > 0 and x.shape[-1] is not None)
+    require(all(each.shape == x.shape[-1:] for each in (weight, bias) if each))
+    dtype = real(x.dtype)
+    data, keep = cast(x, dtype).data, np.ones(x.data.shape, bool)
+    weight = cast(weight or 1, accumulator(dtype)).data
+    bias = cast(bias or 0, accumulator(dtype)).data
+    mean, missed = _mean(data, keep, dtype) if centres else (0, 0)
+    mean_square, error = _mean(np.square(data - mean), keep, dtype)
+    mean_square = np.where(np.isinf(data).any(-1, keepdims=True), NAN, mean_square)
+    scale = 1 / np.sqrt(mean_square + eps)
+    normal = (data - mean) * scale
+    # What the mean misses is found again, to the precision of the deviations.
+    spread = np.sqrt(magnitude(mean_square)) + missed
+    error = sum_error(_count(keep) + 8, (1 + magnitude(normal)) * spread * scale, dtype) + (
+        magnitude(normal) * (error + roundings(4, spread**2, dtype)) * scale**2
+    )
+    result = normal * weight + bias
+    error = error * magnitude(weight) + roundings(4, magnitude(normal * weight), dtype)
+    error = np.where(np.isinf(mean_square) | np.isinf(weight), INF, error)
+    error = np.where(np.isnan(error), np.where(np.isnan(result), 0, INF), error)
+    return Array(result, dtype, x.lengths, error + roundings(1, magnitude(result), dtype))
+
+
 FUNCTIONS = {
     **{name: functools.partial(reduce, name) for name in REDUCTIONS},
     "softmax": functools.partial(_normalize, _softmax),
     "log_softmax": functools.partial(_normalize, _log_softmax),
+    "layer_norm": functools.partial(_norm, True, eps=1e-5),
+    "rms_norm": functools.partial(_norm, False, eps=1e-6),
     "count_nonzero": lambda x, **options: reduce("sum", cast(x, "bool"), **options),
 }

@@ -36,6 +36,14 @@ INLINE T sigmoid_$(T a) {
   return (a < 0 ? small : (T)1) / (1 + small);
 }
 
+// exp(a) is subnormal before a * exp(a) is, so there it is taken as two factors.
+INLINE T silu_$(T a) {
+  const bool is_far = a < -80;
+  const T small = exp(is_far ? a + 32 : -fabs(a));
+  if (is_far) return small == 0 ? -small : a * small * exp((T)-32);
+  return (a < 0 ? a * small : a) / (1 + small);
+}
+
 // 1 + erf(x) would cancel for negative x.
 INLINE T gelu_$(T a) {
   const T share = (T)0.5f * erfc(-a * sqrt((T)0.5f));
