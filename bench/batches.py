@@ -18,6 +18,10 @@ DISTRIBUTIONS = ("short", "text", "skewed")
 WIDTHS = (1, 128)
 
 
+def sentence_lengths(rng: np.random.Generator, count: int) -> Lengths:
+    return np.clip(rng.lognormal(3.2, 0.6, count), 1, 256).astype(np.int64)
+
+
 def text_lengths(rng: np.random.Generator, count: int) -> Lengths:
     return np.clip(rng.lognormal(5.0, 0.8, count), 1, 2048).astype(np.int64)
 
@@ -29,7 +33,7 @@ def draw_lengths(distribution: str, rows: int) -> Lengths:
     draws: dict[str, Callable[[int], Lengths]] = {
         "short": lambda count: rng.geometric(1 / 9, count) - 1,
         "text": lambda count: text_lengths(rng, count),
-        "sentence": lambda count: np.clip(rng.lognormal(3.2, 0.6, count), 1, 256).astype(np.int64),
+        "sentence": lambda count: sentence_lengths(rng, count),
         "long": lambda count: np.clip(rng.lognormal(7.5, 0.8, count), 1, 16384).astype(np.int64),
         "skewed": lambda count: np.minimum(rng.zipf(1.7, count) - 1, max(rows // 100, 1)),
     }

@@ -15,7 +15,10 @@ from numpy.typing import NDArray
 import serrate as sr
 from bench.machine import Machine
 
-PEERS = ("numpy", "torch", "jax", "cupy", "numba", "numexpr", "pyarrow", "polars", "awkward")
+PEERS = (
+    *("numpy", "torch", "jax", "cupy", "numba", "numexpr", "pyarrow", "polars", "awkward"),
+    *("transformers", "onnxruntime"),
+)
 
 
 class SkippedError(Exception):

@@ -57,7 +57,9 @@ def _with_rate(result: Result, products: int) -> Result:
     return result
 
 
-def _dense(bench: Bench, name: str, dtype: str, shape: Sequence[int]) -> Result:
+def _dense(
+    bench: Bench, name: str, dtype: str, shape: Sequence[int], against_torch: bool = False
+) -> Result:
     machine = bench.machine
     rows, depth, columns = (_shrunk(machine, size) for size in shape)
     a, b = _draw(rows, depth), _draw(1, depth, columns)[0]
@@ -73,11 +75,18 @@ def _dense(bench: Bench, name: str, dtype: str, shape: Sequence[int]) -> Result:
         call = product("torch", on=cuda)
         return lambda: (call(), cuda.synchronize())[0]
 
+    def through_onednn() -> Call:
+        if not load("torch").ops.mkldnn._is_mkldnn_bf16_supported():
+            raise SkippedError("it has no bfloat16 GEMM for this CPU")
+        return product("torch")
+
     peers, baselines = [], []
     if isinstance(machine, OpenCL):
         baselines = [Way("cuBLAS", through_cuda)]
     elif machine.is_gpu:
         peers = [Way("cuBLAS", lambda: product("torch"))]
+    elif against_torch:
+        peers = [Way("torch", through_onednn)]
     elif dtype in HALVES:
         baselines = [Way("float32", lambda: product(SERRATE, "float32"), checked=False)]
     else:
@@ -104,6 +113,11 @@ def _squares(dtypes: Sequence[str]) -> Callable[[Bench], Iterator[Result]]:
                     yield _dense(bench, name, dtype, (size,) * 3)
 
     return run
+
+
+def _bfloat16(bench: Bench) -> Iterator[Result]:
+    if bench.wants(name := "bfloat16 2048"):
+        yield _dense(bench, name, "bfloat16", (2048,) * 3, against_torch=True)
 
 
 def _odd(bench: Bench) -> Iterator[Result]:
@@ -222,6 +236,7 @@ ROWS = [
         [_at_least(0.8)],
         [_at_least(0.85)],
     ),
+    Row("matmul-bfloat16", "bfloat16 against PyTorch, ms", _bfloat16, [_at_least(0.8)], None),
     Row("matmul-odd", "skinny and odd matrices, ms", _odd, [_at_least(0.5)], [_at_least(0.5)]),
     Row(
         "matmul-segments",

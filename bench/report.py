@@ -10,7 +10,7 @@ from bench.timing import Bench, Result
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a column: on its geometric mean, or on every cell whose name has `word`."""
+    """A bound on a column: on its geometric mean, or on every cell whose name has `word`, or several."""
 
     over: Literal["mean", "every"]
     column: str
@@ -19,7 +19,7 @@ class Target:
     word: str = ""
 
     def verdict(self, results: Sequence[Result]) -> str:
-        chosen = [each for each in results if not self.word or self.word in each.cell.split()]
+        chosen = [each for each in results if set(self.word.split()) <= set(each.cell.split())]
         column = [(each.values | each.ratios).get(self.column) for each in chosen]
         figures = [figure for figure in column if figure is not None]
         cells = f"{self.word} cell".strip()

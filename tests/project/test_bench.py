@@ -1,5 +1,6 @@
 """The benchmark's inputs, checks and verdicts. No time is judged here."""
 
+import functools
 import importlib.util
 import json
 
@@ -8,10 +9,12 @@ import pytest
 from support import is_sampled, run_python
 
 import serrate as sr
+from bench import encoder_inputs
 from bench.attention_inputs import Heads, Job
 from bench.attention_peers import attention_peers, block_mask
 from bench.batches import DISTRIBUTIONS, Batch, draw_lengths
 from bench.columnar_peers import columnar_peers
+from bench.encoder_peers import encoder_peers
 from bench.libraries import load
 from bench.machine import Cpu
 from bench.report import Target, footnotes, table_line
@@ -96,6 +99,21 @@ def test_flex_attention_gets_the_block_mask_that_it_would_build(causal):
             assert getattr(ours, name).equal(getattr(theirs, name)), name
 
 
+@pytest.mark.parametrize("name", ["padded", "sorted", "flat", "ONNX padded", "ONNX sorted"])
+def test_encoder_peers_do_the_same_job(name, monkeypatch):
+    pytest.importorskip("onnxruntime" if "ONNX" in name else "transformers")
+    monkeypatch.setattr("bench.encoder_peers.CPU_BATCH", 2)
+    job, samples = three_texts()
+    (way,) = [way for way in encoder_peers(job) if way.name == name]
+    assert largest_error(way.arrange(way.prepare()()), samples) < 1e-5
+
+
+@functools.cache
+def three_texts():
+    job = encoder_inputs.Job(Cpu("cpu"), "float32", 3)
+    return job, job.samples()
+
+
 def test_verdicts():
     results = [
         Result(cell, ratios={"x": x}) for cell, x in [("a 1", 2.0), ("a 2", 8.0), ("b", None)]
@@ -105,6 +123,7 @@ def test_verdicts():
     )
     assert "2.00 (target >= 3): MISSED" in Target("every", "x", ">=", 3).verdict(results)
     assert Target("every", "x", "<=", 3, "1").verdict(results).endswith("met")
+    assert "8.00" in Target("every", "x", ">=", 3, "a 2").verdict(results)
     assert "not measured" in Target("every", "x", "<=", 3, "b").verdict(results)
 
 
