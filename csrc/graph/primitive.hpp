@@ -15,6 +15,7 @@
 namespace serrate::detail {
 
 struct Primitive;
+struct Product;
 
 using Inputs = SmallVector<ValuePtr, 4>;
 
@@ -53,6 +54,9 @@ struct Primitive {
   // Adds the op to a Program. `terms` has an entry per input, unset for `shape_only`.
   Term (*emit)(const Call& call, ProgramBuilder& builder, std::span<const Term> terms) = nullptr;
 
+  // For a matrix product, which can take an epilogue. The inputs are real, with two axes or more.
+  Product (*as_product)(const Call& call) = nullptr;
+
   int shape_only = -1;          // An input whose elements are never read.
   bool data_dependent = false;  // Whether `run` finds sizes that `infer` leaves unknown.
   bool stops_gradient = false;
@@ -63,6 +67,8 @@ struct Primitive {
   // The name that users know, where it depends on the attributes.
   std::string_view (*label)(const Attrs& attrs) = nullptr;
 
+  // Whether it is a view of all the rows of input 0, which only adds or removes the segments.
+  bool keeps_rows = false;
   // Whether input 1 is segments whose total must be the rows of input 0.
   bool cuts_rows = false;
   // For an op that makes segments which a `cuts_rows` op then takes: like `run`, but given the

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <utility>
 
 #include "core/message.hpp"
 #include "graph/primitives.hpp"
@@ -11,10 +12,13 @@
 namespace serrate::detail {
 namespace {
 
-Level level_at(Extent extent) { return extent == Extent::full ? Level::row : Level::segment; }
-
 // Writes a group's Program, and notes where its inputs come from.
 void emit_program(const Graph& graph, Step& step) {
+  // An epilogue's Program is elementwise: its launch does the reducing.
+  const bool is_epilogue = step.group.product >= 0;
+  const auto level_at = [is_epilogue](Extent extent) {
+    return is_epilogue || extent == Extent::full ? Level::row : Level::segment;
+  };
   ProgramBuilder builder;
   std::vector<Load> loads;
   std::unordered_map<int, Term> made;
@@ -37,6 +41,13 @@ void emit_program(const Graph& graph, Step& step) {
   const auto emit = [&](Member member) {
     const Node& node = graph.nodes[member.node];
     const DType dtype = graph.examples[member.node]->dtype;
+    if (member.node == step.group.product) {
+      const int tag = tag_of({member.node, member.node, member.extent});
+      return Term{builder.load(tag, compute_type(dtype), Level::row).instruction, dtype};
+    }
+    if (is_epilogue && (is_view(node.op->role) || node.op == &kReduce)) {
+      return term_of(node.inputs[0], member);
+    }
     Load source{node.inputs[0], member.node, member.extent, true};
     if (node.op == &kLookup) {
       return builder.lookup(tag_of(source), dtype, term_of(node.inputs[1], member));
@@ -58,13 +69,26 @@ void emit_program(const Graph& graph, Step& step) {
     made[member.node] = emit(member);
   }
   for (const Member member : step.group.stored) {
-    builder.store(made[member.node], level_at(member.extent));
+    if (is_epilogue && step.group.axes) {
+      builder.store_for_reduction(made[member.node]);
+    } else {
+      builder.store(made[member.node], level_at(member.extent));
+    }
   }
 
   ProgramBuilder::Result result = builder.finish();
   step.program = std::move(result.program);
   step.scalars = std::move(result.scalar_tags);
   for (const int tag : result.input_tags) step.loads.push_back(loads[tag]);
+}
+
+Step make_step(const Graph& graph, Group group) {
+  Step step = {.group = std::move(group)};
+  if (step.group.domain >= 0) emit_program(graph, step);
+  for (Group& part : std::exchange(step.group.parts, {})) {
+    step.parts.push_back(make_step(graph, std::move(part)));
+  }
+  return step;
 }
 
 void note_last_uses(Recipe& recipe) {
@@ -91,8 +115,13 @@ Graph simplified(const Graph& recorded) {
 }
 
 std::vector<Group> fuse_and_rematerialize(Graph& graph) {
-  std::vector<Group> groups = fuse_nodes(mask_unit_batch_sizes(graph));
-  return rematerialize(graph, groups) ? fuse_nodes(mask_unit_batch_sizes(graph)) : groups;
+  Graph masked = mask_unit_batch_sizes(graph);
+  std::vector<Group> groups = fuse_nodes(masked);
+  if (rematerialize(graph, groups)) {
+    masked = mask_unit_batch_sizes(graph);
+    groups = fuse_nodes(masked);
+  }
+  return fuse_epilogues(masked, std::move(groups));
 }
 
 Kernel describe(const Graph& graph, const Group& group) {
@@ -139,8 +168,7 @@ RecipePtr make_recipe(const Graph& recorded) {
   const Untraced untraced;
   Recipe recipe{.graph = simplified(recorded)};
   for (Group& group : fuse_and_rematerialize(recipe.graph)) {
-    Step& step = recipe.steps.emplace_back(Step{.group = std::move(group)});
-    if (step.group.domain >= 0) emit_program(recipe.graph, step);
+    recipe.steps.push_back(make_step(recipe.graph, std::move(group)));
   }
   note_last_uses(recipe);
   recipe.graph.examples.clear();  // They would keep the example's segments alive.

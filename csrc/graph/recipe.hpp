@@ -28,6 +28,7 @@ struct Step {
   std::vector<Load> loads;
   std::vector<int> scalars;
   std::vector<int> last_uses;  // Nodes whose memory can go once this step has run.
+  std::vector<Step> parts;     // One for each of the group's.
 };
 
 // A traced function, ready to run on any arguments with the ArgumentKey that it was traced on.

@@ -4,6 +4,7 @@
 
 #include "core/caller.hpp"
 #include "graph/device_checks.hpp"
+#include "graph/launch/epilogue.hpp"
 #include "graph/launch/launch.hpp"
 #include "graph/recipe.hpp"
 #include "serrate/error.hpp"
@@ -103,7 +104,9 @@ class Replay {
 
   void run(const Step& step) {
     current_ = step.group.members[0].node;
-    if (step.program && fits(step.group)) {
+    if (!step.parts.empty()) {
+      run_product(step);
+    } else if (step.program && fits(step.group)) {
       run_together(step);
     } else {
       for (const Member member : step.group.members) run_alone(member.node);
@@ -115,8 +118,22 @@ class Replay {
     }
   }
 
-  void run_together(const Step& step) try {
+  void run_product(const Step& step) {
+    if (!step.program || !run_together(step)) {
+      for (const Step& part : step.parts) run(part);
+      return;
+    }
+    for (const Member member : step.group.members) {
+      const Node& node = nodes_[member.node];
+      if (is_view(node.op->role) && values_[node.inputs[0]]->buffer) run_alone(member.node);
+    }
+  }
+
+  // Returns false if an epilogue does not suit the sizes.
+  bool run_together(const Step& step) try {
+    if (step.group.product >= 0) return launch_with_epilogue(recipe_.graph, step, values_);
     launch_step(step, values_);
+    return true;
   } catch (MemoryError& error) {
     const Node& last = nodes_[step.group.members.back().node];
     error.add_context(std::string(label_of(*last.op, last.attrs)));

@@ -89,8 +89,7 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
     return x.rank() == 1 || (x.rank() == 2 && x.shape[2 - back] == 1);
   };
   const bool by_column = is_line(right, 1);
-  if (left.device == serrate::cpu() || !(by_column || (is_line(left, 2) && right.rank() == 2)))
-    return {};
+  if (!by_column && !(is_line(left, 2) && right.rank() == 2)) return {};
   const Array vector = reshape(by_column ? b : a, {-1});
   const auto along_rows = [&](const Array& rows) { return vecdot(rows, vector); };
   const auto along_columns = [&](const Array& x) {
@@ -107,31 +106,47 @@ std::optional<Array> by_reduction(const Array& a, const Array& b) {
   return by_column ? along_columns(turned) : along_rows(turned);
 }
 
-void run_matmul(const Call& call, Value& result) {
-  const auto precision = call.attrs.as<MatmulAttrs>().precision;
-  Array a(call.inputs[0]);
-  Array b(call.inputs[1]);
-  if (has_matrix_per_segment(call.input(0), call.input(1))) {
-    if (call.input(1).shape[0] != 1) {
-      return launch_segment_matmul(call.input(0), call.input(1), result, precision);
-    }
-    b = remove_axes(b, only(0));
+// A vector becomes a matrix of one row or column.
+Product matmul_product(const Call& call) {
+  Product product = {flat(call.input(0)), call.input(1), Cut::nothing,
+                     call.attrs.as<MatmulAttrs>().precision};
+  Value& a = product.a;
+  Value& b = product.b;
+  if (has_matrix_per_segment(call.input(0), b)) {
+    if (b.shape[0] != 1) return {call.input(0), b, Cut::rows, product.precision};
+    b.shape.erase(0);
+    b.strides.erase(0);
   }
-  if (call.input(0).shape.back() > 0) {
-    if (const std::optional<Array> sums = by_reduction(a, b)) {
+  if (a.rank() == 1) a = *value_of(insert_axes(Array(call.inputs[0]), only(0)));
+  if (b.rank() == 1) b = *value_of(insert_axes(Array(call.inputs[1]), only(1)));
+  return product;
+}
+
+void run_matmul(const Call& call, Value& result) {
+  const Product product = matmul_product(call);
+  if (product.cut == Cut::nothing && product.a.shape.back() > 0 &&
+      result.device != serrate::cpu()) {
+    Array b(call.inputs[1]);
+    if (has_matrix_per_segment(call.input(0), call.input(1))) b = remove_axes(b, only(0));
+    if (const std::optional<Array> sums = by_reduction(Array(call.inputs[0]), b)) {
       result.buffer = value_of(*sums)->buffer;
       result.offset = value_of(*sums)->offset;
       return;
     }
   }
-  if (a.ndim() == 1) a = insert_axes(a, only(0));
-  if (b.ndim() == 1) b = insert_axes(b, only(1));
-  launch_matmul(flat(*value_of(a)), *value_of(b), result, precision);
+  launch_product(product, result);
+}
+
+Product segment_outer_product(const Call& call) {
+  return {call.input(0), call.input(1), Cut::depth, call.attrs.as<MatmulAttrs>().precision};
 }
 
 // Both take (a, b) of one dtype that the matmul family has, and MatmulAttrs.
-constexpr Primitive kMatmul{
-    .name = "matmul", .role = Role::opaque, .infer = infer_matmul, .run = run_matmul};
+constexpr Primitive kMatmul{.name = "matmul",
+                            .role = Role::opaque,
+                            .infer = infer_matmul,
+                            .run = run_matmul,
+                            .as_product = matmul_product};
 
 constexpr Primitive kSegmentOuter{
     .name = "segment_outer",
@@ -148,11 +163,9 @@ constexpr Primitive kSegmentOuter{
           check_same_lengths(call.op.name, a.segments, b.segments);
           return spec({a.shape[0], a.shape[2], b.shape[2]}, a.dtype, device);
         },
-    .run =
-        [](const Call& call, Value& result) {
-          launch_segment_outer(call.input(0), call.input(1), result,
-                               call.attrs.as<MatmulAttrs>().precision);
-        },
+    .run = [](const Call& call,
+              Value& result) { launch_product(segment_outer_product(call), result); },
+    .as_product = segment_outer_product,
 };
 
 // Narrow integers and bools are multiplied as int32. Converting back wraps integers to the same

@@ -45,6 +45,7 @@ constexpr Primitive kMakeRagged{
           batch.strides.insert(0, 0);
           return batch;
         },
+    .keeps_rows = true,
     .cuts_rows = true,
 };
 
@@ -52,6 +53,7 @@ constexpr Primitive kValues{
     .name = "values",
     .role = Role::view,
     .infer = [](const Call& call) { return flat(view_of(call.input(0))); },
+    .keeps_rows = true,
 };
 
 constexpr Primitive kSegmentsOf{

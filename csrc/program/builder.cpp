@@ -281,6 +281,10 @@ void ProgramBuilder::store(Term value, Level level) {
   stores_.push_back({value.instruction, value.dtype, level});
 }
 
+void ProgramBuilder::store_for_reduction(Term value) {
+  stores_.push_back({value.instruction, value.dtype, Level::row});
+}
+
 ProgramBuilder::Result ProgramBuilder::finish() const {
   std::vector<bool> live(instructions_.size());
   for (const Store& store : stores_) live[store.value] = true;

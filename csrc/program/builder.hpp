@@ -42,6 +42,8 @@ class ProgramBuilder {
   // The value and the decay have one dtype, which is its own compute type.
   Term scan(Op op, bool reverse, Term value, std::optional<Term> decay = {});
   void store(Term value, Level level);
+  // A row-level store whose launch reduces the value first, and so cannot round it for the Program.
+  void store_for_reduction(Term value);
 
   // `lookup` and `check` run once per element of this level, even if their arguments change less
   // often. Hoisted, they could report a bad index for an empty segment, which reads nothing.

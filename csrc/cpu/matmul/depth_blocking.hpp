@@ -16,21 +16,22 @@ class DepthBlocking {
  public:
   static constexpr std::int64_t kGroupBlocks = 64;
 
-  DepthBlocking(const MatmulKernels& kernels, std::int64_t block_depth)
-      : kernels_(kernels), block_depth_(block_depth) {}
+  DepthBlocking(const MatmulKernels& kernels, std::int64_t block_depth,
+                BlockConsumer* consumer = nullptr)
+      : kernels_(kernels), block_depth_(block_depth), consumer_(consumer) {}
 
   // Scratch bytes per output element, for sums that cannot be accumulated in `out` itself.
   std::int64_t bytes_per_element(std::int64_t depth) const {
-    const int copies = int{kernels_.narrow != nullptr} + int{depth > kGroupBlocks * block_depth_};
+    const int copies = int{totals_in_scratch()} + int{depth > kGroupBlocks * block_depth_};
     return copies * kernels_.compute_size;
   }
 
-  // Writes `problem.out`. `sum_block(range, sums, add)` stores the sums over a range of the depth,
-  // or adds them.
+  // Writes `problem.out`, or else calls the consumer. `sum_block(range, sums, add)` stores the sums
+  // over a range of the depth, or adds them.
   template <class SumBlock>
   void compute(const GemmProblem& problem, std::byte* scratch, SumBlock sum_block) const {
     OutputMatrix totals = problem.out;
-    if (kernels_.narrow != nullptr) {
+    if (totals_in_scratch()) {
       totals = {scratch, problem.columns};
       scratch += problem.rows * problem.columns * kernels_.compute_size;
     }
@@ -43,12 +44,17 @@ class DepthBlocking {
       }
       if (first > 0) by_row(problem, kernels_.add, totals, kernels_.compute_size, group);
     }
-    if (kernels_.narrow != nullptr) {
+    if (consumer_ != nullptr) {
+      if (problem.depth == 0) std::fill(totals.data, scratch, std::byte{});
+      consumer_->consume(problem, totals);
+    } else if (kernels_.narrow != nullptr) {
       by_row(problem, kernels_.narrow, problem.out, kernels_.size, totals);
     }
   }
 
  private:
+  bool totals_in_scratch() const { return consumer_ != nullptr || kernels_.narrow != nullptr; }
+
   // Evens out the blocks, since a shallow last one would be mostly overhead.
   std::int64_t even_block_depth(std::int64_t depth) const {
     if (depth <= block_depth_) return block_depth_;
@@ -67,6 +73,7 @@ class DepthBlocking {
 
   const MatmulKernels& kernels_;
   std::int64_t block_depth_;
+  BlockConsumer* consumer_;
 };
 
 }  // namespace serrate::detail::cpu

@@ -64,9 +64,9 @@ std::int64_t Gemm::max_columns(const MatmulKernels& kernels, std::int64_t depth)
   return block_bytes / panel_bytes * kernels.tile_columns;
 }
 
-Gemm::Gemm(const MatmulKernels& kernels, const GemmProblem& largest)
+Gemm::Gemm(const MatmulKernels& kernels, const GemmProblem& largest, BlockConsumer* consumer)
     : kernels_(kernels),
-      blocking_(kernels, kBlockDepth),
+      blocking_(kernels, kBlockDepth, consumer),
       offsets_(offsets_for(largest)),
       scratch_(offsets_.end) {}
 

@@ -11,7 +11,7 @@ class Gemm {
   // BLIS's NC: the most columns for which a packed block of `b` fits in L2.
   static std::int64_t max_columns(const MatmulKernels& kernels, std::int64_t depth);
 
-  Gemm(const MatmulKernels& kernels, const GemmProblem& largest);
+  Gemm(const MatmulKernels& kernels, const GemmProblem& largest, BlockConsumer* consumer = nullptr);
 
   // `next` is this thread's next problem, whose `b` is prefetched. It may be null.
   void multiply(const GemmProblem& problem, const GemmProblem* next);

@@ -4,9 +4,11 @@
 #include <optional>
 
 #include "cpu/families.hpp"
+#include "cpu/matmul/epilogue.hpp"
 #include "cpu/matmul/gemm.hpp"
 #include "cpu/matmul/gemv.hpp"
 #include "cpu/matmul/partition.hpp"
+#include "cpu/matmul/reduction.hpp"
 #include "cpu/runtime/isa.hpp"
 
 namespace serrate::detail::cpu {
@@ -65,7 +67,8 @@ void clear(const GemmProblem& problem) {
   }
 }
 
-// Calls `multiply` on each subproblem of a task. One with no depth is zeroed instead.
+// Calls `multiply` on each subproblem of a task. One with no depth is zeroed instead, unless an
+// epilogue takes its sums.
 template <class Multiply>
 void for_each_subproblem(const GemmBatch& batch, const Task& task, Multiply multiply) {
   const std::int64_t end = task.end.problem + (task.end.row > 0 ? 1 : 0);
@@ -75,7 +78,8 @@ void for_each_subproblem(const GemmBatch& batch, const Task& task, Multiply mult
                         index == task.end.problem ? task.end.row : whole.rows};
     if (rows.size() == 0) continue;
     const GemmProblem subproblem = whole.subproblem(rows, task.columns);
-    subproblem.depth == 0 ? clear(subproblem) : multiply(subproblem);
+    subproblem.depth == 0 && subproblem.out.data != nullptr ? clear(subproblem)
+                                                            : multiply(subproblem);
   }
 }
 
@@ -95,22 +99,57 @@ void run_task(Gemm& path, const GemmBatch& batch, const Task& task) {
   if (waiting) path.multiply(*waiting, nullptr);
 }
 
+// Calls `work(first, tasks)` on each thread that gets a first task.
+template <class Work>
+void share(const Partition& partition, Work work) {
+  Tasks tasks(partition.count());
+  const auto start = [&] {
+    if (const std::optional<std::int64_t> first = tasks.take()) work(first, tasks);
+  };
+  partition.shared() ? on_every_thread(start) : start();
+}
+
 template <class Path>
 void run_batch(const MatmulKernels& loops, const GemmBatch& batch, const Grain& grain) {
   const Partition partition(batch, grain);
-  Tasks tasks(partition.count());
-  const auto work = [&] {
-    std::optional<std::int64_t> task = tasks.take();
-    if (!task) return;
+  share(partition, [&](std::optional<std::int64_t> task, Tasks& tasks) {
     Path path(loops, partition.largest());
     for (; task; task = tasks.take()) run_task(path, batch, partition[*task]);
-  };
-  partition.shared() ? on_every_thread(work) : work();
+  });
+}
+
+// Segments that share `b` make one tall GEMM, however short they are.
+MatmulLaunch without_needless_cut(MatmulLaunch launch) {
+  if (launch.cut == Cut::rows && launch.b.batch_strides[1] == 0) {
+    launch.cut = Cut::nothing;
+    launch.batch = {1, 1};
+  }
+  return launch;
+}
+
+void run_with_epilogue(const MatmulLaunch& launch) {
+  const MatmulLaunch product = without_needless_cut(launch);
+  const GemmBatch batch(product);
+  const MatmulKernels& loops = *kernels().matmul[static_cast<int>(launch.dtype)];
+  const std::int64_t max_columns = Gemm::max_columns(loops, batch.largest().depth);
+  const Partition partition(batch, {loops.tile_rows, loops.tile_columns, max_columns});
+  std::optional<SegmentTotals> totals;
+  if (launch.epilogue.reducer) totals.emplace(launch, *launch.epilogue.reducer);
+  share(partition, [&](std::optional<std::int64_t> task, Tasks& tasks) {
+    EpilogueTile epilogue(launch, totals ? &*totals : nullptr);
+    Gemm gemm(loops, partition.largest(), &epilogue);
+    for (; task; task = tasks.take()) {
+      run_task(gemm, batch,
+               totals ? totals->in_whole_chunks(batch, partition[*task]) : partition[*task]);
+    }
+  });
+  if (totals) totals->finish();
 }
 
 }  // namespace
 
 void run_matmul(const MatmulLaunch& launch) {
+  if (launch.epilogue.program != nullptr) return run_with_epilogue(launch);
   const MatmulKernels& loops = *kernels().matmul[static_cast<int>(launch.dtype)];
   if (TinyGemm::suits(loops, launch)) {
     return run_batch<TinyGemm>(loops, GemmBatch(launch), {kNarrowGrain, loops.lanes, loops.lanes});

@@ -27,8 +27,9 @@ class Scratch {
     std::int64_t bytes = 0;
   };
 
-  static Arena& cached();
+  static Arena& cached(int nesting);
 
+  int nesting_;  // How many others this thread holds.
   Arena arena_;
 };
 

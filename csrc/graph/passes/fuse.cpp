@@ -14,41 +14,32 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "graph/passes/dataflow.hpp"
 #include "graph/primitives.hpp"
 #include "program/operand_budget.hpp"
 
 namespace serrate::detail {
 namespace {
 
-constexpr std::size_t kMaxMembers = 128;  // Bounds the time that a GPU compiler takes.
-constexpr std::size_t kMaxSiblings = 8;   // Recent readers of an input that a node tries to join.
+constexpr std::size_t kMaxSiblings = 8;  // Recent readers of an input that a node tries to join.
 
 class Fuser {
  public:
   explicit Fuser(const Graph& graph)
       : graph_(graph),
-        live_(live_nodes(graph)),
-        computed_(computed_nodes(graph)),
-        users_(graph.nodes.size()),
-        size_sources_(graph.nodes.size()),
-        dependencies_(graph.nodes.size()),
-        dependents_(graph.nodes.size()),
-        is_output_(graph.nodes.size()),
+        flow_(graph),
         domain_class_(graph.nodes.size()),
         group_of_(graph.nodes.size(), -1),
         groups_(graph.nodes.size()) {
-    for (const int output : graph.outputs) is_output_[output] = true;
     std::iota(domain_class_.begin(), domain_class_.end(), 0);
     for (int node = 0; node < std::ssize(graph.nodes); ++node) {
-      if (!live_[node] || graph.nodes[node].op == nullptr) continue;
-      link(node);
-      add_dependencies(node);
+      if (flow_.is_live(node) && graph.nodes[node].op != nullptr) link(node);
     }
   }
 
   std::vector<Group> run() {
     for (int node = 0; node < std::ssize(graph_.nodes); ++node) {
-      if (computed_[node] && graph_.nodes[node].op != nullptr) visit(node);
+      if (flow_.is_computed(node) && graph_.nodes[node].op != nullptr) visit(node);
     }
     for (int index = 0; index < std::ssize(groups_); ++index) {
       groups_[index].stored = stored_members(groups_[index], index, index);
@@ -62,13 +53,7 @@ class Fuser {
   const Dims& shape(int node) const { return graph_.examples[node]->shape; }
   Role role(int node) const { return graph_.nodes[node].op->role; }
 
-  // The inputs whose elements a node reads.
-  SmallVector<int, 4> data_inputs(int node) const {
-    SmallVector<int, 4> inputs = graph_.nodes[node].inputs;
-    const int skipped = graph_.nodes[node].op->shape_only;
-    if (skipped >= 0) inputs.erase(skipped);
-    return inputs;
-  }
+  SmallVector<int, 4> data_inputs(int node) const { return data_inputs_of(graph_.nodes[node]); }
 
   bool is(int node, const Primitive& op) const { return graph_.nodes[node].op == &op; }
 
@@ -91,9 +76,6 @@ class Fuser {
   }
 
   void link(int node) {
-    for (const int input : graph_.nodes[node].inputs) {
-      if (computed_[node]) users_[input].push_back(node);
-    }
     for (const int input : aligned_inputs(node)) {
       const bool keeps_shape = role(node) == Role::pointwise || role(node) == Role::sweep;
       if (keeps_shape && graph_.examples[input]->form != Form::scalar &&
@@ -101,23 +83,6 @@ class Fuser {
         domain_class_[class_of(node)] = class_of(input);
       }
     }
-  }
-
-  // A node depends on the inputs whose elements it reads. For an input that gives only a shape, it
-  // depends just on the nodes that compute that shape's data-dependent sizes.
-  void add_dependencies(int node) {
-    const Node& added = graph_.nodes[node];
-    const auto reads = data_inputs(node);
-    dependencies_[node].assign(reads.begin(), reads.end());
-    for (int i = 0; i < std::ssize(added.inputs); ++i) {
-      const std::set<int>& earlier = size_sources_[added.inputs[i]];
-      if (!added.op->data_dependent) size_sources_[node].insert(earlier.begin(), earlier.end());
-      if (i == added.op->shape_only) {
-        dependencies_[node].insert(dependencies_[node].end(), earlier.begin(), earlier.end());
-      }
-    }
-    if (added.op->data_dependent) size_sources_[node] = {node};
-    for (const int earlier : dependencies_[node]) dependents_[earlier].push_back(node);
   }
 
   void visit(int node) {
@@ -149,9 +114,9 @@ class Fuser {
 
   // The axes of the reduction that a node alone feeds, through a chain of elementwise ones.
   std::optional<AxisSet> reduced_along(int node) const {
-    for (std::size_t chain = 0; chain < kMaxMembers && !is_output_[node]; ++chain) {
+    for (std::size_t chain = 0; chain < kMaxMembers && !flow_.is_output(node); ++chain) {
       std::set<int> readers;
-      for (const int user : users_[node]) {
+      for (const int user : flow_.users(node)) {
         if (reads_data(user, node)) readers.insert(user);
       }
       if (readers.size() != 1) break;
@@ -197,8 +162,9 @@ class Fuser {
       if (shape(input) != shape(groups_[node].domain) || std::ranges::count(inputs, input) == 0) {
         continue;
       }
-      const auto end = std::ranges::lower_bound(users_[input], node);
-      const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users_[input].begin());
+      const std::span<const int> users = flow_.users(input);
+      const auto end = std::ranges::lower_bound(users, node);
+      const auto count = std::min<std::ptrdiff_t>(kMaxSiblings, end - users.begin());
       // A reader that broadcasts the input has another shape, which can match only by chance.
       std::copy_if(end - count, end, std::back_inserter(found), [&](int reader) {
         return inputs_from_memory(reader).empty() &&
@@ -275,12 +241,12 @@ class Fuser {
 
   bool has_user_between(int early, int late) const {
     return std::ranges::any_of(groups_[early].members, [&](Member member) {
-      return any_between(dependents_[member.node], early, late);
+      return any_between(flow_.dependents(member.node), early, late);
     });
   }
   bool has_input_between(int early, int late) const {
     return std::ranges::any_of(groups_[late].members, [&](Member member) {
-      return any_between(dependencies_[member.node], early, late);
+      return any_between(flow_.dependencies(member.node), early, late);
     });
   }
   bool any_between(std::span<const int> nodes, int early, int late) const {
@@ -335,7 +301,7 @@ class Fuser {
 
   // The first node outside the groups at `a` and `b` that reads this one's elements, or -1.
   int outside_user(int node, int a, int b) const {
-    for (const int user : users_[node]) {
+    for (const int user : flow_.users(node)) {
       if (group_of_[user] != a && group_of_[user] != b && reads_data(user, node)) return user;
     }
     return -1;
@@ -344,7 +310,8 @@ class Fuser {
   std::vector<Member> stored_members(const Group& group, int a, int b) const {
     std::vector<Member> stored;
     for (const Member member : group.members) {
-      if (is_output_[member.node] || outside_user(member.node, a, b) >= 0) stored.push_back(member);
+      if (flow_.is_output(member.node) || outside_user(member.node, a, b) >= 0)
+        stored.push_back(member);
     }
     return stored;
   }
@@ -407,13 +374,7 @@ class Fuser {
   }
 
   const Graph& graph_;
-  std::vector<bool> live_;
-  std::vector<bool> computed_;
-  std::vector<std::vector<int>> users_;      // Computed ones, in graph order.
-  std::vector<std::set<int>> size_sources_;  // The nearest data-dependent ancestors of each node.
-  std::vector<std::vector<int>> dependencies_;
-  std::vector<std::vector<int>> dependents_;  // The inverse of dependencies_.
-  std::vector<bool> is_output_;
+  Dataflow flow_;
   std::vector<int> domain_class_;  // A union-find forest.
   std::vector<int> group_of_;      // By node; -1 for arguments and nodes not yet visited.
   std::vector<Group> groups_;      // In the order that they run.

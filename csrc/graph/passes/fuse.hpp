@@ -1,5 +1,5 @@
-// The fusion pass, which partitions a graph into groups that each become one step, and
-// rematerialization, which refines that.
+// The fusion pass, which partitions a graph into groups that each become one step, and the two
+// passes that refine that: rematerialization and epilogue fusion.
 #pragma once
 
 #include <cstdint>
@@ -10,6 +10,8 @@
 #include "graph/graph.hpp"
 
 namespace serrate::detail {
+
+inline constexpr std::size_t kMaxMembers = 128;  // Bounds the time that a GPU compiler takes.
 
 // How a node's shape relates to its group's domain: the iteration space of the fused kernel.
 enum class Extent : std::uint8_t {
@@ -32,6 +34,11 @@ struct Group {
   std::optional<AxisSet> axes;
   std::vector<Member> stored;  // The members that something outside needs.
   std::string stop;            // Why fusion ends here, for `explain`.
+
+  // The member that is a matrix product, if the others are its epilogue. Then `parts` has the same
+  // members as ordinary groups, in the order that they would run.
+  int product = -1;
+  std::vector<Group> parts;
 };
 
 // The extent at which a member reads its inputs.
@@ -44,5 +51,8 @@ std::vector<Group> fuse_nodes(const Graph& graph);
 // load: gathered rows, and broadcasts of smaller values. Returns whether the graph changed, in
 // which case it must be fused again.
 bool rematerialize(Graph& graph, const std::vector<Group>& groups);
+
+// Moves work from the groups that read a matrix product into that product's epilogue.
+std::vector<Group> fuse_epilogues(const Graph& graph, std::vector<Group> groups);
 
 }  // namespace serrate::detail
