@@ -134,8 +134,9 @@ void bind_devices(py::module_& module) {
                      "Set the most threads that one CPU op uses. No result depends on it.");
   def_with_signature(module, "get_num_threads", get_num_threads,
                      "The most threads that one CPU op uses.");
-  def_with_signature(module, "cpu_isa", cpu_isa,
-                     "The CPU kernels in use: 'baseline', 'avx2' or 'avx512'.");
+  def_with_signature(
+      module, "cpu_isa", cpu_isa,
+      "The CPU kernels in use: 'baseline', 'avx2', 'avx512', 'avx512_bf16' or 'amx'.");
 
   detail::cuda_engine::set_nvrtc_locator([](int major) {
     const py::gil_scoped_acquire gil;

@@ -209,7 +209,7 @@ struct MatmulLaunch {
   std::int64_t depth = 1;
   std::array<std::int64_t, 2> batch = {1, 1};
   Cut cut = Cut::nothing;
-  const SegmentTable* segments = nullptr;
+  const SegmentTable* segments = nullptr;  // Those of a ragged `a`, even with no cut.
   MatmulOperand a;
   MatmulOperand b;
   Memory out;

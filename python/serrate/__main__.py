@@ -19,6 +19,7 @@ def _main() -> None:
         print(Path(_core.__file__).parent / "lib" / "cmake" / "serrate")
         return
     print(describe(serrate.frameworks()))
+    print(f"cpu instruction set: {serrate.cpu_isa()}")
     print(f"best device: {serrate.best_device()}")
 
 

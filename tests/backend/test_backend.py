@@ -47,6 +47,7 @@ def test_the_command_prints_the_same():
     for each in sr.frameworks():
         assert each.reason in done.stdout
         assert all(f"{unit.device}  {unit.name} (" in done.stdout for unit in each.hardware)
+    assert f"instruction set: {sr.cpu_isa()}\n" in done.stdout
     assert f"best device: {sr.best_device()}" in done.stdout
 
 

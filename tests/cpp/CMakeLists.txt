@@ -22,6 +22,13 @@ foreach(source csrc/cpu/runtime/host.cpp cuda/block_cache.cpp)
 endforeach()
 target_link_libraries(host_test PRIVATE OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 
+add_executable(paired_gemm_test paired_gemm_test.cpp
+  ${PROJECT_SOURCE_DIR}/csrc/cpu/kernels/bfloat16/matmul.cpp)
+target_include_directories(paired_gemm_test BEFORE PRIVATE emulated)
+target_compile_definitions(paired_gemm_test PRIVATE SERRATE_ISA=baseline)
+target_link_libraries(paired_gemm_test PRIVATE serrate_core Threads::Threads)
+add_test(NAME paired_gemm COMMAND paired_gemm_test)
+
 # These each test one header.
 foreach(name attrs small_vector)
   add_executable(${name}_test ${name}_test.cpp)

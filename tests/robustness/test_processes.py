@@ -12,7 +12,7 @@ from support import ROOT, output_of, run_python
 
 import serrate as sr
 
-ISAS = ["baseline", "avx2", "avx512"]
+ISAS = ["baseline", "avx2", "avx512", "avx512_bf16", "amx"]
 UNSET = {"SERRATE_NUM_THREADS": None, "OMP_NUM_THREADS": None}
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets affinity")
@@ -134,7 +134,9 @@ def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
         pytest.skip(f"this processor has no {isa}")
     arguments = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "kernels"]
     settings = {"SERRATE_CPU_ISA": isa, "SERRATE_POISON": 1, "SERRATE_TEST_DEVICES": "cpu"}
-    done = run_python(*arguments, ROOT / "tests", **settings)
+    # The sets past avx512 add only matmul kernels.
+    only = ["-k", "matmul"] if ISAS.index(isa) > ISAS.index("avx512") else []
+    done = run_python(*arguments, *only, ROOT / "tests", **settings)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
 
 

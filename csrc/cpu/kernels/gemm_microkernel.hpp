@@ -36,6 +36,14 @@ SERRATE_INLINE V add_product(V sum, V a, V b) {
   }
 }
 
+// How sums of T take the products of packed lanes of P.
+template <class T, class P>
+struct Product {
+  SERRATE_INLINE static Vec<T> add(Vec<T> sums, Vec<P> a, Vec<P> b) {
+    return add_product(sums, a, b);
+  }
+};
+
 template <class T>
 SERRATE_INLINE Vec<T> broadcast(const T* from) {
   T value;
@@ -65,24 +73,26 @@ SERRATE_INLINE void store_sums(T* to, Vec<T> sums, int64_t count, bool add) {
   store_first(to, add ? load_partial(to, count) + sums : sums, count);
 }
 
-template <class T, int kRows, int kVectors>
-SERRATE_INLINE void add_outer_product(Vec<T> (&tile)[kRows][kVectors], const T* a, int64_t a_stride,
-                                      const T* b) {
-  Vec<T> b_row[kVectors];
+template <Vector V, class P, int kRows, int kVectors>
+SERRATE_INLINE void add_outer_product(V (&tile)[kRows][kVectors], const P* a, int64_t a_stride,
+                                      const P* b) {
+  Vec<P> b_row[kVectors];
 #pragma GCC unroll 4
-  for (int v = 0; v < kVectors; ++v) b_row[v] = load(b + v * kLanes<T>);
+  for (int v = 0; v < kVectors; ++v) b_row[v] = load(b + v * kLanes<P>);
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
-    const Vec<T> factor = broadcast(a + row * a_stride);
+    const Vec<P> factor = broadcast(a + row * a_stride);
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) tile[row][v] = add_product(tile[row][v], factor, b_row[v]);
+    for (int v = 0; v < kVectors; ++v) {
+      tile[row][v] = Product<Lane<V>, P>::add(tile[row][v], factor, b_row[v]);
+    }
   }
 }
 
 // `columns` ends in the last vector. With kPacked, the strides are those of packed operands: as
 // constants, they leave the unrolled loop almost no addresses to compute.
-template <class T, int kRows, int kVectors, bool kPacked = false>
-void microkernel(const GemmBlock& block, const T* a, const T* b, T* sums, int64_t columns) {
+template <class T, class P, int kRows, int kVectors, bool kPacked = false>
+void microkernel(const GemmBlock& block, const P* a, const P* b, T* sums, int64_t columns) {
   const int64_t sums_stride = block.sums.stride;
   Vec<T> tile[kRows][kVectors];
 #pragma GCC unroll 8
@@ -120,11 +130,11 @@ void microkernel(const GemmBlock& block, const T* a, const T* b, T* sums, int64_
 }
 
 // The microkernel for a tile of any size up to the full one.
-template <class T, int... kIndex>
+template <class T, class P, int... kIndex>
 SERRATE_INLINE auto microkernel_for(int64_t rows, int64_t columns,
                                     std::integer_sequence<int, kIndex...> /*sizes*/) {
-  static constexpr decltype(&microkernel<T, 1, 1>) kBySize[] = {
-      microkernel<T, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
+  static constexpr decltype(&microkernel<T, P, 1, 1>) kBySize[] = {
+      microkernel<T, P, kIndex / kTileVectors + 1, kIndex % kTileVectors + 1>...};
   return kBySize[(rows - 1) * kTileVectors + (columns - 1) / kLanes<T>];
 }
 
@@ -149,24 +159,24 @@ SERRATE_INLINE void prefetch_some(PrefetchStream& stream) {
   }
 }
 
-template <class T>
+template <class T, class P = T>
 void macrokernel(const GemmBlock& block, PrefetchStream& next_a, PrefetchStream& next_b) {
   constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kSizes;
   const bool packed = block.a.strides.row == kPackedStride && block.a.strides.column == 1 &&
                       block.b_strides.row == kTileColumns<T>;
   for (int64_t row = 0, rows = 0; row < block.rows; row += rows) {
     rows = next_tile_rows(block.rows - row);
-    const T* a = as<T>(block.a.data) + row * block.a.strides.row;
-    const T* b = as<T>(block.b);
+    const P* a = as<P>(block.a.data) + row * block.a.strides.row;
+    const P* b = as<P>(block.b);
     T* sums = as<T>(block.sums.data) + row * block.sums.stride;
     for (int64_t column = 0; column < block.columns; column += kTileColumns<T>) {
       prefetch_some(next_a);
       prefetch_some(next_b);
       const int64_t columns = smaller(kTileColumns<T>, block.columns - column);
       if (packed && rows == kTileRows && columns == kTileColumns<T>) {
-        microkernel<T, kTileRows, kTileVectors, true>(block, a, b, sums + column, columns);
+        microkernel<T, P, kTileRows, kTileVectors, true>(block, a, b, sums + column, columns);
       } else {
-        microkernel_for<T>(rows, columns, kSizes)(block, a, b, sums + column, columns);
+        microkernel_for<T, P>(rows, columns, kSizes)(block, a, b, sums + column, columns);
       }
       b += block.b_strides.panel;
     }

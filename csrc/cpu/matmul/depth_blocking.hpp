@@ -58,7 +58,8 @@ class DepthBlocking {
   // Evens out the blocks, since a shallow last one would be mostly overhead.
   std::int64_t even_block_depth(std::int64_t depth) const {
     if (depth <= block_depth_) return block_depth_;
-    return round_up(divide_up(depth, divide_up(depth, block_depth_)), 16);
+    return round_up(divide_up(depth, divide_up(depth, block_depth_)),
+                    kernels_.paired ? kPairedDepthUnit : 16);
   }
 
   void by_row(const GemmProblem& problem, ConvertKernel kernel, OutputMatrix to,

@@ -33,7 +33,14 @@ constexpr std::int64_t kSumsBytes = 1 << 20;
 
 // The height of a row panel if `a` is column-major, so that packing reads whole cache lines and
 // transposes whole squares.
-constexpr std::int64_t kTallPanelRows = 48;
+std::int64_t tall_panel_rows(const MatmulKernels& kernels) {
+  return round_up(48, kernels.tile_rows);
+}
+
+// The packed elements that hold this much of the depth.
+std::int64_t packed_depth(const MatmulKernels& kernels, std::int64_t depth) {
+  return kernels.paired ? round_up(depth, kPairedDepthUnit) / 2 : depth;
+}
 
 // Spreads the prefetches of a matrix over `tiles` microkernel calls. Empty if no axis is
 // contiguous.
@@ -59,34 +66,43 @@ std::int64_t Gemm::max_columns(const MatmulKernels& kernels, std::int64_t depth)
   static const std::int64_t block_bytes =
       std::clamp<std::int64_t>(l2_cache_bytes() / 2, 128 << 10, 512 << 10);
   // A shallow block is counted as deeper, which bounds the size of a row panel's sums.
-  const std::int64_t counted = std::clamp(depth, kBlockDepth / 4, kBlockDepth);
+  const std::int64_t counted =
+      std::clamp(packed_depth(kernels, depth), kBlockDepth / 4, kBlockDepth);
   const std::int64_t panel_bytes = counted * kernels.tile_columns * kernels.compute_size;
   return block_bytes / panel_bytes * kernels.tile_columns;
 }
 
 Gemm::Gemm(const MatmulKernels& kernels, const GemmProblem& largest, BlockConsumer* consumer)
     : kernels_(kernels),
-      blocking_(kernels, kBlockDepth, consumer),
+      blocking_(kernels, kernels.block_depth, consumer),
       offsets_(offsets_for(largest)),
-      scratch_(offsets_.end) {}
+      scratch_(offsets_.end) {
+  if (kernels_.acquire != nullptr) kernels_.acquire();
+}
+
+Gemm::~Gemm() {
+  if (kernels_.release != nullptr) kernels_.release();
+}
 
 // If sums are accumulated in scratch, its size limits the rows per pass over the depth. With a
 // single depth block `b` stays packed, so a few rows at a time cost nothing extra and keep the sums
 // in cache.
 std::int64_t Gemm::rows_at_once(const GemmProblem& problem) const {
   const std::int64_t row_bytes = problem.columns * blocking_.bytes_per_element(problem.depth);
-  if (row_bytes == 0 || problem.rows <= kTallPanelRows) return problem.rows;
-  if (problem.depth <= kBlockDepth) return kTallPanelRows;
+  if (row_bytes == 0 || problem.rows <= tall_panel_rows(kernels_)) return problem.rows;
+  if (problem.depth <= kernels_.block_depth) return tall_panel_rows(kernels_);
   const std::int64_t turns = divide_up(problem.rows, kSumsBytes / row_bytes);
   return divide_up(problem.rows, turns);
 }
 
 Gemm::ScratchOffsets Gemm::offsets_for(const GemmProblem& largest) const {
   const std::int64_t size = kernels_.compute_size;
-  const std::int64_t b_rows = std::min(largest.depth, kBlockDepth) + 1;
+  const std::int64_t b_rows = std::min(packed_depth(kernels_, largest.depth), kBlockDepth) + 1;
   const std::int64_t a =
       round_up(b_rows * round_up(largest.columns, kernels_.tile_columns) * size, kLineBytes);
-  const std::int64_t sums = a + std::min(largest.rows, kTallPanelRows) * kPackedStride * size;
+  const std::int64_t a_rows =
+      std::min(round_up(largest.rows, kernels_.tile_rows), tall_panel_rows(kernels_));
+  const std::int64_t sums = a + a_rows * kPackedStride * size;
   const std::int64_t row_bytes = largest.columns * blocking_.bytes_per_element(largest.depth);
   return {a, sums, sums + std::min(largest.rows * row_bytes, kSumsBytes)};
 }
@@ -106,10 +122,11 @@ void Gemm::pack_b(GemmBlock& block, const Matrix& b) {
   }
   // One row of padding keeps the panels in different cache sets.
   block.b = scratch_.data();
-  block.b_strides = {kernels_.tile_columns, (block.depth + 1) * kernels_.tile_columns};
+  block.b_strides = {kernels_.tile_columns,
+                     (packed_depth(kernels_, block.depth) + 1) * kernels_.tile_columns};
   const Packed wanted = {b.data, block.depth, block.columns};
   if (std::exchange(packed_, wanted) == wanted) return;
-  kernels_.pack(scratch_.data(), block.b_strides, b, block.depth, block.columns);
+  kernels_.pack_b(scratch_.data(), block.b_strides, b, block.depth, block.columns);
 }
 
 // `block.a` is not yet packed. This overwrites `block`.
@@ -123,17 +140,18 @@ void Gemm::multiply_row_panels(GemmBlock& block, PrefetchStream& next_b) {
   const bool by_rows = a.strides.column == 1;
   const std::int64_t panels = divide_up(block.columns, kernels_.tile_columns);
   const bool packs = !by_rows || kernels_.narrow != nullptr || panels > kFewPanels;
-  const std::int64_t panel_rows = by_rows ? kernels_.tile_rows : kTallPanelRows;
+  const std::int64_t tall_rows = tall_panel_rows(kernels_);
+  const std::int64_t panel_rows = by_rows ? kernels_.tile_rows : tall_rows;
   const std::int64_t tiles = panel_rows / kernels_.tile_rows * panels;
   std::byte* packed_a = scratch_.data() + offsets_.a;
   for (std::int64_t row = 0; row < rows; row += block.rows) {
     // A remainder of one or two rows joins the last panel, so that the macrokernel can even out its
     // tiles.
-    block.rows = rows - row <= std::min(panel_rows + 2, kTallPanelRows) ? rows - row : panel_rows;
+    block.rows = rows - row <= std::min(panel_rows + 2, tall_rows) ? rows - row : panel_rows;
     block.a = from(a, row, 0, kernels_.size);
     if (packs) {
-      kernels_.pack(packed_a, {kPackedStride, kernels_.tile_columns}, block.a, block.rows,
-                    block.depth);
+      kernels_.pack_a(packed_a, {kPackedStride, kernels_.tile_columns}, block.a, block.rows,
+                      block.depth);
       block.a = {packed_a, {kPackedStride, 1}};
     }
     const std::int64_t next = row + block.rows;
@@ -148,8 +166,8 @@ void Gemm::multiply_row_panels(GemmBlock& block, PrefetchStream& next_b) {
 PrefetchStream Gemm::prefetch_stream_of_b(const GemmProblem& now, const GemmProblem* next,
                                           std::int64_t begin) const {
   if (next == nullptr) return {};
-  const std::int64_t depth = std::min(next->depth - begin, kBlockDepth);
-  const bool same = now.depth <= kBlockDepth && next->b.data == now.b.data;
+  const std::int64_t depth = std::min(next->depth - begin, kernels_.block_depth);
+  const bool same = now.depth <= kernels_.block_depth && next->b.data == now.b.data;
   if (same || depth * next->columns * next->size < kFetchedBytes) return {};
   const std::int64_t tiles =
       divide_up(now.rows, kernels_.tile_rows) * divide_up(now.columns, kernels_.tile_columns);

@@ -12,6 +12,9 @@ class Gemm {
   static std::int64_t max_columns(const MatmulKernels& kernels, std::int64_t depth);
 
   Gemm(const MatmulKernels& kernels, const GemmProblem& largest, BlockConsumer* consumer = nullptr);
+  Gemm(const Gemm&) = delete;
+  Gemm& operator=(const Gemm&) = delete;
+  ~Gemm();
 
   // `next` is this thread's next problem, whose `b` is prefetched. It may be null.
   void multiply(const GemmProblem& problem, const GemmProblem* next);

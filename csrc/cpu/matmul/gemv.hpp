@@ -46,7 +46,8 @@ class Gemv {
   const std::byte* vector(const GemmProblem& problem, Range depth) const {
     const Matrix block = from(problem.b, depth.begin, 0, problem.size);
     if (block.strides.row == 1 && kernels_.narrow == nullptr) return block.data;
-    kernels_.pack(scratch_.data(), {0, kernels_.tile_columns}, transposed(block), 1, depth.size());
+    kernels_.pack_a(scratch_.data(), {0, kernels_.tile_columns}, transposed(block), 1,
+                    depth.size());
     return scratch_.data();
   }
 

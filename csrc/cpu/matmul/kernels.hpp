@@ -2,18 +2,22 @@
 // same reason, this header defines no function.
 //
 // Operands lie in memory in the dtype itself. Packed operands and sums are in its compute type,
-// which differs only for half types. Strides are in elements.
+// which differs only for half types. Strides are in elements. Paired kernels instead pack two
+// bfloat16 into each element, and serve only the packed GEMM.
 #pragma once
 
 #include "cpu/kernels.hpp"
 
 namespace serrate::detail::cpu {
 
-// BLIS's KC: the depth of one block, and so the most terms that an accumulator takes.
+// BLIS's KC: the packed depth of one block, and so the most steps that an accumulator takes.
 inline constexpr std::int64_t kBlockDepth = 256;
 
 // The leading dimension of packed `a`. The padding keeps its rows in different cache sets.
 inline constexpr std::int64_t kPackedStride = kBlockDepth + 16;
+
+// Paired kernels pad the depth to a multiple of this, which is one step of AMX.
+inline constexpr std::int64_t kPairedDepthUnit = 32;
 
 // The most rows in one call of a GEMV kernel.
 inline constexpr std::int64_t kMaxVectorRows = 2048;
@@ -68,17 +72,22 @@ struct PrefetchStream {
 using VectorKernel = void (*)(std::byte* sums, const Matrix& matrix, const std::byte* vector,
                               std::int64_t rows, std::int64_t depth, bool add);
 
+// Packs into panels and widens to the compute type. Rows are zero-padded to whole vectors.
+using PackKernel = void (*)(std::byte* to, PanelStrides to_strides, const Matrix& from,
+                            std::int64_t rows, std::int64_t columns);
+
 struct MatmulKernels {
   std::int64_t size;          // Of an element of the dtype.
   std::int64_t compute_size;  // Of an element of the compute type.
   std::int64_t lanes;
   std::int64_t tile_rows;
   std::int64_t tile_columns;
+  std::int64_t block_depth;  // Of a packed GEMM, in elements of the dtype.
   std::int64_t dot_depth;  // The depth that gives each accumulator of `dot_rows` kBlockDepth terms.
+  bool paired;
 
-  // Packs into panels and widens to the compute type. Rows are zero-padded to whole vectors.
-  void (*pack)(std::byte* to, PanelStrides to_strides, const Matrix& from, std::int64_t rows,
-               std::int64_t columns);
+  PackKernel pack_a;
+  PackKernel pack_b;
   void (*multiply)(const GemmBlock& block, PrefetchStream& next_a, PrefetchStream& next_b);
   // A whole tiny GEMM, with operands and result in the dtype itself.
   void (*multiply_tiny)(const Matrix& a, const Matrix& b, const OutputMatrix& out,
@@ -87,6 +96,10 @@ struct MatmulKernels {
   VectorKernel add_columns;  // For one with contiguous columns.
   void (*add)(std::byte* totals, const std::byte* sums, std::int64_t count);
   ConvertKernel narrow;  // Null unless the dtype is a half type.
+  // Unless they are null, a thread calls these before and after its calls of `multiply`.
+  void (*acquire)();
+  void (*release)();
+  const MatmulKernels* paired_gemm;  // Null unless the host can multiply this dtype in pairs.
 };
 
 }  // namespace serrate::detail::cpu

@@ -17,6 +17,10 @@ namespace {
 // Enough rows to avoid false sharing, even in one column of 2-byte elements.
 constexpr std::int64_t kNarrowGrain = kLineBytes / 2;
 
+// Below these sizes, paired kernels would work mostly on padding.
+constexpr std::int64_t kMinPairedDepth = 32;
+constexpr std::int64_t kMinPairedColumns = 16;
+
 bool has_contiguous_axis(const MatmulOperand& x, std::int64_t across) {
   return x.column_stride == 1 || (x.row_stride == 1 && across > 1);
 }
@@ -59,6 +63,13 @@ class TinyGemm {
  private:
   const MatmulKernels& kernels_;
 };
+
+// The choice ignores the number of rows, so that a segment has the same bits in any batch.
+const MatmulKernels& gemm_kernels(const MatmulKernels& kernels, const GemmProblem& largest) {
+  const bool pairs = kernels.paired_gemm != nullptr && largest.depth >= kMinPairedDepth &&
+                     largest.columns >= kMinPairedColumns;
+  return pairs ? *kernels.paired_gemm : kernels;
+}
 
 void clear(const GemmProblem& problem) {
   for (std::int64_t row = 0; row < problem.rows; ++row) {
@@ -130,7 +141,8 @@ MatmulLaunch without_needless_cut(MatmulLaunch launch) {
 void run_with_epilogue(const MatmulLaunch& launch) {
   const MatmulLaunch product = without_needless_cut(launch);
   const GemmBatch batch(product);
-  const MatmulKernels& loops = *kernels().matmul[static_cast<int>(launch.dtype)];
+  const MatmulKernels& loops =
+      gemm_kernels(*kernels().matmul[static_cast<int>(launch.dtype)], batch.largest());
   const std::int64_t max_columns = Gemm::max_columns(loops, batch.largest().depth);
   const Partition partition(batch, {loops.tile_rows, loops.tile_columns, max_columns});
   std::optional<SegmentTotals> totals;
@@ -154,12 +166,15 @@ void run_matmul(const MatmulLaunch& launch) {
   if (TinyGemm::suits(loops, launch)) {
     return run_batch<TinyGemm>(loops, GemmBatch(launch), {kNarrowGrain, loops.lanes, loops.lanes});
   }
-  if (const std::optional<MatmulLaunch> gemv = as_gemv(launch)) {
+  const GemmBatch batch(launch);
+  const MatmulKernels& gemm = gemm_kernels(loops, batch.largest());
+  // A GEMV sums in another order than paired kernels, which a batch of one row must not show.
+  const bool keeps_order = gemm.paired && launch.segments != nullptr && launch.cut != Cut::depth;
+  if (const std::optional<MatmulLaunch> gemv = as_gemv(launch); gemv && !keeps_order) {
     return run_batch<Gemv>(loops, GemmBatch(*gemv), {kNarrowGrain, 1, 1});
   }
-  const GemmBatch batch(launch);
-  const std::int64_t max_columns = Gemm::max_columns(loops, batch.largest().depth);
-  run_batch<Gemm>(loops, batch, {loops.tile_rows, loops.tile_columns, max_columns});
+  const std::int64_t max_columns = Gemm::max_columns(gemm, batch.largest().depth);
+  run_batch<Gemm>(gemm, batch, {gemm.tile_rows, gemm.tile_columns, max_columns});
 }
 
 }  // namespace serrate::detail::cpu

@@ -3,11 +3,14 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #endif
 
 #include "core/message.hpp"
@@ -24,58 +27,94 @@ void install(Kernels& kernels);
 }
 namespace avx512 {
 void install(Kernels& kernels);
-}
+void install_bf16(Kernels& kernels);
+void install_amx(Kernels& kernels);
+}  // namespace avx512
 
 namespace {
 
-// From narrowest to widest. A set's level is its index here.
-constexpr std::array<std::string_view, 3> kNames = {"baseline", "avx2", "avx512"};
+// From narrowest to widest.
+constexpr std::array<std::string_view, 5> kNames = {"baseline", "avx2", "avx512", "avx512_bf16",
+                                                    "amx"};
+enum class Isa : std::uint8_t { baseline, avx2, avx512, avx512_bf16, amx };
 
 #if defined(__x86_64__)
 
-constexpr std::array kInstallers = {baseline::install, avx2::install, avx512::install};
+void install(Isa isa, Kernels& kernels) {
+  if (isa == Isa::baseline) return baseline::install(kernels);
+  if (isa == Isa::avx2) return avx2::install(kernels);
+  avx512::install(kernels);
+  if (isa == Isa::avx512_bf16) avx512::install_bf16(kernels);
+  if (isa == Isa::amx) avx512::install_amx(kernels);
+}
 
-// Older compilers' __builtin_cpu_supports does not know this one.
-bool has_f16c() {
+// For the features that older compilers' __builtin_cpu_supports does not know.
+struct Cpuid {
+  // All zeros if the CPU has no such leaf.
+  Cpuid(unsigned leaf, unsigned subleaf) {
+    __get_cpuid_count(leaf, subleaf, &eax, &ebx, &ecx, &edx);
+  }
+
   unsigned eax = 0;
   unsigned ebx = 0;
   unsigned ecx = 0;
   unsigned edx = 0;
-  return __get_cpuid(1, &eax, &ebx, &ecx, &edx) != 0 && (ecx & bit_F16C) != 0;
+};
+
+bool has_avx512_bf16() { return Cpuid(7, 0).eax >= 1 && (Cpuid(7, 1).eax & bit_AVX512BF16) != 0; }
+
+// Whether the CPU has AMX, and the operating system saves its registers.
+bool has_amx() {
+  constexpr unsigned kBf16AndTile = 1U << 22 | 1U << 24;
+  constexpr unsigned kTileState = 1U << 17 | 1U << 18;
+  unsigned xcr0 = 0;
+  asm volatile("xgetbv" : "=a"(xcr0) : "c"(0) : "edx");
+  return (Cpuid(7, 0).edx & kBf16AndTile) == kBf16AndTile && (xcr0 & kTileState) == kTileState;
 }
 
-int host_level() {
+// Linux grants this to all threads of the process, and to its forks. It refuses if one of them has
+// a signal stack that is too small for the tile registers.
+bool request_amx() {
+  constexpr int kRequestPermission = 0x1023;  // ARCH_REQ_XCOMP_PERM, which older headers lack.
+  constexpr int kTileData = 18;
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+}
+
+Isa widest_isa(Isa cap) {
   __builtin_cpu_init();  // A static initializer may get here before the compiler's own has run.
   const bool has_avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                        __builtin_cpu_supports("bmi2") && has_f16c();
+                        __builtin_cpu_supports("bmi2") && (Cpuid(1, 0).ecx & bit_F16C) != 0;
   const bool has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
                           __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
-  if (!has_avx2) return 0;
-  return has_avx512 ? 2 : 1;
+  if (!has_avx2) return Isa::baseline;
+  if (!has_avx512) return std::min(cap, Isa::avx2);
+  if (cap == Isa::amx && has_amx() && request_amx()) return Isa::amx;
+  return std::min(cap, has_avx512_bf16() ? Isa::avx512_bf16 : Isa::avx512);
 }
 
 #else
 
-constexpr std::array kInstallers = {baseline::install};
+void install(Isa /*isa*/, Kernels& kernels) { baseline::install(kernels); }
 
-int host_level() { return 0; }
+Isa widest_isa(Isa /*cap*/) { return Isa::baseline; }
 
 #endif
 
-int choose_level() {
+Isa choose_isa() {
   const std::string cap = environment("SERRATE_CPU_ISA");
-  if (cap.empty()) return host_level();
+  if (cap.empty()) return widest_isa(Isa::amx);
   const auto* named = std::ranges::find(kNames, cap);
   if (named == kNames.end()) {
-    fail<ValueError>("SERRATE_CPU_ISA must be baseline, avx2 or avx512, not '", cap, "'");
+    fail<ValueError>("SERRATE_CPU_ISA must be baseline, avx2, avx512, avx512_bf16 or amx, not '",
+                     cap, "'");
   }
-  return std::min(static_cast<int>(named - kNames.begin()), host_level());
+  return widest_isa(static_cast<Isa>(named - kNames.begin()));
 }
 
 struct Choice {
-  Choice() { kInstallers[level](kernels); }
+  Choice() { install(isa, kernels); }
 
-  int level = choose_level();
+  Isa isa = choose_isa();
   Kernels kernels{};
 };
 
@@ -90,4 +129,6 @@ const Kernels& kernels() { return choice().kernels; }
 
 }  // namespace serrate::detail::cpu
 
-std::string_view serrate::cpu_isa() { return detail::cpu::kNames[detail::cpu::choice().level]; }
+std::string_view serrate::cpu_isa() {
+  return detail::cpu::kNames[static_cast<int>(detail::cpu::choice().isa)];
+}

@@ -39,6 +39,7 @@ MatmulLayout::MatmulLayout(const Product& product, std::span<const Value> others
   launch.dtype = a.dtype;
   launch.tf32 = precision == Precision::tf32 && a.dtype == DType::float32;
   launch.cut = cut;
+  launch.segments = a.segments.get();
   launch.a = a.is_ragged() ? matrix_of(flat(a)) : matrix_of(a);
   launch.b = b.is_ragged() ? matrix_of(flat(b)) : matrix_of(b);
   launch.rows = a.is_ragged() ? a.segments->total : size_from_end(a, 2);
@@ -52,7 +53,6 @@ MatmulLayout::MatmulLayout(const Product& product, std::span<const Value> others
     return;
   }
   launch.batch = {1, a.segments->count};
-  launch.segments = a.segments.get();
   for (std::size_t i = 0; i < others.size(); ++i) {
     inputs[i].batch_strides[1] = stride_from_end(others[i], 3);
   }

@@ -65,7 +65,8 @@ class SERRATE_API StreamScope {
 /// The most threads that one CPU op uses. No result depends on it.
 SERRATE_API void set_num_threads(int count);
 SERRATE_API int get_num_threads();
-/// The instruction set of the CPU kernels in use: "baseline", "avx2" or "avx512".
+/// The instruction set of the CPU kernels in use: "baseline", "avx2", "avx512", "avx512_bf16" or
+/// "amx".
 SERRATE_API std::string_view cpu_isa();
 
 }  // namespace serrate
