@@ -39,7 +39,6 @@ MatmulLayout::MatmulLayout(const Product& product, std::span<const Value> others
   launch.dtype = a.dtype;
   launch.tf32 = precision == Precision::tf32 && a.dtype == DType::float32;
   launch.cut = cut;
-  launch.segments = a.segments.get();
   launch.a = a.is_ragged() ? matrix_of(flat(a)) : matrix_of(a);
   launch.b = b.is_ragged() ? matrix_of(flat(b)) : matrix_of(b);
   launch.rows = a.is_ragged() ? a.segments->total : size_from_end(a, 2);
@@ -53,6 +52,7 @@ MatmulLayout::MatmulLayout(const Product& product, std::span<const Value> others
     return;
   }
   launch.batch = {1, a.segments->count};
+  launch.segments = a.segments.get();
   for (std::size_t i = 0; i < others.size(); ++i) {
     inputs[i].batch_strides[1] = stride_from_end(others[i], 3);
   }
@@ -144,6 +144,7 @@ void launch_product(const Product& product, Value& result) {
   if (is_empty) return;
   MatmulLayout layout(product, {});
   layout.launch.out = result.memory();
+  if (product.cut == Cut::nothing) layout.launch.segments = result.segments.get();
   layout.run(engine_of(result.device));
 }
 
