@@ -1,4 +1,4 @@
-"""Matmul epilogues. Operands mostly hold small integers, so that every order of summing is exact."""
+"""Matmul epilogues. Most operands hold small integers, so that every order of summing is exact."""
 
 import numpy as np
 import pytest
@@ -12,6 +12,7 @@ from support import (
     bits,
     cases,
     draw,
+    is_sampled,
     round_to,
     small_integers,
     split,
@@ -25,6 +26,15 @@ import serrate as sr
 SHAPES = [(5, 3, 2), (131, 70, 129), (70, 300, 530), (40, 5000, 24), (600, 128, 512)]
 LENGTHS = [70, 0, 1, 600, 0, 256, 257, 33, 0]
 REDUCTIONS = {"max": (np.max, -INF), "min": (np.min, INF), "sum": (np.sum, 0)}
+
+
+graph_only = pytest.mark.usefixtures("unsampled")
+
+
+@pytest.fixture
+def unsampled(device):
+    if is_sampled(device):
+        pytest.skip("it tests the graph, and would compile many kernels")
 
 
 def integers(*shapes):
@@ -78,7 +88,7 @@ def expected_layer(x, w, bias, skip, dtype="float32"):
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_bias_activation_and_residual(device, dtype):
-    for rows, depth, columns in SHAPES:
+    for rows, depth, columns in SHAPES[1:4:2] if is_sampled(device) else SHAPES:
         host = integers((rows, depth), (depth, columns), (columns,), (rows, columns))
         got = in_one_kernel(layer, *on(device, dtype, *host))
         assert_same(got, expected_layer(*host, dtype), (rows, depth, columns))
@@ -92,7 +102,7 @@ def test_operands_of_any_layout(device, dtype):
     for (layout,) in cases(device, 6, LAYOUTS):
         got = layer(a, b, view(bias, layout, device, dtype), view(skip, layout, device, dtype))
         assert_same(got, expected_layer(*host, dtype), layout)
-    for shape in [(136, 1), (1, 72), (1, 1), ()]:
+    for (shape,) in cases(device, 4, [(136, 1), (1, 72), (1, 1), ()]):
         (other,) = integers(shape)
         got = in_one_kernel(layer, a, b, *on(device, dtype, other, skip))
         assert_same(got, expected_layer(x, w, other, skip, dtype), shape)
@@ -106,7 +116,7 @@ def test_several_outputs_of_other_dtypes(device, dtype):
         product = x @ w
         return product, product > 2, sr.where(keep, product.astype(sr.float32) * scale, -1)
 
-    for rows, depth, columns in [(131, 70, 129), (600, 128, 512)]:
+    for ((rows, depth, columns),) in cases(device, 2, [(131, 70, 129), (600, 128, 512)]):
         x, w = integers((rows, depth), (depth, columns))
         keep = draw((rows, columns), "bool")
         got = in_one_kernel(outputs, *on(device, dtype, x, w), tensor(keep, device), 0.25)
@@ -119,14 +129,15 @@ def test_several_outputs_of_other_dtypes(device, dtype):
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["float32", "float16"])
 def test_batches(device, dtype):
-    for left, right, bias, skip in [
+    forms = [
         ((3, 20, 16), (3, 16, 24), (3, 1, 24), (3, 20, 24)),
         ((3, 20, 16), (16, 24), (24,), (3, 20, 24)),
         ((3, 20, 16), (16, 24), (3, 1, 24), (20, 24)),
         ((70, 1, 16), (16, 24), (70, 1, 24), (24,)),
         ((2, 1, 4, 20, 16), (3, 1, 16, 24), (2, 3, 1, 1, 24), (3, 4, 20, 1)),
         ((3000, 2, 16), (16, 24), (3000, 1, 24), (24,)),
-    ]:
+    ]
+    for left, right, bias, skip in forms[: 1 if is_sampled(device) else None]:
         host = integers(left, right, bias, skip)
         got = in_one_kernel(layer, *on(device, dtype, *host))
         assert_same(got, expected_layer(*host, dtype), left)
@@ -136,7 +147,7 @@ def test_batches(device, dtype):
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("shared", [True, False], ids=["shared", "own"])
 def test_a_value_for_each_segment_and_row(device, dtype, shared):
-    for lengths in (LENGTHS, [1, 0, 2] * 400, [9]):
+    for lengths in [LENGTHS] if is_sampled(device) else [LENGTHS, [1, 0, 2] * 400, [9]]:
         count, total = len(lengths), sum(lengths)
         matrices = (32, 72) if shared else (count, 32, 72)
         x, w, bias, skip = integers((total, 32), matrices, (count, 1, 72), (total, 1))
@@ -158,6 +169,7 @@ def test_segment_outer(device, dtype):
     assert_same(got, round_to(state * decay + outer, dtype))
 
 
+@graph_only
 def test_views_that_add_or_remove_segments(device):
     @sr.fuse
     def wrapped(r, w, bias, shift):
@@ -172,6 +184,7 @@ def test_views_that_add_or_remove_segments(device):
     assert_same(hidden, split(x @ w + bias + 1, [4, 0, 5]))
 
 
+@graph_only
 def test_rows_that_are_matrices(device):
     x, w, bias, skip = integers((9, 3, 4), (4, 6), (3, 1, 1, 6), (3, 6))
     r = ragged(x, [4, 0, 5], device)
@@ -180,6 +193,7 @@ def test_rows_that_are_matrices(device):
         assert_same(got, split(expected_layer(x, w, rows, skip), [4, 0, 5]))
 
 
+@graph_only
 def test_two_batches_of_the_same_rows(device):
     @sr.fuse
     def recut(r, w, other, shift):
@@ -191,6 +205,7 @@ def test_two_batches_of_the_same_rows(device):
     assert_same(got.values, times(x, [7, 2], w) + by_row(shift[:, 0], [4, 0, 5]))
 
 
+@graph_only
 def test_sizes_that_leave_no_gemm(device):
     for rows, depth, columns in [(4, 0, 3), (0, 5, 3), (4, 5, 0), (1, 5, 3), (4, 5, 1)]:
         host = integers((rows, depth), (depth, columns), (columns,), (rows, columns))
@@ -199,6 +214,7 @@ def test_sizes_that_leave_no_gemm(device):
     assert_same(layer(*on(device, "float32", *host)), expected_layer(*host))
 
 
+@graph_only
 def test_a_product_that_comes_to_be_broadcast(device):
     tail = sr.fuse(lambda x, w, skip: x[2:] @ w + skip)
     for rows in (6, 3):
@@ -207,6 +223,7 @@ def test_a_product_that_comes_to_be_broadcast(device):
     assert tail.cache_info().misses == 1
 
 
+@graph_only
 def test_what_an_epilogue_cannot_hold(device):
     x, w, table, *terms = integers((4, 5), (5, 3), (7, 3), *[(4, 3)] * 30)
     a, b, rows, *others = on(device, "float32", x, w, table, *terms)
@@ -247,6 +264,7 @@ def test_work_before_a_reduction_goes_where_it_moves_least():
     assert_same(kept(*arguments)[1], total - total.mean(-1, keepdims=True))
 
 
+@graph_only
 def test_the_backward_pass(device):
     def loss(r, first, bias, second):
         return sr.sum(sr.square(sr.relu(r @ first + bias) @ second))
@@ -275,13 +293,14 @@ def reduced(name, rows, lengths, dtype="float32"):
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_reductions_over_segments(device, name, dtype):
     function = sr.fuse(lambda r, w, bias: getattr(sr, name)(r @ w + bias, axis=1))
-    for lengths, depth, columns, shared in [
+    forms = [
         (LENGTHS, 128, 512, True),
         (LENGTHS, 300, 7, True),
         (LENGTHS, 16, 70, False),
         ([1, 0, 2] * 400, 16, 72, True),
         ([0, 0], 16, 8, True),
-    ]:
+    ]
+    for lengths, depth, columns, shared in forms[: 1 if is_sampled(device) else None]:
         matrices = (depth, columns) if shared else (len(lengths), depth, columns)
         x, w, bias = integers((sum(lengths), depth), matrices, (columns,))
         x[500:501, 3] = NAN
@@ -292,6 +311,7 @@ def test_reductions_over_segments(device, name, dtype):
         assert_same(got, expected, (len(lengths), depth, columns))
 
 
+@graph_only
 def test_options_of_a_reduction(device):
     lengths = [4, 0, 5]
     x, w = integers((9, 4), (4, 6))
@@ -314,6 +334,7 @@ def test_options_of_a_reduction(device):
         assert_near(fused(*arguments), expected)
 
 
+@graph_only
 def test_a_half_sum_rounds_only_where_it_is_cast(device):
     x, w = np.full((300, 2), 1.0), np.array([[1.0, 1.0], [2**-10, 2**-10]])
     total = sr.fuse(lambda r, w: sr.sum(r @ w, axis=1) - 300)
@@ -324,6 +345,7 @@ def test_a_half_sum_rounds_only_where_it_is_cast(device):
     assert_same(got, [[260, 260]])  # 261 is a tie, which the unrounded terms would break upward.
 
 
+@graph_only
 def test_a_product_that_is_also_needed_whole(device):
     centred = sr.fuse(lambda r, w: r @ w - sr.max(r @ w, axis=1, keepdims=True))
     x, w = integers((9, 4), (4, 6))
@@ -339,6 +361,14 @@ def test_a_reduced_product_is_not_stored(device):
     before = sr.stats(device).bytes_in_use
     assert_same(best(r, matrix), reduced("max", x @ w, [3000, 0, 1000]))
     assert sr.stats(device).bytes_peak - before < 4000 * 128
+
+
+def test_a_half_row_has_the_same_bits_alone():
+    x, w, bias = on(sr.cpu(), "bfloat16", draw((9000, 8)), draw((8, 8)), draw((8,)))
+    r = sr.Ragged.from_lengths(x, [1] * 9000)
+    whole = layer(r, w, bias, r)
+    for i in range(8):
+        assert bits(layer(r[i : i + 1], w, bias, r[i : i + 1])) == bits(whole[i : i + 1])
 
 
 def test_a_result_too_large_for_the_caches():

@@ -17,6 +17,9 @@ constexpr std::int64_t kFewReducedRows = 16;
 // Up to this many elements, a second launch would cost more than any padding.
 constexpr std::int64_t kSmallProduct = 1 << 16;
 
+// The CPU has a faster kernel, with no epilogue, for a `b` of up to this many rows and columns.
+constexpr std::int64_t kTinyMatrix = 8;
+
 bool are_known_equal(const SegmentTable& a, const SegmentTable& b) {
   return &a == &b || (a.identity != 0 && a.identity == b.identity);
 }
@@ -114,12 +117,16 @@ class EpilogueLaunch {
 
   bool pays(const MatmulLaunch& alone, const MatmulLaunch& fused) const {
     // A product with a vector has faster kernels than a GEMM's.
-    if (alone.columns == 1 || (alone.rows == 1 && alone.cut == Cut::nothing)) return false;
+    const bool is_dense = alone.cut == Cut::nothing && !values_[step_.group.product]->is_ragged();
+    if (alone.columns == 1 || (alone.rows == 1 && is_dense)) return false;
     if (element_count(result_) <= kSmallProduct) return true;
+    const bool on_cpu = result_.device == serrate::cpu();
+    // On the CPU, the size of a batch must not change a segment's bits.
+    const bool keeps_bits = !reducer_ && !is_half(alone.dtype);
+    if (on_cpu && keeps_bits && std::max(alone.depth, alone.columns) <= kTinyMatrix) return false;
     if (fused.cut == alone.cut) return fused.rows == alone.rows || fused.rows >= kFewRows;
     // The CPU's tiles run across the segments that share a matrix.
-    return result_.device == serrate::cpu() ||
-           fused.rows >= fused.count() * (reducer_ ? kFewReducedRows : kFewRows);
+    return on_cpu || fused.rows >= fused.count() * (reducer_ ? kFewReducedRows : kFewRows);
   }
 
   const Graph& graph_;

@@ -20,6 +20,8 @@ namespace {
 
 using Nodes = std::set<int>;
 
+constexpr const char* kStop = "what follows cannot join its epilogue, or would save nothing there";
+
 Nodes nodes_of(const Group& group) {
   Nodes nodes;
   for (const Member member : group.members) nodes.insert(member.node);
@@ -48,6 +50,9 @@ class EpilogueFuser {
       if (group_of_[node] < 0 || !takes_epilogue(node)) continue;
       while (grow(node)) {
       }
+      Group& group = groups_[group_of_[node]];
+      const auto computes = [this](int reader) { return is_fusible(op(reader).role); };
+      if (group.product < 0 && std::ranges::any_of(readers(node), computes)) group.stop = kStop;
     }
     return std::move(groups_);
   }
@@ -220,7 +225,11 @@ class EpilogueFuser {
     operands.add_input();  // The product has a slot too.
     int scalars = 0;
     for (const int input : loaded(nodes)) {
-      graph_.examples[input]->form == Form::scalar ? void(++scalars) : operands.add_input();
+      if (graph_.examples[input]->form == Form::scalar) {
+        ++scalars;
+      } else {
+        operands.add_input();
+      }
     }
     return nodes.size() <= kMaxMembers && operands.fits() && scalars <= kMaxScalars;
   }
@@ -261,7 +270,7 @@ class EpilogueFuser {
       part.axes.reset();
     }
     Group group = extended(std::exchange(groups_[from], {}), product, std::move(part));
-    if (!rest.members.empty()) group.stop = "what follows does not fit a product's epilogue";
+    if (!rest.members.empty()) group.stop = kStop;
     groups_[index] = std::move(rest);
     groups_.insert(groups_.begin() + after + 1, std::move(group));
     std::erase_if(groups_, [](const Group& each) { return each.members.empty(); });
