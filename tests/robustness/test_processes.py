@@ -103,7 +103,10 @@ def test_a_narrow_affinity_holds_with_or_without_pinning(pinning):
 def test_the_instruction_set_can_be_capped():
     best = ISAS.index(output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=None))
     for level, cap in enumerate(ISAS):
-        assert output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=cap) == ISAS[min(level, best)]
+        allowed = {ISAS[min(level, best)]}
+        if cap == "avx512_bf16" and ISAS[best] == "avx512":
+            allowed.add(cap)  # An Intel processor that has it uses it only by name.
+        assert output_of("print(sr.cpu_isa())", SERRATE_CPU_ISA=cap) in allowed
 
 
 def test_a_misspelt_instruction_set_is_reported():

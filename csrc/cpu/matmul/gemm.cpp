@@ -31,6 +31,12 @@ constexpr std::int64_t kFetchedBytes = 1024;
 // The most scratch for sums that `out` cannot hold.
 constexpr std::int64_t kSumsBytes = 1 << 20;
 
+// Paired kernels get half of the usual block of `b` and half of the sums. They are too fast to
+// hide a miss in L2, which must hold both, and the next block.
+std::int64_t cache_share(const MatmulKernels& kernels, std::int64_t bytes) {
+  return kernels.paired ? bytes / 2 : bytes;
+}
+
 // The height of a row panel if `a` is column-major, so that packing reads whole cache lines and
 // transposes whole squares.
 std::int64_t tall_panel_rows(const MatmulKernels& kernels) {
@@ -69,7 +75,7 @@ std::int64_t Gemm::max_columns(const MatmulKernels& kernels, std::int64_t depth)
   const std::int64_t counted =
       std::clamp(packed_depth(kernels, depth), kBlockDepth / 4, kBlockDepth);
   const std::int64_t panel_bytes = counted * kernels.tile_columns * kernels.compute_size;
-  return block_bytes / panel_bytes * kernels.tile_columns;
+  return cache_share(kernels, block_bytes) / panel_bytes * kernels.tile_columns;
 }
 
 Gemm::Gemm(const MatmulKernels& kernels, const GemmProblem& largest, BlockConsumer* consumer)
@@ -91,7 +97,7 @@ std::int64_t Gemm::rows_at_once(const GemmProblem& problem) const {
   const std::int64_t row_bytes = problem.columns * blocking_.bytes_per_element(problem.depth);
   if (row_bytes == 0 || problem.rows <= tall_panel_rows(kernels_)) return problem.rows;
   if (problem.depth <= kernels_.block_depth) return tall_panel_rows(kernels_);
-  const std::int64_t turns = divide_up(problem.rows, kSumsBytes / row_bytes);
+  const std::int64_t turns = divide_up(problem.rows, cache_share(kernels_, kSumsBytes) / row_bytes);
   return divide_up(problem.rows, turns);
 }
 

@@ -21,6 +21,9 @@ constexpr std::int64_t kNarrowGrain = kLineBytes / 2;
 constexpr std::int64_t kMinPairedDepth = 32;
 constexpr std::int64_t kMinPairedColumns = 16;
 
+// A product of fewer multiplications does not repay their set-up.
+constexpr double kMinPairedWork = 32 * 32 * 32;
+
 bool has_contiguous_axis(const MatmulOperand& x, std::int64_t across) {
   return x.column_stride == 1 || (x.row_stride == 1 && across > 1);
 }
@@ -64,10 +67,15 @@ class TinyGemm {
   const MatmulKernels& kernels_;
 };
 
-// The choice ignores the number of rows, so that a segment has the same bits in any batch.
-const MatmulKernels& gemm_kernels(const MatmulKernels& kernels, const GemmProblem& largest) {
+// If the rows may be a segment's, the choice ignores their number, so that the segment has the same
+// bits in any batch.
+const MatmulKernels& gemm_kernels(const MatmulKernels& kernels, const GemmProblem& largest,
+                                  bool ragged_rows) {
+  const double work = static_cast<double>(largest.rows) * static_cast<double>(largest.depth) *
+                      static_cast<double>(largest.columns);
   const bool pairs = kernels.paired_gemm != nullptr && largest.depth >= kMinPairedDepth &&
-                     largest.columns >= kMinPairedColumns;
+                     largest.columns >= kMinPairedColumns &&
+                     (ragged_rows || work >= kMinPairedWork);
   return pairs ? *kernels.paired_gemm : kernels;
 }
 
@@ -141,8 +149,8 @@ MatmulLaunch without_needless_cut(MatmulLaunch launch) {
 void run_with_epilogue(const MatmulLaunch& launch) {
   const MatmulLaunch product = without_needless_cut(launch);
   const GemmBatch batch(product);
-  const MatmulKernels& loops =
-      gemm_kernels(*kernels().matmul[static_cast<int>(launch.dtype)], batch.largest());
+  const MatmulKernels& loops = gemm_kernels(*kernels().matmul[static_cast<int>(launch.dtype)],
+                                            batch.largest(), /*ragged_rows=*/true);
   const std::int64_t max_columns = Gemm::max_columns(loops, batch.largest().depth);
   const Partition partition(batch, {loops.tile_rows, loops.tile_columns, max_columns});
   std::optional<SegmentTotals> totals;
@@ -167,9 +175,10 @@ void run_matmul(const MatmulLaunch& launch) {
     return run_batch<TinyGemm>(loops, GemmBatch(launch), {kNarrowGrain, loops.lanes, loops.lanes});
   }
   const GemmBatch batch(launch);
-  const MatmulKernels& gemm = gemm_kernels(loops, batch.largest());
+  const bool ragged_rows = launch.segments != nullptr && launch.cut != Cut::depth;
+  const MatmulKernels& gemm = gemm_kernels(loops, batch.largest(), ragged_rows);
   // A GEMV sums in another order than paired kernels, which a batch of one row must not show.
-  const bool keeps_order = gemm.paired && launch.segments != nullptr && launch.cut != Cut::depth;
+  const bool keeps_order = gemm.paired && ragged_rows;
   if (const std::optional<MatmulLaunch> gemv = as_gemv(launch); gemv && !keeps_order) {
     return run_batch<Gemv>(loops, GemmBatch(*gemv), {kNarrowGrain, 1, 1});
   }

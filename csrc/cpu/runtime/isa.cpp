@@ -89,7 +89,9 @@ Isa widest_isa(Isa cap) {
   if (!has_avx2) return Isa::baseline;
   if (!has_avx512) return std::min(cap, Isa::avx2);
   if (cap == Isa::amx && has_amx() && request_amx()) return Isa::amx;
-  return std::min(cap, has_avx512_bf16() ? Isa::avx512_bf16 : Isa::avx512);
+  // Intel's AVX-512 BF16 is slower than widening, so there it must be asked for by name.
+  const bool wants_bf16 = cap == Isa::avx512_bf16 || __builtin_cpu_is("amd");
+  return std::min(cap, wants_bf16 && has_avx512_bf16() ? Isa::avx512_bf16 : Isa::avx512);
 }
 
 #else

@@ -86,24 +86,47 @@ inline void pack_pairs_of_a(std::byte* to_bytes, PanelStrides to_strides, const 
   }
 }
 
+// Packs the first `pairs` pairs of a row-major `b`, in `columns` that make whole panels.
+inline void interleave_rows(Pair* to, PanelStrides to_strides, const uint16_t* from, int64_t stride,
+                            int64_t pairs, int64_t columns) {
+  // Each row is a new stream, too short for the hardware prefetcher.
+  constexpr int64_t kPairsAhead = 2;
+  constexpr int kCount = kLanes<uint16_t>;
+  constexpr std::make_integer_sequence<int, kCount> kAll;
+  const int64_t width = to_strides.row;
+  for (int64_t pair = 0; pair < pairs; ++pair, from += 2 * stride, to += width) {
+    const uint16_t* ahead = pair + kPairsAhead < pairs ? from + 2 * kPairsAhead * stride : from;
+    Pair* panel = to;
+    for (int64_t first = 0; first < columns; first += width, panel += to_strides.panel) {
+      for (int64_t at = 0; at < width; at += kCount) {
+        __builtin_prefetch(ahead + first + at);
+        __builtin_prefetch(ahead + stride + first + at);
+        const Vec<uint16_t> low = load(from + first + at);
+        const Vec<uint16_t> high = load(from + stride + first + at);
+        auto* halves = reinterpret_cast<uint16_t*>(panel + at);
+        store(halves, shuffle<Interleaved<kCount, kCount, 0>>(low, high, kAll));
+        store(halves + kCount, shuffle<Interleaved<kCount, kCount, 1>>(low, high, kAll));
+      }
+    }
+  }
+}
+
 // `to_strides.row` is also the width of a panel.
 inline void pack_pairs_of_b(std::byte* to_bytes, PanelStrides to_strides, const Matrix& b,
                             int64_t depth, int64_t columns) {
   constexpr int kSide = PairSource::kSide;
-  // Each row is a new stream, too short for the hardware prefetcher.
-  constexpr int64_t kPairsAhead = 4;
   const PairSource from{as<uint16_t>(b.data), b.strides.column, b.strides.row, columns, depth};
   const int64_t pairs = from.padded_pairs();
   const int64_t width = to_strides.row;
-  const auto for_vectors = [&](int64_t pair, auto write) {
-    Pair* panel = as<Pair>(to_bytes) + pair * width;
-    for (int64_t first = 0; first < columns; first += width, panel += to_strides.panel) {
+  const auto for_vectors = [&](int64_t pair, int64_t begin, auto write) {
+    Pair* panel = as<Pair>(to_bytes) + pair * width + begin / width * to_strides.panel;
+    for (int64_t first = begin; first < columns; first += width, panel += to_strides.panel) {
       const int64_t count = smaller(width, columns - first);
       for (int64_t at = 0; at < count; at += kSide) write(panel + at, first + at);
     }
   };
   if (from.depth_stride == 1) {
-    for_vectors(0, [&](Pair* to, int64_t column) {
+    for_vectors(0, 0, [&](Pair* to, int64_t column) {
       for (int64_t pair = 0; pair < pairs; pair += kSide) {
         store_transposed(to + pair * width, width, kSide,
                          [&](int i) { return from.along(column + i, pair); });
@@ -111,15 +134,11 @@ inline void pack_pairs_of_b(std::byte* to_bytes, PanelStrides to_strides, const 
     });
     return;
   }
-  for (int64_t pair = 0; pair < pairs; ++pair) {
-    const uint16_t* ahead =
-        from.data + smaller(2 * (pair + kPairsAhead), depth - 1) * b.strides.row;
-    const uint16_t* after =
-        from.data + smaller(2 * (pair + kPairsAhead) + 1, depth - 1) * b.strides.row;
-    for_vectors(pair, [&](Pair* to, int64_t column) {
-      __builtin_prefetch(((column & kSide) == 0 ? ahead : after) + column * from.line_stride);
-      store(to, from.across(column, pair));
-    });
+  const int64_t whole = from.line_stride == 1 ? columns & -width : 0;
+  interleave_rows(as<Pair>(to_bytes), to_strides, from.data, from.depth_stride, depth / 2, whole);
+  for (int64_t pair = whole == columns ? depth / 2 : 0; pair < pairs; ++pair) {
+    for_vectors(pair, pair < depth / 2 ? whole : 0,
+                [&](Pair* to, int64_t column) { store(to, from.across(column, pair)); });
   }
 }
 
