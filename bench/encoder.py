@@ -1,6 +1,6 @@
 """The encoder of examples/minilm.py, whole, and its feed-forward block alone.
 
-`padded` and `sorted` are Hugging Face's `BertModel`, on one batch and on batches of similar lengths.
+`padded` and `sorted` are Hugging Face's `BertModel`, on one batch and on batches cut by length.
 `flat` is the model rewritten in PyTorch with no padding, and `compiled` that under `torch.compile`.
 """
 

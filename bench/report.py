@@ -10,7 +10,7 @@ from bench.timing import Bench, Result
 
 @dataclass(frozen=True)
 class Target:
-    """A bound on a column: on its geometric mean, or on every cell whose name has `word`, or several."""
+    """A bound on a column: on its geometric mean, or on every cell with each word in `word`."""
 
     over: Literal["mean", "every"]
     column: str
