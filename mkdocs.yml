@@ -21,6 +21,7 @@ nav:
       - fusion.md
       - gradients.md
       - modules.md
+      - encoder.md
       - devices.md
       - typing.md
       - backends.md
