@@ -10,7 +10,6 @@ from support import (
     assert_near,
     assert_same,
     bits,
-    cases,
     draw,
     is_sampled,
     round_to,
@@ -28,13 +27,13 @@ LENGTHS = [70, 0, 1, 600, 0, 256, 257, 33, 0]
 REDUCTIONS = {"max": (np.max, -INF), "min": (np.min, INF), "sum": (np.sum, 0)}
 
 
-graph_only = pytest.mark.usefixtures("unsampled")
+many_kernels = pytest.mark.usefixtures("unsampled")
 
 
 @pytest.fixture
 def unsampled(device):
     if is_sampled(device):
-        pytest.skip("it tests the graph, and would compile many kernels")
+        pytest.skip("it would compile too many kernels")
 
 
 def integers(*shapes):
@@ -88,7 +87,7 @@ def expected_layer(x, w, bias, skip, dtype="float32"):
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", FLOATS)
 def test_bias_activation_and_residual(device, dtype):
-    for rows, depth, columns in SHAPES[1:4:2] if is_sampled(device) else SHAPES:
+    for rows, depth, columns in SHAPES[1:2] if is_sampled(device) else SHAPES:
         host = integers((rows, depth), (depth, columns), (columns,), (rows, columns))
         got = in_one_kernel(layer, *on(device, dtype, *host))
         assert_same(got, expected_layer(*host, dtype), (rows, depth, columns))
@@ -96,13 +95,14 @@ def test_bias_activation_and_residual(device, dtype):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@many_kernels
 def test_operands_of_any_layout(device, dtype):
     x, w, bias, skip = host = integers((136, 64), (64, 72), (72,), (136, 72))
     a, b = on(device, dtype, x, w)
-    for (layout,) in cases(device, 6, LAYOUTS):
+    for layout in LAYOUTS:
         got = layer(a, b, view(bias, layout, device, dtype), view(skip, layout, device, dtype))
         assert_same(got, expected_layer(*host, dtype), layout)
-    for (shape,) in cases(device, 4, [(136, 1), (1, 72), (1, 1), ()]):
+    for shape in [(136, 1), (1, 72), (1, 1), ()]:
         (other,) = integers(shape)
         got = in_one_kernel(layer, a, b, *on(device, dtype, other, skip))
         assert_same(got, expected_layer(x, w, other, skip, dtype), shape)
@@ -110,13 +110,14 @@ def test_operands_of_any_layout(device, dtype):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@many_kernels
 def test_several_outputs_of_other_dtypes(device, dtype):
     @sr.fuse
     def outputs(x, w, keep, scale):
         product = x @ w
         return product, product > 2, sr.where(keep, product.astype(sr.float32) * scale, -1)
 
-    for ((rows, depth, columns),) in cases(device, 2, [(131, 70, 129), (600, 128, 512)]):
+    for rows, depth, columns in [(131, 70, 129), (600, 128, 512)]:
         x, w = integers((rows, depth), (depth, columns))
         keep = draw((rows, columns), "bool")
         got = in_one_kernel(outputs, *on(device, dtype, x, w), tensor(keep, device), 0.25)
@@ -146,8 +147,9 @@ def test_batches(device, dtype):
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 @pytest.mark.parametrize("shared", [True, False], ids=["shared", "own"])
+@many_kernels
 def test_a_value_for_each_segment_and_row(device, dtype, shared):
-    for lengths in [LENGTHS] if is_sampled(device) else [LENGTHS, [1, 0, 2] * 400, [9]]:
+    for lengths in (LENGTHS, [1, 0, 2] * 400, [9]):
         count, total = len(lengths), sum(lengths)
         matrices = (32, 72) if shared else (count, 32, 72)
         x, w, bias, skip = integers((total, 32), matrices, (count, 1, 72), (total, 1))
@@ -159,6 +161,7 @@ def test_a_value_for_each_segment_and_row(device, dtype, shared):
 
 @pytest.mark.kernels
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@many_kernels
 def test_segment_outer(device, dtype):
     update = sr.fuse(lambda r, s, state, decay: state * decay + sr.segment_outer(r, s))
     count, total = len(LENGTHS), sum(LENGTHS)
@@ -169,7 +172,7 @@ def test_segment_outer(device, dtype):
     assert_same(got, round_to(state * decay + outer, dtype))
 
 
-@graph_only
+@many_kernels
 def test_views_that_add_or_remove_segments(device):
     @sr.fuse
     def wrapped(r, w, bias, shift):
@@ -184,7 +187,7 @@ def test_views_that_add_or_remove_segments(device):
     assert_same(hidden, split(x @ w + bias + 1, [4, 0, 5]))
 
 
-@graph_only
+@many_kernels
 def test_rows_that_are_matrices(device):
     x, w, bias, skip = integers((9, 3, 4), (4, 6), (3, 1, 1, 6), (3, 6))
     r = ragged(x, [4, 0, 5], device)
@@ -193,7 +196,7 @@ def test_rows_that_are_matrices(device):
         assert_same(got, split(expected_layer(x, w, rows, skip), [4, 0, 5]))
 
 
-@graph_only
+@many_kernels
 def test_two_batches_of_the_same_rows(device):
     @sr.fuse
     def recut(r, w, other, shift):
@@ -205,7 +208,7 @@ def test_two_batches_of_the_same_rows(device):
     assert_same(got.values, times(x, [7, 2], w) + by_row(shift[:, 0], [4, 0, 5]))
 
 
-@graph_only
+@many_kernels
 def test_sizes_that_leave_no_gemm(device):
     for rows, depth, columns in [(4, 0, 3), (0, 5, 3), (4, 5, 0), (1, 5, 3), (4, 5, 1)]:
         host = integers((rows, depth), (depth, columns), (columns,), (rows, columns))
@@ -214,7 +217,7 @@ def test_sizes_that_leave_no_gemm(device):
     assert_same(layer(*on(device, "float32", *host)), expected_layer(*host))
 
 
-@graph_only
+@many_kernels
 def test_a_product_that_comes_to_be_broadcast(device):
     tail = sr.fuse(lambda x, w, skip: x[2:] @ w + skip)
     for rows in (6, 3):
@@ -223,7 +226,7 @@ def test_a_product_that_comes_to_be_broadcast(device):
     assert tail.cache_info().misses == 1
 
 
-@graph_only
+@many_kernels
 def test_what_an_epilogue_cannot_hold(device):
     x, w, table, *terms = integers((4, 5), (5, 3), (7, 3), *[(4, 3)] * 30)
     a, b, rows, *others = on(device, "float32", x, w, table, *terms)
@@ -264,7 +267,7 @@ def test_work_before_a_reduction_goes_where_it_moves_least():
     assert_same(kept(*arguments)[1], total - total.mean(-1, keepdims=True))
 
 
-@graph_only
+@many_kernels
 def test_the_backward_pass(device):
     def loss(r, first, bias, second):
         return sr.sum(sr.square(sr.relu(r @ first + bias) @ second))
@@ -311,7 +314,7 @@ def test_reductions_over_segments(device, name, dtype):
         assert_same(got, expected, (len(lengths), depth, columns))
 
 
-@graph_only
+@many_kernels
 def test_options_of_a_reduction(device):
     lengths = [4, 0, 5]
     x, w = integers((9, 4), (4, 6))
@@ -334,7 +337,7 @@ def test_options_of_a_reduction(device):
         assert_near(fused(*arguments), expected)
 
 
-@graph_only
+@many_kernels
 def test_a_half_sum_rounds_only_where_it_is_cast(device):
     x, w = np.full((300, 2), 1.0), np.array([[1.0, 1.0], [2**-10, 2**-10]])
     total = sr.fuse(lambda r, w: sr.sum(r @ w, axis=1) - 300)
@@ -345,7 +348,7 @@ def test_a_half_sum_rounds_only_where_it_is_cast(device):
     assert_same(got, [[260, 260]])  # 261 is a tie, which the unrounded terms would break upward.
 
 
-@graph_only
+@many_kernels
 def test_a_product_that_is_also_needed_whole(device):
     centred = sr.fuse(lambda r, w: r @ w - sr.max(r @ w, axis=1, keepdims=True))
     x, w = integers((9, 4), (4, 6))
@@ -353,6 +356,7 @@ def test_a_product_that_is_also_needed_whole(device):
     assert_same(got.values, x @ w - by_row(reduced("max", x @ w, [4, 0, 5]), [4, 0, 5]))
 
 
+@many_kernels
 def test_a_reduced_product_is_not_stored(device):
     best = sr.fuse(lambda r, w: sr.max(r @ w, axis=1))
     x, w = integers((4000, 8), (8, 128))

@@ -98,7 +98,7 @@ class EpilogueFuser {
 
   // The members of `group` that should join `own`, which are the product's.
   Nodes choose(int product, const Nodes& own, const Group& group) const {
-    const Nodes all = nodes_of(group);
+    Nodes all = nodes_of(group);
     if (group.product >= 0) return {};
     if (group.domain < 0) return op(*all.begin()).keeps_rows ? all : Nodes{};
 
