@@ -20,6 +20,7 @@ nav:
       - attention.md
       - fusion.md
       - gradients.md
+      - layers.md
       - modules.md
       - encoder.md
       - devices.md
