@@ -115,6 +115,38 @@ struct WeightedKernels {
                      std::int64_t accumulator_rows);
 };
 
+// One step of a chain (segment/chains.hpp), on the block of float32 that is held in registers.
+struct ChainStep {
+  // Each of the first seven takes an array, and the code after it one number for each segment.
+  enum Code : std::uint8_t {
+    kLoad = 0,
+    kAdd = 2,
+    kSubtract = 4,
+    kSubtractFrom = 6,
+    kMultiply = 8,
+    kScaleCotangent = 10,  // multiply_cotangent, where the block is the cotangent.
+    kScaleByCotangent = 12,
+    kSquare = 14,
+    kStore,
+    kSum,         // Writes each segment's sum.
+    kAccumulate,  // Adds to a long segment's accumulators.
+    kPrefetch,
+  };
+
+  int code;
+  std::byte* data;     // The operand or the destination, for the first segment.
+  std::int64_t pitch;  // The elements from one segment's to the next one's.
+};
+
+inline constexpr int kMaxChainSums = 8;
+
+struct ChainKernel {
+  std::int64_t block;  // It divides the length of the segments.
+  // It advances the steps' `data`.
+  void (*run)(ChainStep* steps, std::int64_t step_count, std::int64_t segments,
+              std::int64_t length);
+};
+
 // A scan's carry: 8 bytes per column, since float32 accumulates in float64.
 struct ScanState {
   std::byte* totals;
@@ -172,6 +204,8 @@ struct Kernels {
   // `fence`.
   void (*stream)(std::byte* to, const std::byte* from, std::int64_t bytes);
   void (*fence)();
+
+  ChainKernel chain;
 };
 
 }  // namespace serrate::detail::cpu

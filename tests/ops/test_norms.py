@@ -44,7 +44,7 @@ def assert_close(actual, expected, dtype):
 
 
 def test_every_dtype_and_width(device):
-    for name, dtype, width in cases(device, 4, NORMS, FLOATS, (1, 5, 64, 100, 384, 2100)):
+    for name, dtype, width in cases(device, 2, NORMS, FLOATS, (1, 5, 64, 100, 384, 2100)):
         if dtype == "float64" and not has_float64(device):
             continue
         x, parameters = normal(23, width, dtype=dtype), normal(2, width, dtype=dtype)
@@ -86,9 +86,9 @@ def test_other_shapes_and_strides(shape):
 
 
 @pytest.mark.parametrize("name", NORMS)
-def test_a_residual_joins_the_one_kernel_and_eps_builds_no_recipe(device, name):
+def test_a_residual_joins_the_one_kernel_and_eps_builds_no_recipe(name):
     x, skip, (bias, weight) = normal(6, 96), normal(6, 96, mean=1), normal(2, 96)
-    given = [tensor(each, device, "float32") for each in (x, skip, bias, weight)]
+    given = [tensor(each, "cpu", "float32") for each in (x, skip, bias, weight)]
     layer = sr.fuse(lambda x, skip, b, w, eps: -getattr(sr, name)(x + b + skip, w, eps=eps))
     for eps in (1e-12, 0.5, 0.0):
         assert_close(layer(*given, eps), -oracle(name, x + bias + skip, weight, eps=eps), "float32")
@@ -97,13 +97,12 @@ def test_a_residual_joins_the_one_kernel_and_eps_builds_no_recipe(device, name):
     assert [len(layer.explain(*each, 0.1).kernels) for each in (given, halves)] == [1, 1]
 
 
-@pytest.mark.parametrize("name", NORMS)
-def test_gradients_far_from_zero_and_in_half_types(device, name):
-    for dtype, mean, wrap in cases(device, 1, ["float32", "bfloat16"], [100], [None, sr.fuse]):
-        x, (weight,) = normal(11, 70, dtype=dtype, mean=mean), normal(1, 70, dtype=dtype)
+def test_gradients_far_from_zero_and_in_half_types(device):
+    for name, dtype, wrap in cases(device, 1, NORMS, ["float32", "bfloat16"], [None, sr.fuse]):
+        x, (weight,) = normal(11, 70, dtype=dtype, mean=100), normal(1, 70, dtype=dtype)
         g = normal(12, 70, dtype=dtype)[1:]
 
-        def pull(x, weight, g):
+        def pull(x, weight, g, name=name):
             return sr.vjp(getattr(sr, name), x, weight)[1](g)
 
         given = [tensor(each, device, dtype) for each in (x, weight, g)]

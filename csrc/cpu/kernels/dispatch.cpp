@@ -10,6 +10,7 @@ void install(Kernels& kernels) {
   install_arg_reductions(kernels);
   install_float_products(kernels);
   install_weighted_sums(kernels);
+  install_chains(kernels);
   install_scans(kernels);
   install_copies(kernels);
   install_matmul(kernels);

@@ -15,6 +15,7 @@ void install_folds(Kernels& kernels);
 void install_arg_reductions(Kernels& kernels);
 void install_float_products(Kernels& kernels);
 void install_weighted_sums(Kernels& kernels);
+void install_chains(Kernels& kernels);
 void install_scans(Kernels& kernels);
 void install_copies(Kernels& kernels);
 void install_matmul(Kernels& kernels);

@@ -102,7 +102,54 @@ void SegmentTile::set_rows(std::int64_t segment, Range positions) {
   run_ = {part_offsets_.data(), 1};
 }
 
-void SegmentTile::run(const KernelCalls& calls) { frame_.run(calls, *this); }
+void SegmentTile::run(const KernelCalls& calls) {
+  if (!has_chains_) return frame_.run(calls, *this);
+  const auto [found, is_new] = stages_.try_emplace(&calls);
+  if (is_new) found->second = stages_of(launch_, calls);
+  for (const Stage& stage : found->second) {
+    frame_.run(stage.calls, *this);
+    if (!stage.chain.empty()) run_chain(stage.chain);
+  }
+}
+
+void SegmentTile::run_chain(const std::vector<Link>& links) {
+  chain_steps_.resize(links.size());
+  for (std::size_t i = 0; i < links.size(); ++i) chain_steps_[i] = step_for(links[i]);
+  kernels_.chain.run(chain_steps_.data(), std::ssize(links), run_.count, rows_ / run_.count);
+}
+
+ChainStep SegmentTile::step_for(const Link& link) {
+  const std::int64_t length = std::min(rows_, launch_.length);
+  const auto reading = [&link](const std::byte* data, bool is_array, std::int64_t pitch) {
+    return ChainStep{link.code + (is_array ? 0 : 1), const_cast<std::byte*>(data), pitch};
+  };
+  if (link.code == ChainStep::kSquare) return {link.code};
+  if (link.code == ChainStep::kPrefetch) {
+    const std::int64_t next = std::min(first_row_ + rows_, launch_.total() - rows_);
+    return reading(input(link.call->slot) + next * link.call->size, true, length);
+  }
+  if (link.code > ChainStep::kSquare) {
+    const KernelCall& call = *link.call;
+    std::byte* to = call.output >= 0 || call.cached ? destination(call) : nullptr;
+    if (to == nullptr) to = frame_.scratch(call.scratch_offset);
+    if (call.value >= 0) frame_.set_value(call.value, to);
+    return {link.code, to, link.code == ChainStep::kStore ? length : 1};
+  }
+  if (link.call == nullptr) {
+    const ValueRef& operand = frame_.operand(link.value);
+    const bool is_array = operand.mask == ValueRef::kArray;
+    return reading(operand.data, is_array, is_array ? length : 0);
+  }
+  if (link.call->action == Action::broadcast_rows) {
+    return reading(frame_.value(link.call->args[0]), false, 1);
+  }
+  const std::byte* data = input(link.call->slot);
+  switch (launch_.inputs[link.call->slot].along) {
+    case Along::position: return reading(data + first_position_ * link.call->size, true, 0);
+    case Along::segment: return reading(data + first_segment_ * link.call->size, false, 1);
+    default: return reading(data, false, 0);
+  }
+}
 
 void SegmentTile::continue_scan(ScanState state, std::byte* products) {
   scan_state_ = state;

@@ -10,9 +10,11 @@
 
 #include <array>
 #include <cstdint>
+#include <map>
 #include <vector>
 
 #include "cpu/interpreter/frame.hpp"
+#include "cpu/segment/chains.hpp"
 #include "cpu/segment/segmentation.hpp"
 #include "cpu/segment/transposer.hpp"
 
@@ -82,6 +84,8 @@ class SegmentTile {
   void accumulate(const KernelCall& call, std::byte* totals) const;
   void sum_weighted(const KernelCall& call, std::byte* sums);
   void scan(const KernelCall& call, std::byte* to);
+  void run_chain(const std::vector<Link>& links);
+  ChainStep step_for(const Link& link);
 
   const Kernels& kernels_ = kernels();
   const SegmentLaunch& launch_;
@@ -91,6 +95,9 @@ class SegmentTile {
   std::int64_t pass_cache_elements_;
   Frame frame_;
   std::vector<Transposer> transposers_;
+  bool has_chains_ = suits_chains(launch_);
+  std::map<const KernelCalls*, std::vector<Stage>> stages_;
+  std::vector<ChainStep> chain_steps_;
 
   Range columns_;
   SegmentRun run_{};
