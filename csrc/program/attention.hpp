@@ -93,10 +93,10 @@ struct AttentionLaunch {
 
   Memory out;        // Contiguous (queries, heads, value_width), and aligned like q.
   Memory logsumexp;  // Contiguous (queries, heads), in the compute type.
-  // With these it is the backward pass, which reads `out` and `logsumexp`. A score may add a huge
-  // number to all of a query's keys, and its logsumexp has then lost the log of the sum to
-  // rounding. The gradients must be right even so: divide exp(s - logsumexp) by its own sum over
-  // the keys.
+  // With these it is the backward pass, which reads `out` and `logsumexp`, and must see through
+  // their rounding. A huge logsumexp has lost the log of the sum, so exp(s - logsumexp) is divided
+  // by its own sum over the keys. In a half type, sum(d_out * out) is too coarse, and is taken from
+  // the weights instead.
   std::optional<AttentionGradients> gradients;
 
   // In bytes: the largest power of two, up to 16, that divides the size of every vector.

@@ -22,8 +22,9 @@ struct RowLayout {
     lanes = static_cast<i64>(std::bit_ceil<u64>(divide_up(widest * size, kThreadBytes)));
     // A tile of keys has the most rows in registers, and gains more from more warps than it loses
     // to one shuffle.
-    if (pass == AttentionPass::key_gradients && 2 * widest * size > kThreadBytes)
-      lanes = std::max<i64>(lanes, 2);
+    if (lanes == 1 && target.has_warps() && 2 * widest * size > kThreadBytes) {
+      (pass == AttentionPass::key_gradients ? lanes : chains) = 2;
+    }
     lanes = std::min<i64>(lanes, target.warp);
     holds_rows = target.hides_latency() && widest * size <= 2 * kThreadBytes * lanes;
     const auto padded = [&](i64 width) { return divide_up(width, pack * lanes) * pack * lanes; };
@@ -35,6 +36,7 @@ struct RowLayout {
 
   i64 pack;
   i64 lanes;
+  i64 chains = 1;
   i64 stage_rows;
   bool holds_rows;
 };
@@ -74,7 +76,7 @@ std::string attention_preamble(const AttentionLaunch& attention, const Target& t
 }
 
 int statistics_bytes(const AttentionLaunch& attention) {
-  return (attention.score.score >= 0 ? 4 : 2) * size_of(compute_type(attention.dtype));
+  return 4 * size_of(compute_type(attention.dtype));
 }
 
 Source attention_source(const AttentionLaunch& attention, AttentionPass pass,
@@ -85,8 +87,8 @@ Source attention_source(const AttentionLaunch& attention, AttentionPass pass,
   fitted.threads = static_cast<int>(std::min<i64>(target.threads, kWarpThreads * layout.lanes));
   const i64 at_once = layout.holds_rows ? std::min<i64>(layout.stage_rows, 4) : 1;
   return {message(attention_preamble(attention, fitted), define("PASS", static_cast<int>(pass)),
-                  define("PACK", layout.pack), define("LANES", layout.lanes),
-                  define("HOLDS_ROWS", layout.holds_rows ? 1 : 0),
+                  define("PACK", layout.pack), define("CHAINS", layout.chains),
+                  define("LANES", layout.lanes), define("HOLDS_ROWS", layout.holds_rows ? 1 : 0),
                   define("STAGE_ROWS", layout.stage_rows), define("ROWS_AT_ONCE", at_once),
                   kPortableAttentionText),
           {kNames[static_cast<int>(pass)]},

@@ -2,6 +2,11 @@
 //
 // The emitter provides kMaxJointWidth, the most columns of accumulators that fit in registers.
 
+INLINE f32 weight_of(Scored pair, Statistics of_query) {
+  return fast_exp2(fma(pair.score - of_query.logsumexp, LOG2_E, -of_query.log2_total));
+}
+
+// Its first trip over the keys finds the Statistics, and its second the gradient.
 template <class Config>
 struct QueryGradient {
   using Gemm = TileGemm<Config>;
@@ -17,11 +22,13 @@ struct QueryGradient {
   const Tile& tile;
   Shared& shared;
   Accumulators<KEY_WIDTH> d_queries = {};
-  Statistics statistics[2];
-  f32 totals[2] = {};  // Of the weights in this lane's columns.
-  // The packs of a row of the result that each of its four lanes takes.
-  static constexpr int kOutPacks = (VALUE_WIDTH / kPack + 3) / 4;
-  uint4 outs[2][kOutPacks];
+  Statistics statistics[2] = {{logsumexp_at(&tile.tensors, tile.index(0))},
+                              {logsumexp_at(&tile.tensors, tile.index(1))}};
+  // Over this lane's columns, on the first trip.
+  f32 totals[2] = {};
+  f32 products[2] = {};
+
+  METHOD int trips() const { return 2; }
 
   METHOD void load_own() {
     tile.template load_own<KEY_WIDTH>(shared.queries, tile.tensors.q, tile.shape.q);
@@ -31,53 +38,29 @@ struct QueryGradient {
     tile.load_stage(shared.stages[stage], column, 0);
   }
 
-  METHOD void prepare() {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      const uint4* const row = (const uint4*)(tile.tensors.out + tile.index(half) * VALUE_WIDTH);
-      UNROLLED for (int i = 0; i < kOutPacks; ++i) {
-        const int pack = 4 * i + lane_index() % 4;
-        outs[half][i] = tile.exists(half) && pack < VALUE_WIDTH / kPack ? row[pack] : uint4{};
-      }
-      statistics[half].logsumexp = tile.tensors.logsumexp[tile.index(half)];
-    }
-  }
-
-  // Works out delta.
-  METHOD void begin() {
-    UNROLLED for (int half = 0; half < 2; ++half) {
-      f32 product = 0;
-      UNROLLED for (int i = 0; i < kOutPacks; ++i) {
-        const int pack = 4 * i + lane_index() % 4;
-        if (pack >= VALUE_WIDTH / kPack) continue;
-        const uint4 d_out =
-            *(const uint4*)shared.d_outs.pack_at(tile.top + lane_index() / 4 + 8 * half, pack);
-        UNROLLED for (int j = 0; j < kPack; ++j) {
-          const auto element = [j](const uint4& pack) {
-            return widen((Stored)((&pack.x)[j / 2] >> j % 2 * 16));
-          };
-          product = fma(element(d_out), element(outs[half][i]), product);
-        }
-      }
-      statistics[half] = statistics_of(&tile.tensors, tile.index(half), statistics[half].logsumexp,
-                                       quad_sum(product));
-    }
-  }
-
   template <class Prefetch>
-  METHOD void step(int stage, int column, int, Prefetch prefetch) {
+  METHOD void step(int stage, int column, int trip, Prefetch prefetch) {
     Accumulators<Config::kColumns> scores, d_weights;
     Gemm::start_scores(scores, shared.queries, tile.top, shared.stages[stage].keys);
     Gemm::start_scores(d_weights, shared.d_outs, tile.top, shared.stages[stage].values);
     prefetch();
+    if (trip == 1 && column == tile.window.begin) end_first_trip();
     Gemm::template finish<1>(scores);
     Scored pairs[kScores];
     UNROLLED for (int i = 0; i < kScores; ++i) {
       pairs[i] = tile.pair(tile.of_head, scores[i], column, i);
-      scores[i] = fast_exp2((pairs[i].score - statistics[half_of(i)].logsumexp) * kLog2E);
+      scores[i] = weight_of(pairs[i], statistics[half_of(i)]);
     }
     tile.mask(scores, column, 0);
-    UNROLLED for (int i = 0; i < kScores; ++i) totals[half_of(i)] += scores[i];
     Gemm::template finish<0>(d_weights);
+    if (trip == 0) {
+      UNROLLED for (int i = 0; i < kScores; ++i) {
+        totals[half_of(i)] += scores[i];
+        products[half_of(i)] =
+            fma(scores[i], d_weights[i] * pairs[i].dropout, products[half_of(i)]);
+      }
+      return;
+    }
     UNROLLED for (int i = 0; i < kScores; ++i) {
       d_weights[i] =
           score_cotangent(scores[i], d_weights[i], statistics[half_of(i)].delta, pairs[i]);
@@ -86,11 +69,20 @@ struct QueryGradient {
     Gemm::template finish<0>(d_queries);
   }
 
+  METHOD void end_first_trip() {
+    UNROLLED for (int half = 0; half < 2; ++half) {
+      Statistics& own = statistics[half];
+      const f32 total = quad_sum(totals[half]);
+      own.delta = delta_at(&tile.tensors, tile.index(half), own.logsumexp,
+                           __fdividef(quad_sum(products[half]), total));
+      own.log2_total = own.logsumexp == -NO_SCORE ? 0 : __log2f(total);
+    }
+  }
+
   METHOD void store() {
     f32 factors[2];
     UNROLLED for (int half = 0; half < 2; ++half) {
-      factors[half] =
-          tile.scale * correct(&statistics[half], HAS_SCORE ? quad_sum(totals[half]) : 1);
+      factors[half] = statistics[half].logsumexp == -NO_SCORE ? 0 : tile.scale;
       if (lane_index() % 4 == 0 && tile.exists(half)) {
         tile.tensors.statistics[tile.head * tile.shape.queries + tile.task.own_start +
                                 tile.position(half)] = statistics[half];
@@ -130,8 +122,8 @@ struct KeyGradients {
     if (kForKeys) tile.template load_own<VALUE_WIDTH>(shared.values, tile.tensors.v, tile.shape.v);
   }
 
-  METHOD void load_stage(int stage, int column, int repeat) {
-    const int head = first_head + repeat;
+  METHOD void load_stage(int stage, int column, int trip) {
+    const int head = first_head + trip;
     tile.stream(shared.stages[stage].keys, tile.streamed(tile.tensors.q, tile.shape.q, head),
                 tile.shape.q.row, column);
     tile.stream(shared.stages[stage].values,
@@ -148,14 +140,12 @@ struct KeyGradients {
     }
   }
 
-  METHOD void prepare() {}
-  METHOD void begin() {}
+  METHOD int trips() const { return tile.group_heads(); }
 
   template <class Prefetch>
-  METHOD void step(int stage, int column, int repeat, Prefetch prefetch) {
+  METHOD void step(int stage, int column, int trip, Prefetch prefetch) {
     auto& [queries, d_outs] = shared.stages[stage];
-    HeadValues of_head =
-        head_values(&tile.tensors.operands, tile.task.segment, first_head + repeat);
+    HeadValues of_head = head_values(&tile.tensors.operands, tile.task.segment, first_head + trip);
     const Statistics* const of_queries = statistics(stage) + lane_index() % 4 * 2;
     Accumulators<Config::kColumns> scores, d_weights;
     Gemm::start_scores(scores, shared.keys, tile.top, queries);
@@ -165,8 +155,7 @@ struct KeyGradients {
     Scored pairs[kScores];
     UNROLLED for (int i = 0; i < kScores; ++i) {
       pairs[i] = tile.pair(of_head, scores[i], column, i);
-      const Statistics its = of_queries[column_of(i)];
-      scores[i] = corrected(fast_exp2((pairs[i].score - its.logsumexp) * kLog2E), its);
+      scores[i] = weight_of(pairs[i], of_queries[column_of(i)]);
     }
     tile.mask(scores, column, 0);
     if (kForKeys) {

@@ -28,12 +28,11 @@ struct Forward {
   METHOD void load_stage(int stage, int column, int) {
     tile.load_stage(shared.stages[stage], column, 0);
   }
-  METHOD void prepare() {}
-  METHOD void begin() {}
+  METHOD int trips() const { return 1; }
 
   // The online softmax: turns scores into weights, relative to the highest score so far.
   METHOD void weigh(Accumulators<Config::kColumns>& scores) {
-    const f32 to_log2 = SCALES_FIRST ? kLog2E : tile.scale * kLog2E;
+    const f32 to_log2 = SCALES_FIRST ? LOG2_E : tile.scale * LOG2_E;
     f32 bases[2], factors[2], offsets[2];
     UNROLLED for (int half = 0; half < 2; ++half) {
       f32 top = tops[half];

@@ -10,7 +10,7 @@
 // are this one loop around a Pass, which has:
 //
 //   load_own, load_stage   start to copy its own rows, and a stage of streamed ones
-//   prepare, begin         run while the first copies travel, and once they have arrived
+//   trips                  how often the streamed rows go by
 //   step                   multiplies a stage, and calls `prefetch` once its first GEMMs have
 //   started store                  writes its results
 
@@ -37,26 +37,24 @@ INLINE void run_tiles(const AttentionShape& shape, const Tensors& tensors, i64* 
     const Tile tile = {shape, tensors, work.task, work.head};
     Pass pass = {tile, shared};
     const int begin = tile.window.begin;
-    const int repeats = begin >= tile.window.end ? 0 : Tile::kOwnsKeys ? tile.group_heads() : 1;
+    const int trips = begin >= tile.window.end ? 0 : pass.trips();
     pass.load_own();
-    if (repeats > 0) pass.load_stage(0, begin, 0);
-    pass.prepare();
+    if (trips > 0) pass.load_stage(0, begin, 0);
     if (!kTakesTurns && thread_index() == 0) {
       next_indices[parity] = gridDim.x + (u32)fetch_add(cursor, 1);
     }
     Gemm::await_copies();
-    pass.begin();
 
-    ROLLED for (int stage = 0, column = begin, repeat = 0; repeat < repeats; stage ^= 1) {
+    ROLLED for (int stage = 0, column = begin, trip = 0; trip < trips; stage ^= 1) {
       const bool wraps = column + Gemm::kColumns >= tile.window.end;
       const int next_column = wraps ? begin : column + Gemm::kColumns;
-      const int next_repeat = repeat + (wraps ? 1 : 0);
-      pass.step(stage, column, repeat, [&] {
-        if (next_repeat < repeats) pass.load_stage(stage ^ 1, next_column, next_repeat);
+      const int next_trip = trip + (wraps ? 1 : 0);
+      pass.step(stage, column, trip, [&] {
+        if (next_trip < trips) pass.load_stage(stage ^ 1, next_column, next_trip);
       });
       Gemm::await_copies();
       column = next_column;
-      repeat = next_repeat;
+      trip = next_trip;
     }
 
     index = kTakesTurns ? index + gridDim.x : next_indices[parity];

@@ -1,7 +1,5 @@
 // What the three passes of flash_attention.cuh share: a warp's rows, their window and their scores.
 
-constexpr f32 kLog2E = 1.44269504f;
-
 INLINE f32 fast_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;

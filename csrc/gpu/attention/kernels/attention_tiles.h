@@ -9,22 +9,23 @@
 //   delta = sum(d_out * out) - d_logsumexp      dS = P * (dot(d_out, v) * dropout - delta) * slope
 //   d_q = scale * dS k      d_k = scale * transpose(dS) q      d_v = transpose(P * dropout) d_out
 //
+// Two roundings would spoil that. A huge logsumexp, as a finite mask gives, has lost the log of the
+// sum, so the first kernel adds P up and both correct it. And a half type's `out` is too coarse for
+// delta, whose error the mean of the keys multiplies. So there, the first kernel goes over the keys
+// twice, and first finds delta as sum(P * dot(d_out, v) * dropout).
+//
 // The emitter provides Stored, Number, `widen`, `narrow`, number_of_bits, KEY_WIDTH, VALUE_WIDTH,
 // and the functions of the score Program (see gpu/attention/source.hpp).
 
+// In three floats, since a device may have no doubles.
+#define LOG2_E ((Number)0x1.715476p0f + (Number)0x1.4ae0cp-26f - (Number)0x1.e88830p-52f)
 #define NO_SCORE ((Number)(-f32_of_bits(0x7f800000)))
 
 // Laid out as (heads, queries), so that those of a tile are contiguous.
-//
-// A score may add a huge number to all of a query's keys, as a finite mask does. Rounding the
-// logsumexp then loses the log of the sum, and P no longer adds up to 1. So with a score, the first
-// kernel adds P up, and both correct it.
-typedef struct ALIGNED(HAS_SCORE ? 16 : 2 * sizeof(Number)) {
+typedef struct ALIGNED(4 * sizeof(Number)) {
   Number logsumexp;  // Or +inf for a query that sees no key, which makes its weights 0.
   Number delta;
-#if HAS_SCORE
-  Number correction;
-#endif
+  Number log2_total;  // Of P before it is corrected.
 } Statistics;
 
 // Those from d_out on are null in the forward pass.
@@ -119,29 +120,16 @@ INLINE GLOBAL const Stored* vector_at(GLOBAL const Stored* tensor, HeadStrides s
   return tensor + segment * strides.segment + row * strides.row + head * strides.head;
 }
 
-// `product` is sum(d_out * out) for the query and head with this index in the logsumexp.
-INLINE Statistics statistics_of(const Tensors* tensors, i64 index, Number logsumexp,
-                                Number product) {
-  const Number delta = tensors->d_logsumexp ? product - tensors->d_logsumexp[index] : product;
-  const Statistics of_query = {logsumexp == NO_SCORE ? -NO_SCORE : logsumexp,
-                               logsumexp == NO_SCORE ? 0 : delta};
-  return of_query;
+// These two take a query's index in the logsumexp.
+INLINE Number logsumexp_at(const Tensors* tensors, i64 index) {
+  const Number logsumexp = tensors->logsumexp[index];
+  return logsumexp == NO_SCORE ? -NO_SCORE : logsumexp;
 }
 
-// Given the sum of a query's P. Returns what multiplies P: 0 for a query that sees no key.
-INLINE Number correct(Statistics* statistics, Number total) {
-  const Number correction = statistics->logsumexp == -NO_SCORE ? 0 : HAS_SCORE ? 1 / total : 1;
-#if HAS_SCORE
-  statistics->correction = correction;
-#endif
-  return correction;
-}
-
-INLINE Number corrected(Number weight, Statistics statistics) {
-#if HAS_SCORE
-  weight *= statistics.correction;
-#endif
-  return weight;
+// `product` is sum(d_out * out).
+INLINE Number delta_at(const Tensors* tensors, i64 index, Number logsumexp, Number product) {
+  if (logsumexp == -NO_SCORE) return 0;
+  return tensors->d_logsumexp ? product - tensors->d_logsumexp[index] : product;
 }
 
 // dS. A key that the score hides may have any slope.

@@ -8,7 +8,7 @@
 // With warps, LANES threads share a wide row, and add up their dot products with shuffles.
 //
 // The emitter provides PASS (an AttentionPass), PACK (the elements in a vector load), LANES,
-// HOLDS_ROWS, STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
+// CHAINS, HOLDS_ROWS, STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
 
 #define TILE_ROWS (kBlockThreads / LANES)
 // A thread's share of a row. It has the packs from its lane on, LANES apart.
@@ -96,13 +96,18 @@ INLINE Number sum_over_row(NumberPack sums) {
   return sum;
 }
 
+// Where the key pass has two lanes to a row and the others one, those keep two CHAINS of sums. So a
+// score has the same bits in every pass, which the exponential of a huge one needs.
 INLINE Number dot_staged(const NumberPack* own, LOCAL const NumberPack* stage, int row, int width) {
-  NumberPack sums = {{0}};
+  NumberPack sums[CHAINS] = {{{0}}};
   OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
     const NumberPack other = stage[row * PITCH(width) + i * LANES + row_lane()];
-    UNROLLED for (int j = 0; j < PACK; ++j) sums.at[j] = fma(own[i].at[j], other.at[j], sums.at[j]);
+    NumberPack* const chain = &sums[i % CHAINS];
+    UNROLLED for (int j = 0; j < PACK; ++j) chain->at[j] =
+        fma(own[i].at[j], other.at[j], chain->at[j]);
   }
-  return sum_over_row(sums);
+  return CHAINS > 1 ? sum_over_row(sums[0]) + sum_over_row(sums[CHAINS - 1])
+                    : sum_over_row(sums[0]);
 }
 
 INLINE void add_staged(NumberPack* own, Number weight, LOCAL const NumberPack* stage, int row,
@@ -202,17 +207,22 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
   load_row(query, OWN_VECTOR(q), KEY_WIDTH);
   load_row(d_out, OWN_VECTOR(d_out), VALUE_WIDTH);
   clear_row(d_query, KEY_WIDTH);
+  const bool is_half = sizeof(Stored) == 2;
   NumberPack sums = {{0}};
-  OVER_PACKS for (int i = 0; i < PACKS(VALUE_WIDTH); ++i) {
+  OVER_PACKS for (int i = 0; i < PACKS(VALUE_WIDTH) && !is_half; ++i) {
     const int pack = i * LANES + row_lane();
     const NumberPack out =
         load_pack(tensors.out + index * VALUE_WIDTH, pack, pack < VALUE_WIDTH / PACK);
     UNROLLED for (int j = 0; j < PACK; ++j) sums.at[j] = fma(d_out[i].at[j], out.at[j], sums.at[j]);
   }
+  Statistics own = {logsumexp_at(&tensors, index), 0, 0};
+  own.delta = delta_at(&tensors, index, own.logsumexp, sum_over_row(sums));
   Number total = 0;
-  Statistics own = statistics_of(&tensors, index, tensors.logsumexp[index], sum_over_row(sums));
+  Number product = 0;
+  bool finds_delta = is_half;
 
-  ROLLED for (int first = window.begin; first < window.end; first += STAGE_ROWS) {
+  // One loop for both trips, since nested barriers slow a CPU's compiler.
+  ROLLED for (int first = window.begin; first < window.end;) {
     STAGE_KEYS();
     ROLLED for (int row = 0; row < rows; ++row) {
       const bool is_seen = sees(window, position, first + row);
@@ -221,17 +231,31 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
       const Scored pair =
           scored(&tensors.operands, &of_head, score, position, first + row, is_seen);
       const Number weight = is_seen ? exp(pair.score - own.logsumexp) : 0;
-      const Number d_score = score_cotangent(weight, d_weight, own.delta, pair);
       total += weight;
-      add_staged(d_query, is_seen ? d_score : 0, keys_or_queries, row, KEY_WIDTH);
+      if (finds_delta) {
+        product += is_seen ? weight * d_weight * pair.dropout : 0;
+      } else {
+        const Number d_score = score_cotangent(weight, d_weight, own.delta, pair);
+        add_staged(d_query, is_seen ? d_score : 0, keys_or_queries, row, KEY_WIDTH);
+      }
+    }
+    first += STAGE_ROWS;
+    if (finds_delta && first >= window.end) {
+      own.delta = delta_at(&tensors, index, own.logsumexp, product / total);
+      finds_delta = false;
+      total = 0;
+      first = window.begin;
     }
   }
   rejoin_block();
 
   if (wanted > position) return;
-  const Number correction = correct(&own, total);
-  scale_row(d_query, scale * correction, KEY_WIDTH);
-  if (correction == 0) clear_row(d_query, KEY_WIDTH);
+  scale_row(d_query, scale / total, KEY_WIDTH);
+  if (own.logsumexp == -NO_SCORE) {
+    clear_row(d_query, KEY_WIDTH);
+  } else {
+    own.log2_total = log2(total);
+  }
   store_row(tensors.d_q + index * KEY_WIDTH, d_query, KEY_WIDTH);
   if (row_lane() == 0) tensors.statistics[work.head * shape.queries + own_row] = own;
 }
@@ -271,7 +295,7 @@ KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
       const Number d_weight = dot_staged(value, values_or_d_outs, row, VALUE_WIDTH);
       const Scored pair =
           scored(&tensors.operands, &of_head, score, first + row, position, is_seen);
-      const Number weight = corrected(exp(pair.score - its.logsumexp), its);
+      const Number weight = exp2(fma(pair.score - its.logsumexp, LOG2_E, -its.log2_total));
       const Number d_score = score_cotangent(weight, d_weight, its.delta, pair);
       if (is_seen && its.logsumexp != -NO_SCORE) {
         add_staged(d_value, weight * pair.dropout, values_or_d_outs, row, VALUE_WIDTH);
