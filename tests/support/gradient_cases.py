@@ -222,11 +222,13 @@ CASES = {
     "tril": Case(sr.tril, (R3,)),
     "flip": Case(lambda x: sr.flip(x, 1), ((2, 3),)),
     "reshape": Case(lambda x: sr.reshape(x.T, (-1, 2)), ((3, 4),)),
-    "reshape rows": Case(lambda r: sr.reshape(r.mT, (-1, None, 3, 1, 2)), ((None, 3, 2),)),
     "layer_norm": Case(sr.layer_norm, ((2, 4), (4,), (4,))),
     "layer_norm ragged": Case(lambda r, b: sr.layer_norm(r, None, b, eps=0.1), (R3, (3,))),
     "rms_norm": Case(sr.rms_norm, ((4,),)),
     "rms_norm ragged": Case(lambda r, w: sr.rms_norm(r, w, eps=0.1), (R3, (3,))),
+    "reshape rows": Case(
+        lambda r: sr.reshape(sr.matrix_transpose(r), (-1, None, 3, 1, 2)), ((None, 3, 2),)
+    ),
     "dropout": Case(lambda x: sr.dropout(x, 0.4, seed=1), ((3, 4),)),
     "dropout by segment": Case(lambda r: sr.dropout(r, 0.4, seed=[5, 6, 7, 8]), (R3,)),
     "broadcast_to": Case(lambda x: sr.broadcast_to(x, (2, 3, 4)), ((3, 1),)),
