@@ -6,7 +6,7 @@ A GPU compiles kernels for each dtype, pair of widths and score, so most tests s
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import INF, LAYOUTS, NAN, draw, is_sampled, rng_for, split, tensor, view
+from support import INF, LAYOUTS, NAN, draw, is_sampled, rng_for, round_to, split, tensor, view
 from support.attention_cases import Case, Variant
 from support.attention_oracle import Attended, attend, visible
 
@@ -250,6 +250,16 @@ def test_threads_recover_swamped_weights_with_the_same_bits():
     assert_same_bits(with_biases(case, sr.cpu(), biases, causal=True)[0], alone)
 
 
+@pytest.mark.usefixtures("_restore_threads")
+def test_threads_share_the_deltas_of_a_half_type():
+    case = Case.draw(HALF, [3, 500, 20], [5, 400, 900], heads=4, groups=2, logsumexp=True)
+    sr.set_num_threads(1)
+    alone = case.run(sr.cpu(), causal=True)
+    case.compare(alone, case.expected(causal=True))
+    sr.set_num_threads(16)
+    assert_same_bits(case.run(sr.cpu(), causal=True), alone)
+
+
 @shared_variants
 def test_a_few_queries_with_thousands_of_keys(device, variant):
     """The CPU merges chunks of keys. Here some are hidden, and the window starts inside one."""
@@ -273,9 +283,13 @@ def test_results_that_the_cpu_writes_past_its_caches():
 @pytest.mark.parametrize(
     "lengths", [[2, 3, 5, 8] * 8, [60, 200], [700]], ids=["short", "medium", "long"]
 )
-@pytest.mark.parametrize("scale", [None, 1.0])
-def test_half_types_err_at_most_twice_as_much_as_the_plain_formula(device, variant, lengths, scale):
+@pytest.mark.parametrize(("scale", "offset"), [(None, 0), (1.0, 0), (None, 4)])
+def test_half_types_err_at_most_twice_as_much_as_the_plain_formula(
+    device, variant, lengths, scale, offset
+):
+    """An offset that all keys and values share has to cancel in the gradient of q."""
     case = Case.draw(variant, lengths, groups=2)
+    case.k, case.v = (round_to(x + offset, variant.dtype) for x in (case.k, case.v))
     got = case.run(device, scale=scale)
     exact, plain = (case.expected(scale=scale, dtype=each) for each in ("float64", variant.dtype))
     for i, name in enumerate(Attended._fields):

@@ -4,6 +4,9 @@
 //   s = k q'    dp = v dout'    ds = p * (dp - delta)    dv += p dout    dk += ds q    dq += ds' k
 //
 // A gradient adds up its tiles in order, whether a task writes all three or only some.
+//
+// delta is dot(out, dout). A half type's `out` is too coarse for that, since dp - delta cancels
+// whatever the values have in common. There delta is the mean of dp under p, from a first pass.
 #pragma once
 
 #include <algorithm>
@@ -16,8 +19,11 @@ namespace serrate::detail::cpu::attention {
 
 class Backward : Worker {
  public:
-  Backward(const Tiling& tiling, const AttentionGradients& gradients)
+  // For half types, tasks of columns leave their deltas in `shared_deltas` for tasks of keys.
+  Backward(const Tiling& tiling, const AttentionGradients& gradients, std::byte* shared_deltas)
       : Worker(tiling, 3 * tiling.launch.key_width + 2 * tiling.launch.value_width),
+        is_half_(size_ < compute_size_),
+        shared_deltas_(shared_deltas),
         out_(launch_.out, launch_.heads, v_.width, size_),
         cotangent_(gradients.out_cotangent, v_.width, size_),
         logsumexp_cotangent_(gradients.logsumexp_cotangent, launch_.heads, 1, compute_size_),
@@ -56,7 +62,7 @@ class Backward : Worker {
       cotangent_columns_ = reserve(block_columns_, v_.width);
       packed_q_ = reserve(block_columns_, q_.width);
       packed_cotangent_ = reserve(block_columns_, v_.width);
-      terms_ = reserve(4, block_columns_);
+      terms_ = reserve(5, block_columns_);
       ds_ = reserve(tile_keys_, tile_columns_).data;
       dq_sums_ = reserve(block_columns_, q_.width);
       dk_sums_ = reserve(key_capacity_, k_.width);
@@ -68,7 +74,7 @@ class Backward : Worker {
     const Range seen = overlap(keys, problem.keys_seen_by(block));
     if (seen.size() == 0 && !writes_dq_) return;
     pack_block(problem, block, seen.size() > tiling_.columns);
-    if (rare_.swamped) add_up_weights(problem, block);
+    complete_terms(problem, block);
     const bool add = problem.columns > tiling_.columns;
     const bool by_tile = writes_dk_ && !keeps_sums_;
     for_keys(problem, block, keys, [&](Range some) {
@@ -97,14 +103,32 @@ class Backward : Worker {
     block_cotangent_ = readable(cotangent, packed_cotangent_, reused, factors);
   }
 
-  // Over all the keys, even those of other tasks.
-  void add_up_weights(const Problem& problem, Range block) {
-    std::memset(terms(0).sums, 0, terms_.stride * compute_size_);
-    for_keys(problem, block, {0, problem.keys}, [&](Range some) {
-      for_tiles(problem, block, some, 0, [&](const Tile& tile) {
-        kernels_.add_weights(scores(problem, tile), terms(tile.at));
+  // A tile that has all the keys needs no pass before it.
+  bool finds_deltas_by_tile(const Problem& problem) const {
+    return is_half_ && problem.keys <= tiling_.keys;
+  }
+
+  // Works out the terms that take all the keys, even those of other tasks.
+  void complete_terms(const Problem& problem, Range block) {
+    if (!is_half_ && !rare_.swamped) return;
+    std::memset(terms_.at(3), 0, terms_.at(5) - terms_.at(3));
+    if (finds_deltas_by_tile(problem)) return;
+    const bool finds_deltas = is_half_ && writes_dq_;
+    if (finds_deltas || rare_.swamped) {
+      for_keys(problem, block, {0, problem.keys}, [&](Range some) {
+        for_tiles(problem, block, some, 0, [&](const Tile& tile) {
+          const ScoreTile p = scores(problem, tile);
+          if (finds_deltas) dot_products(ds_, problem, tile, tile.v, cotangent_columns_, 1);
+          kernels_.add_weights(p, finds_deltas ? ds_ : nullptr, score_outputs_.dropout,
+                               terms(tile.at));
+        });
       });
-    });
+    }
+    if (finds_deltas) kernels_.finish_deltas(terms(0), block.size());
+    if (!is_half_ || (writes_dq_ && writes_dk_)) return;
+    std::byte* own = terms(0).deltas;
+    std::byte* shared = shared_deltas_ + (problem.columns_before() + block.begin) * compute_size_;
+    std::memcpy(writes_dq_ ? shared : own, writes_dq_ ? own : shared, block.size() * compute_size_);
   }
 
   // The tile's keys have the rows of dk_sums_ and dv_sums_ from `row` on, and may `add` to them.
@@ -112,8 +136,13 @@ class Backward : Worker {
     const ScoreTile p = scores(problem, tile);
     const std::int64_t columns = tile.columns.size();
     dot_products(ds_, problem, tile, tile.v, cotangent_columns_, 1);
-    kernels_.softmax_gradient(p, ds_, score_outputs_.slopes, score_outputs_.dropout,
-                              terms(tile.at));
+    QueryTerms own = terms(tile.at);
+    if (finds_deltas_by_tile(problem)) {
+      kernels_.add_weights(p, ds_, score_outputs_.dropout, own);
+      kernels_.finish_deltas(own, columns);
+    }
+    if (!rare_.swamped) own.sums = nullptr;
+    kernels_.softmax_gradient(p, ds_, score_outputs_.slopes, score_outputs_.dropout, own);
     if (writes_dk_) {
       multiply(dv_sums_.from(row), {p.data, {p.columns, 1}}, block_cotangent_.from(tile.at), p.rows,
                dv_sums_.stride, columns, add);
@@ -130,7 +159,7 @@ class Backward : Worker {
   QueryTerms terms(std::int64_t at) const {
     const std::int64_t offset = at * compute_size_;
     return {terms_.at(0) + offset, terms_.at(1) + offset, terms_.at(2) + offset,
-            rare_.swamped ? terms_.at(3) + offset : nullptr};
+            terms_.at(3) + offset, terms_.at(4) + offset};
   }
 
   void clear_key_sums(std::int64_t keys) const {
@@ -152,6 +181,8 @@ class Backward : Worker {
     }
   }
 
+  const bool is_half_;
+  std::byte* const shared_deltas_;
   const Operand out_;
   const Operand cotangent_;
   const Operand logsumexp_cotangent_;

@@ -51,6 +51,7 @@ struct QueryTerms {
   std::byte* deltas;     // dot(out, its cotangent), less the cotangent of the logsumexp.
   std::byte* factors;    // 0 for a query that sees no key, and otherwise 1.
   std::byte* sums;       // Of exp(score - logsumexp) over the keys, or null if no query is swamped.
+  std::byte* products;   // The sums of those weights times their cotangents, for half types.
 };
 
 // Whether any of some queries is of these rare kinds.
@@ -114,12 +115,16 @@ struct AttentionKernels {
   // Writes the logsumexp, and replaces each sum by the factor that normalizes its result.
   void (*finish_softmax)(const HeadRows& logsumexp, const SoftmaxState& state);
 
-  // `logsumexp_cotangent` may have null data. It leaves `to.sums` alone.
+  // `logsumexp_cotangent` may have null data. It leaves the sums over the keys alone, and for half
+  // types it leaves the dot product out of the deltas.
   RareQueries (*query_terms)(const QueryTerms& to, const HeadRows& out,
                              const HeadRows& out_cotangent, const HeadRows& logsumexp,
                              const HeadRows& logsumexp_cotangent);
-  // Adds a tile to `terms.sums`.
-  void (*add_weights)(ScoreTile scores, const QueryTerms& terms);
+  // Adds a tile to `terms.sums`, and to `terms.products` if `cotangents` is not null.
+  void (*add_weights)(ScoreTile scores, const std::byte* cotangents, const std::byte* dropout,
+                      const QueryTerms& terms);
+  // Completes the deltas of half types, from the sums over all the keys.
+  void (*finish_deltas)(const QueryTerms& terms, std::int64_t queries);
   // Turns scores into weights, and the weights' cotangents into those of the scaled scores.
   // `slopes` and `dropout` are tiles, or null.
   void (*softmax_gradient)(ScoreTile scores, std::byte* cotangents, const std::byte* slopes,

@@ -139,6 +139,11 @@ class Problem {
     return rows;
   }
 
+  // How many columns the problems before this one have.
+  std::int64_t columns_before() const {
+    return first_query_ * tiling_->launch.heads + group * columns;
+  }
+
   HeadRows key_rows(const Operand& operand, Range some) const {
     return rows_at(operand, first_key_ + some.begin, group, some.size());
   }

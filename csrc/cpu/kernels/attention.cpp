@@ -18,6 +18,7 @@ constexpr AttentionKernels kAttention = {.pack_rows = pack_head_rows<S>,
                                          .finish_softmax = finish_softmax<T>,
                                          .query_terms = query_terms<S>,
                                          .add_weights = add_weights<T>,
+                                         .finish_deltas = finish_deltas<T>,
                                          .softmax_gradient = softmax_gradient<T>};
 
 }  // namespace

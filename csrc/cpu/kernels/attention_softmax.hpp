@@ -199,7 +199,7 @@ RareQueries query_terms(const QueryTerms& to, const HeadRows& out, const HeadRow
   HeadCursor<const S> cotangents(out_cotangent);
   HeadCursor<const T> logs(logsumexp);
   HeadCursor<const T> log_cotangents(logsumexp_cotangent);
-  const int64_t width = out.width;
+  const int64_t width = sizeof(S) == sizeof(T) ? out.width : 0;
   const int64_t whole = width & -kLanes<T>;
   RareQueries rare{false, false};
   for (int64_t column = 0; column < out.count; column += kLanes<T>) {
@@ -236,12 +236,31 @@ RareQueries query_terms(const QueryTerms& to, const HeadRows& out, const HeadRow
 }
 
 template <class T>
-void add_weights(ScoreTile tile, const QueryTerms& terms) {
+void add_weights(ScoreTile tile, const std::byte* cotangents, const std::byte* dropout,
+                 const QueryTerms& terms) {
   for (int64_t column = 0; column < tile.columns; column += kLanes<T>) {
     Vec<T> sum{};
-    for_weights<T>(tile, column, load(as<T>(terms.logsumexp) + column),
-                   [&](int64_t /*at*/, Vec<T> weights) { sum += weights; });
+    Vec<T> product{};
+    const Vec<T> logsumexp = load(as<T>(terms.logsumexp) + column);
+    for_weights<T>(tile, column, logsumexp, [&](int64_t at, Vec<T> weights) {
+      sum += weights;
+      if (cotangents == nullptr) return;
+      Vec<T> term = weights * load(as<T>(cotangents) + at);
+      if (dropout != nullptr) term *= load(as<T>(dropout) + at);
+      product += select(weights != 0, term, Vec<T>{});  // A hidden pair's may be NaN.
+    });
     store(as<T>(terms.sums) + column, load(as<T>(terms.sums) + column) + sum);
+    store(as<T>(terms.products) + column, load(as<T>(terms.products) + column) + product);
+  }
+}
+
+template <class T>
+void finish_deltas(const QueryTerms& terms, int64_t queries) {
+  for (int64_t column = 0; column < queries; column += kLanes<T>) {
+    T* deltas = as<T>(terms.deltas) + column;
+    const Vec<T> sum = load(as<T>(terms.sums) + column);
+    const Vec<T> mean = load(as<T>(terms.products) + column) / sum;
+    store(deltas, load(deltas) + select(sum == 0, Vec<T>{}, mean));
   }
 }
 
