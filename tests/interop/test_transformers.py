@@ -213,6 +213,42 @@ def test_an_option_that_it_cannot_honour_raises(option, text):
         twins("bert", "cpu")[1](torch.tensor([[1, 2, 3]]), **option)
 
 
+@pytest.mark.parametrize(("name", "in_config"), [("gpt2", False), ("llama", True)])
+def test_weights_are_refused_even_if_the_layers_are_not_told(name, in_config):
+    asked = {"output_attentions": True}
+    config = transformers.AutoConfig.for_model(name, **SIZES | (asked if in_config else {}))
+    model = transformers.AutoModel.from_config(config, attn_implementation="serrate")
+    ids = torch.tensor([[1, 2, 3]])
+    with pytest.raises(ValueError, match="output_attentions"):
+        model(ids, **{} if in_config else asked)
+    assert model(ids, output_attentions=False, output_hidden_states=True).attentions is None
+
+
+@pytest.mark.parametrize("name", ["bloom", "mpt", "xglm", "mpnet"])
+def test_a_model_that_computes_with_its_mask_is_refused(name):
+    config = transformers.AutoConfig.for_model(name, **SIZES, ffn_dim=48)
+    model = transformers.AutoModel.from_config(config, attn_implementation="serrate")
+    with pytest.raises(ValueError, match=r'not supported.*"eager" or "sdpa"'):
+        model(torch.tensor([[1, 2, 0]]), attention_mask=torch.tensor([[1, 1, 0]]))
+
+
+@pytest.mark.parametrize("use_cache", [True, False])
+@pytest.mark.parametrize("name", ["llama", "distilbert"])
+def test_positions_of_no_flattened_batch_mean_what_they_do_to_eager(name, use_cache):
+    eager, model = twins(name, "cpu", use_cache=use_cache)
+    positions = torch.tensor([[0, 1, 1, 2], [3, 2, 1, 0], [0, 1, 0, 5], [5, 5, 6, 7], [0, 2, 4, 6]])
+    batch = {"input_ids": torch.arange(1, 21).reshape(5, 4), "position_ids": positions}
+    close(tokens(model, batch), tokens(eager, batch))
+
+
+@pytest.mark.parametrize("positions", [[7, 8, 0, 1], [2, 3, 2, 3]])
+def test_a_text_may_be_cut_short_or_count_from_two(positions):
+    eager, model = twins("llama", "cpu")
+    ids, positions = torch.tensor([[5, 6, 7, 8]]), torch.tensor([positions])
+    want = eager(ids.reshape(2, 2), position_ids=positions.reshape(2, 2)).logits
+    close(model(ids, position_ids=positions).logits[0], want.flatten(0, 1))
+
+
 @pytest.mark.parametrize("join", [masking_utils.or_masks, masking_utils.and_masks])
 def test_a_mask_function_that_it_does_not_know_raises(join):
     rule = join(masking_utils.causal_mask_function, lambda b, h, i, j: j == 0)

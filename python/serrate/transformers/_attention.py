@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 import torch
+from transformers.utils import output_capturing
 
 import serrate as sr
 from serrate.torch import function
@@ -40,7 +41,7 @@ def attention_forward(
     for name in _UNSUPPORTED:
         if options.get(name) is not None:
             refuse(name)
-    if options.get("output_attentions"):
+    if options.get("output_attentions") or _collects_weights():
         refuse("output_attentions, since the weights are never stored")
     layout = _checked_layout(module, query, key, attention_mask, options)
 
@@ -63,6 +64,14 @@ def attention_forward(
         logsumexp = _restored(logsumexp[..., None], layout, (rows, queries, heads), groups)
         out = (out * torch.sigmoid(logsumexp - s_aux[:, None])).to(out.dtype)
     return out.contiguous(), None
+
+
+def _collects_weights() -> bool:
+    """Whether the running model wants them. Its layers may not be told, as when its config asks."""
+    collector: Any = output_capturing._active_collector
+    if torch.compiler.is_compiling() and not collector.compiling:
+        return False  # Only a part of the model is compiled, and Dynamo cannot read a ContextVar.
+    return any(name.endswith("attentions") for name in collector.get() or ())
 
 
 def _arranged(x: torch.Tensor, layout: Layout, groups: int) -> torch.Tensor:

@@ -16,6 +16,10 @@ def refuse(what: str) -> NoReturn:
     )
 
 
+class UnsupportedModelError(ValueError, AttributeError):
+    """It is an AttributeError too, so that `hasattr` works on a Mask."""
+
+
 @dataclasses.dataclass(eq=False)
 class Mask:
     """It is no tensor, so a model that would compute with its mask raises an error instead."""
@@ -35,6 +39,19 @@ class Mask:
     @property
     def is_bounded(self) -> bool:
         return self.left is not None or self.right is not None
+
+    def _refuse_model(self, *_: Any) -> NoReturn:
+        raise UnsupportedModelError(
+            "serrate.transformers: this model is not supported, since it computes with its "
+            'attention mask itself. Use attn_implementation="eager" or "sdpa".'
+        )
+
+    __add__ = __radd__ = __rsub__ = __mul__ = __rmul__ = __invert__ = __getitem__ = _refuse_model
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if not name.startswith("_") and hasattr(torch.Tensor, name):
+            self._refuse_model()
+        raise AttributeError(name)
 
 
 def make_mask(

@@ -10,6 +10,8 @@ from typing import Any
 import torch
 import transformers
 
+_HIGHEST_FIRST_POSITION = 2  # RoBERTa's. Most models count from 0.
+
 # These use `position_ids` for their embeddings, and give them to neither masks nor attention.
 _KEEP_THEIR_POSITIONS = (
     "DistilBertModel",
@@ -22,8 +24,16 @@ _KEEP_THEIR_POSITIONS = (
 
 
 def text_ids(position_ids: torch.Tensor) -> torch.Tensor:
-    """Numbers the texts in each row. One starts wherever the position does not rise."""
-    return (position_ids.diff(prepend=position_ids[:, :1]) <= 0).cumsum(1)
+    """Numbers the texts in each row.
+
+    In a flattened row, each position follows the one before or goes back to the lowest. Any other
+    row, such as [0, 1, 1, 2], is one text.
+    """
+    restarts = position_ids.diff(prepend=position_ids[:, :1] - 1) != 1
+    lowest = position_ids.amin(1, keepdim=True)
+    is_first = (position_ids == lowest) & (lowest <= _HIGHEST_FIRST_POSITION)
+    is_flattened = (is_first | ~restarts).all(1, keepdim=True)
+    return (restarts & is_flattened).cumsum(1)
 
 
 def pass_on_positions(implementation: str) -> None:
