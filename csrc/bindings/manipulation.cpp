@@ -23,10 +23,17 @@ py::tuple grid_of(const py::args& given, py::handle indexing) {
 }
 
 Shape to_new_shape(const Array& x, py::handle given) {
-  if (!x.is_ragged()) return to_integers("reshape", given);
   py::list sizes;
   if (is_list(given)) sizes.attr("extend")(given);
-  if (sizes.size() < 2 || !sizes[1].is_none()) {
+  const bool keeps_axis = sizes.size() >= 2 && sizes[1].is_none();
+  if (!x.is_ragged()) {
+    if (!keeps_axis || x.ndim() < 2) return to_integers("reshape", given);
+    sizes[1] = x.size(1);
+    Shape shape = to_integers("reshape", sizes);
+    if (shape[0] == -1) shape[0] = x.size(0);
+    return shape;
+  }
+  if (!keeps_axis) {
     detail::fail<ValueError>("reshape: only the rows of a Ragged can change, so its shape must ",
                              "start with (-1, None), got ", py::repr(given).cast<std::string>(),
                              ". To join the segments, reshape x.values.");
@@ -80,7 +87,8 @@ void bind_views(py::module_& module, Classes& classes) {
       },
       "x"_a, py::pos_only(), "shape"_a, py::kw_only(), none("copy"),
       "The same elements in another shape, as a view where it can be. One size may be -1. A "
-      "Ragged has its rows reshaped, by a shape such as (-1, None, heads, width).");
+      "Ragged has its rows reshaped, by a shape such as (-1, None, heads, width). That "
+      "keeps the first two axes of a Tensor too.");
   add_as_method(module, "reshape", classes.tensor);
   add_as_method(module, "reshape", classes.ragged);
   def_with_signature(

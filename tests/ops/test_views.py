@@ -270,6 +270,15 @@ def test_reshape_of_a_ragged_is_a_view_where_it_can_be(device):
         sr.reshape(sr.permute_dims(heads, (0, 1, 3, 2)), (-1, None, 4), copy=False)
 
 
+def test_a_shape_for_a_ragged_keeps_the_first_two_axes_of_a_tensor(device):
+    f = sr.fuse(lambda x: sr.reshape(x, (-1, None, 2, -1)))
+    for shape in ((2, 3, 4), (3, 5, 6)):
+        x = np.arange(np.prod(shape)).reshape(shape)
+        assert f(sr.asarray(x, device=device)).tolist() == x.reshape(*shape[:2], 2, -1).tolist()
+    with pytest.raises(ValueError, match="reshape"):
+        sr.reshape(sr.zeros((2, 3, 4), device=device), (-1, None, 2))
+
+
 def test_one_fused_reshape_serves_every_batch(device):
     f = sr.fuse(lambda r: sr.sum(sr.reshape(r + 1, (-1, None, -1, 3)), axis=-1))
     for lengths in ([2, 3], [7], [0, 0], []):
