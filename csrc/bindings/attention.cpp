@@ -2,6 +2,7 @@
 #include <pybind11/stl.h>
 
 #include "bindings/leaves.hpp"
+#include "core/message.hpp"
 #include "ops/attention/primitives.hpp"
 #include "ops/index_math.hpp"
 
@@ -12,11 +13,53 @@ using detail::kAttentionName;
 
 Window to_window(py::handle given) {
   if (given.is_none()) return {};
-  if (!is_list(given) || py::len(given) != 2) {
-    refuse(kAttentionName, "a window (left, right) of ints or None", given);
+  const auto is_bound = [](py::handle each) {
+    return each.is_none() || (PyIndex_Check(each.ptr()) != 0 && !PyBool_Check(each.ptr()));
+  };
+  if (!is_list(given) || py::len(given) != 2 || !is_bound(given[py::int_(0)]) ||
+      !is_bound(given[py::int_(1)])) {
+    detail::fail<TypeError>(kAttentionName, ": window must be (left, right), each an int or None ",
+                            "for no bound, got ", py::repr(given).cast<std::string>(), ".");
   }
   return {maybe(to_integer, kAttentionName, given[py::int_(0)]),
           maybe(to_integer, kAttentionName, given[py::int_(1)])};
+}
+
+bool to_causal(py::handle given) {
+  try {
+    return given.cast<bool>();
+  } catch (const py::cast_error&) {
+    refuse(kAttentionName, "a bool for causal (for a mask of your own, use score)", given);
+  }
+}
+
+double to_real(py::handle given, Name wanted) {
+  if (const auto scalar = try_scalar(given)) return scalar->real();
+  refuse(kAttentionName, wanted, given);
+}
+
+Operand to_dropout_seed(py::handle given) {
+  if (PyLong_Check(given.ptr()) && (given < py::int_(INT64_MIN) || given > py::int_(UINT64_MAX))) {
+    detail::fail<ValueError>(kAttentionName, ": seed must fit in 64 bits, got ",
+                             py::repr(given).cast<std::string>(), ".");
+  }
+  return to_operand(kAttentionName, given);
+}
+
+// Another library that is given a traced array fails in words that do not mention the score.
+py::object call_score(py::handle function, const py::tuple& pair) {
+  try {
+    return function(*pair);
+  } catch (py::error_already_set& error) {
+    if (!error.matches(PyExc_TypeError)) throw;
+    const std::string cause = py::str(error.value());
+    if (cause.starts_with(kAttentionName)) throw;
+    const std::string text = detail::message(
+        kAttentionName, ": score failed. It is traced, so its tables must be serrate tensors, as ",
+        "from sr.asarray(t), and its ops serrate's, such as sr.tanh. The cause: ", cause);
+    py::raise_from(error, helper("serrate", "TraceError").ptr(), text.c_str());
+    throw py::error_already_set();
+  }
 }
 
 // `function` must outlive the result, which is called without the GIL.
@@ -26,7 +69,8 @@ Score to_score(py::handle function) {
   }
   return [function](const Array& s, const Array& h, const Array& i, const Array& j) {
     const py::gil_scoped_acquire gil;
-    const py::object returned = function(wrap(s), wrap(h), wrap(i), wrap(j));
+    const py::object returned =
+        call_score(function, py::make_tuple(wrap(s), wrap(h), wrap(i), wrap(j)));
     const std::optional<Operand> score = try_operand(returned);
     if (!score) refuse(kAttentionName, "score to return an array or a number", returned);
     if (const Array* array = score->array()) return *array;
@@ -35,15 +79,17 @@ Score to_score(py::handle function) {
   };
 }
 
-py::object attend(py::handle q, py::handle k, py::handle v, py::handle scale, bool causal,
+py::object attend(py::handle q, py::handle k, py::handle v, py::handle scale, py::handle causal,
                   py::handle window, py::handle score, py::handle dropout, py::handle seed,
                   bool return_logsumexp) {
-  AttentionOptions options{.causal = causal,
+  AttentionOptions options{.causal = to_causal(causal),
                            .window = to_window(window),
-                           .dropout = to_scalar(kAttentionName, dropout).real()};
-  if (!scale.is_none()) options.scale = to_scalar(kAttentionName, scale).real();
+                           .dropout = to_real(dropout, "a number for dropout")};
+  if (!scale.is_none()) {
+    options.scale = to_real(scale, "a number for scale (to scale by a tensor, use score)");
+  }
   if (!score.is_none()) options.score = to_score(score);
-  if (!seed.is_none()) options.seed = to_operand(kAttentionName, seed);
+  if (!seed.is_none()) options.seed = to_dropout_seed(seed);
   const std::array operands = {to_array(kAttentionName, q), to_array(kAttentionName, k),
                                to_array(kAttentionName, v)};
   const auto [out, logsumexp] = without_gil(

@@ -132,3 +132,9 @@ def test_the_operator_passes_opcheck(where):
     plan = Plan(biased._fused, draw([3, 0, 8], where), {})
     key = _routes._register(_routes._Opaque(plan.program.saving(), False))
     torch.library.opcheck(torch.ops.serrate.call.default, (key, plan.tensors))
+
+
+def test_a_score_that_reads_a_parameter_is_told_to_convert_it():
+    x, table = sr.ones((1, 2, 4)), torch.nn.Parameter(torch.zeros(2))
+    with pytest.raises(sr.TraceError, match=r"^attention: score failed.*sr\.asarray"):
+        sr.attention(x, x, x, score=lambda s, h, i, j: s + table[j])

@@ -171,6 +171,28 @@ def test_bad_options_are_refused(options, error):
         sr.attention(X, X, X, **options)
 
 
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        ({"causal": sr.ones((2, 2)) > 0}, "a bool for causal.*use score"),
+        ({"scale": sr.ones(2)}, "a number for scale.*use score"),
+        ({"dropout": "half"}, "a number for dropout"),
+        ({"window": (np.inf, 0)}, r"window .* None for no bound, got \(inf, 0\)"),
+        ({"window": (1, 2, 3)}, r"window must be \(left, right\).*got \(1, 2, 3\)"),
+        ({"dropout": 0.5, "seed": 2**64}, f"seed must fit in 64 bits, got {2**64}"),
+    ],
+)
+def test_an_error_names_the_option(options, text):
+    with pytest.raises((TypeError, ValueError), match=f"^attention: .*{text}"):
+        sr.attention(X, X, X, **options)
+
+
+def test_huge_equal_scores_share_the_gradient_evenly(device):
+    x = sr.ones((1, 6, 4), device=device)
+    d_v = sr.grad(lambda v: sr.sum(sr.attention(x * 2e4, x * 2e4, v)))(x)
+    assert_near(d_v, np.ones((1, 6, 4)))
+
+
 def test_operands_must_share_a_device(accelerator):
     with pytest.raises(sr.DeviceMismatchError, match=r"^attention"):
         sr.attention(X.to(accelerator), X, X)

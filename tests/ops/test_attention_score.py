@@ -173,6 +173,12 @@ def test_only_a_pair_inside_the_window_may_be_out_of_range(device):
         attend(3).numpy()
 
 
+def test_a_bad_index_is_reported_with_the_size_of_its_own_axis(device):
+    x, table = sr.ones((1, 2, 2, 4), device=device), sr.zeros((2, 11), device=device)
+    with pytest.raises(IndexError, match=r" 100 is out of range.* 11\b"):
+        sr.attention(x, x, x, score=lambda s, h, i, j: s + table[h, j * 100]).numpy()
+
+
 class Halved(sr.Module, where="X[~] -> X[~]"):
     def impl(self, x):
         return x / 2
@@ -199,6 +205,8 @@ REFUSED = {
     "cannot write": _writes,
     "got bool": lambda s, h, i, j: i > j,
     "an array or a number": lambda s, h, i, j: None,
+    r"score failed.*sr\.asarray": lambda s, h, i, j: s + TABLE[h, j],
+    r"score failed.*sr\.tanh": lambda s, h, i, j: np.tanh(s),
     "too large": lambda s, h, i, j: sum((s * (n + 0.5) for n in range(70)), s),
 }
 

@@ -52,14 +52,16 @@ std::string approximation(const Program& program, int index, const Namer& name) 
 }
 
 // A branch for each pair would keep a tile's lookups from overlapping, so a bad index is only
-// remembered. The backward pass never looks, since the forward pass had the same pairs.
+// remembered: the first, since later checks see the BAD_ID that it became. The backward pass never
+// looks, since the forward pass had the same pairs.
 constexpr std::string_view kDeferredChecks = R"(
 INLINE i64 defer_check(HeadValues* of_head, bool is_seen, int indexer, bool wraps, i64 index, i64 size) {
   const i64 position = wraps && index < 0 ? index + size : index;
   const bool is_bad = (u64)position >= (u64)size;
-  of_head->bad_index = is_bad && is_seen ? index : of_head->bad_index;
-  of_head->bad_size = is_bad && is_seen ? size : of_head->bad_size;
-  of_head->bad_indexer = is_bad && is_seen ? indexer + 1 : of_head->bad_indexer;
+  const bool is_first = is_bad && is_seen && of_head->bad_indexer == 0;
+  of_head->bad_index = is_first ? index : of_head->bad_index;
+  of_head->bad_size = is_first ? size : of_head->bad_size;
+  of_head->bad_indexer = is_first ? indexer + 1 : of_head->bad_indexer;
   return is_bad ? BAD_ID : position;
 }
 #define check_index(fault, indexer, wraps, index, size) defer_check(of_head, is_seen, indexer, wraps, index, size)
