@@ -132,7 +132,7 @@ void run(Runtime& runtime, const AttentionLaunch& attention) {
     module = runtime.module_for(
         attention.score.program, attention_variant(attention) + static_cast<char>(pass),
         [&](const Target& target) { return attention_source(attention, pass, target); });
-    rows = attention_tile_rows(attention, pass, module->target);
+    rows = attention_tile_rows(attention, module->target);
     // The tiles have one size, so the lists only put the slowest first.
     return TileSizes{.short_length = 32, .medium_length = 512, .rows = {rows, rows, rows, rows}};
   };

@@ -14,19 +14,14 @@ namespace {
 
 // How the portable kernels lay threads over a tile.
 struct RowLayout {
-  RowLayout(const AttentionLaunch& attention, AttentionPass pass, const Target& target) {
-    constexpr i64 kThreadBytes = 128;  // Of each row, so that four fit in registers.
+  RowLayout(const AttentionLaunch& attention, const Target& target) {
+    constexpr i64 kThreadBytes = 64;  // Of each row, so that eight fit in registers.
     const i64 size = size_of(compute_type(attention.dtype));
     const i64 widest = std::max(attention.key_width, attention.value_width);
     pack = std::min(attention.alignment() / size_of(attention.dtype), 16 / size);
     lanes = static_cast<i64>(std::bit_ceil<u64>(divide_up(widest * size, kThreadBytes)));
-    // A tile of keys has the most rows in registers, and gains more from more warps than it loses
-    // to one shuffle.
-    if (lanes == 1 && target.has_warps() && 2 * widest * size > kThreadBytes) {
-      (pass == AttentionPass::key_gradients ? lanes : chains) = 2;
-    }
     lanes = std::min<i64>(lanes, target.warp);
-    holds_rows = target.hides_latency() && widest * size <= 2 * kThreadBytes * lanes;
+    holds_rows = target.hides_latency() && widest * size <= 4 * kThreadBytes * row_threads();
     const auto padded = [&](i64 width) { return divide_up(width, pack * lanes) * pack * lanes; };
     const i64 row_bytes = (padded(attention.key_width) + padded(attention.value_width)) * size +
                           statistics_bytes(attention);
@@ -34,9 +29,11 @@ struct RowLayout {
         std::bit_floor<u64>(std::clamp<i64>(target.shared_bytes / row_bytes, 1, 32)));
   }
 
+  // The threads that it takes to hold a row.
+  i64 row_threads() const { return std::max<i64>(lanes / 2, 1); }
+
   i64 pack;
   i64 lanes;
-  i64 chains = 1;
   i64 stage_rows;
   bool holds_rows;
 };
@@ -82,22 +79,22 @@ int statistics_bytes(const AttentionLaunch& attention) {
 Source attention_source(const AttentionLaunch& attention, AttentionPass pass,
                         const Target& target) {
   constexpr std::array kNames = {"attend", "query_gradient", "key_gradients"};
-  const RowLayout layout(attention, pass, target);
+  const RowLayout layout(attention, target);
   Target fitted = target;
-  fitted.threads = static_cast<int>(std::min<i64>(target.threads, kWarpThreads * layout.lanes));
+  fitted.threads =
+      static_cast<int>(std::min<i64>(target.threads, kWarpThreads * layout.row_threads()));
   const i64 at_once = layout.holds_rows ? std::min<i64>(layout.stage_rows, 4) : 1;
   return {message(attention_preamble(attention, fitted), define("PASS", static_cast<int>(pass)),
-                  define("PACK", layout.pack), define("CHAINS", layout.chains),
-                  define("LANES", layout.lanes), define("HOLDS_ROWS", layout.holds_rows ? 1 : 0),
+                  define("PACK", layout.pack), define("LANES", layout.lanes),
+                  define("HOLDS_ROWS", layout.holds_rows ? 1 : 0),
                   define("STAGE_ROWS", layout.stage_rows), define("ROWS_AT_ONCE", at_once),
                   kPortableAttentionText),
           {kNames[static_cast<int>(pass)]},
           fitted};
 }
 
-int attention_tile_rows(const AttentionLaunch& attention, AttentionPass pass,
-                        const Target& target) {
-  return target.threads / static_cast<int>(RowLayout(attention, pass, target).lanes);
+int attention_tile_rows(const AttentionLaunch& attention, const Target& target) {
+  return target.threads / static_cast<int>(RowLayout(attention, target).row_threads());
 }
 
 Source tile_schedule_source(const Target& target) {

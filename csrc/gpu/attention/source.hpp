@@ -29,7 +29,7 @@ int statistics_bytes(const AttentionLaunch& attention);
 Source attention_source(const AttentionLaunch& attention, AttentionPass pass,
                         const Target& target = {});
 // The rows of a tile, for the target of that Source.
-int attention_tile_rows(const AttentionLaunch& attention, AttentionPass pass, const Target& target);
+int attention_tile_rows(const AttentionLaunch& attention, const Target& target);
 
 Source tile_schedule_source(const Target& target = {});
 

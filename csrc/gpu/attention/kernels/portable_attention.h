@@ -5,15 +5,26 @@
 // all threads read the same one at once, which is a broadcast. So a thread computes its scores
 // alone, with an online softmax of its own, and a short segment wastes lanes but no steps.
 //
-// With warps, LANES threads share a wide row, and add up their dot products with shuffles.
+// With warps, LANES threads share wide rows, and add up their dot products with shuffles. They
+// share two rows, so that each read of shared memory serves twice the multiply-adds: even lanes do
+// the softmax of one, and odd lanes of the other. A thread has its own row's packs first, and then
+// its neighbour's.
 //
 // The emitter provides PASS (an AttentionPass), PACK (the elements in a vector load), LANES,
-// CHAINS, HOLDS_ROWS, STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
+// HOLDS_ROWS, STAGE_ROWS and ROWS_AT_ONCE, which divides STAGE_ROWS.
 
-#define TILE_ROWS (kBlockThreads / LANES)
+#define ROWS (LANES > 1 ? 2 : 1)
+#define TILE_ROWS (kBlockThreads / LANES * ROWS)
+#define EACH_ROW UNROLLED for (int r = 0; r < ROWS; ++r)
 // A thread's share of a row. It has the packs from its lane on, LANES apart.
 #define PACKS(width) (((width) / PACK + LANES - 1) / LANES)
 #define PITCH(width) (PACKS(width) * LANES)
+
+#if LANES > 1
+#define of_neighbour(x) shuffle_number(x, 1)
+#else
+#define of_neighbour(x) (x)
+#endif
 
 // Rows too wide for registers stay in loops, which compile far sooner.
 #if HOLDS_ROWS
@@ -40,30 +51,38 @@ INLINE NumberPack load_pack(GLOBAL const Stored* row, int pack, bool exists) {
   return widened;
 }
 
-INLINE void load_row(NumberPack* own, GLOBAL const Stored* row, int width) {
-  OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
+// The neighbour's row is `apart` elements from this thread's.
+INLINE void load_rows(NumberPack* own, GLOBAL const Stored* row, i64 apart, int width) {
+  EACH_ROW OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
     const int pack = i * LANES + row_lane();
-    own[i] = load_pack(row, pack, pack < width / PACK);
+    own[r * PACKS(width) + i] = load_pack(row + r * apart, pack, pack < width / PACK);
   }
 }
 
-INLINE void clear_row(NumberPack* own, int width) {
+INLINE void clear_rows(NumberPack* own, int width) {
   const NumberPack zeros = {{0}};
-  OVER_PACKS for (int i = 0; i < PACKS(width); ++i) own[i] = zeros;
+  OVER_PACKS for (int i = 0; i < ROWS * PACKS(width); ++i) own[i] = zeros;
 }
 
-INLINE void scale_row(NumberPack* own, Number factor, int width) {
-  OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
-    UNROLLED for (int j = 0; j < PACK; ++j) own[i].at[j] *= factor;
+// Here and below, each thread gives the factor or weight of its own row.
+INLINE void scale_rows(NumberPack* own, Number factor, int width) {
+  const Number factors[2] = {factor, of_neighbour(factor)};
+  OVER_PACKS for (int i = 0; i < ROWS * PACKS(width); ++i) {
+    UNROLLED for (int j = 0; j < PACK; ++j) own[i].at[j] *= factors[i / PACKS(width)];
   }
 }
 
-INLINE void store_row(GLOBAL Stored* row, const NumberPack* own, int width) {
-  OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
+// A row whose factor is 0 gets zeros, even from NaN.
+INLINE void store_rows(GLOBAL Stored* row, i64 apart, const NumberPack* own, Number factor,
+                       int width, bool stores) {
+  const Number factors[2] = {factor, of_neighbour(factor)};
+  EACH_ROW OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
     const int pack = i * LANES + row_lane();
     StoredPack stored;
-    UNROLLED for (int j = 0; j < PACK; ++j) stored.at[j] = narrow(own[i].at[j]);
-    if (pack < width / PACK) ((GLOBAL StoredPack*)row)[pack] = stored;
+    UNROLLED for (int j = 0; j < PACK; ++j) {
+      stored.at[j] = narrow(factors[r] == 0 ? 0 : own[r * PACKS(width) + i].at[j] * factors[r]);
+    }
+    if (stores && pack < width / PACK) ((GLOBAL StoredPack*)(row + r * apart))[pack] = stored;
   }
 }
 
@@ -85,40 +104,50 @@ INLINE void stage_rows(LOCAL NumberPack* stage, GLOBAL const Stored* first, i64 
   }
 }
 
-INLINE Number sum_over_row(NumberPack sums) {
-  Number sum = sums.at[0];
-  UNROLLED for (int j = 1; j < PACK; ++j) sum += sums.at[j];
-#if LANES > 1
-  UNROLLED for (int distance = 1; distance < LANES; distance *= 2) {
-    sum += shuffle_number(sum, distance);
-  }
-#endif
-  return sum;
+INLINE void add_products(NumberPack* sums, NumberPack a, NumberPack b) {
+  UNROLLED for (int j = 0; j < PACK; ++j) sums->at[j] = fma(a.at[j], b.at[j], sums->at[j]);
 }
 
-// Where the key pass has two lanes to a row and the others one, those keep two CHAINS of sums. So a
-// score has the same bits in every pass, which the exponential of a huge one needs.
+// The total for this thread's row, from each lane's sums for both.
+INLINE Number sum_over_row(const NumberPack* sums) {
+  Number totals[ROWS];
+  EACH_ROW {
+    totals[r] = sums[r].at[0];
+    UNROLLED for (int j = 1; j < PACK; ++j) totals[r] += sums[r].at[j];
+  }
+#if LANES > 1
+  totals[0] += of_neighbour(totals[1]);
+  UNROLLED for (int distance = 2; distance < LANES; distance *= 2) {
+    totals[0] += shuffle_number(totals[0], distance);
+  }
+#endif
+  return totals[0];
+}
+
 INLINE Number dot_staged(const NumberPack* own, LOCAL const NumberPack* stage, int row, int width) {
-  NumberPack sums[CHAINS] = {{{0}}};
+  NumberPack sums[ROWS] = {{{0}}};
   OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
     const NumberPack other = stage[row * PITCH(width) + i * LANES + row_lane()];
-    NumberPack* const chain = &sums[i % CHAINS];
-    UNROLLED for (int j = 0; j < PACK; ++j) chain->at[j] =
-        fma(own[i].at[j], other.at[j], chain->at[j]);
+    EACH_ROW add_products(&sums[r], own[r * PACKS(width) + i], other);
   }
-  return CHAINS > 1 ? sum_over_row(sums[0]) + sum_over_row(sums[CHAINS - 1])
-                    : sum_over_row(sums[0]);
+  return sum_over_row(sums);
 }
 
 INLINE void add_staged(NumberPack* own, Number weight, LOCAL const NumberPack* stage, int row,
                        int width) {
+  const Number weights[2] = {weight, of_neighbour(weight)};
   OVER_PACKS for (int i = 0; i < PACKS(width); ++i) {
     const NumberPack other = stage[row * PITCH(width) + i * LANES + row_lane()];
-    UNROLLED for (int j = 0; j < PACK; ++j) own[i].at[j] = fma(weight, other.at[j], own[i].at[j]);
+    EACH_ROW {
+      NumberPack* const sums = &own[r * PACKS(width) + i];
+      UNROLLED for (int j = 0; j < PACK; ++j) sums->at[j] =
+          fma(weights[r], other.at[j], sums->at[j]);
+    }
   }
 }
 
-// A thread beyond the end of the segment repeats its last row, and stores nothing.
+// A row beyond the end of the segment repeats its last. Only the threads that have the last one
+// itself store anything of it.
 #define OPEN_TILE(count, owns_keys)                                                         \
   SHARED NumberPack keys_or_queries[STAGE_ROWS * PITCH(KEY_WIDTH)];                         \
   SHARED NumberPack values_or_d_outs[STAGE_ROWS * PITCH(VALUE_WIDTH)];                      \
@@ -128,14 +157,22 @@ INLINE void add_staged(NumberPack* own, Number weight, LOCAL const NumberPack* s
   if (work.head < 0) return;                                                                \
   const TileTask task = work.task;                                                          \
   const Window window = window_of(&shape, &task, TILE_ROWS, owns_keys);                     \
-  const int wanted = task.first + (int)((u32)thread_index() / LANES);                       \
+  const int wanted =                                                                        \
+      task.first + (int)((u32)thread_index() / LANES * ROWS + thread_index() % ROWS);       \
   const int position = min(wanted, task.own_length - 1);                                    \
+  const int apart = min(wanted ^ (ROWS - 1), task.own_length - 1) - position;               \
+  const bool stores = (wanted & -ROWS) < task.own_length;                                   \
+  const bool leads = wanted == position && row_lane() < ROWS;                               \
   const i64 own_row = task.own_start + position;                                            \
   const i64 index = own_row * count + work.head;                                            \
   const int group_heads = (int)((u32)shape.heads / (u32)shape.groups);                      \
   const Number scale = number_of_bits(shape.scale)
 
-#define OWN_VECTOR(name) vector_at(tensors.name, shape.name, task.segment, own_row, work.head)
+#define LOAD_OWN(to, name, width)                                                      \
+  load_rows(to, vector_at(tensors.name, shape.name, task.segment, own_row, work.head), \
+            apart* shape.name.row, width)
+#define STORE_OWN(name, count, own, factor, width) \
+  store_rows(tensors.name + index * width, apart * count * width, own, factor, width, stores)
 #define STAGE(to, name, head, width)                                                               \
   stage_rows(to,                                                                                   \
              vector_at(tensors.name, shape.name, task.segment, task.streamed_start + first, head), \
@@ -152,10 +189,10 @@ INLINE void add_staged(NumberPack* own, Number weight, LOCAL const NumberPack* s
 KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
   OPEN_TILE(shape.heads, false);
   HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
-  NumberPack query[PACKS(KEY_WIDTH)];
-  NumberPack result[PACKS(VALUE_WIDTH)];
-  load_row(query, OWN_VECTOR(q), KEY_WIDTH);
-  clear_row(result, VALUE_WIDTH);
+  NumberPack query[ROWS * PACKS(KEY_WIDTH)];
+  NumberPack result[ROWS * PACKS(VALUE_WIDTH)];
+  LOAD_OWN(query, q, KEY_WIDTH);
+  clear_rows(result, VALUE_WIDTH);
   Number top = NO_SCORE;
   Number total = 0;
 
@@ -172,10 +209,10 @@ KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
         if (!is_seen) pairs[i].score = NO_SCORE;
         new_top = fmax(new_top, pairs[i].score);
       }
-      if (new_top > top) {
-        const Number factor = exp(top - new_top);
+      if (ROWS > 1 ? warp_ballot(new_top > top) != 0 : new_top > top) {
+        const Number factor = new_top > top ? exp(top - new_top) : 1;
         total *= factor;
-        scale_row(result, factor, VALUE_WIDTH);
+        scale_rows(result, factor, VALUE_WIDTH);
         top = new_top;
       }
       const Number base = top == NO_SCORE ? 0 : top;
@@ -189,11 +226,8 @@ KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
   rejoin_block();
 
   note_bad_index(&tensors.operands, &of_head);
-  if (wanted > position) return;
-  scale_row(result, 1 / total, VALUE_WIDTH);
-  if (total == 0) clear_row(result, VALUE_WIDTH);
-  store_row(tensors.out + index * VALUE_WIDTH, result, VALUE_WIDTH);
-  if (row_lane() == 0) tensors.logsumexp[index] = top + log(total);
+  STORE_OWN(out, shape.heads, result, total == 0 ? 0 : 1 / total, VALUE_WIDTH);
+  if (leads) tensors.logsumexp[index] = top + log(total);
 }
 
 #elif PASS == 1
@@ -201,19 +235,19 @@ KERNEL attend(const AttentionShape shape, TENSOR_PARAMETERS) {
 KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
   OPEN_TILE(shape.heads, false);
   HeadValues of_head = head_values(&tensors.operands, task.segment, work.head);
-  NumberPack query[PACKS(KEY_WIDTH)];
-  NumberPack d_query[PACKS(KEY_WIDTH)];
-  NumberPack d_out[PACKS(VALUE_WIDTH)];
-  load_row(query, OWN_VECTOR(q), KEY_WIDTH);
-  load_row(d_out, OWN_VECTOR(d_out), VALUE_WIDTH);
-  clear_row(d_query, KEY_WIDTH);
+  NumberPack query[ROWS * PACKS(KEY_WIDTH)];
+  NumberPack d_query[ROWS * PACKS(KEY_WIDTH)];
+  NumberPack d_out[ROWS * PACKS(VALUE_WIDTH)];
+  LOAD_OWN(query, q, KEY_WIDTH);
+  LOAD_OWN(d_out, d_out, VALUE_WIDTH);
+  clear_rows(d_query, KEY_WIDTH);
   const bool is_half = sizeof(Stored) == 2;
-  NumberPack sums = {{0}};
-  OVER_PACKS for (int i = 0; i < PACKS(VALUE_WIDTH) && !is_half; ++i) {
+  NumberPack sums[ROWS] = {{{0}}};
+  EACH_ROW OVER_PACKS for (int i = 0; i < PACKS(VALUE_WIDTH) && !is_half; ++i) {
     const int pack = i * LANES + row_lane();
-    const NumberPack out =
-        load_pack(tensors.out + index * VALUE_WIDTH, pack, pack < VALUE_WIDTH / PACK);
-    UNROLLED for (int j = 0; j < PACK; ++j) sums.at[j] = fma(d_out[i].at[j], out.at[j], sums.at[j]);
+    GLOBAL const Stored* const out = tensors.out + (index + r * apart * shape.heads) * VALUE_WIDTH;
+    add_products(&sums[r], d_out[r * PACKS(VALUE_WIDTH) + i],
+                 load_pack(out, pack, pack < VALUE_WIDTH / PACK));
   }
   Statistics own = {logsumexp_at(&tensors, index), 0, 0};
   own.delta = delta_at(&tensors, index, own.logsumexp, sum_over_row(sums));
@@ -249,15 +283,10 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
   }
   rejoin_block();
 
-  if (wanted > position) return;
-  scale_row(d_query, scale / total, KEY_WIDTH);
-  if (own.logsumexp == -NO_SCORE) {
-    clear_row(d_query, KEY_WIDTH);
-  } else {
-    own.log2_total = log2(total);
-  }
-  store_row(tensors.d_q + index * KEY_WIDTH, d_query, KEY_WIDTH);
-  if (row_lane() == 0) tensors.statistics[work.head * shape.queries + own_row] = own;
+  const bool sees_keys = own.logsumexp != -NO_SCORE;
+  STORE_OWN(d_q, shape.heads, d_query, sees_keys ? scale / total : 0, KEY_WIDTH);
+  if (sees_keys) own.log2_total = log2(total);
+  if (leads) tensors.statistics[work.head * shape.queries + own_row] = own;
 }
 
 #else
@@ -265,14 +294,14 @@ KERNEL query_gradient(const AttentionShape shape, TENSOR_PARAMETERS) {
 KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
   SHARED Statistics statistics[STAGE_ROWS];
   OPEN_TILE(shape.groups, true);
-  NumberPack key[PACKS(KEY_WIDTH)];
-  NumberPack d_key[PACKS(KEY_WIDTH)];
-  NumberPack value[PACKS(VALUE_WIDTH)];
-  NumberPack d_value[PACKS(VALUE_WIDTH)];
-  load_row(key, OWN_VECTOR(k), KEY_WIDTH);
-  load_row(value, OWN_VECTOR(v), VALUE_WIDTH);
-  clear_row(d_key, KEY_WIDTH);
-  clear_row(d_value, VALUE_WIDTH);
+  NumberPack key[ROWS * PACKS(KEY_WIDTH)];
+  NumberPack d_key[ROWS * PACKS(KEY_WIDTH)];
+  NumberPack value[ROWS * PACKS(VALUE_WIDTH)];
+  NumberPack d_value[ROWS * PACKS(VALUE_WIDTH)];
+  LOAD_OWN(key, k, KEY_WIDTH);
+  LOAD_OWN(value, v, VALUE_WIDTH);
+  clear_rows(d_key, KEY_WIDTH);
+  clear_rows(d_value, VALUE_WIDTH);
 
   // One loop over the group's heads and their stages, since nested barriers slow a CPU's compiler.
   int head = work.head * group_heads;
@@ -297,9 +326,10 @@ KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
           scored(&tensors.operands, &of_head, score, first + row, position, is_seen);
       const Number weight = exp2(fma(pair.score - its.logsumexp, LOG2_E, -its.log2_total));
       const Number d_score = score_cotangent(weight, d_weight, its.delta, pair);
-      if (is_seen && its.logsumexp != -NO_SCORE) {
-        add_staged(d_value, weight * pair.dropout, values_or_d_outs, row, VALUE_WIDTH);
-        add_staged(d_key, d_score, keys_or_queries, row, KEY_WIDTH);
+      if (its.logsumexp != -NO_SCORE) {
+        add_staged(d_value, is_seen ? weight * pair.dropout : 0, values_or_d_outs, row,
+                   VALUE_WIDTH);
+        add_staged(d_key, is_seen ? d_score : 0, keys_or_queries, row, KEY_WIDTH);
       }
     }
     first += STAGE_ROWS;
@@ -310,10 +340,8 @@ KERNEL key_gradients(const AttentionShape shape, TENSOR_PARAMETERS) {
   }
   rejoin_block();
 
-  if (wanted > position) return;
-  scale_row(d_key, scale, KEY_WIDTH);
-  store_row(tensors.d_k + index * KEY_WIDTH, d_key, KEY_WIDTH);
-  store_row(tensors.d_v + index * VALUE_WIDTH, d_value, VALUE_WIDTH);
+  STORE_OWN(d_k, shape.groups, d_key, scale, KEY_WIDTH);
+  STORE_OWN(d_v, shape.groups, d_value, 1, VALUE_WIDTH);
 }
 
 #endif
