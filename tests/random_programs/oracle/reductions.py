@@ -187,10 +187,13 @@ def _norm(centres, x, eps, weight=None, bias=None):
     weight = cast(weight or 1, accumulator(dtype)).data
     bias = cast(bias or 0, accumulator(dtype)).data
     mean, missed = _mean(data, keep, dtype) if centres else (0, 0)
-    mean_square, error = _mean(np.square(data - mean), keep, dtype)
+    deviations = data - mean
+    if centres:  # For float64, the oracle's own mean is rounded too much.
+        deviations = deviations - _mean(deviations, keep, dtype)[0]
+    mean_square, error = _mean(np.square(deviations), keep, dtype)
     mean_square = np.where(np.isinf(data).any(-1, keepdims=True), NAN, mean_square)
     scale = 1 / np.sqrt(mean_square + eps)
-    normal = (data - mean) * scale
+    normal = deviations * scale
     # What the mean misses is found again, to the precision of the deviations.
     spread = np.sqrt(magnitude(mean_square)) + missed
     error = sum_error(_count(keep) + 8, (1 + magnitude(normal)) * spread * scale, dtype) + (
