@@ -7,6 +7,6 @@
 namespace serrate::detail::cuda_engine {
 
 // For a matmul that suits them. The device's context must be current.
-void run_on_tensor_cores(gpu::Runtime& runtime, const MatmulLaunch& matmul, const Chip& chip);
+void run_on_tensor_cores(gpu::Runtime& runtime, MatmulLaunch matmul, const Chip& chip);
 
 }  // namespace serrate::detail::cuda_engine

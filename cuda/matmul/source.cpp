@@ -70,11 +70,16 @@ std::string kernel_line(const MatmulPreset& preset) {
 
 gpu::Source source_of(const gpu::MatmulLayout& layout, const std::string& start,
                       const gpu::EpilogueForm* epilogue, const MatmulPresets& presets) {
+  const bool is_staged = epilogue != nullptr && epilogue->columns() == kStagedPack;
   gpu::Source source = {
       message(start, mma_text(layout.dtype),
               gpu::define("kKMajorPadding", padding(layout.dtype, true)),
               gpu::define("kMnMajorPadding", padding(layout.dtype, false)), kTensorTilesText,
-              epilogue != nullptr ? kStagedEpilogueText : "", kWarpMatmulText),
+              gpu::define("IS_STAGED", is_staged ? 1 : 0),
+              is_staged             ? kStagedEpilogueText
+              : epilogue != nullptr ? kRegisterEpilogueText
+                                    : "",
+              kWarpMatmulText),
       {"cut_chunks", epilogue != nullptr ? epilogue->merge_kernel() : "merge_splits"},
       {},
       {{gpu::Target().threads}, {gpu::Target().threads}}};

@@ -8,7 +8,8 @@
 
 namespace serrate::detail::cuda_engine {
 
-// As in kernels/staged_epilogue.cuh.
+// As in kernels/staged_epilogue.cuh and register_epilogue.cuh.
+inline constexpr int kRegisterPack = 2;
 inline constexpr int kStagedPack = 8;
 inline constexpr int kWarpOutputRows = 16;
 

@@ -243,7 +243,7 @@ void add_tensor_core_cases(std::vector<Case>& cases) {
 void add_epilogue_cases(std::vector<Case>& cases) {
   static Buffer buffer;
   const auto add = [&](DType dtype, std::optional<Reducer> reducer, const cuda_engine::Chip& chip,
-                       int preset) {
+                       int preset, bool in_registers = false) {
     ProgramBuilder builder;
     const Term product = builder.load(0, compute_type(dtype), Level::row);
     const auto input = [&](int tag) {
@@ -261,7 +261,11 @@ void add_epilogue_cases(std::vector<Case>& cases) {
             .program = program.get(), .inputs = inputs, .outputs = outputs, .reducer = reducer}};
     const gpu::MatmulLayout layout(launch);
     const bool is_portable = !cuda_engine::suits_tensor_cores(launch, chip);
-    const gpu::EpilogueForm form(launch, is_portable ? 4 : cuda_engine::kStagedPack);
+    const gpu::EpilogueForm form(launch,
+                                 is_portable    ? 4
+                                 : in_registers ? cuda_engine::kRegisterPack
+                                                : cuda_engine::kStagedPack,
+                                 in_registers);
     constexpr std::uint32_t kFewWords = 128;
     cases.push_back({message("epilogue on ", dtype, form.key(), " ", preset),
                      is_portable
@@ -272,6 +276,7 @@ void add_epilogue_cases(std::vector<Case>& cases) {
   };
   for (const std::optional<Reducer> reducer : {std::optional<Reducer>(), {Reducer::max}}) {
     add(DType::bfloat16, reducer, kChips[0], reducer ? 4 : 2);
+    add(DType::bfloat16, reducer, kChips[0], 2, true);
     add(DType::float16, reducer, kChips[2], reducer ? 1 : 0);
     add(DType::float32, reducer, kChips[0], reducer ? 0 : 2);
   }

@@ -8,8 +8,8 @@
 
 namespace serrate::detail::gpu {
 
-EpilogueForm::EpilogueForm(const MatmulLaunch& matmul, int columns)
-    : epilogue_(matmul.epilogue), columns_(columns) {
+EpilogueForm::EpilogueForm(const MatmulLaunch& matmul, int columns, bool in_place)
+    : epilogue_(matmul.epilogue), columns_(columns), in_place_(in_place || epilogue_.reducer) {
   const Program& program = *epilogue_.program;
   const auto has_vectors = [&](Memory memory, DType dtype, i64 strides) {
     return (matmul.columns | strides) % columns == 0 &&
@@ -33,8 +33,9 @@ EpilogueForm::EpilogueForm(const MatmulLaunch& matmul, int columns)
 }
 
 std::string EpilogueForm::key() const {
-  std::string key = message(" epilogue ", epilogue_.product, " ",
-                            epilogue_.reducer ? info(*epilogue_.reducer).name : "", " ");
+  std::string key =
+      message(" epilogue ", columns_, in_place_ ? " in place " : " ", epilogue_.product, " ",
+              epilogue_.reducer ? info(*epilogue_.reducer).name : "", " ");
   for (const Packing packing : inputs_) key += static_cast<char>(packing);
   for (const Packing packing : outputs_) key += static_cast<char>(packing);
   return key;
@@ -96,9 +97,11 @@ std::string EpilogueForm::run() const {
   }
   if (epilogue_.reducer) {
     before = "  if (at.count <= 0) EACH_COLUMN values[c] = FOLD_IDENTITY;\n";
+  }
+  if (in_place_) {
     body += message("    values[c] = ", name(program.stores[0].value), ";\n");
   }
-  for (int i = 0; i < std::ssize(program.stores) && !epilogue_.reducer; ++i) {
+  for (int i = 0; i < std::ssize(program.stores) && !in_place_; ++i) {
     const Store& store = program.stores[i];
     const std::string pack = pack_type(outputs_[i], store.storage);
     before += message("  ", pack, " out", i, ";\n");

@@ -10,8 +10,9 @@ namespace serrate::detail::gpu {
 // All that an epilogue's kernels depend on. The launch must outlive it.
 class EpilogueForm {
  public:
-  // A thread takes `columns` neighbours at once.
-  EpilogueForm(const MatmulLaunch& matmul, int columns);
+  // A thread takes `columns` neighbours at once. `in_place`, the Program's one result replaces the
+  // accumulators, and the GEMM stores those as it would a product. A reduction is always so.
+  EpilogueForm(const MatmulLaunch& matmul, int columns, bool in_place = false);
 
   // What tells it from others with the same Program.
   std::string key() const;
@@ -39,6 +40,7 @@ class EpilogueForm {
 
   const Epilogue& epilogue_;
   int columns_;
+  bool in_place_;
   SmallVector<Packing, 8> inputs_;
   SmallVector<Packing, 4> outputs_;
 };

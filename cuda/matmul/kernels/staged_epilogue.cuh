@@ -94,28 +94,13 @@ struct WarpOutput {
       }
 #if REDUCES
       const int column = left + block * kStagedColumns + lane % 4 * COLUMNS + lane / 4;
-      const Number result = fold_rows((Number*)values[0], (Number*)values[1]);
+      Number* const upper = (Number*)values[0];
+      EACH_COLUMN upper[c] = fold(upper[c], ((Number*)values[1])[c]);
+      const Number result = fold_across_lanes(upper);
       if (column < end())
         partials[(job * (kTileRows / 16) + top / 16) * shape.columns + tile.column + column] =
             result;
 #endif
     }
   }
-
-#if REDUCES
-  // Eight lanes hold the same eight columns. At each step two trade halves, until lane l has column
-  // l / 4.
-  static METHOD Number fold_rows(Number* upper, const Number* lower) {
-    EACH_COLUMN upper[c] = fold(upper[c], lower[c]);
-    UNROLLED for (int width = 4; width > 0; width /= 2) {
-      const bool keeps_right = (lane_index() & 4 * width) != 0;
-      UNROLLED for (int c = 0; c < width; ++c) {
-        const Number given = keeps_right ? upper[c] : upper[c + width];
-        upper[c] = fold(keeps_right ? upper[c + width] : upper[c],
-                        warp_shuffle_xor(Number, given, 4 * width));
-      }
-    }
-    return upper[0];
-  }
-#endif
 };

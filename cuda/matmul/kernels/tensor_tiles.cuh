@@ -25,6 +25,20 @@ struct Epilogue {};
 #define EPILOGUE \
   {              \
   }
+#elif REDUCES
+// The eight lanes with the same l % 4 each have eight values. At each step two trade halves, until
+// lane l has the fold of them all for value l / 4.
+INLINE Number fold_across_lanes(Number* values) {
+  UNROLLED for (int width = 4; width > 0; width /= 2) {
+    const bool keeps_right = (lane_index() & 4 * width) != 0;
+    UNROLLED for (int c = 0; c < width; ++c) {
+      const Number given = keeps_right ? values[c] : values[c + width];
+      values[c] = fold(keeps_right ? values[c + width] : values[c],
+                       warp_shuffle_xor(Number, given, 4 * width));
+    }
+  }
+  return values[0];
+}
 #endif
 
 template <class T, int kAccumulators, class Convert>

@@ -158,7 +158,7 @@ INLINE void warp_matmul(const MatmulShape& shape, const Chunk* chunks, const Sto
     filling = ready;
   }
 
-#if HAS_EPILOGUE
+#if IS_STAGED
   if (REDUCES || !shape.is_split_k) {
     static_assert(kBlockThreads / kWarp * kStagedBytes <= kSharedBytes);
     block_barrier();  // The stages are free once every warp has finished with them.

@@ -172,6 +172,8 @@ struct Pipeline {
 
 #if HAS_EPILOGUE
       const GemmTile tile = swizzled_tile(shape, chunks, info.index, kRows, kColumns);
+#endif
+#if IS_STAGED
       const WarpOutput output = {epilogue, shape, tile, row, 0, kColumns};
       if (!shape.is_split_k) output.prefetch<kColumns>();
 #endif
@@ -199,15 +201,24 @@ struct Pipeline {
       fence_registers(sums);
       give_back(previous);
 
-#if HAS_EPILOGUE
+#if IS_STAGED
       if (REDUCES || !shape.is_split_k) {
         static_assert(kStagedBytes <= sizeof out_boxes[0]);
         output.run<kRows>(sums, (Number*)out_boxes[warp], partials, job_of(shape, info.index));
         continue;
       }
+#elif HAS_EPILOGUE
+      if (row >= info.rows) continue;
+      run_in_registers(epilogue, tile, sums);
+#if REDUCES
+      const i64 part = job_of(shape, info.index) * kWarps + warp;
+      fold_registers(sums, info.rows - row, info.columns,
+                     partials + part * shape.columns + info.column);
+      continue;
+#endif
 #endif
       // A box that crossed the tile's last row would overwrite another's.
-      if (!HAS_EPILOGUE && hopper.maps_out && row + kOutBoxRows <= info.rows) {
+      if (!IS_STAGED && hopper.maps_out && row + kOutBoxRows <= info.rows) {
         send(sums, warp, info, hopper.out);
       } else {
         store_accumulators(shape, out, partials, info.out + row * shape.columns, info.rows - row,

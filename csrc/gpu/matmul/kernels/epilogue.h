@@ -9,7 +9,7 @@
 //   load_inputs(epilogue, at, inputs)
 //   run_epilogue(epilogue, at, inputs, values)   `values` has the product. The Program's results
 //   are
-//                                                stored, or for a reduction replace it
+//                                                stored, or one replaces it (see EpilogueForm)
 //   fold(a, b), FOLD_IDENTITY, store_folded(operands, index, value)
 
 #if !REDUCES
