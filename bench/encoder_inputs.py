@@ -59,7 +59,11 @@ def bert_weights(dtype: str) -> Weights:
         **{f"{name}.bias": shape[:1] for name, shape in shapes.items()},
     }
     return {
-        name: rounded(normal(shape, 1009 * i) / 32 + name.endswith("LayerNorm.weight"), dtype)
+        name: rounded(
+            normal(shape, 1009 * i) / np.float32(32)
+            + np.float32(name.endswith("LayerNorm.weight")),
+            dtype,
+        )
         for i, (name, shape) in enumerate(shapes.items())
     }
 
@@ -100,7 +104,7 @@ class Job:
 
     @functools.cached_property
     def tokens(self) -> NDArray[np.int64]:
-        return np.random.default_rng(1).integers(1, WORDS, self.offsets[-1])
+        return np.random.default_rng(1).integers(1, WORDS, int(self.offsets[-1]))
 
     @property
     def order(self) -> NDArray[np.int64]:

@@ -29,7 +29,8 @@ namespace serrate::detail {
 namespace {
 
 constexpr int kSkipped = 77;
-constexpr std::array kArchitectures = {75, 80, 90};
+// The portable kernels differ only in whether they have the instructions of sm_80.
+constexpr std::array kArchitectures = {75, 90};
 constexpr std::array kComputeTypes = {DType::float32, DType::float64, DType::int32,
                                       DType::int64,   DType::uint32,  DType::uint64};
 constexpr int kDTypes = static_cast<int>(DType::float64) + 1;

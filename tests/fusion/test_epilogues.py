@@ -375,6 +375,21 @@ def test_a_half_row_has_the_same_bits_alone():
         assert bits(layer(r[i : i + 1], w, bias, r[i : i + 1])) == bits(whole[i : i + 1])
 
 
+def test_one_operand_that_batches_with_different_segments_read():
+    r, q = (sr.Ragged.from_lengths(sr.ones((3, 2)), lengths) for lengths in ([2, 1], [1, 2]))
+    w, b = sr.zeros((2, 2)), sr.asarray([[[10.0]], [[20.0]]])
+    chained = sr.fuse(lambda r, q: q.with_values((r @ w + b).values) * b)
+    assert chained(r, q).values[:, 0].tolist() == [100, 200, 400]
+    assert chained(r, r).values[:, 0].tolist() == [100, 100, 400]
+
+    @sr.fuse
+    def both(r, q):
+        product = r.values @ w
+        return r.with_values(product) + b, q.with_values(product) + b
+
+    assert [x.values[:, 0].tolist() for x in both(r, q)] == [[10, 10, 20], [10, 20, 20]]
+
+
 def test_a_result_too_large_for_the_caches():
     host = integers((4200, 4), (4, 1040), (1040,), (4200, 1))
     arguments = on(sr.cpu(), "float32", *host)

@@ -86,18 +86,28 @@ class EpilogueLaunch {
     return true;
   }
 
+  // An input is loaded once, though batches with different segments may read it.
+  bool use_segments_of_readers(int node) {
+    const Value& input = *values_[node];
+    return std::ranges::all_of(step_.group.members, [&](Member member) {
+      const Node& user = graph_.nodes[member.node];
+      const Value& reader = *values_[member.node];
+      const bool reads = is_fusible(user.op->role) && std::ranges::count(user.inputs, node) > 0;
+      const bool is_per_segment = reader.is_ragged() && !input.is_ragged() &&
+                                  input.rank() == reader.rank() && input.shape[0] != 1;
+      return !reads || !is_per_segment || use_segments(reader);
+    });
+  }
+
   bool collect_inputs() {
     for (const Load& load : step_.loads) {
       const Value& input = *values_[load.node];
-      const Value& reader = *values_[load.reader];
       if (load.node == step_.group.product) {
         product_slot_ = static_cast<int>(inputs_.size());
         inputs_.emplace_back();
         continue;
       }
-      const bool is_per_segment = reader.is_ragged() && !input.is_ragged() &&
-                                  input.rank() == reader.rank() && input.shape[0] != 1;
-      if (is_per_segment && !use_segments(reader)) return false;
+      if (!use_segments_of_readers(load.node)) return false;
       inputs_.push_back(flat(input));
     }
     return product_slot_ >= 0;
