@@ -274,18 +274,19 @@ struct Fold {
 
 template <int kReducer>
 void install_fold(Kernels& kernels) {
-  for_compute_types([&kernels]<class T>(T /*type*/) {
-    constexpr ReducerInfo kInfo = kReducers[kReducer];
-    if constexpr (kInfo.fold.has_value() && (std::integral<T> || !kInfo.integers_only)) {
-      constexpr Op kOp = *kInfo.fold;
-      // Wrapping sums and products have the same bits whether or not they are signed.
-      constexpr bool kWraps = std::integral<T> && (kOp == Op::add || kOp == Op::multiply);
-      using Word = Lane<Bits<Vec<T>>>;
-      using Loops = Fold<kOp, std::conditional_t<kWraps, Word, T>>;
-      kernels.reduce[kReducer][kIndexOf<T>] = {bit_cast<Word>(Loops::kIdentity), Loops::segments,
-                                               Loops::accumulate};
-    }
-  });
+  if constexpr (kReducers[kReducer].fold.has_value()) {
+    for_compute_types([&kernels]<class T>(T /*type*/) {
+      if constexpr (std::integral<T> || !kReducers[kReducer].integers_only) {
+        constexpr Op kOp = *kReducers[kReducer].fold;
+        // Wrapping sums and products have the same bits whether or not they are signed.
+        constexpr bool kWraps = std::integral<T> && (kOp == Op::add || kOp == Op::multiply);
+        using Word = Lane<Bits<Vec<T>>>;
+        using Loops = Fold<kOp, std::conditional_t<kWraps, Word, T>>;
+        kernels.reduce[kReducer][kIndexOf<T>] = {bit_cast<Word>(Loops::kIdentity), Loops::segments,
+                                                 Loops::accumulate};
+      }
+    });
+  }
 }
 
 template <int... kReducer>

@@ -69,14 +69,14 @@ class TinyGemm {
 
 // If the rows may be a segment's, the choice ignores their number, so that the segment has the same
 // bits in any batch.
-const MatmulKernels& gemm_kernels(const MatmulKernels& kernels, const GemmProblem& largest,
+const MatmulKernels& gemm_kernels(const MatmulKernels* kernels, const GemmProblem& largest,
                                   bool ragged_rows) {
   const double work = static_cast<double>(largest.rows) * static_cast<double>(largest.depth) *
                       static_cast<double>(largest.columns);
-  const bool pairs = kernels.paired_gemm != nullptr && largest.depth >= kMinPairedDepth &&
+  const bool pairs = kernels->paired_gemm != nullptr && largest.depth >= kMinPairedDepth &&
                      largest.columns >= kMinPairedColumns &&
                      (ragged_rows || work >= kMinPairedWork);
-  return pairs ? *kernels.paired_gemm : kernels;
+  return pairs ? *kernels->paired_gemm : *kernels;
 }
 
 void clear(const GemmProblem& problem) {
@@ -149,7 +149,7 @@ MatmulLaunch without_needless_cut(MatmulLaunch launch) {
 void run_with_epilogue(const MatmulLaunch& launch) {
   const MatmulLaunch product = without_needless_cut(launch);
   const GemmBatch batch(product);
-  const MatmulKernels& loops = gemm_kernels(*kernels().matmul[static_cast<int>(launch.dtype)],
+  const MatmulKernels& loops = gemm_kernels(kernels().matmul[static_cast<int>(launch.dtype)],
                                             batch.largest(), /*ragged_rows=*/true);
   const std::int64_t max_columns = Gemm::max_columns(loops, batch.largest().depth);
   const Partition partition(batch, {loops.tile_rows, loops.tile_columns, max_columns});
@@ -176,7 +176,7 @@ void run_matmul(const MatmulLaunch& launch) {
   }
   const GemmBatch batch(launch);
   const bool ragged_rows = launch.segments != nullptr && launch.cut != Cut::depth;
-  const MatmulKernels& gemm = gemm_kernels(loops, batch.largest(), ragged_rows);
+  const MatmulKernels& gemm = gemm_kernels(&loops, batch.largest(), ragged_rows);
   // A GEMV sums in another order than paired kernels, which a batch of one row must not show.
   const bool keeps_order = gemm.paired && ragged_rows;
   if (const std::optional<MatmulLaunch> gemv = as_gemv(launch); gemv && !keeps_order) {
