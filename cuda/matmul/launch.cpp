@@ -31,18 +31,20 @@ void run_on_tensor_cores(gpu::Runtime& runtime, MatmulLaunch matmul, const Chip&
   const MatmulPreset& preset = presets[plan.tiling.choice];
   std::string variant = "tensor core matmul " + layout.key();
   std::optional<gpu::EpilogueForm> form;
+  int part_rows = kWarpOutputRows;
   if (matmul.epilogue.program != nullptr) {
     const bool in_registers = suits_registers(matmul, preset, plan.tiling.shape);
     variant +=
         form.emplace(matmul, in_registers ? kRegisterPack : kStagedPack, in_registers).key() +
         preset.name;
+    if (in_registers) part_rows = kWarpgroupOutputRows;
     if (in_registers && !matmul.epilogue.reducer) matmul.out = matmul.epilogue.outputs[0];
   }
   const gpu::ModulePtr module =
       runtime.module_for(matmul.epilogue.program, variant, [&](const gpu::Target&) {
         return form ? matmul_source(matmul, *form, preset) : matmul_source(layout, chip);
       });
-  const gpu::EpilogueKernel epilogue = {form ? &*form : nullptr, preset.tile.rows, kWarpOutputRows};
+  const gpu::EpilogueKernel epilogue = {form ? &*form : nullptr, preset.tile.rows, part_rows};
   gpu::run_tiles(runtime, *module, matmul, plan.tiling, epilogue,
                  [&](gpu::Arguments arguments, const gpu::Arguments& of_epilogue) {
                    HopperArguments hopper = {};

@@ -54,7 +54,7 @@ std::string warpgroup_text(const MatmulPresets& presets) {
     };
     if (std::ranges::any_of(presets, needs)) text += wgmma_text(columns);
   }
-  return message(text, kWarpgroupMatmulText);
+  return message(text, kWarpgroupFoldText, kWarpgroupMatmulText);
 }
 
 std::string kernel_line(const MatmulPreset& preset) {

@@ -8,10 +8,11 @@
 
 namespace serrate::detail::cuda_engine {
 
-// As in kernels/staged_epilogue.cuh and register_epilogue.cuh.
+// As in kernels/staged_epilogue.cuh, register_epilogue.cuh and warpgroup_fold.cuh.
 inline constexpr int kRegisterPack = 2;
 inline constexpr int kStagedPack = 8;
 inline constexpr int kWarpOutputRows = 16;
+inline constexpr int kWarpgroupOutputRows = 64;
 
 struct MatmulPreset {
   const char* name = nullptr;

@@ -314,6 +314,19 @@ def test_reductions_over_segments(device, name, dtype):
         assert_same(got, expected, (len(lengths), depth, columns))
 
 
+@pytest.mark.kernels
+@pytest.mark.parametrize("name", ["max", "sum"])
+@many_kernels
+def test_segments_that_end_at_every_row_of_a_tile(device, name):
+    function = sr.fuse(lambda r, w: getattr(sr, name)(r @ w, axis=1))
+    # The long segment's partial results are folded in groups.
+    for lengths, columns in [(list(range(131)), 264), ([3, 33_000, 0, 65], 24)]:
+        x, w = map(np.sign, integers((sum(lengths), 16), (16, columns)))
+        x[np.cumsum(lengths)[3::7] - 1, 3] = NAN
+        got = function(ragged(x, lengths, device, "float16"), tensor(w, device, "float16"))
+        assert_same(got, reduced(name, x @ w, lengths, "float16"), columns)
+
+
 @many_kernels
 def test_options_of_a_reduction(device):
     lengths = [4, 0, 5]

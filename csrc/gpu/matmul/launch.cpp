@@ -47,14 +47,15 @@ void fold_parts(Runtime& runtime, const Module& module, const MatmulLaunch& matm
                 const Tiling& tiling, const EpilogueKernel& epilogue, const Arguments& buffers) {
   const bool has_groups = matmul.segments->length_bound() > i64{kFoldFan} * epilogue.part_rows;
   FoldShape shape = {.has_groups = has_groups ? 1 : 0,
-                     .part_rows = epilogue.part_rows,
                      .chunk_parts = epilogue.tile_rows / epilogue.part_rows,
-                     .columns = divisor(matmul.columns),
+                     .columns = matmul.columns,
+                     .packs = divisor(divide_up(matmul.columns, kFoldPack)),
+                     .part_rows = divisor(epilogue.part_rows),
                      .chunk = divisor(tiling.shape.chunk)};
   for (shape.is_first = shape.has_groups; shape.is_first >= 0; --shape.is_first) {
     shape.items = shape.is_first != 0 ? tiling.jobs : matmul.segments->count;
     runtime.launch(module, kMergeSplits,
-                   divide_up(shape.items * matmul.columns, module.target.threads),
+                   divide_up(shape.items * shape.packs.value, module.target.threads),
                    join({by_value(shape)}, buffers));
   }
 }
@@ -112,7 +113,8 @@ void run_tiles(Runtime& runtime, const Module& module, const MatmulLaunch& matmu
   const bool reduces = matmul.epilogue.reducer.has_value();
   BufferPtr partials;
   if (reduces || shape.is_split_k != 0) {
-    const i64 each = reduces ? epilogue.tile_rows / epilogue.part_rows * matmul.columns : matrix;
+    const i64 padded = divide_up(matmul.columns, kFoldPack) * kFoldPack;
+    const i64 each = reduces ? epilogue.tile_rows / epilogue.part_rows * padded : matrix;
     partials = runtime.allocate(tiling.jobs * each * size_of(compute_type(matmul.dtype)));
   }
   const EpilogueArguments of_epilogue(runtime, module, matmul.epilogue, epilogue.form);

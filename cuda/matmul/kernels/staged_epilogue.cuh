@@ -97,9 +97,8 @@ struct WarpOutput {
       Number* const upper = (Number*)values[0];
       EACH_COLUMN upper[c] = fold(upper[c], ((Number*)values[1])[c]);
       const Number result = fold_across_lanes(upper);
-      if (column < end())
-        partials[(job * (kTileRows / 16) + top / 16) * shape.columns + tile.column + column] =
-            result;
+      Number* const part = part_at(&shape, partials, job * (kTileRows / 16) + top / 16);
+      if (column < end()) part[tile.column + column] = result;
 #endif
     }
   }

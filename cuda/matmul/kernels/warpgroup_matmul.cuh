@@ -207,15 +207,17 @@ struct Pipeline {
         output.run<kRows>(sums, (Number*)out_boxes[warp], partials, job_of(shape, info.index));
         continue;
       }
+#elif HAS_EPILOGUE && REDUCES
+      const int first_row = row / kBoxSide * kBoxSide;
+      if (first_row >= info.rows) continue;
+      run_in_registers(epilogue, tile, sums);
+      const i64 part = (job_of(shape, info.index) * kRows + first_row) / kBoxSide;
+      fold_warpgroup(sums, info.rows - first_row, info.columns, (f32*)out_boxes[warp / 4 * 4],
+                     part_at(&shape, partials, part) + info.column);
+      continue;
 #elif HAS_EPILOGUE
       if (row >= info.rows) continue;
       run_in_registers(epilogue, tile, sums);
-#if REDUCES
-      const i64 part = job_of(shape, info.index) * kWarps + warp;
-      fold_registers(sums, info.rows - row, info.columns,
-                     partials + part * shape.columns + info.column);
-      continue;
-#endif
 #endif
       // A box that crossed the tile's last row would overwrite another's.
       if (!IS_STAGED && hopper.maps_out && row + kOutBoxRows <= info.rows) {

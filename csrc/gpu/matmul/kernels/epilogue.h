@@ -8,8 +8,7 @@
 //
 //   load_inputs(epilogue, at, inputs)
 //   run_epilogue(epilogue, at, inputs, values)   `values` has the product. The Program's results
-//   are
-//                                                stored, or one replaces it (see EpilogueForm)
+//                                                are stored, or one replaces it (see EpilogueForm)
 //   fold(a, b), FOLD_IDENTITY, store_folded(operands, index, value)
 
 #if !REDUCES
@@ -41,46 +40,78 @@ KERNEL merge_splits(const MergeShape shape, BUFFER(const i64, offsets),
 
 #else
 
-INLINE Number fold_run(GLOBAL const Number* first, i64 count, i64 stride) {
-  Number result = FOLD_IDENTITY;
-#pragma unroll 8
-  for (i64 i = 0; i < count; ++i) result = fold(result, first[i * stride]);
+// Where the GEMM leaves a part's results. Their row is padded to whole packs.
+INLINE GLOBAL Number* part_at(const MatmulShape* shape, GLOBAL Number* partials, i64 part) {
+  return partials + part * ((shape->columns + kFoldPack - 1) & -kFoldPack);
+}
+
+typedef struct ALIGNED(16) {
+  Number at[kFoldPack];
+} FoldPack;
+
+INLINE FoldPack identity_pack() {
+  FoldPack pack;
+  UNROLLED for (int c = 0; c < kFoldPack; ++c) pack.at[c] = FOLD_IDENTITY;
+  return pack;
+}
+
+INLINE FoldPack fold_packs(FoldPack a, FoldPack b) {
+  UNROLLED for (int c = 0; c < kFoldPack; ++c) a.at[c] = fold(a.at[c], b.at[c]);
+  return a;
+}
+
+// Most runs are short, so the last few loads must be in flight together like the others.
+INLINE FoldPack fold_run(GLOBAL const FoldPack* first, int count, i64 stride) {
+  enum { kInFlight = 8 };
+  FoldPack result = identity_pack();
+  ROLLED for (; count > 0; count -= kInFlight, first += kInFlight * stride) {
+    FoldPack packs[kInFlight];
+    UNROLLED for (int i = 0; i < kInFlight; ++i) {
+      packs[i] = identity_pack();
+      if (i < count) packs[i] = first[i * stride];
+    }
+    UNROLLED for (int i = 0; i < kInFlight; ++i) result = fold_packs(result, packs[i]);
+  }
   return result;
 }
 
-// A thread for each column of each segment. Long segments first take a launch with a thread for
-// each column of each chunk, which changes the speed and not the order.
+// A thread for each pack of each segment. Long segments first take a launch with a thread for each
+// pack of each chunk, which changes the speed and not the order.
 KERNEL fold_parts(const FoldShape shape, BUFFER(const i64, offsets), BUFFER(const Chunk, chunks),
-                  BUFFER(Number, partials) EPILOGUE_PARAMETERS) {
+                  BUFFER(FoldPack, partials) EPILOGUE_PARAMETERS) {
   OPEN(const i64, offsets);
   OPEN(const Chunk, chunks);
-  OPEN(Number, partials);
+  OPEN(FoldPack, partials);
   const Epilogue epilogue = EPILOGUE;
   const i64 thread = block_index() * kBlockThreads + thread_index();
-  const i64 item = quotient(thread, shape.columns);
+  const i64 item = quotient(thread, shape.packs);
   if (item >= shape.items) return;
   const i64 segment = shape.is_first ? chunks[item].segment : item;
   if (segment < 0) return;
-  const i64 columns = shape.columns.value;
+  const i64 packs = shape.packs.value;
+  const i64 pack = thread - item * packs;
   const i64 slot = first_slot(offsets, segment, shape.chunk);
-  const i64 parts = divide_up(offsets[segment + 1] - offsets[segment], shape.part_rows);
-  GLOBAL Number* const first =
-      partials + slot * shape.chunk_parts * columns + (thread - item * columns);
+  const i64 parts = quotient(offsets[segment + 1] - offsets[segment] + shape.part_rows.value - 1,
+                             shape.part_rows);
+  GLOBAL FoldPack* const first = partials + slot * shape.chunk_parts * packs + pack;
   if (shape.is_first) {
-    const i64 part = (item - slot) * shape.chunk_parts;
-    if (part % kFoldFan != 0 || part >= parts) return;
-    first[part * columns] =
-        fold_run(first + part * columns, smaller(parts - part, kFoldFan), columns);
+    // A chunk takes the group that starts in it, if one does.
+    const i64 start = (item - slot) * shape.chunk_parts;
+    const i64 part = divide_up(start, kFoldFan) * kFoldFan;
+    if (part >= smaller(start + shape.chunk_parts, parts)) return;
+    GLOBAL FoldPack* const group = first + part * packs;
+    *group = fold_run(group, (int)smaller(parts - part, kFoldFan), packs);
     return;
   }
-  Number result = FOLD_IDENTITY;
-  for (i64 part = 0; part < parts; part += kFoldFan) {
-    GLOBAL const Number* const group = first + part * columns;
-    result =
-        fold(result,
-             shape.has_groups ? *group : fold_run(group, smaller(parts - part, kFoldFan), columns));
+  const FoldPack result = shape.has_groups
+                              ? fold_run(first, (int)divide_up(parts, kFoldFan), kFoldFan * packs)
+                              : fold_run(first, (int)parts, packs);
+  UNROLLED for (int c = 0; c < kFoldPack; ++c) {
+    const i64 column = pack * kFoldPack + c;
+    if (column < shape.columns) {
+      store_folded(&epilogue.operands, item * shape.columns + column, result.at[c]);
+    }
   }
-  store_folded(&epilogue.operands, thread, result);
 }
 
 #endif

@@ -61,16 +61,20 @@ typedef struct {
   i64 column;
 } EpilogueStrides;
 
-enum { kFoldFan = 256 };  // The partial results of a reduction that make a group.
+enum {
+  kFoldFan = 256,  // The partial results of a reduction that make a group.
+  kFoldPack = 4    // The columns that one thread folds.
+};
 
 // A GEMM leaves a partial result for each `part_rows` rows of a segment.
 typedef struct {
   i64 items;       // Segments, or for the first of two launches, the slots of chunks.
   i64 is_first;    // Whether it only folds each group into its first partial result.
   i64 has_groups;  // Whether that has been done.
-  i64 part_rows;
   i64 chunk_parts;
-  Divisor columns;
+  i64 columns;
+  Divisor packs;  // In a row.
+  Divisor part_rows;
   Divisor chunk;
 } FoldShape;
 

@@ -177,11 +177,18 @@ INLINE void store_accumulators(const MatmulShape* shape, GLOBAL Stored* out,
 #if HAS_EPILOGUE
 
 // Runs it on a thread's accumulators, which start at `row` and `column` of the tile. A reduction
-// leaves the thread's result for each of its columns in the first row of `sums`.
+// leaves the thread's result for each of its columns in `folded`.
+//
+// A copy of a long Program for each accumulator would not fit the instruction cache. So the loop
+// takes the first row of squares, and moves the others up.
 INLINE void apply_epilogue(const Epilogue* epilogue, const GemmTile* tile, NumberPack* sums,
-                           OutputTile at, int row, int column, int row_packs, int column_packs) {
-  UNROLLED for (int j = 0; j < column_packs; ++j) {
-    UNROLLED for (int square = 0; square < row_packs; ++square) {
+                           NumberPack* folded, OutputTile at, int row, int column, int row_packs,
+                           int column_packs) {
+#if REDUCES
+  UNROLLED for (int j = 0; j < column_packs; ++j) EACH_COLUMN folded[j].at[c] = FOLD_IDENTITY;
+#endif
+  ROLLED for (int square = 0; square < row_packs; ++square) {
+    UNROLLED for (int j = 0; j < column_packs; ++j) {
       // A square's loads all start before the first of its stores.
       PackIndex indices[4];
       Inputs inputs[4];
@@ -197,12 +204,15 @@ INLINE void apply_epilogue(const Epilogue* epilogue, const GemmTile* tile, Numbe
         load_inputs(epilogue, index, &inputs[i]);
       }
       UNROLLED for (int i = 0; i < 4; ++i) {
-        Number* const values = sums[(4 * square + i) * column_packs + j].at;
-        run_epilogue(epilogue, indices[i], &inputs[i], values);
+        NumberPack values = sums[i * column_packs + j];
+        run_epilogue(epilogue, indices[i], &inputs[i], values.at);
 #if REDUCES
-        if (square > 0 || i > 0) EACH_COLUMN sums[j].at[c] = fold(sums[j].at[c], values[c]);
+        EACH_COLUMN folded[j].at[c] = fold(folded[j].at[c], values.at[c]);
 #endif
       }
+    }
+    UNROLLED for (int i = 0; i < 4 * (row_packs - 1) * column_packs; ++i) {
+      sums[i] = sums[i + 4 * column_packs];
     }
   }
 }

@@ -109,19 +109,21 @@ NAME(const MatmulShape shape, BUFFER(const Chunk, chunks), BUFFER(const Stored, 
 #if HAS_EPILOGUE
   if (REDUCES || !shape.is_split_k) {
     const Epilogue epilogue = EPILOGUE;
-    apply_epilogue(&epilogue, &tile, sums, at, 4 * y, 4 * x, ROW_PACKS, COLUMN_PACKS);
+    NumberPack folded[COLUMN_PACKS];
+    apply_epilogue(&epilogue, &tile, sums, folded, at, 4 * y, 4 * x, ROW_PACKS, COLUMN_PACKS);
 #if REDUCES
     // The threads of a column meet in the panels, which have at least DOWN steps.
     LOCAL NumberPack* const meeting = panels_b;
     block_barrier();
-    UNROLLED for (int j = 0; j < COLUMN_PACKS; ++j) meeting[y * B_PITCH + j * ACROSS + x] = sums[j];
+    UNROLLED for (int j = 0; j < COLUMN_PACKS; ++j) meeting[y * B_PITCH + j * ACROSS + x] =
+        folded[j];
     block_barrier();
     ROLLED for (int column = thread_index(); column < tile.columns && tile.rows > 0;
                 column += kBlockThreads) {
       Number result = FOLD_IDENTITY;
       UNROLLED for (int i = 0; i < DOWN; ++i) result =
           fold(result, meeting[i * B_PITCH + column / 4].at[column % 4]);
-      partials[quotient(block_index(), shape.column_tiles) * shape.columns + tile.column + column] =
+      part_at(&shape, partials, quotient(block_index(), shape.column_tiles))[tile.column + column] =
           result;
     }
 #endif
