@@ -136,11 +136,18 @@ V erf(V x) {
   return copysign(scaled_expm1(log_erfc(limited)), x);
 }
 
+// relu(x) - |x| erfc(|x| / sqrt(2)) / 2. The logarithm of erfc is bounded, so its exp needs no
+// check of the range. It is also rounded already, so log(2) needs no second part.
 template <FloatVector V>
-V gelu(V x) {
-  const V z = abs(x) * constant<V>(kSqrtHalf);
-  const V tail = 0.5F * abs(x) * exp(log_erfc(z));
-  return copysign(relu(x) - select(z < Coefficients<Lane<V>>::kErfLimit, tail, V{}), x);
+SERRATE_INLINE V gelu(V x) {
+  const V limit = splat(Coefficients<Lane<V>>::kErfLimit);
+  const V z = at_most(abs(x) * constant<V>(kSqrtHalf), limit);
+  const V y = log_erfc(z);
+  const V rounder = splat(kRounder<V> - 1);  // Leaves n - 1 in the low bits, which halves.
+  const V shifted_n = mul_add(y, constant<V>(kLog2E), rounder);
+  const V r = mul_add(shifted_n - rounder, constant<V>(-kLn2), y);
+  const V tail = bit_cast<V>(to_bits(exp_near_zero(r)) + (to_bits(shifted_n) << kFractionBits<V>));
+  return copysign(mul_add(-select(z < limit, abs(x), V{}), tail, at_least(x, V{})), x);
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA::simd
