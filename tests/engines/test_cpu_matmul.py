@@ -74,6 +74,13 @@ def test_more_float32_sums_than_the_scratch_holds():
     check(2100, 260, 256, "bfloat16")
 
 
+@pytest.mark.usefixtures("_restore_threads")
+@pytest.mark.parametrize(("threads", "rows"), [(2, 900), (3, 1000), (5, 1300)])
+def test_tasks_cover_every_column_block_of_every_part(threads, rows):
+    sr.set_num_threads(threads)
+    check(rows, 20, 2100, "float32")
+
+
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_a_packed_operand_is_reused_only_for_itself(dtype):
     a, b = small_integers(4, 3, 9, 40), small_integers(4, 1, 40, 21, seed=1)

@@ -28,6 +28,10 @@ constexpr std::int64_t kFewPanels = 4;
 // Smaller blocks of `b` lie close enough together for the hardware prefetcher.
 constexpr std::int64_t kFetchedBytes = 1024;
 
+// The size of a packed block of `b`.
+constexpr std::int64_t kMinBlockBytes = 128 << 10;
+constexpr std::int64_t kMaxBlockBytes = 512 << 10;
+
 // The most scratch for sums that `out` cannot hold.
 constexpr std::int64_t kSumsBytes = 1 << 20;
 
@@ -68,9 +72,11 @@ PrefetchStream prefetch_stream(const Matrix& x, std::int64_t rows, std::int64_t 
 }  // namespace
 
 std::int64_t Gemm::max_columns(const MatmulKernels& kernels, std::int64_t depth) {
-  // The other half of L2 is left for `a` and the output.
+  // The other half of L2 is left for `a` and the output. AMD's L3 keeps up with the microkernel, so
+  // there it is better to pack `a` for fewer blocks.
   static const std::int64_t block_bytes =
-      std::clamp<std::int64_t>(l2_cache_bytes() / 2, 128 << 10, 512 << 10);
+      is_amd_processor() ? kMaxBlockBytes
+                         : std::clamp(l2_cache_bytes() / 2, kMinBlockBytes, kMaxBlockBytes);
   // A shallow block is counted as deeper, which bounds the size of a row panel's sums.
   const std::int64_t counted =
       std::clamp(packed_depth(kernels, depth), kBlockDepth / 4, kBlockDepth);

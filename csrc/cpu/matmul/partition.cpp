@@ -60,30 +60,30 @@ void Partition::choose_cuts(std::int64_t most_tasks) {
   const std::int64_t count = batch_.count();
   const std::int64_t rows =
       batch_.cut() == Cut::rows ? batch_.offset(count) : count * largest_.rows;
-  const std::int64_t threads = std::min<std::int64_t>(get_num_threads(), most_tasks);
+  threads_ = std::min<std::int64_t>(get_num_threads(), most_tasks);
   // Cuts between problems are free, while each cut through one packs an operand again.
   const auto ample = std::max(
       count * column_blocks_,
       static_cast<std::int64_t>(static_cast<double>(rows * largest_.columns) / kAmpleElements));
   const std::int64_t tasks =
-      std::max(std::min(ample, most_tasks) / threads, std::int64_t{1}) * threads;
+      std::max(std::min(ample, most_tasks) / threads_, std::int64_t{1}) * threads_;
 
   double best = std::numeric_limits<double>::infinity();
-  const std::int64_t most_column_blocks = std::min(panels_, column_blocks_ + threads);
+  const std::int64_t most_column_blocks = std::min(panels_, column_blocks_ + threads_);
   for (std::int64_t column_blocks = column_blocks_; column_blocks <= most_column_blocks;
        ++column_blocks) {
     const std::int64_t parts =
         std::min(divide_up(tasks, column_blocks), std::max(count, divide_up(rows, grain_.rows)));
     const std::int64_t height = divide_up(rows, parts) + kOverhead * divide_up(count, parts);
     const std::int64_t width = divide_up(panels_, column_blocks) * grain_.columns + kOverhead;
-    const double time = static_cast<double>(divide_up(parts * column_blocks, threads)) *
+    const double time = static_cast<double>(divide_up(parts * column_blocks, threads_)) *
                         static_cast<double>(height) * static_cast<double>(width);
     if (time >= best) continue;
     best = time;
     parts_ = parts;
     column_blocks_ = column_blocks;
   }
-  longest_whole_ = position(count) * column_blocks_ / (threads * kWholePerThread);
+  longest_whole_ = position(count) * column_blocks_ / (threads_ * kWholePerThread);
 }
 
 // Where a problem starts on the cost axis.
@@ -117,11 +117,15 @@ GemmProblem Partition::largest() const {
   return largest_.subproblem({0, largest_.rows}, {0, std::min(width, largest_.columns)});
 }
 
-// A part's column blocks are consecutive tasks, so threads that run them together share its rows of
-// `a` in cache.
+// Tasks that run together take different parts. On neighbouring columns of the same rows, each
+// core's prefetcher would take cache lines that the other is writing. A group of one part for each
+// thread goes through all its column blocks before the next, so its rows of `a` stay in cache.
 Task Partition::operator[](std::int64_t index) const {
-  const std::int64_t part = index / column_blocks_;
-  const Range panels = part_of(panels_, column_blocks_, index % column_blocks_);
+  const std::int64_t first_part = index / (threads_ * column_blocks_) * threads_;
+  const std::int64_t group_parts = std::min(threads_, parts_ - first_part);
+  const std::int64_t in_group = index - first_part * column_blocks_;
+  const std::int64_t part = first_part + in_group % group_parts;
+  const Range panels = part_of(panels_, column_blocks_, in_group / group_parts);
   return {start_of(part),
           start_of(part + 1),
           {panels.begin * grain_.columns, std::min(panels.end * grain_.columns, largest_.columns)}};

@@ -52,6 +52,7 @@ class Partition {
   Grain grain_;
   GemmProblem largest_;
   std::int64_t panels_;  // The columns, in grains.
+  std::int64_t threads_ = 1;
   std::int64_t parts_ = 1;
   std::int64_t column_blocks_;
   std::int64_t longest_whole_ = 0;  // A problem of up to this cost is never split.

@@ -165,6 +165,14 @@ bool is_fork() noexcept {
   }
 }
 
+bool is_amd_processor() {
+#if defined(__x86_64__)
+  return __builtin_cpu_is("amd");
+#else
+  return false;
+#endif
+}
+
 std::int64_t l2_cache_bytes() {
 #if defined(_SC_LEVEL2_CACHE_SIZE)
   if (const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE); bytes > 0) return bytes;

@@ -9,6 +9,8 @@ namespace serrate::detail::cpu {
 // "CPU" if the system does not say.
 std::string processor_name();
 
+bool is_amd_processor();
+
 // The smaller of the CPU affinity and the cgroup's quota, rounded up. At least 1. /proc and /sys
 // are looked for under `root`, so that a test can supply its own.
 int usable_cores(const std::string& root = "");
