@@ -142,7 +142,7 @@ inline constexpr int kMaxChainSums = 8;
 
 struct ChainKernel {
   std::int64_t block;  // It divides the length of the segments.
-  // It advances the steps' `data`.
+  // Steps that prefetch come last.
   void (*run)(ChainStep* steps, std::int64_t step_count, std::int64_t segments,
               std::int64_t length);
 };

@@ -65,10 +65,24 @@ SERRATE_INLINE void run_step(int code, float* data, int64_t at, V*& totals, V (&
 #undef SERRATE_EACH
 }
 
-// A chain whose steps before `prefetches` have these codes, or with no codes any chain.
-template <int... kCodes>
-void run_as(ChainStep* steps, const ChainStep* prefetches, const ChainStep* end, int64_t segments,
-            int64_t length) {
+SERRATE_INLINE void prefetch_block(const ChainStep* step, const ChainStep* end, int64_t segment,
+                                   int64_t at) {
+  for (; step != end; ++step) {
+    const std::byte* block = step->data + (segment * step->pitch + at) * sizeof(float);
+#pragma GCC unroll 8
+    for (int line = 0; line < kVectors * kVectorBytes; line += kLineBytes) {
+      __builtin_prefetch(block + line, 0, kIntoL2);
+    }
+  }
+}
+
+SERRATE_INLINE float* data_of(const ChainStep& step, int64_t segment) {
+  return as<float>(step.data) + segment * step.pitch;
+}
+
+// Runs any chain. Its last steps, from `prefetches` on, only prefetch.
+void interpret(const ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
+               int64_t segments, int64_t length) {
   const ChainStep* sums[kMaxChainSums];
   int64_t sum_count = 0;
   for (const ChainStep* step = steps; step != prefetches; ++step) {
@@ -76,32 +90,48 @@ void run_as(ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
   }
   V totals[kMaxChainSums * kTotals];
   V block[kVectors] = {};
-  for (; segments > 0; --segments) {
+  for (int64_t segment = 0; segment < segments; ++segment) {
     for (int64_t i = 0; i < sum_count; ++i) {
 #pragma GCC unroll 4
       for (int j = 0; j < kTotals; ++j) totals[i * kTotals + j] = V{};
     }
     for (int64_t at = 0; at < length; at += kBlock) {
-      const ChainStep* step = steps;
       V* next_totals = totals;
-      if constexpr (sizeof...(kCodes) > 0) {
-        (run_step(kCodes, as<float>(step++->data), at, next_totals, block), ...);
-      } else {
-        for (; step != prefetches; ++step) {
-          run_step(step->code, as<float>(step->data), at, next_totals, block);
-        }
+      for (const ChainStep* step = steps; step != prefetches; ++step) {
+        run_step(step->code, data_of(*step, segment), at, next_totals, block);
       }
-      for (; step != end; ++step) {
-#pragma GCC unroll 8
-        for (int line = 0; line < kVectors * kVectorBytes; line += kLineBytes) {
-          __builtin_prefetch(step->data + at * sizeof(float) + line, 0, kIntoL2);
-        }
-      }
+      prefetch_block(prefetches, end, segment, at);
     }
     for (int64_t i = 0; i < sum_count; ++i) {
-      *as<float>(sums[i]->data) = sum_of(totals + i * kTotals);
+      *data_of(*sums[i], segment) = sum_of(totals + i * kTotals);
     }
-    for (ChainStep* step = steps; step != end; ++step) step->data += step->pitch * sizeof(float);
+  }
+}
+
+// The same for a chain with these codes, whose addresses and totals can stay in registers.
+template <int... kCodes>
+void run_as(const ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
+            int64_t segments, int64_t length) {
+  constexpr int kSums = ((kCodes == kSum ? 1 : 0) + ...);
+  for (int64_t segment = 0; segment < segments; ++segment) {
+    const ChainStep* step = steps;
+    float* const addresses[] = {(static_cast<void>(kCodes), data_of(*step++, segment))...};
+    V totals[kSums > 0 ? kSums * kTotals : 1] = {};
+    for (int64_t at = 0; at < length; at += kBlock) {
+      V block[kVectors] = {};
+      float* const* address = addresses;
+      V* next_totals = totals;
+      (run_step(kCodes, *address++, at, next_totals, block), ...);
+      prefetch_block(prefetches, end, segment, at);
+    }
+    float* const* address = addresses;
+    const V* next_totals = totals;
+    const auto finish = [&](int code, float* to) __attribute__((always_inline)) {
+      if (code != kSum) return;
+      *to = sum_of(next_totals);
+      next_totals += kTotals;
+    };
+    (finish(kCodes, *address++), ...);
   }
 }
 
@@ -111,7 +141,7 @@ constexpr uint64_t with_code(uint64_t key, int code) { return key * 32 + code + 
 
 struct Compiled {
   uint64_t key;
-  decltype(&run_as<>) run;
+  decltype(&interpret) run;
 };
 
 template <int... kCodes>
@@ -125,8 +155,10 @@ constexpr int kCentre = by_segment(kSubtract);
 constexpr int kScale = by_segment(kMultiply);
 
 // Dispatch costs as much as a step's work, so the chains of the norms are compiled whole: each for
-// short rows, and for long ones.
+// short rows, and for long ones. The first two add a residual, and perhaps a bias.
 constexpr Compiled kCompiled[] = {
+    compiled<kLoad, kAdd, kStore, kSum>(),
+    compiled<kLoad, kAdd, kAdd, kStore, kSum>(),
     compiled<kLoad, kCentre, kStore, kSum, kSquare, kSum>(),
     compiled<kLoad, kCentre, kAccumulate, kSquare, kAccumulate>(),
     compiled<kLoad, kCentre, kScale, kMultiply, kAdd, kStore>(),
@@ -143,7 +175,7 @@ void run_chain(ChainStep* steps, int64_t step_count, int64_t segments, int64_t l
   for (; prefetches != end && prefetches->code != kPrefetch; ++prefetches) {
     key = with_code(key, prefetches->code);
   }
-  decltype(Compiled::run) run = run_as<>;
+  decltype(Compiled::run) run = interpret;
   for (const Compiled& each : kCompiled) {
     if (each.key == key && prefetches - steps <= kMaxKeyedSteps) run = each.run;
   }
