@@ -142,7 +142,7 @@ inline constexpr int kMaxChainSums = 8;
 
 struct ChainKernel {
   std::int64_t block;  // It divides the length of the segments.
-  // Steps that prefetch come last.
+  // It may advance the steps' `data`.
   void (*run)(ChainStep* steps, std::int64_t step_count, std::int64_t segments,
               std::int64_t length);
 };

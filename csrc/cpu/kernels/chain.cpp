@@ -81,7 +81,7 @@ SERRATE_INLINE float* data_of(const ChainStep& step, int64_t segment) {
 }
 
 // Runs any chain. Its last steps, from `prefetches` on, only prefetch.
-void interpret(const ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
+void interpret(ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
                int64_t segments, int64_t length) {
   const ChainStep* sums[kMaxChainSums];
   int64_t sum_count = 0;
@@ -90,7 +90,7 @@ void interpret(const ChainStep* steps, const ChainStep* prefetches, const ChainS
   }
   V totals[kMaxChainSums * kTotals];
   V block[kVectors] = {};
-  for (int64_t segment = 0; segment < segments; ++segment) {
+  for (; segments > 0; --segments) {
     for (int64_t i = 0; i < sum_count; ++i) {
 #pragma GCC unroll 4
       for (int j = 0; j < kTotals; ++j) totals[i * kTotals + j] = V{};
@@ -98,20 +98,21 @@ void interpret(const ChainStep* steps, const ChainStep* prefetches, const ChainS
     for (int64_t at = 0; at < length; at += kBlock) {
       V* next_totals = totals;
       for (const ChainStep* step = steps; step != prefetches; ++step) {
-        run_step(step->code, data_of(*step, segment), at, next_totals, block);
+        run_step(step->code, as<float>(step->data), at, next_totals, block);
       }
-      prefetch_block(prefetches, end, segment, at);
+      prefetch_block(prefetches, end, 0, at);
     }
     for (int64_t i = 0; i < sum_count; ++i) {
-      *data_of(*sums[i], segment) = sum_of(totals + i * kTotals);
+      *as<float>(sums[i]->data) = sum_of(totals + i * kTotals);
     }
+    for (ChainStep* step = steps; step != end; ++step) step->data += step->pitch * sizeof(float);
   }
 }
 
 // The same for a chain with these codes, whose addresses and totals can stay in registers.
 template <int... kCodes>
-void run_as(const ChainStep* steps, const ChainStep* prefetches, const ChainStep* end,
-            int64_t segments, int64_t length) {
+void run_as(ChainStep* steps, const ChainStep* prefetches, const ChainStep* end, int64_t segments,
+            int64_t length) {
   constexpr int kSums = ((kCodes == kSum ? 1 : 0) + ...);
   for (int64_t segment = 0; segment < segments; ++segment) {
     const ChainStep* step = steps;
