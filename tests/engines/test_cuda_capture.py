@@ -184,3 +184,27 @@ def test_any_drop_leaves_a_capture_valid(gpu, in_thread):
         gc.collect()
     graph.replay()
     assert y.mean().item() == 2
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
+def test_a_graph_lists_its_own_tiles_for_attention(gpu, dtype):
+    """Neither segments from before the capture nor those made in it may keep the graph's list."""
+    outside = sr.Segments.from_lengths([70, 9, 41]).to(gpu)
+
+    def attend(x, segments):
+        r = sr.Ragged(x, segments)
+        return sr.attention(r, r, r).values
+
+    def expected(lengths):
+        parts = [(r @ r.T / 4).softmax(1) @ r for r in x.double().split(lengths)]
+        return torch.cat(parts).to(dtype)
+
+    x, lengths = torch.randn(120, 16).to(dtype), torch.tensor([40, 40, 40])
+    call(attend, x, lengths)
+    captured(lambda x: attend(x, outside), x)
+    close(call(lambda x: attend(x, outside), x), expected([70, 9, 41]), atol=5e-3, rtol=5e-3)
+    graph, y = captured(attend, x, lengths)
+    for new in ([1, 110, 9], [0, 20, 100]):
+        lengths.copy_(torch.tensor(new))
+        graph.replay()
+        close(y, expected(new), atol=5e-3, rtol=5e-3)

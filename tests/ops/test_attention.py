@@ -279,3 +279,21 @@ def test_lengths_of_k_and_v_are_compared_on_the_device(accelerator, is_dense):
     with pytest.raises(ValueError, match="length"):
         sr.synchronize(accelerator)
     assert np.isnan(result.numpy()).all()
+
+
+def test_calls_on_the_same_queries_and_other_keys(device):
+    """A GPU keeps its lists of tiles with the segments. All these keys have one total and maximum."""
+    segments = None
+    for keys in 2 * [*itertools.permutations([1, 2, 40])]:
+        problem = Problem([3, 40, 9], list(keys))
+        q, *rest = problem.on(device)
+        segments = segments or q.segments
+        assert_attended(both_passes(sr.Ragged(q.values, segments), *rest), problem.expected())
+
+
+def test_a_later_call_on_the_same_segments_is_one_launch(device):
+    q, k, v, *_ = Problem().on(device)
+    sr.attention(q, k, v)
+    before = sr.stats(device).launches
+    sr.attention(q, k, v)
+    assert sr.stats(device).launches == before + 1

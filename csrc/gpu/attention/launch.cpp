@@ -4,6 +4,8 @@
 #include <bit>
 #include <numeric>
 
+#include "gpu/attention/tile_schedule.hpp"
+
 namespace serrate::detail::gpu {
 namespace {
 
@@ -33,19 +35,6 @@ WorkBounds tile_bounds(const Segmentation& own, const Segmentation& streamed,
     if (streamed.max_length() >= kHugeLength) bounds[kHugeTiles] = bounds[kLongTiles];
   }
   return bounds;
-}
-
-// Completes `shape`, and returns the schedule.
-BufferPtr schedule_tiles(Runtime& runtime, const Segmentation& own, const Segmentation& streamed,
-                         const WorkBounds& bounds, TileScheduleShape& shape) {
-  const ModulePtr module = runtime.module_for(nullptr, "tile schedule", tile_schedule_source);
-  std::exclusive_scan(bounds.begin(), bounds.end(), shape.starts, i64{0});
-  const i64 tasks = shape.starts[kTileLists - 1] + bounds.back();
-  BufferPtr schedule = runtime.allocate(sizeof(TileCounts) + tasks * kTileTaskBytes);
-  runtime.zero({schedule.get()}, sizeof(TileCounts));
-  runtime.launch(*module, 0, divide_up(own.count, module->target.threads),
-                 {by_value(shape), offsets_of(own), offsets_of(streamed), writes(schedule)});
-  return schedule;
 }
 
 HeadStrides strides_of(const HeadsOperand& operand) {
@@ -115,10 +104,12 @@ void run_attention_passes(
     // Under a causal mask, the last queries and the first keys have the most to do.
     TileScheduleShape listing = {own.count, own.length, streamed.length, owns_keys ? 0 : 1, sizes};
     WorkBounds bounds = tile_bounds(own, streamed, listing.sizes);
-    const BufferPtr schedule = schedule_tiles(runtime, own, streamed, bounds, listing);
+    std::exclusive_scan(bounds.begin(), bounds.end(), listing.starts, i64{0});
+    const i64 tasks = listing.starts[kTileLists - 1] + bounds.back();
+    const BufferPtr schedule = tile_schedule_for(runtime, own, streamed, listing, tasks);
     std::ranges::copy(listing.starts, shape.starts);
     for (i64& bound : bounds) bound *= owns_keys ? attention.groups : attention.heads;
-    launch_pass(pass, bounds, join({by_value(shape), writes(schedule)}, tensors));
+    launch_pass(pass, bounds, join({by_value(shape), reads(schedule)}, tensors));
   };
   if (!attention.gradients) return run_pass(AttentionPass::forward);
   run_pass(AttentionPass::query_gradient);

@@ -4,6 +4,7 @@
 
 #include "gpu/offsets/launch.hpp"
 #include "gpu/offsets/source.hpp"
+#include "gpu/runtime/schedules.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -28,7 +29,8 @@ void fill_table(Runtime& runtime, SegmentTable& table, const TableSource& source
                             .room = schedule_room(table)};
   const i64 head = (table.count + 1 + kTableStatusWords) * i64{sizeof(i64)};
   table.offsets = runtime.allocate(head + schedule_bytes(shape.room));
-  table.schedule = std::make_shared<Schedule>(schedule_at(table.offsets, head, shape.room, table));
+  schedules_of(table).of_segments =
+      std::make_shared<Schedule>(schedule_at(table.offsets, head, shape.room, table));
   const Arguments common = {by_value(shape), reads(source.numbers), reads(source.inherited),
                             writes(table.offsets), runtime.faults().argument()};
   if (table.count <= kMaxSmallCount) return runtime.launch(*module, kSmallTable, 1, common);

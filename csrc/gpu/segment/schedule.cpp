@@ -7,6 +7,7 @@
 #include "core/message.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/offsets/source.hpp"
+#include "gpu/runtime/schedules.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -108,13 +109,13 @@ Schedule schedule_for(Runtime& runtime, const Segmentation& batch) {
 
   {
     const std::scoped_lock lock(table->mutex);
-    if (table->schedule) return *std::static_pointer_cast<Schedule>(table->schedule);
+    if (const auto& kept = schedules_of(*table).of_segments) return *kept;
   }
   if (runtime.is_capturing()) return build_schedule(runtime, *table);
   // Built outside the lock, since it waits for the device. Threads that race build equal ones.
   const auto schedule = std::make_shared<Schedule>(build_schedule(runtime, *table));
   const std::scoped_lock lock(table->mutex);
-  if (!table->schedule) table->schedule = schedule;
+  if (auto& kept = schedules_of(*table).of_segments; !kept) kept = schedule;
   return *schedule;
 }
 

@@ -185,22 +185,19 @@ struct KeyGradients {
 };
 
 template <class Config, int kFirstList, int kLastList, int kSharedBytes>
-INLINE void query_gradient(const AttentionShape& shape, const Tensors& tensors) {
-  run_tiles<QueryGradient<Config>, kFirstList, kLastList, kSharedBytes>(
-      shape, tensors, &tensors.schedule->cursors[kLastList]);
+INLINE void query_gradient(const AttentionShape& shape, const Tensors& tensors, i64* cursors) {
+  run_tiles<QueryGradient<Config>, kFirstList, kLastList, kSharedBytes>(shape, tensors, cursors);
 }
 
 template <class Config, int kFirstList, int kLastList, int kSharedBytes>
-INLINE void key_gradients(const AttentionShape& shape, const Tensors& tensors) {
-  i64* const cursors = tensors.schedule->cursors;
+INLINE void key_gradients(const AttentionShape& shape, const Tensors& tensors, i64* cursors) {
   if constexpr (KEY_WIDTH + VALUE_WIDTH <= kMaxJointWidth) {
-    run_tiles<KeyGradients<Config>, kFirstList, kLastList, kSharedBytes>(shape, tensors,
-                                                                         cursors + kLastList);
+    run_tiles<KeyGradients<Config>, kFirstList, kLastList, kSharedBytes>(shape, tensors, cursors);
   } else {
     run_tiles<KeyGradients<Config, true, false>, kFirstList, kLastList, kSharedBytes>(
-        shape, tensors, cursors + kLastList);
+        shape, tensors, cursors);
     block_barrier();
     run_tiles<KeyGradients<Config, false, true>, kFirstList, kLastList, kSharedBytes>(
-        shape, tensors, cursors + kTileLists + kLastList);
+        shape, tensors, cursors != nullptr ? cursors + 1 : nullptr);
   }
 }

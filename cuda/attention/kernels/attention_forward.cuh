@@ -96,7 +96,6 @@ struct Forward {
 };
 
 template <class Config, int kFirstList, int kLastList, int kSharedBytes>
-INLINE void forward(const AttentionShape& shape, const Tensors& tensors) {
-  run_tiles<Forward<Config>, kFirstList, kLastList, kSharedBytes>(
-      shape, tensors, &tensors.schedule->cursors[kLastList]);
+INLINE void forward(const AttentionShape& shape, const Tensors& tensors, i64* cursors) {
+  run_tiles<Forward<Config>, kFirstList, kLastList, kSharedBytes>(shape, tensors, cursors);
 }

@@ -16,6 +16,7 @@
 
 // Runs a pass on the tiles of the lists from kFirstList to kLastList. Short tiles take equally
 // long, so blocks take them in turn. The others are taken through `cursor`, as blocks become free.
+// It is null if there is a block for every tile.
 template <class Pass, int kFirstList, int kLastList, int kSharedBytes>
 INLINE void run_tiles(const AttentionShape& shape, const Tensors& tensors, i64* cursor) {
   using Gemm = typename Pass::Gemm;
@@ -41,7 +42,7 @@ INLINE void run_tiles(const AttentionShape& shape, const Tensors& tensors, i64* 
     pass.load_own();
     if (trips > 0) pass.load_stage(0, begin, 0);
     if (!kTakesTurns && thread_index() == 0) {
-      next_indices[parity] = gridDim.x + (u32)fetch_add(cursor, 1);
+      next_indices[parity] = gridDim.x + (cursor != nullptr ? (u32)fetch_add(cursor, 1) : index);
     }
     Gemm::await_copies();
 
@@ -72,6 +73,7 @@ struct TileConfig {
 
 #define ATTENTION_KERNEL(name, pass, resident, first_list, last_list, shared_bytes, warps, ...) \
   extern "C" __global__ __launch_bounds__(warps* kWarp, resident) void name(                    \
-      const __grid_constant__ AttentionShape shape, TENSOR_PARAMETERS) {                        \
-    pass<TileConfig<warps, __VA_ARGS__>, first_list, last_list, shared_bytes>(shape, TENSORS);  \
+      const __grid_constant__ AttentionShape shape, TENSOR_PARAMETERS, i64* cursors) {          \
+    pass<TileConfig<warps, __VA_ARGS__>, first_list, last_list, shared_bytes>(shape, TENSORS,   \
+                                                                              cursors);         \
   }

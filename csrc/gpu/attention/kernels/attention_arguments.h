@@ -16,8 +16,6 @@ enum {
 // A tile schedule in memory is this, then the lists.
 typedef struct {
   i64 counts[kTileLists];
-  i64 cursors[2 *
-              kTileLists];  // The tasks that persistent kernels have taken, in up to two rounds.
 } TileCounts;
 
 // A segment's own lengths alone decide its list, and so the size of its tiles.

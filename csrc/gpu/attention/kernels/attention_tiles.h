@@ -30,7 +30,7 @@ typedef struct ALIGNED(4 * sizeof(Number)) {
 
 // Those from d_out on are null in the forward pass.
 typedef struct {
-  GLOBAL TileCounts* schedule;
+  GLOBAL const TileCounts* schedule;
   GLOBAL const Stored* q;
   GLOBAL const Stored* k;
   GLOBAL const Stored* v;
@@ -45,16 +45,16 @@ typedef struct {
   Operands operands;
 } Tensors;
 
-#define TENSOR_PARAMETERS                                                         \
-  BUFFER(TileCounts, schedule), BUFFER(const Stored, q), BUFFER(const Stored, k), \
-      BUFFER(const Stored, v), BUFFER(Stored, out), BUFFER(Number, logsumexp),    \
-      BUFFER(const Stored, d_out), BUFFER(const Number, d_logsumexp),             \
-      BUFFER(Statistics, statistics), BUFFER(Stored, d_q), BUFFER(Stored, d_k),   \
+#define TENSOR_PARAMETERS                                                               \
+  BUFFER(const TileCounts, schedule), BUFFER(const Stored, q), BUFFER(const Stored, k), \
+      BUFFER(const Stored, v), BUFFER(Stored, out), BUFFER(Number, logsumexp),          \
+      BUFFER(const Stored, d_out), BUFFER(const Number, d_logsumexp),                   \
+      BUFFER(Statistics, statistics), BUFFER(Stored, d_q), BUFFER(Stored, d_k),         \
       BUFFER(Stored, d_v), OPERAND_PARAMETERS
 
 #define TENSORS                                                                                    \
   {                                                                                                \
-    START(TileCounts, schedule), START(const Stored, q), START(const Stored, k),                   \
+    START(const TileCounts, schedule), START(const Stored, q), START(const Stored, k),             \
         START(const Stored, v), START(Stored, out), START(Number, logsumexp),                      \
         START(const Stored, d_out), START(const Number, d_logsumexp),                              \
         START(Statistics, statistics), START(Stored, d_q), START(Stored, d_k), START(Stored, d_v), \
