@@ -4,6 +4,15 @@
 #include "core/message.hpp"
 
 namespace serrate::detail {
+namespace {
+
+Dims flat_shape(const Value& batch) {
+  Dims shape(batch.shape.begin() + 1, batch.shape.end());
+  shape[0] = batch.segments->total;
+  return shape;
+}
+
+}  // namespace
 
 const ValuePtr& value_of(const Handle& handle) {
   if (!handle.value_) {
@@ -42,16 +51,20 @@ Value flat(Value value) {
 }
 
 std::int64_t element_count(const Value& value) {
-  return product(value.is_ragged() ? flat(value).shape : value.shape);
+  return value.is_ragged() ? product(flat_shape(value)) : product(value.shape);
 }
 
 bool is_row_major(const Value& value) {
-  if (value.is_ragged()) return is_row_major(flat(value));
-  const Dims wanted = row_major(value.shape);
-  for (int axis = 0; axis < value.rank(); ++axis) {
-    if (value.shape[axis] != 1 && value.strides[axis] != wanted[axis]) {
+  const int first = value.is_ragged() ? 1 : 0;
+  std::uint64_t wanted = 1;  // As in row_major.
+  for (int axis = value.rank() - 1; axis >= first; --axis) {
+    const std::int64_t size =
+        value.is_ragged() && axis == 1 ? value.segments->total : value.shape[axis];
+    if (size != 1 && value.strides[axis] != static_cast<std::int64_t>(wanted)) {
       return element_count(value) == 0;
     }
+    if (size == kRagged) break;
+    wanted *= std::max<std::int64_t>(size, 1);
   }
   return true;
 }

@@ -171,6 +171,7 @@ RecipePtr make_recipe(const Graph& recorded) {
     recipe.steps.push_back(make_step(recipe.graph, std::move(group)));
   }
   note_last_uses(recipe);
+  recipe.resemblances = find_twins(recipe.graph);
   recipe.graph.examples.clear();  // They would keep the example's segments alive.
   return std::make_shared<const Recipe>(std::move(recipe));
 }

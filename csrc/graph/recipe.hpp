@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "graph/passes/fuse.hpp"
+#include "graph/passes/twins.hpp"
 #include "serrate/fuse.hpp"
 
 namespace serrate::detail {
@@ -35,6 +36,7 @@ struct Step {
 struct Recipe {
   Graph graph;
   std::vector<Step> steps;
+  std::vector<Resemblance> resemblances;  // From `find_twins`.
 };
 
 using RecipePtr = std::shared_ptr<const Recipe>;

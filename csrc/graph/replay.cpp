@@ -66,13 +66,34 @@ class Replay {
 
   // Whether the guards hold. It stops at one that doesn't, since later nodes may rely on it.
   bool infer() {
+    // For each node, the first one that its value is known to look like.
+    std::vector<int> looks(recipe_.resemblances.size());
     for (current_ = 0; current_ < std::ssize(nodes_); ++current_) {
       const Node& node = nodes_[current_];
       if (node.constant) values_[current_] = node.constant;
-      if (node.op != nullptr) infer_current();
+      if (!looks.empty()) {
+        infer_unless_twin(looks);
+      } else if (node.op != nullptr) {
+        infer_current();
+      }
       if (!guard_holds()) return false;
     }
     return true;
+  }
+
+  // A node shares its twin's spec if their inputs still look alike.
+  void infer_unless_twin(std::vector<int>& looks) {
+    const Node& node = nodes_[current_];
+    const auto [lookalike, twin] = recipe_.resemblances[current_];
+    const auto same_look = [&looks](int a, int b) { return looks[a] == looks[b]; };
+    if (twin >= 0 && std::ranges::equal(node.inputs, nodes_[twin].inputs, same_look)) {
+      values_[current_] = values_[twin];
+      looks[current_] = looks[twin];
+      return;
+    }
+    if (node.op != nullptr) infer_current();
+    const bool is_alike = lookalike >= 0 && look_alike(*values_[current_], *values_[lookalike]);
+    looks[current_] = is_alike ? lookalike : current_;
   }
 
   bool guard_holds() const { return !nodes_[current_].is_guard || is_true(*values_[current_]); }
@@ -156,12 +177,13 @@ class Replay {
   // that the ArgumentKey doesn't cover, such as a slice's, has become 1 and so broadcasts.
   bool fits(const Group& group) const {
     if (group.members.size() == 1) return true;
-    const Value& domain = *values_[group.domain];
+    const Dims& domain = values_[group.domain]->shape;
     return std::ranges::all_of(group.members, [&](Member member) {
       const Node& node = nodes_[member.node];
-      if (node.op->role == Role::reduction) return values_[node.inputs[0]]->shape == domain.shape;
-      return values_[member.node]->shape ==
-             shape_at(member.extent, domain.shape, group.axes.value_or(0));
+      if (node.op->role == Role::reduction) return values_[node.inputs[0]]->shape == domain;
+      const Dims& shape = values_[member.node]->shape;
+      if (member.extent == Extent::full) return shape == domain;
+      return shape == shape_at(member.extent, domain, group.axes.value_or(0));
     });
   }
 

@@ -427,3 +427,15 @@ def test_each_call_gets_its_own_copy_of_a_reshaped_constant(device):
     for _ in range(3):
         f()[0] = 5
     assert f().tolist() == [[1], [2]]
+
+
+def test_repeated_ops_on_shapes_that_were_equal_in_the_trace():
+    f = sr.fuse(lambda a, b, c, d: (sr.softmax(a * b), sr.softmax(c * d)))
+    for first, second in [((3, 4), (3, 4)), ((3, 4), (5, 2)), ((2, 6), (2, 6))]:
+        x, y = draw(first), draw(second)
+        got = f(*(sr.asarray(each) for each in (x, x, y, y)))
+        for result, each in zip(got, (x, y), strict=True):
+            assert_near(result, np.exp(each**2) / np.exp(each**2).sum(-1, keepdims=True))
+    with pytest.raises(ValueError, match="5 meets 4"):
+        f(sr.ones((3, 4)), sr.ones((3, 4)), sr.ones((3, 5)), sr.ones((3, 4)))
+    assert f.cache_info().misses == 1
