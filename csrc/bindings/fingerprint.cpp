@@ -73,6 +73,9 @@ bool contains(py::handle set, PyObject* name) { return PySet_Contains(set.ptr(),
 // most of a small walk's time.
 class AddressMap {
  public:
+  explicit AddressMap(std::size_t room)
+      : slots_(std::bit_ceil(std::max<std::size_t>(2 * room, 32))) {}
+
   // The number that the address has, which is `number` if it is new.
   int insert(const void* address, int number) {
     if (2 * ++count_ > slots_.size()) grow();
@@ -100,15 +103,16 @@ class AddressMap {
     }
   }
 
-  std::vector<Slot> slots_ = std::vector<Slot>(32);
+  std::vector<Slot> slots_;
   std::size_t count_ = 0;
 };
 
 class Walk {
  public:
-  Walk(Fingerprinter& reader, Fingerprint& result) : reader_(reader), result_(result) {
-    result_.words.reserve(64);
-    result_.objects.reserve(16);
+  Walk(Fingerprinter& reader, Fingerprint& result)
+      : reader_(reader), result_(result), seen_(2 * reader.usual_objects) {
+    result_.words.reserve(64 + 8 * reader.usual_objects);
+    result_.objects.reserve(16 + reader.usual_objects);
   }
 
   // False if the walk must be repeated, as when it finds new attribute names that objects it has
@@ -122,6 +126,7 @@ class Walk {
     visit(function);
     // A queue keeps the stack flat, however long a chain of objects is.
     for (std::size_t i = 0; i < queue_.size() && !result_.is_opaque; ++i) expand(queue_[i]);
+    reader_.usual_objects = result_.objects.size();
     return !must_repeat_;
   }
 

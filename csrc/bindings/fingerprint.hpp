@@ -41,6 +41,8 @@ struct Fingerprinter {
   bool add_attributes(py::handle names);
 
   std::int64_t budget = 0;  // Beyond the arguments, it gives up after about this many objects.
+  std::size_t usual_objects =
+      0;  // As many as the last walk reached, for which the next makes room.
   std::unordered_map<PyObject*, Code> codes;
   py::set attributes;
   std::vector<py::object> listed_attributes;

@@ -17,6 +17,7 @@ inline bool is_leaf(py::handle object) {
 }
 
 inline detail::ValuePtr value_of_leaf(py::handle leaf) {
+  if (is_exactly<Tensor>(leaf)) return value_of(leaf.cast<const Tensor&>());
   return is_exactly<Segments>(leaf) ? value_of(leaf.cast<const Segments&>())
                                     : value_of(to_array("fuse", leaf));
 }

@@ -91,6 +91,17 @@ Step make_step(const Graph& graph, Group group) {
   return step;
 }
 
+// A model's layers have equal Programs. One copy stays in the processor's caches, and on the CPU
+// is planned once.
+void share_programs(std::vector<Step>& steps,
+                    std::unordered_map<std::string_view, ProgramPtr>& by_key) {
+  for (Step& step : steps) {
+    if (step.program)
+      step.program = by_key.try_emplace(step.program->key, step.program).first->second;
+    share_programs(step.parts, by_key);
+  }
+}
+
 void note_last_uses(Recipe& recipe) {
   const Graph& graph = recipe.graph;
   std::vector<bool> needed_later(graph.nodes.size());
@@ -170,6 +181,8 @@ RecipePtr make_recipe(const Graph& recorded) {
   for (Group& group : fuse_and_rematerialize(recipe.graph)) {
     recipe.steps.push_back(make_step(recipe.graph, std::move(group)));
   }
+  std::unordered_map<std::string_view, ProgramPtr> programs;
+  share_programs(recipe.steps, programs);
   note_last_uses(recipe);
   recipe.resemblances = find_twins(recipe.graph);
   recipe.graph.examples.clear();  // They would keep the example's segments alive.

@@ -282,7 +282,7 @@ def test_lengths_of_k_and_v_are_compared_on_the_device(accelerator, is_dense):
 
 
 def test_calls_on_the_same_queries_and_other_keys(device):
-    """A GPU keeps its lists of tiles with the segments. All these keys have one total and maximum."""
+    """A GPU keeps lists of tiles with the segments. These keys share a total and a maximum."""
     segments = None
     for keys in 2 * [*itertools.permutations([1, 2, 40])]:
         problem = Problem([3, 40, 9], list(keys))

@@ -61,10 +61,10 @@ class SegmentLayout {
     const Part heads = rows && segments ? head_axes(view) : Part{};
     const bool columns = heads.empty() && (width() == 1 || varies(view, kColumns));
 
-    Value matrix = value;
-    matrix.form = Form::tensor;
-    matrix.segments = nullptr;
-    matrix.shape = matrix.strides = {};
+    Value matrix = {.dtype = value.dtype,
+                    .device = value.device,
+                    .buffer = value.buffer,
+                    .offset = value.offset};
     const std::array included = {segments && !(has_segment_table_ && rows), rows, columns};
     for (const int part : {kSegments, kRows, kColumns}) {
       for (const int axis : included[part] ? parts_[part] : part == kColumns ? heads : Part{}) {
@@ -79,9 +79,9 @@ class SegmentLayout {
     if (may_stride && result.is_plain_rows() && !is_row_major(matrix)) {
       result.strides = row_strides(matrix);
     }
-    if (!result.strides) matrix = contiguous(matrix);
-    holder = matrix.buffer;
+    if (!result.strides && !is_row_major(matrix)) matrix = copied(matrix);
     result.memory = matrix.memory();
+    holder = std::move(matrix.buffer);
     return result;
   }
 
