@@ -22,7 +22,10 @@ const ValuePtr& value_of(const Handle& handle) {
 }
 
 Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments) {
-  Value value{.form = segments ? Form::ragged : Form::tensor, .dtype = dtype, .device = device};
+  Value value;  // Braces would zero all of it first, which takes as long as the rest.
+  value.form = segments ? Form::ragged : Form::tensor;
+  value.dtype = dtype;
+  value.device = device;
   value.strides = row_major(shape);
   value.shape = std::move(shape);
   value.segments = std::move(segments);

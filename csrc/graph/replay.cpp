@@ -81,12 +81,14 @@ class Replay {
     return true;
   }
 
-  // A node shares its twin's spec if their inputs still look alike.
+  // A node shares its twin's spec if their inputs still look alike. A view of an argument is no
+  // spec: it has that argument's memory.
   void infer_unless_twin(std::vector<int>& looks) {
     const Node& node = nodes_[current_];
     const auto [lookalike, twin] = recipe_.resemblances[current_];
     const auto same_look = [&looks](int a, int b) { return looks[a] == looks[b]; };
-    if (twin >= 0 && std::ranges::equal(node.inputs, nodes_[twin].inputs, same_look)) {
+    if (twin >= 0 && !values_[twin]->buffer &&
+        std::ranges::equal(node.inputs, nodes_[twin].inputs, same_look)) {
       values_[current_] = values_[twin];
       looks[current_] = looks[twin];
       return;
@@ -132,11 +134,19 @@ class Replay {
     } else {
       for (const Member member : step.group.members) run_alone(member.node);
     }
-    for (const int node : step.last_uses) {
-      if (values_[node]->buffer || values_[node]->results) {
-        values_[node] = share(spec_like(*values_[node], values_[node]->dtype));
-      }
+    for (const int node : step.last_uses) release(values_[node]);
+  }
+
+  // Lets a value's memory go. Later steps may still ask for its shape.
+  static void release(ValuePtr& value) {
+    if (!value->buffer && !value->results) return;
+    if (value.use_count() > 1) {
+      value = share(spec_like(*value, value->dtype));
+      return;
     }
+    auto& own = const_cast<Value&>(*value);  // As `share` allows.
+    own.buffer = nullptr;
+    own.results = nullptr;
   }
 
   void run_product(const Step& step) {
@@ -164,6 +174,7 @@ class Replay {
   void run_alone(int index) {
     current_ = index;
     const Node& node = nodes_[index];
+    if (is_view(node.op->role) && node.op->run == nullptr) return infer_current();
     const Inputs inputs = inputs_of(node, values_);
     const std::int64_t total =
         node.op->run_with_total != nullptr ? expected_total(index) : kUnknown;

@@ -439,3 +439,14 @@ def test_repeated_ops_on_shapes_that_were_equal_in_the_trace():
     with pytest.raises(ValueError, match="5 meets 4"):
         f(sr.ones((3, 4)), sr.ones((3, 4)), sr.ones((3, 5)), sr.ones((3, 4)))
     assert f.cache_info().misses == 1
+
+
+def test_repeated_views_keep_their_own_memory():
+    def function(*matrices):
+        return [(x.T[1:], (x @ x).T[1:], (x + 1).reshape((-1,))[2:]) for x in matrices]
+
+    matrices = [np.arange(9.0).reshape(3, 3) + i for i in range(3)]
+    got = sr.fuse(function)(*map(sr.asarray, matrices))
+    for results, expected in zip(got, function(*matrices), strict=True):
+        for result, each in zip(results, expected, strict=True):
+            assert_same(result, each)

@@ -71,6 +71,13 @@ class EpilogueLaunch {
     return batch.rank() == 3 && are_known_equal(*segments_, *batch.segments);
   }
 
+  bool has_result_shape(const Value& value) const {
+    if (!value.is_ragged()) return value.shape == result_.shape;
+    return value.rank() == result_.rank() + 1 && value.segments->total == result_.shape[0] &&
+           std::ranges::equal(std::span(value.shape).subspan(2),
+                              std::span(result_.shape).subspan(1));
+  }
+
   // A member has another shape than in the trace if it broadcasts a size that has become 1.
   bool check_members() {
     for (const Member member : step_.group.members) {
@@ -78,8 +85,7 @@ class EpilogueLaunch {
       if (node.op == &kReduce) {
         reducer_ = node.attrs.as<AlongAttrs>().reducer;
         if (!use_segments(*values_[node.inputs[0]])) return false;
-      } else if (member.extent == Extent::full &&
-                 flat(*values_[member.node]).shape != result_.shape) {
+      } else if (member.extent == Extent::full && !has_result_shape(*values_[member.node])) {
         return false;
       }
     }
@@ -100,6 +106,7 @@ class EpilogueLaunch {
   }
 
   bool collect_inputs() {
+    inputs_.reserve(step_.loads.size());
     for (const Load& load : step_.loads) {
       const Value& input = *values_[load.node];
       if (load.node == step_.group.product) {

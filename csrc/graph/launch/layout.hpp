@@ -61,10 +61,11 @@ class SegmentLayout {
     const Part heads = rows && segments ? head_axes(view) : Part{};
     const bool columns = heads.empty() && (width() == 1 || varies(view, kColumns));
 
-    Value matrix = {.dtype = value.dtype,
-                    .device = value.device,
-                    .buffer = value.buffer,
-                    .offset = value.offset};
+    Value matrix;
+    matrix.dtype = value.dtype;
+    matrix.device = value.device;
+    matrix.buffer = value.buffer;
+    matrix.offset = value.offset;
     const std::array included = {segments && !(has_segment_table_ && rows), rows, columns};
     for (const int part : {kSegments, kRows, kColumns}) {
       for (const int axis : included[part] ? parts_[part] : part == kColumns ? heads : Part{}) {

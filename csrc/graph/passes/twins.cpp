@@ -9,8 +9,11 @@ namespace {
 using Words = std::vector<std::int64_t>;
 
 // Only a guess, so it leaves out what seldom differs.
-Words appearance_of(const Value& value) {
-  Words words = {static_cast<int>(value.form), static_cast<int>(value.dtype),
+Words appearance_of(const Value& value, bool is_computed) {
+  Words words = {is_computed ? 1 : 0,
+                 value.offset,
+                 static_cast<int>(value.form),
+                 static_cast<int>(value.dtype),
                  static_cast<std::int64_t>(value.bits),
                  reinterpret_cast<std::intptr_t>(value.segments.get())};
   words.insert(words.end(), value.shape.begin(), value.shape.end());
@@ -18,20 +21,20 @@ Words appearance_of(const Value& value) {
   return words;
 }
 
-// The specs of other nodes refer to memory, or have segments of their own.
-bool can_be_twin(const Node& node) {
+// A data-dependent node has segments of its own, and only an opaque one makes a tuple anew.
+bool can_be_twin(const Node& node, const Value& example) {
   return node.op != nullptr && !node.op->data_dependent &&
-         (is_fusible(node.op->role) || node.op->role == Role::composite);
+         (!example.results || node.op->role == Role::opaque);
 }
 
 }  // namespace
 
 bool look_alike(const Value& a, const Value& b) {
   const auto fields = [](const Value& x) {
-    return std::tie(x.form, x.dtype, x.untyped, x.device, x.segments, x.bits, x.integral, x.shape,
-                    x.strides);
+    return std::tie(x.form, x.dtype, x.access, x.untyped, x.device, x.offset, x.segments, x.bits,
+                    x.integral, x.shape, x.strides);
   };
-  return !a.results && !b.results && fields(a) == fields(b);
+  return !a.results && !b.results && !a.buffer == !b.buffer && fields(a) == fields(b);
 }
 
 std::vector<Resemblance> find_twins(const Graph& graph) {
@@ -46,14 +49,17 @@ std::vector<Resemblance> find_twins(const Graph& graph) {
     };
     const Node& node = graph.nodes[i];
     const Value& example = *graph.examples[i];
-    if (!example.results) found[i].lookalike = earlier(by_appearance, appearance_of(example));
-    if (!can_be_twin(node) || example.results) continue;
+    if (!example.results) {
+      found[i].lookalike = earlier(by_appearance, appearance_of(example, node.op != nullptr));
+    }
+    if (!can_be_twin(node, example)) continue;
     Words call = {reinterpret_cast<std::intptr_t>(node.op), std::ssize(node.attrs.key())};
     call.insert(call.end(), node.attrs.key().begin(), node.attrs.key().end());
     for (const int input : node.inputs) {
       call.push_back(found[input].lookalike >= 0 ? found[input].lookalike : input);
     }
     found[i].twin = earlier(by_call, std::move(call));
+    if (example.results) found[i].lookalike = found[i].twin;
     has_twins = has_twins || found[i].twin >= 0;
   }
   if (!has_twins) found.clear();

@@ -14,7 +14,7 @@ struct Resemblance {
   int twin = -1;       // The first with the same op and attributes, on inputs that looked alike.
 };
 
-// Whether the values are the same to the inference of fusible ops and composites.
+// Whether the values are equal but for which buffers they have. Tuples never are.
 bool look_alike(const Value& a, const Value& b);
 
 // An entry for each node, or none if the graph has no twins.
