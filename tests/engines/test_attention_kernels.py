@@ -309,6 +309,19 @@ def test_a_hundred_thousand_segments(device, variant):
         assert (got.reshape(copies, *expected.shape) == expected).all()
 
 
+@pytest.mark.parametrize(
+    ("variant", "copies"), [(HALF, 200), (Variant("float16", 256, 256), 60)], ids=str
+)
+def test_more_tiles_than_a_gpu_has_blocks(gpu, variant, copies):
+    """Persistent blocks then take them through cursors, which each call has to start anew."""
+    few = Case.draw(variant, [40, 270], heads=1)
+    many, alone = few.take([0, 1] * copies), few.run(gpu)
+    operands = many.operands(gpu)
+    for _ in range(2):
+        for got, expected in zip(many.run(gpu, operands), alone, strict=True):
+            assert (got.reshape(copies, *expected.shape) == expected).all()
+
+
 @shared_variants
 def test_random_batches(device, variant):
     for seed in range(6 if is_sampled(device) else 25):
