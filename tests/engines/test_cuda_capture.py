@@ -191,6 +191,7 @@ def test_a_graph_lists_its_own_tiles_for_attention(gpu, dtype):
     """Neither segments from before the capture nor those made in it may keep the graph's list."""
     outside = sr.Segments.from_lengths([70, 9, 41]).to(gpu)
 
+    @sr.fuse
     def attend(x, segments):
         r = sr.Ragged(x, segments)
         return sr.attention(r, r, r).values
