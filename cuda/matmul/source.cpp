@@ -30,16 +30,17 @@ MatmulPreset on_warps(const char* name, gpu::TileShape tile, const gpu::MatmulLa
   return {name, tile, stages, false, gpu::Target().threads, stages * stage};
 }
 
-// As many stages as fit beside a tile of results, which gains more than a further stage would.
-// Threads go by warpgroups: one for each box of rows, and the producer's.
-MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate, const Chip& chip) {
+// As many stages as fit beside 64 rows of results for each consumer, which gain more than a further
+// stage would. Threads go by warpgroups: a consumer for each box of rows, and the producer.
+MatmulPreset on_warpgroups(const char* name, int rows, int columns, double rate, const Chip& chip,
+                           bool ping_pong = false) {
   constexpr int kRunBytes = 2 * kBoxSide;
   constexpr int kBookkeeping = 1024;
   const int stage = (rows + columns) * kRunBytes;
   const int rest = rows * columns * 2 + kBookkeeping;
   const int stages = (chip.shared_bytes - rest) / stage;
   return {.name = name,
-          .tile = {rows, columns, kBoxSide, 1, rate},
+          .tile = {rows, columns, kBoxSide, 1, rate, ping_pong},
           .stages = stages,
           .uses_warpgroups = true,
           .threads = (rows / kBoxSide + 1) * 4 * gpu::kWarpThreads,
@@ -61,7 +62,8 @@ std::string kernel_line(const MatmulPreset& preset) {
   const gpu::TileShape& tile = preset.tile;
   if (preset.uses_warpgroups) {
     return message("WARPGROUP_MATMUL(", preset.name, ", ", preset.threads, ", ", tile.rows, ", ",
-                   tile.columns, ", ", preset.stages, ", ", preset.shared_bytes, ")\n");
+                   tile.columns, ", ", preset.stages, ", ", tile.overlaps ? "true" : "false", ", ",
+                   preset.shared_bytes, ")\n");
   }
   return message("WARP_MATMUL(", preset.name, ", ", tile.resident, ", ", tile.rows, ", ",
                  tile.columns, ", ", tile.depth, ", ", preset.stages, ", ", preset.shared_bytes,
@@ -110,7 +112,8 @@ MatmulPresets matmul_presets(const gpu::MatmulLayout& layout, const Chip& chip) 
   MatmulPresets presets = both({128, 128, 64, 2, 640}, {64, 64, 64, 3, 400});
   if (chip.architecture == kHopper) {
     presets.push_back(on_warpgroups("warpgroup_matmul_large", 128, 256, 1900, chip));
-    presets.push_back(on_warpgroups("warpgroup_matmul_medium", 128, 128, 1700, chip));
+    presets.push_back(
+        on_warpgroups("warpgroup_matmul_medium", 128, 128, 1800, chip, /*ping_pong=*/true));
     presets.push_back(on_warpgroups("warpgroup_matmul_small", 64, 64, 900, chip));
   }
   return presets;

@@ -3,11 +3,14 @@
 The sizes suit an H100, where the comments hold. Operands are small integers, so results are exact.
 """
 
+import math
+
 import numpy as np
 import pytest
 from support import (
     INF,
     NAN,
+    assert_near,
     assert_same,
     bits,
     draw,
@@ -26,9 +29,9 @@ TRANSPOSED = ["", "a", "b", "ab"]
 
 # Rows, depth and columns.
 SHAPES = [
-    (2040, 328, 4088),  # Large tiles, several for a block. The ring of stages wraps.
-    (2168, 72, 3576),  # A last swizzle group of one row of tiles.
-    (1400, 200, 1400),  # Medium tiles.
+    (2040, 840, 4088),  # Large tiles, several for a block. The ring of stages wraps.
+    (2168, 136, 3576),  # Medium ones, 3 or 4 in ping-pong. The last swizzle group has one row.
+    (1400, 200, 1400),  # Medium ones, of which a block has only one.
     (200, 584, 328),  # Small tiles.
     (8, 8200, 520),  # Parts.
 ]
@@ -121,6 +124,36 @@ def test_outer_products_between_nans(gpu, dtype, lengths, rows, columns):
     expected = round_to(np.stack([x.T @ y for x, y in pairs]), dtype)
     left, right = (sr.Ragged.from_lengths(tensor(each, gpu, dtype), lengths) for each in (a, b))
     assert_same(sr.segment_outer(left, right), expected)
+
+
+@pytest.mark.parametrize(("rows", "depth", "columns"), SHAPES[:4])
+@pytest.mark.parametrize("has_residual", [False, True], ids=["in registers", "staged"])
+def test_an_epilogue_on_every_tile(gpu, rows, depth, columns, has_residual):
+    a, b = small_integers(rows, depth), small_integers(depth, columns, seed=1)
+    scale = small_integers(columns, seed=2)
+    shift = small_integers(rows if has_residual else 1, columns, seed=3)
+    affine = sr.fuse(lambda a, b, scale, shift: a @ b * scale + shift)
+    result = affine(*(tensor(each, gpu, "bfloat16") for each in (a, b, scale, shift)))
+    assert_same(result, round_to(a @ b * scale + shift, "bfloat16"))
+
+
+def test_an_epilogue_with_inputs_for_each_matrix(gpu):
+    a, b = small_integers(5, 3, 1100, 72), small_integers(3, 72, 328, seed=1)
+    scale, shift = small_integers(5, 1, 1, 1, seed=2), small_integers(5, 3, 1, 328, seed=3)
+    affine = sr.fuse(lambda a, b, scale, shift: a @ b * scale + shift)
+    result = affine(*(tensor(each, gpu, "float16") for each in (a, b, scale, shift)))
+    assert_same(result, round_to(a @ b * scale + shift, "float16"))
+
+
+def test_gelu_in_an_epilogue_of_halves(gpu):
+    x = round_to(np.linspace(-20, 20, 4096), "float16").astype(np.float64)
+    x[:2] = INF, NAN
+    expected = np.array([each * math.erfc(-each / math.sqrt(2)) / 2 for each in x])
+    zeros = [sr.zeros(shape, dtype=sr.float16, device=gpu) for shape in [(16, 8), (8, len(x))]]
+    layer = sr.fuse(lambda a, b, bias: sr.gelu(a @ b + bias))
+    result = layer(*zeros, tensor(x, gpu, "float16"))[0]
+    assert_near(result, expected, scale=0)
+    assert np.array_equal(np.signbit(result.numpy()[2:]), x[2:] < 0)
 
 
 def test_tf32_rounds_to_nearest(gpu):

@@ -59,8 +59,9 @@ double cycles_of(const MatmulLaunch& matmul, const TileShape& tile, i64 chunk,
   const double step = tile.rows * tile.columns / tile.rate;
   // A block with a multiprocessor to itself runs faster, but not as fast as it has more room.
   const double fewest = std::pow(tile.resident, 0.2);
-  const double mean = (depth + tile.depth) * step + kTileOverhead / tile.resident;
-  double cycles = std::max(std::max(std::ceil(tiles / multiprocessors), fewest) * mean,
+  const double waves = std::max(std::ceil(tiles / multiprocessors), fewest);
+  const double overhead = (tile.overlaps ? 1 : waves) * kTileOverhead / tile.resident;
+  double cycles = std::max(waves * (depth + tile.depth) * step + overhead,
                            fewest * static_cast<double>(longest) * step);
   if (longest < longest_depth(matmul)) {
     const double bytes = jobs * static_cast<double>(matmul.rows * matmul.columns) * sizeof(float);

@@ -16,9 +16,10 @@ namespace serrate::detail::gpu {
 struct TileShape {
   int rows = 0;
   int columns = 0;
-  int depth = 0;     // Of a panel.
-  int resident = 1;  // The blocks that a multiprocessor needs at once to reach `rate`,
-  double rate = 1;   // which is in multiply-adds a cycle.
+  int depth = 0;          // Of a panel.
+  int resident = 1;       // The blocks that a multiprocessor needs at once to reach `rate`,
+  double rate = 1;        // which is in multiply-adds a cycle.
+  bool overlaps = false;  // Whether a block multiplies one tile while it finishes another.
 };
 
 struct Tiling {

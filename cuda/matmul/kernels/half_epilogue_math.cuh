@@ -1,5 +1,5 @@
-// Cheaper forms of the usual activations, for an epilogue that stores only half types. A block does
-// no multiplying during its epilogue, and erfc alone would take as long as a product of depth 600.
+// Cheaper forms of the usual activations, for an epilogue that stores only half types. With erfc,
+// GELU alone would take as long as a product of depth 600.
 
 INLINE f32 approximate_exp2(f32 x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
@@ -15,7 +15,7 @@ INLINE f32 half_gelu(f32 x) {
   const f32 t = fminf(fabsf(x), 13.5f);
   f32 exponent = kTerms[0];
   UNROLLED for (int i = 1; i < 9; ++i) exponent = fma(exponent, t, kTerms[i]);
-  return copysignf(fma(-t, approximate_exp2(exponent), maximum_f32(x, 0)), x);
+  return fma(-t, approximate_exp2(exponent), maximum_f32(x, -0.0f));  // A zero keeps x's sign.
 }
 
 INLINE f32 half_sigmoid(f32 x) { return __fdividef(1, 1 + approximate_exp2(x * -1.44269504f)); }
