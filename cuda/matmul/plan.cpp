@@ -14,6 +14,11 @@ gpu::Tiling choose_among(const MatmulLaunch& matmul, const MatmulPresets& preset
   for (const MatmulPreset& preset : presets) {
     if (preset.uses_warpgroups == warpgroups) tiles.push_back(preset.tile);
   }
+  // A fold mostly waits for its shuffles, so ping-pong, where fewer warps fold at once, gains
+  // nothing.
+  if (matmul.epilogue.reducer) {
+    for (gpu::TileShape& tile : tiles) tile.overlaps = false;
+  }
   gpu::Tiling tiling =
       gpu::choose_tiling(matmul, tiles, multiprocessors, 16 / size_of(matmul.dtype));
   if (warpgroups) tiling.choice += static_cast<int>(presets.size() - tiles.size());
