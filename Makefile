@@ -15,6 +15,9 @@ CUDA_EXTRA = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=
 TOOLS := .venv-test/bin
 NATIVE = $(shell find csrc cuda opencl examples tests -name '*.[ch]pp' -o -name '*.h' -o -name '*.cu' \
 	-o -name '*.cuh' -o -name '*.cl')
+# The linter reads a folder as the one unit that the build makes of it, in a ninth of the time.
+UNITS := .venv-test/build -name 'unity_*.cxx'
+TIDY := $(TOOLS)/clang-tidy --quiet -p .venv-test/build
 
 comma := ,
 space := $() $()
@@ -38,7 +41,7 @@ demo: .venv-demo/installed
 	@.venv-demo/bin/python -m examples.demo -- "$$FILE"
 
 test: .venv-test/installed
-	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error
+	$(TOOLS)/ctest --test-dir .venv-test/build --output-on-failure --no-tests=error --parallel $(JOBS)
 	$(TOOLS)/python -m pytest $(ARGS)
 
 sanitize: .venv-test/installed
@@ -50,8 +53,9 @@ lint: .venv-test/installed .venv-test/lint .venv-test/docs
 	$(TOOLS)/mypy --strict python bench examples tools
 	PATH="$(TOOLS):$$PATH" $(TOOLS)/cython-lint $$(find csrc examples python tests -name '*.pyx' -o -name '*.pxd')
 	@echo clang-format; $(TOOLS)/clang-format --dry-run --Werror $(NATIVE)
-	@echo clang-tidy; printf '%s\n' $(filter %.cpp,$(NATIVE)) \
-		| xargs -n 1 -P $(JOBS) $(TOOLS)/clang-tidy --quiet -p .venv-test/build
+	$(TIDY) --config-file csrc/bindings/.clang-tidy $$(find $(UNITS) -path '*/bindings/*')
+	@echo clang-tidy; { find $(UNITS) -not -path '*/bindings/*'; find csrc/cpu/kernels examples tests -name '*.cpp'; } \
+		| xargs -n 1 -P $(JOBS) $(TIDY)
 
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m bench $(ARGS)

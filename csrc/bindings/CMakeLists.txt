@@ -10,7 +10,7 @@ target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0) # See daem
 # Most of a file's compile time goes to pybind11's own code, so they are compiled as one.
 set_target_properties(_core PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 if(SERRATE_TESTS)
-  # Never built: the target tells the linter how to compile each file alone.
+  # Never built: the target tells editors how to compile each file alone.
   add_library(separate_bindings OBJECT EXCLUDE_FROM_ALL ${sources})
   target_link_libraries(separate_bindings PRIVATE pybind11::module serrate_internals)
 endif()

@@ -54,8 +54,8 @@ foreach(header cuda nvrtc)
   endif()
 endforeach()
 
-# Never built: the target tells the linter how to compile each file alone.
+# Never built: the target tells editors and the linter how to compile each file alone.
 get_property(sources GLOBAL PROPERTY serrate_sources)
 add_library(separate_sources OBJECT EXCLUDE_FROM_ALL ${sources} broken_platform.cpp
-  mock_cuda.cpp   ${PROJECT_SOURCE_DIR}/examples/native/main.cpp)
+  mock_cuda.cpp ${PROJECT_SOURCE_DIR}/examples/native/main.cpp)
 target_link_libraries(separate_sources PRIVATE serrate_internals OpenMP::OpenMP_CXX)
