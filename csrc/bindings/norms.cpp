@@ -11,6 +11,11 @@ std::optional<Array> to_parameter(Name op, py::handle parameter, const Array& x)
   return to_arrays(op, py::make_tuple(wrap(x), parameter)).back();
 }
 
+double to_eps(Name op, py::handle eps) {
+  if (const auto number = try_scalar(eps)) return number->real();
+  refuse(op, "a number for eps", eps);
+}
+
 }  // namespace
 
 void bind_norms(py::module_& module) {
@@ -20,7 +25,7 @@ void bind_norms(py::module_& module) {
         constexpr Name kOp = "layer_norm";
         const Array array = to_array(kOp, x);
         return run(layer_norm, array, to_parameter(kOp, weight, array),
-                   to_parameter(kOp, bias, array), to_scalar(kOp, eps).real());
+                   to_parameter(kOp, bias, array), to_eps(kOp, eps));
       },
       "x"_a, none("weight"), none("bias"), py::kw_only(), "eps"_a = kLayerNormEps,
       R"doc((x - mean(x)) / sqrt(var(x) + eps) * weight + bias, over the last axis.
@@ -34,7 +39,7 @@ That axis must be dense, and `weight` and `bias` are vectors of its size. The re
       [](py::handle x, py::handle weight, py::handle eps) {
         constexpr Name kOp = "rms_norm";
         const Array array = to_array(kOp, x);
-        return run(rms_norm, array, to_parameter(kOp, weight, array), to_scalar(kOp, eps).real());
+        return run(rms_norm, array, to_parameter(kOp, weight, array), to_eps(kOp, eps));
       },
       "x"_a, none("weight"), py::kw_only(), "eps"_a = kRmsNormEps,
       R"doc(x / sqrt(mean(x * x) + eps) * weight, over the last axis.

@@ -137,3 +137,5 @@ def test_bad_arguments_are_named(wrap):
     ]:
         with pytest.raises(ValueError, match=f"layer_norm: .*{words}"):
             norm(*arguments, **options)
+    with pytest.raises(TypeError, match="layer_norm: expected a number for eps, got NoneType"):
+        sr.layer_norm(x, eps=None)
