@@ -100,6 +100,26 @@ gpu::Source softmax(DType dtype, std::int64_t width) {
   return on_segments(builder, width);
 }
 
+// The deviations of x + bias from their mean, over their norm. `x` is gathered or not.
+gpu::Source dense_norm(DType dtype, gpu::Strips strips, const SegmentOperand& x = {}) {
+  ProgramBuilder builder;
+  const auto load = [&](int tag) {
+    return builder.cast(builder.load(tag, dtype, Level::row), compute_type(dtype));
+  };
+  const Term sum = apply(builder, Op::add, load(0), load(1));
+  const Term deviation = apply(builder, Op::subtract, sum, builder.reduce(Reducer::sum, sum));
+  const Term squares =
+      builder.reduce(Reducer::sum, apply(builder, Op::multiply, deviation, deviation));
+  const Term result = apply(builder, Op::multiply, deviation, apply(builder, Op::rsqrt, squares));
+  builder.store(builder.cast(result, dtype), Level::row);
+  const ProgramBuilder::Result built = builder.finish();
+  std::vector<SegmentOperand> inputs;
+  for (const int tag : built.input_tags) {
+    inputs.push_back(tag == 0 ? x : SegmentOperand{.along = Along::position});
+  }
+  return gpu::dense_segment_source(*built.program, inputs, strips);
+}
+
 gpu::Source every_reduction(DType dtype, std::int64_t width) {
   ProgramBuilder builder;
   for (const ReducerInfo& reducer : kReducers) {
@@ -200,6 +220,11 @@ std::vector<Case> portable_cases() {
     cases.push_back({message("ops on ", dtype), every_op(dtype)});
     cases.push_back({message("reductions of ", dtype), every_reduction(dtype, kWidths[i])});
   }
+  static Buffer ids;
+  cases.push_back({"dense norm", dense_norm(DType::bfloat16, {4, 12, 8}), 0});
+  cases.push_back(
+      {"long dense norm of gathered rows",
+       dense_norm(DType::float32, {1, 64, 0, 3}, {.along = Along::position, .ids = {&ids}}), 0});
   for (const int width : {1, 128}) {
     cases.push_back({message("softmax at width ", width), softmax(DType::bfloat16, width)});
     cases.push_back({message("layouts at width ", width), every_layout(width)});

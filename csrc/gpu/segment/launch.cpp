@@ -19,9 +19,10 @@ static_assert(sizeof(SegmentShape) +
               "the parameters of a kernel fit on every device");
 
 // All that a Program's kernels depend on, besides the Program.
-std::string variant_of(std::span<const SegmentOperand> inputs, Geometry geometry) {
-  std::string variant = {'s', static_cast<char>(geometry.columns),
-                         static_cast<char>(geometry.lanes)};
+std::string variant_of(char kind, std::initializer_list<int> sizes,
+                       std::span<const SegmentOperand> inputs) {
+  std::string variant = {kind};
+  for (const int size : sizes) variant += static_cast<char>(size);
   for (const SegmentOperand& input : inputs) {
     variant += static_cast<char>(2 * static_cast<int>(input.along) + (input.has_columns ? 1 : 0));
     if (input.is_gathered()) variant += 'g';
@@ -41,9 +42,7 @@ i64 rows_of(const SegmentLaunch& segment, const SegmentOperand& input) {
   }
 }
 
-int pack_alignment(DType dtype, Geometry geometry) {
-  return std::min(16, size_of(dtype) * geometry.columns);
-}
+int vector_alignment(DType dtype, int elements) { return std::min(16, size_of(dtype) * elements); }
 
 // Rows that start between two packs are loaded as strided ones are, an element at a time, if that
 // happens only once. Otherwise they are left to be copied.
@@ -55,11 +54,57 @@ SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry 
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     SegmentOperand& input = inputs[i];
     const bool aligned =
-        is_aligned(input.memory, pack_alignment(segment.program.inputs[i], geometry));
+        is_aligned(input.memory, vector_alignment(segment.program.inputs[i], geometry.columns));
     if (aligned || !input.is_plain_rows() || input.strides) continue;
     if (budget.try_add_ids_or_strides()) input.strides = {segment.width, 1};
   }
   return inputs;
+}
+
+// For a kernel that moves vectors of `columns` columns by `strip` rows.
+Arguments operands_of(Runtime& runtime, const SegmentLaunch& segment,
+                      std::span<const SegmentOperand> inputs, int columns, int strip,
+                      Realigner& realigner) {
+  const Program& program = segment.program;
+  Arguments operands;
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    const SegmentOperand& input = inputs[i];
+    const DType dtype = program.inputs[i];
+    const i64 bytes = rows_of(segment, input) * segment.width * size_of(dtype);
+    const int alignment = vector_alignment(dtype, columns * (input.changes_by_row() ? strip : 1));
+    operands.push_back(input.has_columns && !input.strides
+                           ? realigner.input(input.memory, bytes, alignment)
+                           : reads(input.memory));
+  }
+  for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
+    const DType dtype = program.stores[i].storage;
+    const bool by_row = program.stores[i].level == Level::row;
+    const i64 rows = by_row ? segment.total() : segment.count;
+    operands.push_back(realigner.output(segment.outputs[i], rows * segment.width * size_of(dtype),
+                                        vector_alignment(dtype, columns * (by_row ? strip : 1))));
+  }
+  for (const SegmentOperand& input : inputs) {
+    if (input.is_gathered()) operands.push_back(reads(input.ids));
+    if (!input.strides) continue;
+    operands.push_back(by_value(input.strides->row));
+    operands.push_back(by_value(input.strides->column));
+  }
+  if (program.checks) operands.push_back(runtime.faults().argument());
+  for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));
+  return operands;
+}
+
+void run_dense_segments(Runtime& runtime, const SegmentLaunch& segment, Strips strips) {
+  const ModulePtr module = runtime.module_for(
+      &segment.program, variant_of('d', {strips.rows, strips.count, strips.chunks}, segment.inputs),
+      [&](const Target& target) {
+        return dense_segment_source(segment.program, segment.inputs, strips, target);
+      });
+  Realigner realigner(runtime);
+  runtime.launch(*module, 0, divide_up(segment.count, strips.block_segments()),
+                 join({by_value(segment.count), by_value(segment.length)},
+                      operands_of(runtime, segment, segment.inputs, 1, strips.rows, realigner)));
+  realigner.write_back();
 }
 
 void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaunch& segment,
@@ -98,38 +143,20 @@ void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaun
 }  // namespace
 
 void run(Runtime& runtime, const SegmentLaunch& segment) {
+  if (const std::optional<Strips> strips = strips_for(segment, runtime.target())) {
+    run_dense_segments(runtime, segment, *strips);
+    return;
+  }
   const Program& program = segment.program;
   const Geometry ideal(program, segment.width);
   const auto inputs = inputs_of(segment, ideal);
   const ModulePtr module = runtime.module_for(
-      &program, variant_of(inputs, ideal),
+      &program, variant_of('s', {ideal.columns, ideal.lanes}, inputs),
       [&](const Target& target) { return segment_source(program, inputs, ideal, target); });
   const Geometry geometry = ideal.fitted(program, module->target);
 
   Realigner realigner(runtime);
-  Arguments operands;
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    const SegmentOperand& input = inputs[i];
-    const DType dtype = program.inputs[i];
-    const i64 bytes = rows_of(segment, input) * segment.width * size_of(dtype);
-    operands.push_back(input.has_columns && !input.strides
-                           ? realigner.input(input.memory, bytes, pack_alignment(dtype, geometry))
-                           : reads(input.memory));
-  }
-  for (std::size_t i = 0; i < segment.outputs.size(); ++i) {
-    const DType dtype = program.stores[i].storage;
-    const i64 rows = program.stores[i].level == Level::row ? segment.total() : segment.count;
-    operands.push_back(realigner.output(segment.outputs[i], rows * segment.width * size_of(dtype),
-                                        pack_alignment(dtype, geometry)));
-  }
-  for (const SegmentOperand& input : inputs) {
-    if (input.is_gathered()) operands.push_back(reads(input.ids));
-    if (!input.strides) continue;
-    operands.push_back(by_value(input.strides->row));
-    operands.push_back(by_value(input.strides->column));
-  }
-  if (program.checks) operands.push_back(runtime.faults().argument());
-  for (const u64& scalar : segment.scalars) operands.push_back(by_value(scalar));
+  const Arguments operands = operands_of(runtime, segment, inputs, geometry.columns, 1, realigner);
 
   // Loaded even if this batch can do without, so that no later lengths compile anything.
   if (segment.segments != nullptr) length_module(runtime);

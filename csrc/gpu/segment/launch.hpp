@@ -1,4 +1,5 @@
-// Launches the segment family (see kernels/teams.h, whole_segments.h, long_segments.h and scan.h).
+// Launches the segment family (see kernels/teams.h, whole_segments.h, long_segments.h,
+// dense_segments.h and scan.h).
 #pragma once
 
 #include "gpu/runtime/runtime.hpp"

@@ -70,5 +70,8 @@ class RowWriter {
 
 // What kernels/scan.h needs besides. Defined in scan_source.cpp.
 std::string scan_functions(const RowWriter& rows, const Target& target);
+// What kernels/dense_segments.h needs besides. Defined in strip_source.cpp.
+std::string strip_functions(const Program& program, std::span<const SegmentOperand> inputs,
+                            Strips strips);
 
 }  // namespace serrate::detail::gpu

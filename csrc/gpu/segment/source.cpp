@@ -242,4 +242,16 @@ Source segment_source(const Program& program, std::span<const SegmentOperand> in
           fitted};
 }
 
+Source dense_segment_source(const Program& program, std::span<const SegmentOperand> inputs,
+                            Strips strips, const Target& target) {
+  const RowWriter rows(program, inputs, 1);
+  Target fitted = target;
+  fitted.threads = strips.block_threads();
+  return {
+      message(rows.preamble(Geometry(program, 1), fitted), SegmentWriter(rows).functions(fitted),
+              strip_functions(program, inputs, strips), kTeamsText, kDenseSegmentsText),
+      {"dense_segments"},
+      fitted};
+}
+
 }  // namespace serrate::detail::gpu

@@ -5,6 +5,7 @@
 
 #include "gpu/codegen/source.hpp"
 #include "gpu/segment/geometry.hpp"
+#include "gpu/segment/strips.hpp"
 #include "program/launch.hpp"
 
 namespace serrate::detail::gpu {
@@ -24,5 +25,8 @@ enum ScanKernel : std::uint8_t {
 // Only the layout of `inputs` matters, not their memory.
 Source segment_source(const Program& program, std::span<const SegmentOperand> inputs,
                       Geometry geometry, const Target& target = {});
+// One kernel, for a target with warps.
+Source dense_segment_source(const Program& program, std::span<const SegmentOperand> inputs,
+                            Strips strips, const Target& target = {});
 
 }  // namespace serrate::detail::gpu
