@@ -36,6 +36,15 @@ def test_a_row_has_the_bits_of_a_ragged_segment(accelerator, dtype):
             assert [bits(deviations), bits(squares)] == [*map(bits, centered(as_ragged(x)))], length
 
 
+def test_a_softmax_has_the_bits_of_a_ragged_one(accelerator):
+    for (length,) in cases(accelerator, 4, [197, 512, 2100, 16384]):
+        values = draw((COUNT, length))
+        weights = np.exp(values.astype(np.float64))
+        x = tensor(values, accelerator)
+        assert_near(sr.softmax(x, axis=1), weights / weights.sum(1, keepdims=True), length)
+        assert bits(sr.softmax(x, axis=1)) == bits(sr.softmax(as_ragged(x), axis=1)), length
+
+
 def test_rows_beyond_the_end_reach_no_reducer(accelerator):
     @sr.fuse
     def extremes(x):

@@ -48,8 +48,7 @@ Strips class_of(int needed) {
 
 std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& target) {
   const Program& program = segment.program;
-  if (getenv("NO_STRIPS")) return {};                                       // TEMP
-  const int roomy = getenv("ROOMY") ? atoi(getenv("ROOMY")) : kRoomyBytes;  // TEMP
+  if (getenv("NO_STRIPS")) return {};  // TEMP
   // The length of a lone segment is often a batch's total, which must compile nothing.
   if (!target.has_warps() || segment.segments != nullptr || segment.count == 1 ||
       segment.width != 1 || segment.length <= kShortRows ||
@@ -59,8 +58,8 @@ std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& tar
   const int length = static_cast<int>(segment.length);
   Strips strips = class_of(static_cast<int>(divide_up(length, kWarpThreads)));
   if (length > kChunkRows) {
-    // An online sum rounds differently, and one pass holds nothing.
-    if (online_passes(program) != 0 || program.passes.size() == 1) return {};
+    // Teams do as well if they read the rows only once.
+    if (std::ssize(program.passes) - std::popcount(online_passes(program)) == 1) return {};
     strips = {.rows = 1,
               .count = kChunkRows / kWarpThreads,
               .chunks = static_cast<int>(divide_up(length, kChunkRows))};
@@ -91,7 +90,8 @@ std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& tar
   };
   if (!fits(1, kMaxHeldBytes)) return {};
   const int most = std::min({length & -length, kMaxStripRows, kMaxStripBytes / widest});
-  while (strips.chunks == 1 && strips.rows < most && fits(2 * strips.rows, roomy)) strips.rows *= 2;
+  while (strips.chunks == 1 && strips.rows < most && fits(2 * strips.rows, kRoomyBytes))
+    strips.rows *= 2;
   return strips;
 }
 

@@ -55,6 +55,8 @@ KERNEL dense_segments(const i64 count, const i64 length, OPERAND_PARAMETERS) {
     UNROLLED for (int i = 0; i < STRIPS; ++i) {
       load_strip(pass, &operands, segment, length, first + i * kWarp, IS_INSIDE(i), &held[i]);
     }
+    if (CHUNKS > 1 && is_online(pass)) continue;
+    const int work = CHUNKS > 1 ? joined(pass) : pass;
     Totals totals[STRIP_ROWS];
     UNROLLED for (int j = 0; j < STRIP_ROWS; ++j) totals[j] = empty_totals();
     UNROLLED for (int i = 0; i < STRIPS; ++i) {
@@ -63,16 +65,16 @@ KERNEL dense_segments(const i64 count, const i64 length, OPERAND_PARAMETERS) {
         Results results;
         Totals next = totals[j];
         pick_row(&held[i], j, &row);
-        step_row(pass, &operands, &known, &row, first + i * kWarp + j, &next, &results);
+        step_row(work, &operands, &known, &row, first + i * kWarp + j, &next, &results);
         if (IS_INSIDE(i)) totals[j] = next;
         if (is_last(pass)) put_results(&results, j, &stored[i]);
       }
     }
     if (reduces(pass)) {
-      totals[0] = fold_strips(pass, totals);
-      if (CHUNKS > 1) totals[0] = merge_warps(pass, of_chunk[pass], totals[0]);
+      totals[0] = fold_strips(work, totals);
+      if (CHUNKS > 1) totals[0] = merge_warps(work, of_chunk[pass], totals[0]);
     }
-    end_pass(pass, &operands, totals[0], &known);
+    end_pass(work, &operands, totals[0], &known);
   }
   if (!stores) return;
   UNROLLED for (int i = 0; i < STRIPS; ++i) {

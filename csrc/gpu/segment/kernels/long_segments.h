@@ -10,9 +10,6 @@
 // An online pass (see online_softmax.h) has no launch. The pass before it, n, does the work of
 // both, which the emitter's functions know as the pass ~n.
 
-INLINE bool is_online(int pass) { return (ONLINE_PASSES >> pass & 1) != 0; }
-INLINE int joined(int pass) { return is_online(pass + 1) ? ~pass : pass; }
-
 // Each launch starts where the one before it ended, on rows that are still in cache.
 INLINE bool runs_backward(int pass) {
   return ((pass - count_ones(ONLINE_PASSES & ((1u << pass) - 1))) & 1) != 0;

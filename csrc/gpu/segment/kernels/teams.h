@@ -29,6 +29,9 @@
 
 INLINE bool is_last(int pass) { return pass == PASSES - 1; }
 INLINE bool reduces(int pass) { return pass < REDUCING_PASSES; }
+// These two are for long segments (see long_segments.h).
+INLINE bool is_online(int pass) { return (ONLINE_PASSES >> pass & 1) != 0; }
+INLINE int joined(int pass) { return is_online(pass + 1) ? ~pass : pass; }
 
 // The rows that one thread takes: every `step`th of the `rows` that follow `position`.
 typedef struct {
