@@ -48,7 +48,8 @@ def test_a_softmax_has_the_bits_of_a_ragged_one(accelerator):
 def test_rows_beyond_the_end_reach_no_reducer(accelerator):
     @sr.fuse
     def extremes(x):
-        return sr.max(x, axis=1), sr.argmax(x, axis=1), sr.prod(x, axis=1), x + x
+        product = sr.prod(sr.astype(x, sr.float32), axis=1)
+        return sr.max(x, axis=1), sr.argmax(x, axis=1), product, x + x
 
     for dtype, length in cases(accelerator, 6, ["int8", "float32"], [40, 67, 258]):
         values = np.full((COUNT, length), -1, dtype)

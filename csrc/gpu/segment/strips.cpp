@@ -25,15 +25,15 @@ bool suits_strips(const SegmentLaunch& segment) {
   const auto is_scattered = [](const SegmentOperand& input) {
     return input.strides || input.heads > 1 || (input.is_gathered() && input.along == Along::row);
   };
-  const auto has = [&](Kind kind) {
-    return std::ranges::any_of(program.instructions, [&](const Instruction& instruction) {
-      return instruction.kind == kind && instruction.level == Level::row;
-    });
+  // Positions, indices and hashes are left to teams, which skip the rows that a `where` on
+  // positions discards. Zeros would also fail a check, and NVRTC takes very long over a strip of
+  // hashes.
+  const auto is_index_math = [](const Instruction& instruction) {
+    const bool is_wide_integer = !is_float(instruction.type) && size_of(instruction.type) == 8;
+    return instruction.level == Level::row && (is_wide_integer || instruction.kind == Kind::lookup);
   };
-  // A team skips the rows that a `where` on their positions discards, which one pass gains from.
-  const bool may_skip = program.passes.size() == 1 && has(Kind::position);
   return reducing_passes(program) > 0 && std::ranges::none_of(segment.inputs, is_scattered) &&
-         !has(Kind::lookup) && !has(Kind::check) && !may_skip;
+         std::ranges::none_of(program.instructions, is_index_math);
 }
 
 // The class of 2, 3, 4, 6, 8, 12, ... strips that holds `needed`.
