@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstdlib>
 
 #include "gpu/segment/online_softmax.hpp"
 #include "gpu/segment/schedule.hpp"
@@ -19,21 +18,27 @@ constexpr int kRoomyBytes = 256;
 constexpr int kMaxHeldBytes = 512;
 constexpr int kMaxInstructions = 4096;  // In a thread, which bounds the time to compile.
 
-// Whether every strip is one load, and the Program may run on the zeros beyond a segment's end.
+// A thread has a copy of an instruction for each row that it holds, and runs it on zeros beyond the
+// segment's end. Copies of a long function run slower than a team's loop, NVRTC takes very long
+// over those of an integer hash, and indices must be real. Positions are 64 bits wide, so a `where`
+// on them is left to teams too, which skip the rows that it discards.
+bool unrolls_well(const Instruction& instruction) {
+  if (instruction.level != Level::row) return true;
+  if (size_of(instruction.type) == 8 || instruction.kind == Kind::lookup) return false;
+  if (instruction.kind != Kind::apply) return true;
+  const Op op = instruction.op;
+  if (!is_float(instruction.type)) return gives_bool(info(op).rule);
+  if (op == Op::pow || op == Op::remainder || op == Op::floor_divide) return false;
+  return info(op).rule != Rule::real || op == Op::exp || op == Op::divide || !is_public(op);
+}
+
 bool suits_strips(const SegmentLaunch& segment) {
   const Program& program = segment.program;
   const auto is_scattered = [](const SegmentOperand& input) {
     return input.strides || input.heads > 1 || (input.is_gathered() && input.along == Along::row);
   };
-  // Positions, indices and hashes are left to teams, which skip the rows that a `where` on
-  // positions discards. Zeros would also fail a check, and NVRTC takes very long over a strip of
-  // hashes.
-  const auto is_index_math = [](const Instruction& instruction) {
-    const bool is_wide_integer = !is_float(instruction.type) && size_of(instruction.type) == 8;
-    return instruction.level == Level::row && (is_wide_integer || instruction.kind == Kind::lookup);
-  };
   return reducing_passes(program) > 0 && std::ranges::none_of(segment.inputs, is_scattered) &&
-         std::ranges::none_of(program.instructions, is_index_math);
+         std::ranges::all_of(program.instructions, unrolls_well);
 }
 
 // The class of 2, 3, 4, 6, 8, 12, ... strips that holds `needed`.
@@ -48,7 +53,6 @@ Strips class_of(int needed) {
 
 std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& target) {
   const Program& program = segment.program;
-  if (getenv("NO_STRIPS")) return {};  // TEMP
   // The length of a lone segment is often a batch's total, which must compile nothing.
   if (!target.has_warps() || segment.segments != nullptr || segment.count == 1 ||
       segment.width != 1 || segment.length <= kShortRows ||
@@ -67,7 +71,6 @@ std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& tar
 
   int widest = 1;
   int row_bytes = 0;
-  int computed_bytes = 4;
   int instructions = 0;
   for (const Instruction& instruction : program.instructions) {
     if (instruction.level != Level::row) continue;
@@ -75,14 +78,13 @@ std::optional<Strips> strips_for(const SegmentLaunch& segment, const Target& tar
     if (instruction.kind != Kind::load) continue;
     const SegmentOperand& input = segment.inputs[instruction.slot];
     widest = std::max(widest, size_of(instruction.storage));
-    computed_bytes = std::max(computed_bytes, size_of(instruction.type));
     // What all segments share stays in cache.
     if (input.along == Along::row || input.is_gathered()) row_bytes += size_of(instruction.storage);
   }
   for (const Store& store : program.stores) {
     if (store.level == Level::row) widest = std::max(widest, size_of(store.storage));
   }
-  row_bytes = std::max(row_bytes, computed_bytes);
+  row_bytes = std::max(row_bytes, size_of(DType::float32));  // As they are computed on.
 
   const auto fits = [&](int rows, int bytes) {
     const int held = rows * strips.count;
