@@ -1,0 +1,1 @@
+"""Ordinary calls beside NumPy and PyTorch, where a slow one would undo a fused kernel's gain."""
