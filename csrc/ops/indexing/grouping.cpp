@@ -1,0 +1,135 @@
+// Sorts rows into groups by their ids.
+#include <limits>
+
+#include "core/message.hpp"
+#include "graph/memory.hpp"
+#include "graph/segments.hpp"
+#include "ops/index_math.hpp"
+#include "ops/indexing/selection.hpp"
+#include "serrate/creation.hpp"
+#include "serrate/sorting.hpp"
+
+namespace serrate {
+
+using namespace detail;
+
+namespace {
+
+// Narrow keys halve what a sort moves. A negative id becomes the largest key.
+DType key_dtype(std::int64_t count) {
+  return count < std::numeric_limits<std::uint32_t>::max() ? DType::uint32 : DType::uint64;
+}
+
+Ragged group_now(const Array& ids, std::int64_t count) {
+  const Value keys = contiguous(*value_of(converted(ids, key_dtype(count))));
+  const std::int64_t size = element_count(keys);
+  if (size > kMaxSortedRows) {
+    fail<ValueError>("group_by: can sort up to ", kMaxSortedRows, " elements along an axis, got ",
+                     size, ".");
+  }
+  const Tensor order = empty({size}, DType::int64, keys.device);
+  const Tensor sizes = (size > 0 ? empty : zeros)({count}, DType::int64, keys.device);
+  if (size > 0) {
+    engine_of(keys.device)
+        .run(SortLaunch{{nullptr, 1, size},
+                        keys.dtype,
+                        false,
+                        keys.memory(),
+                        value_of(order)->memory(),
+                        value_of(sizes)->memory(),
+                        count});
+  }
+  const Segments segments = Segments::from_lengths(sizes);
+  return {index(order, {Slice{.stop = segments.total()}}), segments};
+}
+
+struct GroupByAttrs {
+  bool all_ids_valid;  // Whether no id is negative, so that the result's total is known.
+  SERRATE_ATTRS(all_ids_valid)
+};
+
+// (ids, count), GroupByAttrs: ids_by_row.
+constexpr Primitive kGroupBy{
+    .name = "group_by",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Device device = call.input(0).device;
+          const auto count = static_cast<std::int64_t>(call.input(1).bits);
+          const std::int64_t total =
+              call.attrs.as<GroupByAttrs>().all_ids_valid ? element_count(call.input(0)) : kUnknown;
+          return spec({count, kRagged}, DType::int64, device,
+                      unknown_segment_table(device, count, total));
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          result = *value_of(group_now(Array(call.inputs[0]), result.shape[0]));
+          result.access = Mutability::sealed;  // Kernels use these ids with no bounds check.
+        },
+    .data_dependent = true,
+};
+
+struct GroupKeyAttrs {
+  DType dtype;
+  SERRATE_ATTRS(dtype)
+};
+
+// (ids, count), GroupKeyAttrs: the bounds-checked ids, as sort keys.
+constexpr Primitive kGroupKeys = inlined([](const Call& call) {
+  return converted(checked(Indexer::group_by, Array(call.inputs[0]), Array(call.inputs[1])),
+                   call.attrs.as<GroupKeyAttrs>().dtype);
+});
+
+// (rows or a batch, order). It throws unless the rows match the groups.
+constexpr Primitive kFitsGroups{
+    .name = "guard",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          const SegmentTablePtr& groups = call.input(1).segments;
+          common_device(x.is_ragged() ? "ungroup" : "group", call.inputs);
+          if (x.is_ragged()) {
+            check_same_lengths("ungroup: a batch and its groups", x.segments, groups);
+          } else if (x.rank() == 0 || differ(x.shape[0], groups->total)) {
+            fail<ValueError>("group: needs a row for each of ", groups->total, " ids, got shape ",
+                             format_shape(x.shape), ".");
+          }
+          return verdict(true);
+        },
+};
+
+}  // namespace
+
+Ragged detail::ids_by_row(const Array& ids, const Array& count) {
+  return call(kGroupBy, {value_of(ids), value_of(count)}, GroupByAttrs{.all_ids_valid = false});
+}
+
+Grouping group_by(const Tensor& ids, std::int64_t count) {
+  check_ids("group_by", ids);
+  if (count < 0) fail<ValueError>("group_by: the count must not be negative, got ", count, ".");
+  if (ids.ndim() != 1) {
+    fail<ValueError>("group_by: the ids must be a vector, got shape ",
+                     format_shape(value_of(ids)->shape), ".");
+  }
+  const Array keys =
+      call(kGroupKeys, {value_of(ids), integer(count)}, GroupKeyAttrs{key_dtype(count)});
+  return Grouping(
+      call(kGroupBy, {value_of(keys), integer(count)}, GroupByAttrs{.all_ids_valid = true}));
+}
+
+Ragged detail::group_rows(const Ragged& order, const Tensor& x) {
+  apply(kFitsGroups, {value_of(x), value_of(order)});
+  check_rank("group", x.ndim() + 1);
+  return gather(x, order, 1, Coverage::complete);
+}
+
+Tensor detail::ungroup_rows(const Ragged& order, const Ragged& x) {
+  apply(kFitsGroups, {value_of(x), value_of(order)});
+  return scatter(x, order, x.values(), 1, Coverage::complete);
+}
+
+Ragged Grouping::group(const Tensor& x) const { return group_rows(order_, x); }
+Tensor Grouping::ungroup(const Ragged& x) const { return ungroup_rows(order_, x); }
+
+}  // namespace serrate
