@@ -93,14 +93,4 @@ Array sort(const Array& x, const SortOptions& options) {
   return take_unchecked(x, order_along(x, axis, options.descending), axis, Coverage::complete);
 }
 
-TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
-  if (k < 0) fail<ValueError>("top_k: k must not be negative, got ", k, ".");
-  const int axis = single_axis("top_k", x, options.axis);
-  std::vector<Index> best(axis, Slice{});
-  best.emplace_back(Slice{.stop = k});
-  Array indices = index(order_along(x, axis, options.largest), best);
-  if (!x.is_ragged() || axis > 1) indices = copy(indices);  // A view would keep the whole order.
-  return {take_unchecked(x, indices, axis, Coverage::distinct), indices};
-}
-
 }  // namespace serrate
