@@ -40,7 +40,7 @@ ValuePtr run(const Call& call) try {
   const auto& [op, inputs, attrs] = call;
   for (const ValuePtr& input : inputs) check_real(label_of(op, attrs), *input);
 
-  if (is_fusible(op.role) || op.role == Role::composite) {
+  if (is_fusible(op.role) || (op.role == Role::composite && op.run == nullptr)) {
     // Composites read no sizes, so the recipe has no guards.
     return replay(*eager_recipe(call), inputs).value()[0];  // NOLINT(*-unchecked-optional-access)
   }

@@ -1,4 +1,4 @@
-// The array API's manipulation functions (roll, repeat, tile, diff, ...), written as views and
+// The array API's manipulation functions (repeat, tile, diff, ...), written as views and
 // gathers.
 #include "serrate/manipulation.hpp"
 
@@ -27,18 +27,6 @@ constexpr Primitive kBlankBroadcast{
           return broadcast_spec("broadcast_arrays", call.inputs, DType::int64);
         },
 };
-
-// (x, shift), AxisAttrs.
-constexpr Primitive kRolledRows = inlined([](const Call& call) {
-  const AxisLayout along(Array(call.inputs[0]), call.attrs.as<AxisAttrs>().axis);
-  const Array source = along.position - Array(call.inputs[1]) % along.length;
-  return along.start + where(source < 0, source + along.length, source);
-});
-
-Array roll_along(const Array& x, std::int64_t shift, int axis) {
-  return gather(x, call(kRolledRows, {value_of(x), integer(shift)}, AxisAttrs{axis}), axis + 1,
-                Coverage::complete);
-}
 
 struct RepeatAttrs {
   int axis;
@@ -163,24 +151,6 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, bool cartesian)
   grids = broadcast_arrays(grids);
   for (Tensor& each : grids) each = copy(each);
   return grids;
-}
-
-Array roll(const Array& x, const Shape& shifts, const Axes& axis) {
-  const Shape axes = axis.list().value_or(Shape{0});
-  if (shifts.size() != 1 && shifts.size() != axes.size()) {
-    fail<ValueError>("roll: needs one shift, or one for each of ", axes.size(), " axes, got ",
-                     shifts.size(), ".");
-  }
-  if (!axis.list()) {
-    const Tensor rolled = roll_along(as_vector(x), shifts[0], 0);
-    if (!x.is_ragged()) return reshape_like(rolled, x);
-    return Ragged(x).with_values(reshape_like(rolled, Ragged(x).values()));
-  }
-  Array rolled = axes.empty() ? copy(x) : x;
-  for (std::size_t i = 0; i < axes.size(); ++i) {
-    rolled = roll_along(rolled, shifts[i % shifts.size()], single_axis("roll", x, axes[i]));
-  }
-  return rolled;
 }
 
 Array repeat(const Array& x, const Operand& repeats, std::optional<std::int64_t> axis) {

@@ -1,4 +1,4 @@
-// Scans, and the two ops that move rows within their segment: shift and flip.
+// Scans, and the reversal of each segment.
 #include "serrate/scans.hpp"
 
 #include "ops/adjoints.hpp"
@@ -91,25 +91,6 @@ Array cumulative(const Primitive& op, const Array& x, const ScanOptions& options
   return concat(options.reverse ? std::vector{totals, first} : std::vector{first, totals}, axis);
 }
 
-// (x, n) and a fill that is not 0, AxisAttrs.
-constexpr Primitive kShift{
-    .name = "shift",
-    .role = Role::composite,
-    .infer = infer_like_input,
-    .expand =
-        [](const Call& call) {
-          const Array x(call.inputs[0]);
-          const int axis = call.attrs.as<AxisAttrs>().axis;
-          const AxisLayout along(x, axis);
-          const Array source = along.position - Array(call.inputs[1]);
-          const Array exists = (source >= 0) & (source < along.length);
-          Array moved =
-              gather(x, where(exists, along.start + source, -1), axis + 1, Coverage::distinct);
-          if (call.inputs.size() == 2) return moved;
-          return where(padded_to_rank(exists, x.ndim()), moved, Array(call.inputs[2]));
-        },
-};
-
 // (batch), AxesAttrs, which always name the ragged axis.
 constexpr Primitive kFlipRows{
     .name = "flip",
@@ -154,17 +135,6 @@ Array linear_scan(const Array& x, const Operand& decay, const ScanOptions& optio
       array != nullptr ? value_of(*array)
                        : scalar_value(kLinearScan.name, *decay.scalar(), compute_type(dtype));
   return call_scan(kLinearScan, {value_of(x), factor}, options, dtype);
-}
-
-Array shift(const Array& x, std::int64_t n, const ShiftOptions& options) {
-  // Subtracting it from a position cannot overflow.
-  constexpr std::int64_t kFar = std::int64_t{1} << 62;
-  const int axis = single_axis(kShift.name, x, options.axis);
-  check_holds(kShift.name, "the fill", x.dtype(), options.fill);
-  Inputs inputs = {value_of(x), integer(std::clamp(n, -kFar, kFar))};
-  const ValuePtr fill = scalar_value(kShift.name, options.fill, x.dtype());
-  if (!fill->integral || fill->bits != 0) inputs.push_back(fill);
-  return call(kShift, inputs, AxisAttrs{axis});
 }
 
 }  // namespace serrate

@@ -31,18 +31,23 @@ Array sorts_before(const Array& a, const Array& b) {
   return (a < b) | (is_float(a.dtype()) ? isnan(b) & ~isnan(a) : isnan(b));
 }
 
-// (sorted, values, cursors, ends, stride), SideAttrs: one round of the binary search. It advances
-// each cursor by `stride` if its value belongs at least that far on.
-constexpr Primitive kSearchRound = inlined([](const Call& call) {
+constexpr int kRoundsAtOnce = 4;
+
+// (sorted, values, cursors, ends, strides...), SideAttrs: some rounds of the binary search. Each
+// advances a cursor by its stride if the value belongs at least that far on.
+constexpr Primitive kSearchRounds = inlined([](const Call& call) {
   const Array sorted(call.inputs[0]);
   const Array values(call.inputs[1]);
-  const Array cursors(call.inputs[2]);
-  const Array further = cursors + Array(call.inputs[4]);
-  const Array fits = further <= Array(call.inputs[3]);
-  const Array passed = gather(sorted, where(fits, further - 1, -1), 1, Coverage::any);
   const bool left = call.attrs.as<SideAttrs>().side == Side::left;
-  return where(fits & (left ? sorts_before(passed, values) : ~sorts_before(values, passed)),
-               further, cursors);
+  Array cursors(call.inputs[2]);
+  for (int round = 0; round < kRoundsAtOnce; ++round) {
+    const Array further = cursors + Array(call.inputs[4 + round]);
+    const Array fits = further <= Array(call.inputs[3]);
+    const Array passed = gather(sorted, where(fits, further - 1, -1), 1, Coverage::any);
+    cursors = where(fits & (left ? sorts_before(passed, values) : ~sorts_before(values, passed)),
+                    further, cursors);
+  }
+  return cursors;
 });
 
 // A binary search for each value in its own run of `sorted`, from its start up to its end. It takes
@@ -50,11 +55,13 @@ constexpr Primitive kSearchRound = inlined([](const Call& call) {
 Array search(const Array& sorted, const Array& values, Array starts, const Array& ends,
              std::int64_t longest, Side side) {
   const ValuePtr keys = share(contiguous(*value_of(sorted)));
-  for (auto stride = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(longest)); stride > 0;
-       stride /= 2) {
-    starts = call(kSearchRound,
-                  {keys, value_of(values), value_of(starts), value_of(ends), integer(stride)},
-                  SideAttrs{side});
+  auto stride = static_cast<std::int64_t>(std::bit_floor<std::uint64_t>(longest));
+  while (stride > 0) {
+    Inputs inputs = {keys, value_of(values), value_of(starts), value_of(ends)};
+    for (int round = 0; round < kRoundsAtOnce; ++round, stride /= 2) {
+      inputs.push_back(integer(stride));
+    }
+    starts = call(kSearchRounds, inputs, SideAttrs{side});
   }
   return starts;
 }

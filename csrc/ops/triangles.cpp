@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "core/message.hpp"
+#include "graph/memory.hpp"
 #include "ops/index_math.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
@@ -41,10 +42,26 @@ constexpr Primitive triangle(std::string_view name) {
 }
 constexpr Primitive kTriu = triangle<Op::greater_equal>("triu");
 constexpr Primitive kTril = triangle<Op::less_equal>("tril");
+
+void fill_diagonal(const Call& call, Value& result) {
+  result = *value_of(zeros({result.shape[0], result.shape[1]}, result.dtype, result.device));
+  const auto k = static_cast<std::int64_t>(call.input(1).bits);
+  const std::int64_t row = std::max<std::int64_t>(-k, 0);
+  const std::int64_t column = std::max<std::int64_t>(k, 0);
+  const std::int64_t length = std::min(result.shape[0] - row, result.shape[1] - column);
+  if (length <= 0) return;
+  Value diagonal = result;
+  diagonal.offset += row * result.shape[1] + column;
+  diagonal.shape = {length};
+  diagonal.strides = {result.shape[1] + 1};
+  copy_into(diagonal, *value_of(ones({}, result.dtype, result.device)));
+}
+
 constexpr Primitive kEye{
     .name = "eye",
     .role = Role::composite,
     .infer = infer_like_input,
+    .run = fill_diagonal,
     .expand =
         [](const Call& call) {
           return converted(against_diagonal(call, Op::equal), call.input(0).dtype);

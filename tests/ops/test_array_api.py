@@ -1,5 +1,7 @@
 """The rest of the Array API standard's functions, against NumPy's, eager and fused."""
 
+import itertools
+
 import numpy as np
 import pytest
 from support import (
@@ -252,3 +254,18 @@ X = sr.ones((2, 3))
 def test_misuse_is_explained(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("dtype", ["bool", "float16", "int64"])
+def test_eager_and_fused_moves_along_a_dense_axis_agree_with_numpy(dtype):
+    data = np.random.default_rng(0).integers(0, 3, (5, 8, 3)).astype(dtype)[::-1, ::2]
+    for x in (sr.asarray(data), sr.Ragged.from_lengths(sr.asarray(data), [2, 0, 3])):
+        axis = x.ndim - 2
+        for n, wrap in itertools.product([-9, -4, -1, 0, 3, 4, 6], [lambda f: f, sr.fuse]):
+            rolled, sources = np.roll(data, n, 1), np.arange(4)[:, None] - n
+            results = [(rolled, wrap(sr.roll)(x, n, axis=axis))]
+            for fill in (False, True):
+                shifted = np.where((sources >= 0) & (sources < 4), rolled, fill).astype(dtype)
+                results.append((shifted, wrap(sr.shift)(x, n, axis, fill=fill)))
+            for expected, result in results:
+                assert_same(getattr(result, "values", result), expected)

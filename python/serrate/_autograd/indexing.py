@@ -42,6 +42,10 @@ def _shift(call: Call, g: Array, i: int) -> Any:
     return sr.shift(g, -call.inputs[1], call.attrs.axis)
 
 
+def _roll(call: Call, g: Array, i: int) -> Any:
+    return sr.roll(g, -call.inputs[1], axis=call.attrs.axis)
+
+
 class _Scan:
     """The direction of one call."""
 
@@ -99,6 +103,7 @@ RULES = {
     "concat": Rule(lambda call, parts, i: parts[i], reads_values=False, prepare=_parts),
     "concat_part": Rule(_concat_part, reads_values=False),
     "shift": Rule(_shift, reads_values=False),
+    "roll": Rule(_roll, reads_values=False),
     "cumulative_sum": Rule(_cumulative_sum, reads_values=False),
     "cumulative_prod": Rule(_cumulative_prod),
     "linear_scan": Rule(_linear_scan, broadcasts=True),
