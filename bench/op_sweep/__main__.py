@@ -1,7 +1,7 @@
 """Times every public op and its gradient beside NumPy and PyTorch, and prints the worst first.
 
-`ratio` is the faster peer's time over serrate's; on CUDA the peer is PyTorch. `growth` is the time of
-a large call over that of a tenth of it. An interrupted run prints what it has measured.
+`ratio` is the faster peer's time over serrate's; on CUDA the peer is PyTorch. `growth` is a large
+call's time over that of a tenth of it. An interrupted run prints what it has measured.
 """
 
 import argparse

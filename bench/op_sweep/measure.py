@@ -9,12 +9,13 @@ from dataclasses import dataclass
 
 from bench.op_sweep.cases import Case, Operands
 from bench.op_sweep.record import Record
-from bench.timing import SERRATE, Call
+from bench.timing import SERRATE, Call, wait_until_idle
 
 SECONDS_PER_CALL = 5e-4
 SECONDS_PER_BATCH = 1e-4  # Short calls are timed together, which hides the clock and the wait.
 SUSPECT = 0.5  # A cell under this ratio is timed again, so that noise does not head the list.
 RETRIES = 2
+SECONDS_STALLED = 2e-3  # A call this slow may have waited for a core that a peer spins on.
 REFUSALS = (TypeError, RuntimeError)  # How a peer says that it lacks a dtype.
 
 
@@ -78,6 +79,8 @@ def measure(
     peer = min(rivals, key=best.__getitem__)
     for _ in range(RETRIES):
         if best[peer] < SUSPECT * best[SERRATE]:
+            if best[SERRATE] > SECONDS_STALLED:
+                wait_until_idle()
             take_turn(SERRATE)
     return Timing(cell, best[SERRATE], peer, best[peer])
 

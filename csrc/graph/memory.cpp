@@ -6,6 +6,7 @@
 
 #include "core/caller.hpp"
 #include "core/message.hpp"
+#include "graph/launch/axis_order.hpp"
 #include "program/builder.hpp"
 #include "program/engine.hpp"
 
@@ -79,9 +80,8 @@ void run_map(const Program& program, std::span<const Value* const> inputs,
   for (const Value* value : values) operands.push_back({.memory = value->memory()});
 
   Dims shape;
-  for (int axis = 0; axis < domain.rank(); ++axis) {
+  for (const int axis : long_axes_in_memory(domain)) {
     const std::int64_t size = domain.shape[axis];
-    if (size == 1) continue;
     bool merges = !shape.empty();
     for (std::size_t i = 0; merges && i < values.size(); ++i) {
       merges = operands[i].strides.back() == size * stride_along(*values[i], axis, domain.rank());

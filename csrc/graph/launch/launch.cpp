@@ -7,6 +7,7 @@
 #include "graph/launch/launch.hpp"
 
 #include "core/scalar.hpp"
+#include "graph/launch/axis_order.hpp"
 #include "graph/launch/layout.hpp"
 #include "graph/memory.hpp"
 #include "graph/primitives.hpp"
@@ -44,8 +45,10 @@ void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
       inputs.push_back(dense(*values[load.node]));
     }
   }
+  const AxisOrder order = memory_order(step, values);
   for (const Member member : step.group.stored) {
     Value output = *values[member.node];
+    if (!order.empty()) output.strides = strides_in_order(output.shape, order, Extent::full, 0);
     allocate(output);
     values[member.node] = share(std::move(output));
     outputs.push_back(dense(*values[member.node]));
@@ -156,15 +159,17 @@ class SegmentInputs {
 
 void launch_segment_step(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
   const ValuePtr domain = values[step.group.domain];
-  const SegmentLayout layout(*domain, axes);
+  const AxisOrder order = memory_order(step, values);
+  const SegmentLayout layout(*domain, axes, order);
   const SegmentInputs inputs(step, values, layout);
 
   SmallVector<Memory, 4> outputs;
   bool has_work = false;
   for (const Member member : step.group.stored) {
     Value output = *values[member.node];
-    output.strides =
-        member.extent == Extent::full ? layout.output_strides() : row_major(output.shape);
+    output.strides = member.extent == Extent::full ? layout.output_strides()
+                     : order.empty() ? row_major(output.shape)
+                                     : strides_in_order(domain->shape, order, member.extent, axes);
     allocate(output);
     has_work = has_work || element_count(output) > 0;
     outputs.push_back(output.memory());

@@ -2,7 +2,7 @@
 //
 // The reduced axes become a segment's rows. The other axes before the last reduced one number the
 // segments, and those after it are the columns. So summing a dense (a, b, c) over axis 1 launches a
-// segments of b rows of c columns.
+// segments of b rows of c columns. "Before" and "after" are meant in the step's AxisOrder.
 #pragma once
 
 #include <algorithm>
@@ -10,6 +10,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "graph/launch/axis_order.hpp"
 #include "graph/memory.hpp"
 #include "graph/passes/fuse.hpp"
 
@@ -18,7 +19,7 @@ namespace serrate::detail {
 // Assigns each axis of the domain to one of three parts, and describes operands in those terms.
 class SegmentLayout {
  public:
-  SegmentLayout(const Value& domain, AxisSet axes)
+  SegmentLayout(const Value& domain, AxisSet axes, const AxisOrder& order)
       : domain_(domain),
         sizes_(domain.shape),
         axes_(axes),
@@ -27,8 +28,11 @@ class SegmentLayout {
       sizes_[1] = domain.segments->total;
       if (!has_segment_table_) sizes_[0] = 1;
     }
-    for (int axis = 0; axis < domain.rank(); ++axis) {
-      const bool outer = has_segment_table_ ? axis == 0 : axes == 0 || (axes >> axis) != 0;
+    AxisSet to_come = axes;
+    for (int i = 0; i < domain.rank(); ++i) {
+      const int axis = order.empty() ? i : order[i];
+      to_come &= ~only(axis);
+      const bool outer = has_segment_table_ ? axis == 0 : axes == 0 || to_come != 0;
       parts_[has(axes, axis) ? kRows : outer ? kSegments : kColumns].push_back(axis);
     }
   }
