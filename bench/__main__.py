@@ -32,6 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
+from bench.cliffs import gathers
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -45,6 +46,7 @@ MODULES = (
     encoder,
     maxsim,
     indexing,
+    gathers,
     tasks,
     inside_torch,
     dense,

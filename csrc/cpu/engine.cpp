@@ -90,6 +90,11 @@ class CpuEngine final : public Engine {
     run_segments(launch, pool_);
   }
 
+  void run(const MaskLaunch& launch) override {
+    ++counters.launches;
+    run_mask(launch);
+  }
+
   void run(const MoveLaunch& launch) override {
     ++counters.launches;
     run_move(launch);

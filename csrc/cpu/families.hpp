@@ -12,6 +12,7 @@ namespace serrate::detail::cpu {
 void run_map(const MapLaunch& launch);
 // The partial results of long segments come from `pool`.
 void run_segments(const SegmentLaunch& launch, Pool& pool);
+void run_mask(const MaskLaunch& launch);
 void run_attention(const AttentionLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);

@@ -4,6 +4,7 @@
 
 #include "gpu/attention/launch.hpp"
 #include "gpu/map/launch.hpp"
+#include "gpu/mask/launch.hpp"
 #include "gpu/matmul/launch.hpp"
 #include "gpu/move/launch.hpp"
 #include "gpu/offsets/checked_tables.hpp"
@@ -18,6 +19,7 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
  public:
   void run(const MapLaunch& map) final { gpu::run(*this, map); }
   void run(const SegmentLaunch& segment) final { gpu::run(*this, segment); }
+  void run(const MaskLaunch& mask) final { gpu::run(*this, mask); }
   void run(const MoveLaunch& move) final { gpu::run(*this, move); }
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }

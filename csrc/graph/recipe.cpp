@@ -6,14 +6,36 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "graph/launch/strided_source.hpp"
 #include "graph/primitives.hpp"
 #include "graph/trace.hpp"
 
 namespace serrate::detail {
 namespace {
 
-// Writes a group's Program, and notes where its inputs come from.
-void emit_program(const Graph& graph, Step& step) {
+// A scalar's tag is its node. Those after the nodes are `kSourceWords` words for each.
+constexpr int kSourceWords = StridedAxes::word_count(kMaxRank);
+
+Term offset_in_source(const Graph& graph, int source, ProgramBuilder& builder, Term index) {
+  const Value& example = *graph.examples[source];
+  const int first = static_cast<int>(graph.nodes.size()) + source * kSourceWords;
+  std::vector<Term> words(StridedAxes::word_count(example.rank() - (example.is_ragged() ? 1 : 0)));
+  for (int i = 0; i < std::ssize(words); ++i) words[i] = builder.scalar(first + i, DType::int64);
+  return words.empty() ? index : strided_offset(builder, index, words);
+}
+
+void keep_strided_program(const Graph& graph, ProgramBuilder::Result result, Step& step) {
+  if (std::ssize(result.scalar_tags) > kMaxScalars) return;
+  step.strided_program = std::move(result.program);
+  for (const int tag : result.scalar_tags) {
+    const int word = tag - static_cast<int>(graph.nodes.size());
+    step.strided_scalars.push_back(
+        word < 0 ? StridedScalar{tag} : StridedScalar{word / kSourceWords, word % kSourceWords});
+  }
+}
+
+// Writes a group's Program, or its strided one, and notes where its inputs come from.
+void emit_program(const Graph& graph, Step& step, bool is_strided) {
   // An epilogue's Program is elementwise: its launch does the reducing.
   const bool is_epilogue = step.group.product >= 0;
   const auto level_at = [is_epilogue](Extent extent) {
@@ -50,7 +72,9 @@ void emit_program(const Graph& graph, Step& step) {
     }
     Load source{node.inputs[0], member.node, member.extent, true};
     if (node.op == &kLookup) {
-      return builder.lookup(tag_of(source), dtype, term_of(node.inputs[1], member));
+      Term index = term_of(node.inputs[1], member);
+      if (is_strided) index = offset_in_source(graph, source.node, builder, index);
+      return builder.lookup(tag_of(source), dtype, index);
     }
     if (node.op == &kGatherRows) {
       source.ids = node.inputs[1];
@@ -77,6 +101,7 @@ void emit_program(const Graph& graph, Step& step) {
   }
 
   ProgramBuilder::Result result = builder.finish();
+  if (is_strided) return keep_strided_program(graph, std::move(result), step);
   step.program = std::move(result.program);
   step.scalars = std::move(result.scalar_tags);
   for (const int tag : result.input_tags) step.loads.push_back(loads[tag]);
@@ -84,7 +109,8 @@ void emit_program(const Graph& graph, Step& step) {
 
 Step make_step(const Graph& graph, Group group) {
   Step step = {.group = std::move(group)};
-  if (step.group.domain >= 0) emit_program(graph, step);
+  if (step.group.domain >= 0) emit_program(graph, step, false);
+  if (std::ranges::any_of(step.loads, &Load::is_looked_up)) emit_program(graph, step, true);
   for (Group& part : std::exchange(step.group.parts, {})) {
     step.parts.push_back(make_step(graph, std::move(part)));
   }

@@ -21,6 +21,14 @@ struct Load {
   Extent extent;
   bool is_gather_source = false;  // Whether the reader is a lookup or a gather from it.
   int ids = -1;                   // The node of the ids, for a gather of rows.
+
+  bool is_looked_up() const { return is_gather_source && ids < 0; }
+};
+
+// A scalar of a Program: the value of a node, or else one word of its StridedAxes.
+struct StridedScalar {
+  int node;
+  int word = -1;
 };
 
 struct Step {
@@ -28,6 +36,9 @@ struct Step {
   ProgramPtr program;  // Null for an unfusible node.
   std::vector<Load> loads;
   std::vector<int> scalars;
+  // The same Program with lookups that read strided sources. Null if it has none, or no room.
+  ProgramPtr strided_program;
+  std::vector<StridedScalar> strided_scalars;
   std::vector<int> last_uses;  // Nodes whose memory can go once this step has run.
   std::vector<Step> parts;     // One for each of the group's.
 };

@@ -28,38 +28,50 @@ constexpr Primitive kBlankBroadcast{
         },
 };
 
+// Repeating is a broadcast, of shape (outer, 1, inner) to (outer, times, inner).
+enum class RepeatStage : std::uint8_t { source, broadcast, result };
+
 struct RepeatAttrs {
   int axis;
-  std::int64_t times;
   bool whole;  // Whether the whole axis repeats, as in tile, rather than each entry.
-  SERRATE_ATTRS(axis, times, whole)
+  RepeatStage stage;
+  SERRATE_ATTRS(axis, whole, stage)
 };
 
-// (x), RepeatAttrs: a vector `times` as long as the axis.
+// (x, times), RepeatAttrs: the shape of `x` at that stage.
 constexpr Primitive kBlankRepeated{
     .name = "blank",
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const auto attrs = call.attrs.as<RepeatAttrs>();
-          const Dims sizes = {call.input(0).shape[attrs.axis], attrs.times};
-          return spec({product(sizes)}, DType::int64, call.input(0).device);
+          const auto [axis, whole, stage] = call.attrs.as<RepeatAttrs>();
+          const auto times = static_cast<std::int64_t>(call.input(1).bits);
+          Dims shape = call.input(0).shape;
+          if (stage == RepeatStage::result) {
+            shape[axis] = product(Dims{shape[axis], times});
+          } else {
+            const int split = whole ? axis : axis + 1;
+            shape = Dims{product(std::span(shape).first(split)),
+                         stage == RepeatStage::source ? 1 : times,
+                         product(std::span(shape).subspan(split))};
+          }
+          return spec(std::move(shape), DType::int64, call.input(0).device);
         },
     .shape_only = 0,
 };
 
-// (x), RepeatAttrs: the index along the axis that each entry of the result comes from.
-constexpr Primitive kRepeatedEntries = inlined([](const Call& call) {
-  const Array position = flat_index(detail::call(kBlankRepeated, call.inputs, call.attrs));
-  const auto [axis, times, whole] = call.attrs.as<RepeatAttrs>();
-  return whole ? position % size_along(Array(call.inputs[0]), only(axis))
-               : floor_divide(position, times);
-});
-
 Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t times, bool whole) {
   if (times < 0) fail<ValueError>(op, ": cannot repeat ", times, " times.");
-  const Array entries = call(kRepeatedEntries, {value_of(x)}, RepeatAttrs{axis, times, whole});
-  return take_axes(Indexer::take, x, entries, axis, axis + 1);
+  if (x.is_ragged()) {
+    const Ragged batch(x);
+    return batch.with_values(repeat_along(op, batch.values(), axis - 1, times, whole));
+  }
+  const auto blank_at = [&](RepeatStage stage) {
+    return call(kBlankRepeated, {value_of(x), integer(times)}, RepeatAttrs{axis, whole, stage});
+  };
+  const Array result = blank_at(RepeatStage::result);
+  const Array source = reshape_like(x, blank_at(RepeatStage::source));
+  return reshape_like(broadcast_like(source, blank_at(RepeatStage::broadcast)), result);
 }
 
 // Fails early if the result cannot be allocated. Axes are tiled one at a time, so otherwise all but
@@ -170,6 +182,7 @@ Array repeat(const Array& x, const Operand& repeats, std::optional<std::int64_t>
   try {
     const Array counts = broadcast_like(*repeats.array(), blank_axes(x, chosen, chosen + 1));
     const Ragged entries = segment_ids(blank_rows(Segments::from_lengths(counts)));
+    if (chosen == 0) return gather(x, entries.values(), 1, Coverage::any);  // They need no check.
     return take_axes(Indexer::take, x, entries.values(), chosen, chosen + 1);
   } catch (Error& error) {
     error.add_context("repeat, with a count for each entry");

@@ -106,10 +106,6 @@ constexpr Primitive kFlipRows{
 
 }  // namespace
 
-Array detail::running_count(const Array& mask, AxisSet axes) {
-  return call(kScan, {value_of(converted(mask, DType::int64))}, AlongAttrs{axes, Op::add});
-}
-
 Ragged detail::flip_rows(const Ragged& x) {
   return call(kFlipRows, {value_of(x)}, AxesAttrs{kRaggedAxis});
 }

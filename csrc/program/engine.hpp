@@ -78,6 +78,7 @@ class Engine {
 
   virtual void run(const MapLaunch& launch) = 0;
   virtual void run(const SegmentLaunch& launch) = 0;
+  virtual void run(const MaskLaunch& launch) = 0;
   virtual void run(const MoveLaunch& launch) = 0;
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;

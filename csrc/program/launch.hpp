@@ -24,7 +24,7 @@ struct MapOperand {
 
 // Axes of size 1 are gone and neighbours are merged where every operand allows it, so contiguous
 // operands make rank 1. An output overlaps an input only if both have the same elements at the same
-// addresses. The input of a lookup is contiguous, and has strides of 0 here.
+// addresses. The input of a lookup is read by offset, and has strides of 0 here.
 struct MapLaunch {
   const Program& program;
   std::span<const std::int64_t> shape;  // Rank 1 to 32, with at least one element.
@@ -70,7 +70,8 @@ struct SegmentOperand {
   Memory ids;
   std::int64_t table_rows = 0;
 
-  // Without these it is contiguous. Only plain rows can have them, and they count as an operand.
+  // Without these it is contiguous. They count as an operand. Plain rows can have them, and so can
+  // a table: what an id selects then starts at id * row, and its elements lie `column` apart.
   std::optional<RowStrides> strides;
 
   bool is_gathered() const { return ids.buffer != nullptr; }
@@ -103,6 +104,24 @@ struct SegmentLaunch : Segmentation {
   std::span<const SegmentOperand> inputs;
   std::span<const Memory> outputs;
   std::span<const std::uint64_t> scalars;
+};
+
+// The mask family: the indices at which a mask is true.
+
+// The mask is `size` contiguous bytes, at least one, which are true unless they are 0. A first
+// launch writes the int64 `counts` of its parts. A second reads them, and writes the `total` int64
+// indices.
+struct MaskLaunch {
+  Memory mask;
+  std::int64_t size = 0;
+  Memory counts = {};
+  Memory indices = {};
+  std::int64_t total = 0;
+
+  bool only_counts() const { return indices.buffer == nullptr; }
+  // A multiple of 4096, which gives at most 2048 parts.
+  std::int64_t part_size() const { return 4096 * (size / (std::int64_t{4096} * 2048) + 1); }
+  std::int64_t parts() const { return (size - 1) / part_size() + 1; }
 };
 
 // The move family: copies of runs of rows, bit for bit.

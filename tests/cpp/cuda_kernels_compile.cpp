@@ -18,6 +18,7 @@
 #include "cuda/compiler.hpp"
 #include "cuda/matmul/source.hpp"
 #include "gpu/map/source.hpp"
+#include "gpu/mask/launch.hpp"
 #include "gpu/matmul/source.hpp"
 #include "gpu/move/source.hpp"
 #include "gpu/offsets/source.hpp"
@@ -173,14 +174,15 @@ gpu::Source scan(Op op, DType dtype, std::int64_t width) {
   return on_segments(builder, width, {{.has_columns = false}, {.ids = {&ids}}});
 }
 
-gpu::Source gathered_sum(Along along, std::int64_t width) {
+gpu::Source gathered_sum(Along along, std::int64_t width, std::optional<RowStrides> strides = {}) {
   static Buffer ids;
   ProgramBuilder builder;
   const Term product = apply(builder, Op::multiply, builder.load(0, DType::float32, Level::row),
                              builder.load(1, DType::float32, Level::row));
   builder.store(builder.reduce(Reducer::sum, product), Level::segment);
   const SegmentOperand weights = {.has_columns = width == 1, .heads = width == 1 ? 1 : 4};
-  return on_segments(builder, width, {{.along = along, .ids = {&ids}}, weights});
+  return on_segments(builder, width,
+                     {{.along = along, .ids = {&ids}, .strides = strides}, weights});
 }
 
 std::vector<Case> indexing_cases() {
@@ -192,11 +194,14 @@ std::vector<Case> indexing_cases() {
           {"running sum of integers", scan(Op::add, DType::int64, 1)},
           {"running maximum", scan(Op::maximum, DType::float32, 2)},
           {"gathered rows", gathered_sum(Along::row, 64), 0},
+          {"gathered strided rows", gathered_sum(Along::row, 64, RowStrides{}), 0},
+          {"gathered strided segments", gathered_sum(Along::position, 1, RowStrides{}), 0},
           {"gathered segments", gathered_sum(Along::position, 1), 0}};
 }
 
 std::vector<Case> portable_cases() {
   std::vector<Case> cases = indexing_cases();
+  cases.push_back({"mask", gpu::mask_source(), 0});
   cases.push_back({"lengths", gpu::length_source()});
   cases.push_back({"tables", gpu::table_source()});
   cases.push_back({"exp", unary(), 0});

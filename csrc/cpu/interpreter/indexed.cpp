@@ -59,6 +59,24 @@ void look_up(std::byte* to, const std::byte* table, int size, ValueRef indices,
   });
 }
 
+void gather_strided_rows(std::byte* to, TableRows table, int size, std::int64_t stride,
+                         const std::int64_t* ids, std::int64_t count) {
+  with_size(size, [=](auto bytes) {
+    const std::int64_t step = stride * size;
+    for (std::int64_t i = 0; i < count; ++i) {
+      std::byte* const row = to + i * table.bytes;
+      if (ids[i] < 0) {
+        std::memset(row, 0, table.bytes);
+        continue;
+      }
+      const std::byte* from = table.data + ids[i] * table.pitch;
+      for (std::byte* each = row; each < row + table.bytes; each += bytes, from += step) {
+        std::memcpy(each, from, bytes);
+      }
+    }
+  });
+}
+
 void gather_rows(std::byte* to, TableRows table, const std::int64_t* ids, std::int64_t count,
                  std::int64_t later) {
   const std::int64_t lines = std::min(divide_up(table.bytes, kLineBytes), kMostLinesOfRow);

@@ -28,5 +28,8 @@ struct TableRows {
 // that their rows arrive while the caller computes.
 void gather_rows(std::byte* to, TableRows table, const std::int64_t* ids, std::int64_t count,
                  std::int64_t later);
+// The same for a table whose elements, of `size` bytes, lie `stride` elements apart in a row.
+void gather_strided_rows(std::byte* to, TableRows table, int size, std::int64_t stride,
+                         const std::int64_t* ids, std::int64_t count);
 
 }  // namespace serrate::detail::cpu

@@ -269,17 +269,21 @@ const std::byte* SegmentTile::gather(const KernelCall& call, std::byte* scratch)
   const std::int64_t id_count = by_row ? rows_ : run_.count;
   const std::int64_t later = (by_row ? launch_.total() : launch_.count) - first - id_count;
   const std::int64_t skipped = (by_row ? 0 : first_position_ * launch_.width) + columns_.begin;
-  const TableRows table = {input.memory.address() + skipped * size,
-                           (by_row ? 1 : launch_.length) * launch_.width * size,
-                           rows_ / id_count * columns_.size() * size};
+  const RowStrides strides =
+      input.strides.value_or(RowStrides{(by_row ? 1 : launch_.length) * launch_.width, 1});
+  const TableRows table = {input.memory.address() + skipped * strides.column * size,
+                           strides.row * size, rows_ / id_count * columns_.size() * size};
   const auto* ids = reinterpret_cast<const std::int64_t*>(input.ids.address()) + first;
 
   const std::byte* from = nullptr;
-  if (!by_row && id_count == 1 && *ids >= 0) {
+  std::byte* stored = call.convert != nullptr ? frame_.temporary(kWidened) : scratch;
+  if (strides.column != 1) {
+    gather_strided_rows(stored, table, static_cast<int>(size), strides.column, ids, id_count);
+    from = stored;
+  } else if (!by_row && id_count == 1 && *ids >= 0) {
     from = table.data + *ids * table.pitch;
     frame_.read_ahead().follow(call.slot, from, table.bytes);
   } else {
-    std::byte* stored = call.convert != nullptr ? frame_.temporary(kWidened) : scratch;
     gather_rows(stored, table, ids, id_count, later);
     from = stored;
   }

@@ -32,6 +32,7 @@ void copy_strided(std::byte* to, std::int64_t width, const SegmentLaunch& launch
 
 bool Transposer::suits(const SegmentLaunch& launch, int slot) {
   const auto& strides = launch.inputs[slot].strides;
+  if (launch.inputs[slot].is_gathered()) return false;
   return strides && launch.width > kStreams && std::abs(strides->column) > std::abs(strides->row);
 }
 

@@ -45,18 +45,22 @@ i64 rows_of(const SegmentLaunch& segment, const SegmentOperand& input) {
 int vector_alignment(DType dtype, int elements) { return std::min(16, size_of(dtype) * elements); }
 
 // Rows that start between two packs are loaded as strided ones are, an element at a time, if that
-// happens only once. Otherwise they are left to be copied.
+// happens only once or they are gathered. Otherwise they are left to be copied.
 SmallVector<SegmentOperand, 4> inputs_of(const SegmentLaunch& segment, Geometry geometry) {
   SmallVector<SegmentOperand, 4> inputs(segment.inputs.begin(), segment.inputs.end());
-  if (segment.program.passes.size() != 1) return inputs;
+  const bool reads_once = segment.program.passes.size() == 1;
   OperandBudget budget(std::ssize(segment.outputs), segment.program.checks);
-  for (const SegmentOperand& input : inputs) budget.add_input(input.is_gathered() || input.strides);
+  for (const SegmentOperand& input : inputs) {
+    budget.add_input(input.is_gathered());
+    if (input.strides) budget.try_add_ids_or_strides();
+  }
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     SegmentOperand& input = inputs[i];
     const bool aligned =
         is_aligned(input.memory, vector_alignment(segment.program.inputs[i], geometry.columns));
-    if (aligned || !input.is_plain_rows() || input.strides) continue;
-    if (budget.try_add_ids_or_strides()) input.strides = {segment.width, 1};
+    const bool may_stride = input.is_gathered() || (reads_once && input.is_plain_rows());
+    if (aligned || input.strides || !may_stride || !budget.try_add_ids_or_strides()) continue;
+    input.strides = {(input.along == Along::row ? 1 : segment.length) * segment.width, 1};
   }
   return inputs;
 }

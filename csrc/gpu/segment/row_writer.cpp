@@ -172,12 +172,20 @@ std::string RowWriter::if_selected(int load, const std::string& statements) cons
 // Statements that load an input's pack through its ids.
 std::string RowWriter::gather(int slot) const {
   const bool by_row = inputs_[slot].along == Along::row;
-  return message("  const i64 id", slot, " = operands->ids", slot, by_row ? "[index]" : "[segment]",
-                 ";\n  EACH_COLUMN row->in", slot,
-                 ".at[c] = ", missing_element(program_.inputs[slot], message("id", slot)),
-                 ";\n  if (id", slot, " >= 0) row->in", slot, " = ((GLOBAL const ",
-                 pack_of(program_.inputs[slot]), "*)operands->in", slot, ")[(id", slot,
-                 by_row ? "" : " * length + position", ") * packs + pack];\n");
+  const std::string start =
+      message("  const i64 id", slot, " = operands->ids", slot, by_row ? "[index]" : "[segment]",
+              ";\n  EACH_COLUMN row->in", slot,
+              ".at[c] = ", missing_element(program_.inputs[slot], message("id", slot)),
+              ";\n  if (id", slot, " >= 0) ");
+  if (inputs_[slot].strides) {
+    return message(start, "{\n    EACH_COLUMN row->in", slot, ".at[c] = operands->in", slot, "[id",
+                   slot, " * operands->row_stride", slot, " + (",
+                   by_row ? "pack" : "(position * packs + pack)",
+                   " * COLUMNS + c) * operands->column_stride", slot, "];\n  }\n");
+  }
+  return message(start, "row->in", slot, " = ((GLOBAL const ", pack_of(program_.inputs[slot]),
+                 "*)operands->in", slot, ")[(id", slot, by_row ? "" : " * length + position",
+                 ") * packs + pack];\n");
 }
 
 std::string RowWriter::assign(int i) const {

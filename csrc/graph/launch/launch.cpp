@@ -3,12 +3,14 @@
 // Elementwise work goes to the map family, which takes any strides. Anything that reduces, scans,
 // gathers rows or has an operand per segment goes to the segment family, which sees the step's
 // domain as segments of rows of columns (see layout.hpp). An operand that isn't contiguous in that
-// order is copied first, unless its rows are evenly strided and read only once.
+// order is copied first, unless its rows are evenly strided and read only once. A gather's
+// source is read where it lies (see strided_source.hpp).
 #include "graph/launch/launch.hpp"
 
 #include "core/scalar.hpp"
 #include "graph/launch/axis_order.hpp"
 #include "graph/launch/layout.hpp"
+#include "graph/launch/strided_source.hpp"
 #include "graph/memory.hpp"
 #include "graph/primitives.hpp"
 #include "graph/segments.hpp"
@@ -26,7 +28,48 @@ bool is_per_segment(const Value& operand, const Value& reader) {
          operand.shape[0] == reader.shape[0];
 }
 
-void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
+// Whether a step's lookups should read through strides, rather than from contiguous copies.
+bool looks_up_strided(const Step& step, const Values& values) {
+  return step.strided_program && std::ranges::any_of(step.loads, [&](const Load& load) {
+           const Value& source = *values[load.node];
+           return load.is_looked_up() && !is_row_major(source) &&
+                  !prefers_copy(source, element_count(*values[step.group.domain]));
+         });
+}
+
+// The Program that a step runs on these values, with its scalars.
+struct ChosenProgram {
+  ChosenProgram(const Step& step, const Values& values)
+      : is_strided(looks_up_strided(step, values)),
+        program(is_strided ? *step.strided_program : *step.program) {
+    if (!is_strided) {
+      for (const int node : step.scalars) scalars.push_back(values[node]->bits);
+      return;
+    }
+    for (const auto [node, word] : step.strided_scalars) {
+      scalars.push_back(word < 0 ? values[node]->bits : axes_of(*values[node]).words[word]);
+    }
+  }
+
+  // The element of a lookup's source from which the Program counts.
+  Value start_of(const Value& source) const {
+    Value start = is_strided ? flat(source) : contiguous(flat(source));
+    if (is_strided && element_count(source) > 0) start.offset += axes_of(source).lowest;
+    start.shape = start.strides = {};
+    return start;
+  }
+
+  static StridedAxes axes_of(const Value& source) {
+    const Value dense = flat(source);
+    return {dense, dense.rank()};
+  }
+
+  bool is_strided;
+  const Program& program;
+  Scalars scalars;
+};
+
+void launch_map_step(const Step& step, Values& values, const ChosenProgram& chosen) {
   const bool ragged = values[step.group.domain]->is_ragged();
   std::vector<Value> flattened;
   const bool looks_up = std::ranges::any_of(step.loads, &Load::is_gather_source);
@@ -38,9 +81,7 @@ void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
   SmallVector<const Value*, 4> outputs;
   for (const Load& load : step.loads) {
     if (load.is_gather_source) {
-      Value& start = flattened.emplace_back(contiguous(flat(*values[load.node])));
-      start.shape = start.strides = {};
-      inputs.push_back(&start);
+      inputs.push_back(&flattened.emplace_back(chosen.start_of(*values[load.node])));
     } else {
       inputs.push_back(dense(*values[load.node]));
     }
@@ -53,14 +94,16 @@ void launch_map_step(const Step& step, Values& values, const Scalars& scalars) {
     values[member.node] = share(std::move(output));
     outputs.push_back(dense(*values[member.node]));
   }
-  run_map(*step.program, inputs, outputs, scalars);
+  run_map(chosen.program, inputs, outputs, chosen.scalars);
 }
 
 // The inputs of a segment launch, with the copies that they need.
 class SegmentInputs {
  public:
-  SegmentInputs(const Step& step, const Values& values, const SegmentLayout& layout)
+  SegmentInputs(const Step& step, const Values& values, const SegmentLayout& layout,
+                const ChosenProgram& chosen)
       : values_(values),
+        chosen_(chosen),
         domain_(values[step.group.domain]),
         layout_(layout),
         reads_once_(step.program->passes.size() == 1),
@@ -80,8 +123,15 @@ class SegmentInputs {
 
   SegmentOperand operand(const Load& load) {
     ValuePtr value = values_[load.node];
-    if (load.ids >= 0) return gathered(*value, values_[load.ids]);
-    if (load.is_gather_source) return {held(*value), Along::nothing, false};
+    if (load.is_looked_up()) return {held(chosen_.start_of(*value)), Along::nothing, false};
+    if (load.ids >= 0) {
+      const ValuePtr& ids = values_[load.ids];
+      if (is_row_major(*value) || prefers_copy(*value, element_count(*domain_))) {
+        return gathered(*value, ids);
+      }
+      if (const auto in_place = gathered_in_place(flat(*value), ids)) return *in_place;
+      value = gathered_first(flat(*value), ids);
+    }
 
     const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
     if (layout_.has_segment_table() ? layout_.splits_rows(*value, load.extent)
@@ -112,14 +162,54 @@ class SegmentInputs {
     return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, AlongAttrs{kRaggedAxis}), rows});
   }
 
-  SegmentOperand gathered(const Value& source, ValuePtr ids) {
+  // Ids that each select a row of the launch, or else a whole segment.
+  ValuePtr launch_ids(const ValuePtr& ids) const {
     const bool picks_segments = layout_.reduces_within(ids->rank());
     const std::int64_t each = picks_segments ? layout_.segments_after(ids->rank()) : 1;
-    if (each != 1) ids = split_ids(*ids, each);
+    return each == 1 ? ids : split_ids(*ids, each);
+  }
+
+  SegmentOperand gathered(const Value& source, const ValuePtr& ids) {
     return {.memory = held(source),
-            .along = picks_segments ? Along::position : Along::row,
-            .ids = held(*ids),
+            .along = layout_.reduces_within(ids->rank()) ? Along::position : Along::row,
+            .ids = held(*launch_ids(ids)),
             .table_rows = element_count(source) / std::max<std::int64_t>(layout_.width(), 1)};
+  }
+
+  // A gather from a strided source, if the elements that one id selects are evenly spaced. Where
+  // the rows are not, the ids become offsets.
+  std::optional<SegmentOperand> gathered_in_place(Value source, const ValuePtr& ids) {
+    const bool picks_segments = layout_.reduces_within(ids->rank());
+    const int leading =
+        source.rank() - (picks_segments ? layout_.reduced_axes() : domain_->rank() - ids->rank());
+    const auto row = merged_stride(source, 0, leading);
+    const auto column = merged_stride(source, leading, source.rank());
+    if (!row && StridedAxes::word_count(leading) > kMaxScalars) return gathered(source, ids);
+    if (!column || !budget_.try_add_ids_or_strides()) return {};
+    ValuePtr rows = launch_ids(ids);
+    if (!row) {
+      const StridedAxes axes(source, leading);
+      rows = strided_offsets(rows, axes);
+      source.offset += axes.lowest;
+    }
+    return SegmentOperand{.memory = source.memory(),
+                          .along = picks_segments ? Along::position : Along::row,
+                          .ids = held(*rows),
+                          .strides = RowStrides{row.value_or(1), *column}};
+  }
+
+  // The gathered rows in memory, from a launch of their own in which each id selects a run along
+  // the last axis. Those are evenly spaced in any source.
+  ValuePtr gathered_first(Value source, const ValuePtr& ids) const {
+    const int last = source.rank() - 1;
+    const int between = domain_->rank() - ids->rank() - 1;
+    const std::int64_t each = product(std::span(source.shape).first(last).last(between));
+    const ValuePtr runs = each == 1 ? ids : split_ids(*ids, each);
+    const ValuePtr rows = apply(kGatherRows, {share(std::move(source)), runs}, RowsAttrs{last});
+    Value whole = spec_like(*domain_, rows->dtype);
+    whole.buffer = rows->buffer;
+    whole.offset = rows->offset;
+    return share(std::move(whole));
   }
 
   // For a gather whose rows each span `each` segments of the launch: expands id i to the ids i *
@@ -150,6 +240,7 @@ class SegmentInputs {
   }
 
   const Values& values_;
+  const ChosenProgram& chosen_;
   ValuePtr domain_;
   const SegmentLayout& layout_;
   bool reads_once_;
@@ -157,11 +248,12 @@ class SegmentInputs {
   SmallVector<BufferPtr, 4> holders_;
 };
 
-void launch_segment_step(const Step& step, Values& values, const Scalars& scalars, AxisSet axes) {
+void launch_segment_step(const Step& step, Values& values, const ChosenProgram& chosen,
+                         AxisSet axes) {
   const ValuePtr domain = values[step.group.domain];
   const AxisOrder order = memory_order(step, values);
   const SegmentLayout layout(*domain, axes, order);
-  const SegmentInputs inputs(step, values, layout);
+  const SegmentInputs inputs(step, values, layout, chosen);
 
   SmallVector<Memory, 4> outputs;
   bool has_work = false;
@@ -179,13 +271,13 @@ void launch_segment_step(const Step& step, Values& values, const Scalars& scalar
   if (!has_work) return;
   const SegmentTablePtr table =
       layout.has_segment_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
-  engine_for(*step.program, domain->device)
+  engine_for(chosen.program, domain->device)
       .run(SegmentLaunch{{table.get(), layout.count(), layout.length()},
-                         *step.program,
+                         chosen.program,
                          layout.width(),
                          inputs.operands,
                          outputs,
-                         scalars});
+                         chosen.scalars});
 }
 
 // The axes that become the segment family's rows, or nothing if the map family can run the step.
@@ -206,12 +298,11 @@ std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
 
 void launch_step(const Step& step, Values& values) {
   if (step.group.stored.empty()) return;
-  Scalars scalars;
-  for (const int node : step.scalars) scalars.push_back(values[node]->bits);
+  const ChosenProgram chosen(step, values);
   if (const std::optional<AxisSet> axes = axes_to_launch(step, values)) {
-    launch_segment_step(step, values, scalars, *axes);
+    launch_segment_step(step, values, chosen, *axes);
   } else {
-    launch_map_step(step, values, scalars);
+    launch_map_step(step, values, chosen);
   }
 }
 

@@ -16,6 +16,19 @@
 
 namespace serrate::detail {
 
+// The single stride of the axes from `begin` up to `end` if they can be flattened into one.
+inline std::optional<std::int64_t> merged_stride(const Value& value, int begin, int end) {
+  std::int64_t stride = 1;
+  std::int64_t inner = 1;
+  for (int axis = end - 1; axis >= begin; --axis) {
+    if (value.shape[axis] == 1) continue;
+    if (inner == 1) stride = value.strides[axis];
+    if (value.strides[axis] != stride * inner) return std::nullopt;
+    inner *= value.shape[axis];
+  }
+  return stride;
+}
+
 // Assigns each axis of the domain to one of three parts, and describes operands in those terms.
 class SegmentLayout {
  public:
@@ -96,6 +109,8 @@ class SegmentLayout {
     return first >= only(leading) && axes_ + first == only(domain_.rank());
   }
 
+  int reduced_axes() const { return static_cast<int>(parts_[kRows].size()); }
+
   // How many segments each element of the first `leading` axes has.
   std::int64_t segments_after(int leading) const {
     std::int64_t count = 1;
@@ -168,19 +183,6 @@ class SegmentLayout {
     if (heads.empty() || all == 0 || all > kMaxHeadedWidth) return {};
     const std::int64_t each = all / size_of_axes(heads);
     return each > 1 && each % std::min<std::int64_t>(all & -all, 8) == 0 ? heads : Part{};
-  }
-
-  // The single stride of the axes from `begin` up to `end` if they can be flattened into one.
-  static std::optional<std::int64_t> merged_stride(const Value& value, int begin, int end) {
-    std::int64_t stride = 1;
-    std::int64_t inner = 1;
-    for (int axis = end - 1; axis >= begin; --axis) {
-      if (value.shape[axis] == 1) continue;
-      if (inner == 1) stride = value.strides[axis];
-      if (value.strides[axis] != stride * inner) return std::nullopt;
-      inner *= value.shape[axis];
-    }
-    return stride;
   }
 
   // An operand's strides as a 2-D matrix, or nothing if it must be copied to be one.

@@ -1,4 +1,4 @@
-// Indexing that gives a batch new lengths: by masks, by segments, and by slices of each segment.
+// Indexing that gives a batch new lengths, by segments and by slices of each; and checks of masks.
 #include "ops/indexing/selection.hpp"
 
 #include "core/message.hpp"
@@ -39,14 +39,6 @@ constexpr Primitive kMaskFits{
           return verdict(true);
         },
 };
-
-// (mask, the result's segments): the destination row of each true element, or -1.
-constexpr Primitive kCompactedRows = inlined([](const Call& call) {
-  const Array mask(call.inputs[0]);
-  if (!mask.is_ragged()) return where(mask, running_count(mask, first_axes(mask.ndim())) - 1, -1);
-  const Array starts = starts_along(blank_rows(Segments(call.inputs[1])), 1, 2);
-  return where(mask, running_count(mask, kRaggedAxis) + (starts - 1), -1);
-});
 
 // (segments, first rows, step): the ids first + position * step, for each row of each segment.
 constexpr Primitive kSpacedRows = inlined([](const Call& call) {
@@ -142,19 +134,6 @@ ValuePtr checked_bound(const Ragged& x, const Operand& bound) {
 
 void detail::check_mask(const Array& x, const Array& mask, int axis) {
   apply(kMaskFits, {value_of(x), value_of(mask)}, AxisAttrs{axis});
-}
-
-Array detail::masked_rows(const Array& x, const Array& mask) {
-  const Array counts = mask.is_ragged() ? sum(mask, {.axis = 1}) : insert_axes(sum(mask), only(0));
-  const Segments segments = Segments::from_lengths(counts);
-  const Ragged like = blank_batch(segments, x, mask.ndim());
-  const Array ids = call(kCompactedRows, {value_of(mask), value_of(segments)});
-  if (mask.is_ragged()) return scatter(x, ids, like, 2, Coverage::complete);
-  return scatter(x, ids, like.values(), 1, Coverage::complete);
-}
-
-Tensor detail::true_indices(const Tensor& mask) {
-  return masked_rows(flat_index(whole_blank(mask)), mask);
 }
 
 Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& ids,

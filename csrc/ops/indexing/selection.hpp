@@ -34,8 +34,6 @@ Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Cover
 Ragged strided_segments(const Ragged& x, const Slice& slice);
 Ragged slice_rows(const Ragged& x, const Slice& slice);
 
-// The cumulative count of true elements along these axes, which are not validated.
-Array running_count(const Array& mask, AxisSet axes);
 Ragged flip_rows(const Ragged& x);
 
 // These implement Grouping's methods. `order` is a permutation of the rows.
