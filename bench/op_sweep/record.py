@@ -72,6 +72,12 @@ def _torch_gradient(function: Function, inputs: list[Any], rest: list[Any]) -> C
 
     def call() -> Any:
         output = function(*leaves, *rest)
-        return grad(output, leaves, output)
+        # Like serrate's, and like what `backward` leaves in `.grad`, they share no memory.
+        given = _address(output[0] if isinstance(output, tuple) else output)
+        return [g.clone() if _address(g) == given else g for g in grad(output, leaves, output)]
 
     return call
+
+
+def _address(tensor: Any) -> int:
+    return int(tensor.untyped_storage().data_ptr())

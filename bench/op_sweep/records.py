@@ -1,6 +1,7 @@
 """A record for each public op, and the reason for each public function that has none.
 
-A peer that refuses a dtype is left out of that cell.
+A peer that refuses a dtype is left out of that cell. Where serrate promises new memory and a peer
+gives a view, as for `flip`, the peer copies it.
 """
 
 from collections.abc import Iterator
@@ -46,7 +47,8 @@ def _elementwise() -> Iterator[Record]:
     yield from _alike("exp exp2 expm1 log log10 log1p log2 reciprocal sqrt", "x", FLOATS)
     yield from _alike("acosh", "over_one", FLOATS)
     yield from _alike("erf rsqrt sigmoid", "x", FLOATS, numpy=None)
-    yield from _alike("abs negative positive square", "x", NUMBERS)
+    yield from _alike("abs negative square", "x", NUMBERS)
+    yield Record("positive", _named("positive"), "x", NUMBERS, torch=_named("clone"))
     yield from _alike("ceil floor round sign trunc", "keys", NUMBERS, **flat)
     yield from _alike("isfinite isinf isnan signbit", "x", FLOATS, **flat)
     yield from _alike("add divide maximum minimum multiply remainder subtract", "x y", NUMBERS)
@@ -238,7 +240,7 @@ def _shapes() -> Iterator[Record]:
     yield Record("asarray:copy", _named("asarray", copy=True), has_gradient=False)
     yield Record("from_dlpack", _named("from_dlpack"), has_gradient=False)
     yield Record("reshape", _named("reshape", (-1,)))
-    yield Record("flip", _named("flip", (0, 1)))
+    yield Record("flip", _named("flip", (0, 1)), numpy=lambda xp, x: xp.flip(x).copy())
     yield Record("roll", _named("roll", 3))
     yield Record("tile", _named("tile", (2, 2)))
     yield from _alike("tril triu", "x", DTYPES)
@@ -251,7 +253,12 @@ def _shapes() -> Iterator[Record]:
     yield Record(
         "broadcast_arrays", _named("broadcast_arrays"), "x row", torch=_named("broadcast_tensors")
     )
-    yield Record("meshgrid", _named("meshgrid", indexing="ij"), "column row")
+    yield Record(
+        "meshgrid",
+        _named("meshgrid", indexing="ij"),
+        "column row",
+        torch=lambda t, *xs: tuple(each.contiguous() for each in t.meshgrid(*xs, indexing="ij")),
+    )
     yield Record(
         "unstack", lambda xp, x: xp.unstack(x[:1000]), torch=lambda torch, x: x[:1000].unbind()
     )

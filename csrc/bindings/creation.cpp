@@ -1,6 +1,7 @@
 // Creating tensors: constants and ranges.
 #include "bindings/convert.hpp"
 #include "core/scalar.hpp"
+#include "graph/trace.hpp"
 #include "ops/internal.hpp"
 
 namespace serrate::python {
@@ -17,6 +18,12 @@ Device device_or_cpu(Name op, py::handle device) {
 py::object filled_like(Name op, py::handle x, Scalar value, py::handle dtype, py::handle device) {
   return run(full_like, to_array(op, x), value, maybe(to_dtype, op, dtype),
              maybe(to_device, op, device));
+}
+
+// A traced shape may be unknown, and `empty` takes no segments, so those two get zeros.
+Array unset_like(const Array& like, std::optional<DType> dtype, std::optional<Device> device) {
+  if (like.is_ragged() || detail::is_tracing()) return zeros_like(like, dtype, device);
+  return empty(like.shape(), dtype.value_or(like.dtype()), device.value_or(like.device()));
 }
 
 }  // namespace
@@ -42,7 +49,14 @@ void bind_creation(py::module_& module) {
   shaped("empty", empty, "A tensor whose elements are not set.");
   shaped("zeros", zeros, "A tensor of zeros.");
   shaped("ones", ones, "A tensor of ones.");
-  like("empty_like", 0, "An array shaped like x, whose elements may be anything.");
+  bind(
+      "empty_like",
+      [](py::handle x, py::handle dtype, py::handle device) {
+        return run(unset_like, to_array("empty_like", x), maybe(to_dtype, "empty_like", dtype),
+                   maybe(to_device, "empty_like", device));
+      },
+      "An array shaped like x, whose elements may be anything.", "x"_a, py::pos_only(),
+      py::kw_only());
   like("zeros_like", 0, "Zeros, shaped like x.");
   like("ones_like", 1, "Ones, shaped like x.");
   bind(

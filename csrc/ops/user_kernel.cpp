@@ -76,7 +76,7 @@ KernelArgument checked_tensor(const std::string& lead, const KernelParameter& pa
   }
   if (!is_row_major(value)) {
     fail<ValueError>(lead, "but the tensor of shape ", format_shape(value.shape),
-                     " is not contiguous. Pass a copy of it.");
+                     " is not contiguous. Copy it with asarray(x, copy=True).");
   }
   if (parameter.kind == Kind::pointer && value.access != Mutability::writable) {
     fail<ValueError>(lead, "but the tensor is read-only. Declare the parameter const.");
