@@ -32,7 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
-from bench.cliffs import gathers
+from bench.cliffs import gathers, selection
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -47,6 +47,7 @@ MODULES = (
     maxsim,
     indexing,
     gathers,
+    selection,
     tasks,
     inside_torch,
     dense,

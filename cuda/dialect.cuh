@@ -42,6 +42,9 @@ INLINE i64 fetch_add(i64* counter, i64 amount) {
   return (i64)atomicAdd((u64*)counter, (u64)amount);
 }
 
+// Adds to a u32 atomically, in a buffer or in a block's memory.
+#define add_to_count(count, amount) atomicAdd(count, amount)
+
 // Bits.
 
 INLINE int count_ones(u32 bits) { return __popc(bits); }

@@ -42,6 +42,9 @@ INLINE i64 fetch_add(GLOBAL i64* counter, i64 amount) {
   return atomic_add((volatile GLOBAL u32*)counter, (u32)amount);
 }
 
+// Adds to a u32 atomically, in a buffer or in a block's memory.
+#define add_to_count(count, amount) atomic_add(count, amount)
+
 // Bits.
 
 INLINE int count_ones(u32 bits) { return (int)popcount(bits); }

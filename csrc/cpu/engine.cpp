@@ -110,6 +110,11 @@ class CpuEngine final : public Engine {
     run_sort(launch, pool_);
   }
 
+  void run(const SelectLaunch& launch) override {
+    ++counters.launches;
+    run_select(launch, pool_);
+  }
+
   void run(const AttentionLaunch& launch) override {
     ++counters.launches;
     run_attention(launch, pool_);

@@ -6,6 +6,7 @@
 #include "cpu/runtime/pool.hpp"
 #include "program/attention.hpp"
 #include "program/launch.hpp"
+#include "program/select.hpp"
 
 namespace serrate::detail::cpu {
 
@@ -17,6 +18,7 @@ void run_attention(const AttentionLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
+void run_select(const SelectLaunch& launch, Pool& pool);
 void run_matmul(const MatmulLaunch& launch);
 LengthSummary sum_lengths(const std::int64_t* lengths, std::int64_t count, std::int64_t* offsets);
 

@@ -10,6 +10,7 @@
 #include "gpu/offsets/checked_tables.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/segment/launch.hpp"
+#include "gpu/select/launch.hpp"
 #include "gpu/sort/launch.hpp"
 #include "program/engine.hpp"
 
@@ -23,6 +24,7 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void run(const MoveLaunch& move) final { gpu::run(*this, move); }
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }
+  void run(const SelectLaunch& select) final { gpu::run(*this, select); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }
   void run(const AttentionLaunch& attention) override { gpu::run(*this, attention); }
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final {

@@ -1,22 +1,147 @@
-// top_k.
+// top_k. An engine selects the positions, reading the keys where they lie, and a gather takes the
+// values.
+#include <algorithm>
+#include <optional>
+
 #include "core/message.hpp"
+#include "graph/memory.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
-#include "serrate/creation.hpp"
+#include "program/select.hpp"
+#include "serrate/math.hpp"
 #include "serrate/sorting.hpp"
 
 namespace serrate {
 
 using namespace detail;
 
+namespace {
+
+// Several axes, read as one.
+struct MergedAxes {
+  std::int64_t size = 1;
+  std::int64_t stride = 0;
+};
+
+// The axes from `first` up to `end`, but for `skipped`, if one stride steps through them.
+std::optional<MergedAxes> merge_axes(const Value& x, int first, int end, int skipped) {
+  MergedAxes merged;
+  for (int axis = end - 1; axis >= first; --axis) {
+    if (axis == skipped || x.shape[axis] == 1) continue;
+    if (merged.size == 1) merged.stride = x.strides[axis];
+    if (x.strides[axis] != merged.size * merged.stride) return std::nullopt;
+    merged.size *= x.shape[axis];
+  }
+  return merged;
+}
+
+// The other axes of a dense value: those before `split` as segments, and the rest as columns.
+struct LinesAlong {
+  int split;
+  MergedAxes segments;
+  MergedAxes columns;
+};
+
+std::optional<LinesAlong> lines_along(const Value& x, int axis, bool is_ragged_axis) {
+  // The first split that is tried gives a row-major result.
+  for (int tried = 0; tried < (is_ragged_axis ? 1 : x.rank()); ++tried) {
+    const int split = (axis + tried) % x.rank();
+    const auto segments = merge_axes(x, 0, split, axis);
+    const auto columns = merge_axes(x, split, x.rank(), axis);
+    if (segments && columns) return LinesAlong{split, *segments, *columns};
+  }
+  return std::nullopt;
+}
+
+// Those of a result that is stored as (segments, axis, columns).
+Dims strides_of_lines(const Dims& shape, int axis, int split) {
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  const auto place = [&](int each) {
+    strides[each] = stride;
+    stride *= shape[each];
+  };
+  for (int other = static_cast<int>(shape.size()) - 1; other >= 0; --other) {
+    if (other != axis) place(other);
+    if (other == split) place(axis);
+  }
+  return strides;
+}
+
+struct BestAttrs {
+  int axis;
+  bool largest;
+  std::int64_t k;
+  SERRATE_ATTRS(axis, largest, k)
+};
+
+// (x) or, on the ragged axis, (x, the result's segments), BestAttrs. The positions are in the order
+// that SelectLaunch gives them.
+constexpr Primitive kBestPositions{
+    .name = "top_k",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          const Value& x = call.input(0);
+          if (call.inputs.size() > 1) {
+            return spec(x.shape, DType::int64, x.device, call.input(1).segments);
+          }
+          const auto attrs = call.attrs.as<BestAttrs>();
+          Dims shape = x.shape;
+          std::int64_t& size = shape[attrs.axis];
+          if (size != kUnknown) size = std::min(size, attrs.k);
+          return spec(shape, DType::int64, x.device, x.segments);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          if (element_count(result) == 0) return allocate(result);
+          const Value& x = call.input(0);
+          const auto attrs = call.attrs.as<BestAttrs>();
+          const bool is_ragged_axis = call.inputs.size() > 1;
+          const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
+          Value keys = flat(x);
+          if (!lines_along(keys, axis, is_ragged_axis)) keys = contiguous(keys);
+          const LinesAlong lines = lines_along(keys, axis, is_ragged_axis).value();
+          const Segmentation batch =
+              is_ragged_axis ? Segmentation{x.segments.get(), x.segments->count, 0}
+                             : Segmentation{nullptr, lines.segments.size, keys.shape[axis]};
+          if (batch.max_length() > kMaxSortedRows) {
+            fail<ValueError>("top_k: can select from up to ", kMaxSortedRows,
+                             " elements along an axis, got ", batch.max_length(), ".");
+          }
+          if (!is_ragged_axis) {
+            result.strides = strides_of_lines(flat(result).shape, axis, lines.split);
+            if (x.is_ragged()) result.strides.insert(0, 0);
+          }
+          allocate(result);
+          engine_of(x.device).run(SelectLaunch{batch,
+                                               lines.columns.size,
+                                               keys.dtype,
+                                               attrs.largest,
+                                               keys.memory(),
+                                               lines.segments.stride,
+                                               {keys.strides[axis], lines.columns.stride},
+                                               std::min(attrs.k, batch.max_length()),
+                                               is_ragged_axis ? result.segments.get() : nullptr,
+                                               result.memory()});
+        },
+};
+
+}  // namespace
+
 TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
   if (k < 0) fail<ValueError>("top_k: k must not be negative, got ", k, ".");
   const int axis = single_axis("top_k", x, options.axis);
-  std::vector<Index> best(axis, Slice{});
-  best.emplace_back(Slice{.stop = k});
-  Array indices = index(argsort(x, {.axis = axis, .descending = options.largest}), best);
-  if (!x.is_ragged() || axis > 1) indices = copy(indices);  // A view would keep the whole order.
-  return {take_unchecked(x, indices, axis, Coverage::distinct), indices};
+  Inputs inputs = {value_of(x)};
+  if (x.is_ragged() && axis == 1) {
+    inputs.push_back(value_of(Segments::from_lengths(minimum(Ragged(x).segments().lengths(), k))));
+  }
+  const Array positions = call(kBestPositions, inputs, BestAttrs{axis, options.largest, k});
+  const Array values = take_unchecked(x, positions, axis, Coverage::distinct);
+  if (k <= kMaxRanked) return {values, positions};
+  const Array order = argsort(values, {.axis = axis, .descending = options.largest});
+  return {take_unchecked(values, order, axis, Coverage::complete),
+          take_unchecked(positions, order, axis, Coverage::complete)};
 }
 
 }  // namespace serrate

@@ -12,6 +12,7 @@
 #include "program/attention.hpp"
 #include "program/launch.hpp"
 #include "program/mark.hpp"
+#include "program/select.hpp"
 #include "program/table_checker.hpp"
 #include "program/user_kernel.hpp"
 #include "serrate/device.hpp"
@@ -82,6 +83,7 @@ class Engine {
   virtual void run(const MoveLaunch& launch) = 0;
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;
+  virtual void run(const SelectLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
   virtual void run(const AttentionLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet

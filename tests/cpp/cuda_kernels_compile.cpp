@@ -23,6 +23,7 @@
 #include "gpu/move/source.hpp"
 #include "gpu/offsets/source.hpp"
 #include "gpu/segment/source.hpp"
+#include "gpu/select/source.hpp"
 #include "gpu/sort/source.hpp"
 #include "program/builder.hpp"
 
@@ -188,6 +189,9 @@ gpu::Source gathered_sum(Along along, std::int64_t width, std::optional<RowStrid
 std::vector<Case> indexing_cases() {
   return {{"sort of 4 bytes", gpu::sort_source(4), 0},
           {"sort of 8 bytes", gpu::sort_source(8), 0},
+          {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
+          {"ranked select of 8 bytes", gpu::ranked_select_source(8), 0},
+          {"radix select of 2 bytes", gpu::radix_select_source(2), 0},
           {"linear scan", scan(Op::add, DType::float32, 1), 0},
           {"wide linear scan", scan(Op::add, DType::float64, 128)},
           {"running product", scan(Op::multiply, DType::float32, 3)},

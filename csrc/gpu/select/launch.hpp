@@ -1,0 +1,11 @@
+// Launches the select family (see kernels/lines.h).
+#pragma once
+
+#include "gpu/runtime/runtime.hpp"
+#include "program/select.hpp"
+
+namespace serrate::detail::gpu {
+
+void run(Runtime& runtime, const SelectLaunch& select);
+
+}  // namespace serrate::detail::gpu

@@ -1,0 +1,17 @@
+// The sources of the select kernels (see kernels/select_ranked.h and kernels/select_radix.h).
+#pragma once
+
+#include "gpu/codegen/source.hpp"
+#include "gpu/runtime/arguments.hpp"
+
+namespace serrate::detail::gpu {
+
+#include "gpu/select/kernels/select_arguments.h"
+
+enum RankedSelectKernel : std::uint8_t { kRankLines, kMergeRanks };
+Source ranked_select_source(int key_bytes, const Target& target = {});
+
+enum RadixSelectKernel : std::uint8_t { kCountChunkDigits, kTallyChunks, kCompactLines };
+Source radix_select_source(int key_bytes, const Target& target = {});
+
+}  // namespace serrate::detail::gpu
