@@ -32,7 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
-from bench.cliffs import gathers, selection
+from bench.cliffs import gathers, narrow, selection
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -51,6 +51,7 @@ MODULES = (
     tasks,
     inside_torch,
     dense,
+    narrow,
     matmul,
     overhead,
     sweeps,

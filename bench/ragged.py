@@ -218,7 +218,7 @@ def _at_most(column: str, bound: float, word: str = "") -> list[Target]:
     return [Target("every", column, "<=", bound, word)]
 
 
-_CHAIN_TARGETS = _speedups(7, 3), _speedups(5, 2) + _at_most("x floor", 3), NEAR_CUDA
+_GPU_CHAIN_TARGETS = _speedups(5, 2) + _at_most("x floor", 3), NEAR_CUDA
 _COPY_TARGETS = _at_most("x floor or fill", 1.5), _at_most("x floor", 1.25), NEAR_CUDA
 
 ROWS = [
@@ -234,13 +234,15 @@ ROWS = [
         "softmax",
         "softmax of each segment, ms",
         functools.partial(_against_peers, softmax_cell, "softmax"),
-        *_CHAIN_TARGETS,
+        _speedups(8, 3),
+        *_GPU_CHAIN_TARGETS,
     ),
     Row(
         "spread",
         "the mean, residuals, square, sum pipeline, ms",
         functools.partial(_against_peers, _spread_cell, "spread"),
-        *_CHAIN_TARGETS,
+        [*_speedups(7, 3), Target("mean", "vs loop", ">=", 1)],
+        *_GPU_CHAIN_TARGETS,
     ),
     Row("pack", "pack_segments, ms", functools.partial(_against_floor, _pack_cell), *_COPY_TARGETS),
     Row(

@@ -67,6 +67,8 @@ struct Strides {
 using ApplyKernel = void (*)(std::byte* to, const ValueRef* args, std::int64_t count);
 using ConvertKernel = void (*)(std::byte* to, const std::byte* from, std::int64_t count);
 
+// Rows of bools and small integers give int64 sums and int32 extremes, and `accumulate` folds all
+// of them into one row.
 struct FoldKernels {
   std::uint64_t identity;  // In the low bytes.
   // Reduces each segment to one row.
@@ -114,6 +116,21 @@ struct WeightedKernels {
   void (*accumulate)(std::byte* totals, const WeightedRows& given, std::int64_t rows,
                      std::int64_t accumulator_rows);
 };
+
+// The operands of a combined loop (interpreter/combine.hpp). Its rows have width 1, or else at
+// least kMinAccumulators and a multiple of kWideRow.
+struct CombinedRows {
+  const std::byte* rows;
+  const std::byte* operand;  // A row for each segment, or null if the loop takes none.
+  std::byte* results;        // May be `rows`, or null.
+  std::byte* sums;           // A row for each segment, or null.
+  std::int64_t width;
+  std::int64_t lead;  // How many bytes ahead of the rows to prefetch.
+  bool is_long;       // Whether it is a tile of one long segment, whose accumulators are `sums`.
+  bool streams;       // Whether to write the results, which are aligned, past the caches.
+};
+
+using CombinedKernel = void (*)(const CombinedRows& given, SegmentRun run);
 
 // One step of a chain (segment/chains.hpp), on the block of float32 that is held in registers.
 struct ChainStep {
@@ -206,6 +223,8 @@ struct Kernels {
   void (*fence)();
 
   ChainKernel chain;
+  // The loop for second(first(row, operand)), or null. Op::positive stands for a missing op.
+  CombinedKernel (*combined)(Op first, Op second, DType type);
 };
 
 }  // namespace serrate::detail::cpu

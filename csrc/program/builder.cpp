@@ -7,6 +7,8 @@
 #include <functional>
 
 #include "core/message.hpp"
+#include "program/ranges.hpp"
+#include "program/schedule.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -38,7 +40,23 @@ void list_rows(const Program& program, Pass& pass) {
   }
 }
 
-// Puts each instruction and store in the first pass that can hold it.
+std::string key_of(const Program& program) {
+  const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
+  std::string key;
+  for (const Instruction& instruction : program.instructions) {
+    key += message(code(instruction.kind), code(instruction.op), code(instruction.reducer),
+                   code(instruction.type), code(instruction.storage), code(instruction.level),
+                   instruction.args[0], ',', instruction.args[1], ',', instruction.args[2], ',',
+                   instruction.bits, ';');
+  }
+  for (const Store& store : program.stores) {
+    key += message('>', code(store.storage), code(store.level), store.value);
+  }
+  return key;
+}
+
+}  // namespace
+
 void sort_into_passes(Program& program) {
   const auto pass = [&program](int index) -> Pass& {
     if (index >= std::ssize(program.passes)) program.passes.resize(index + 1);
@@ -65,30 +83,6 @@ void sort_into_passes(Program& program) {
   for (Pass& each : program.passes) list_rows(program, each);
 }
 
-// Whether the op's result fits any integer dtype that its operands fit.
-bool stays_in_range(Op op) {
-  constexpr std::array kInRange = {Op::where,       Op::clip,       Op::maximum,    Op::minimum,
-                                   Op::bitwise_and, Op::bitwise_or, Op::bitwise_xor};
-  return std::ranges::find(kInRange, op) != kInRange.end();
-}
-
-std::string key_of(const Program& program) {
-  const auto code = [](auto value) { return static_cast<char>('0' + static_cast<int>(value)); };
-  std::string key;
-  for (const Instruction& instruction : program.instructions) {
-    key += message(code(instruction.kind), code(instruction.op), code(instruction.reducer),
-                   code(instruction.type), code(instruction.storage), code(instruction.level),
-                   instruction.args[0], ',', instruction.args[1], ',', instruction.args[2], ',',
-                   instruction.bits, ';');
-  }
-  for (const Store& store : program.stores) {
-    key += message('>', code(store.storage), code(store.level), store.value);
-  }
-  return key;
-}
-
-}  // namespace
-
 Term ProgramBuilder::add(Instruction instruction, DType dtype) {
   instruction.type = compute_type(dtype);
   for (const int arg : instruction.args) {
@@ -106,7 +100,7 @@ Term ProgramBuilder::load(int tag, DType dtype, Level level) {
 }
 
 Term ProgramBuilder::scalar(int tag, DType dtype) {
-  return add({.kind = Kind::scalar, .slot = tag}, dtype);
+  return add({.kind = Kind::scalar, .storage = dtype, .slot = tag}, dtype);
 }
 
 Term ProgramBuilder::literal(std::uint64_t bits, DType dtype) {

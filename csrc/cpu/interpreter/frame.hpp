@@ -61,6 +61,9 @@ class Frame {
     (streamed ? kernels_.stream : kernels_.copy)(to, from, bytes);
   }
 
+  // Notes that a kernel has written past the caches.
+  void set_streamed() { streamed_ = true; }
+
   // Runs calls over one tile. The kernel family supplies:
   //   tile.elements(level)         how many elements a value of that level has
   //   tile.destination(call)       where the call may write instead of its scratch slot, or null

@@ -8,6 +8,8 @@
 #include <utility>
 
 #include "core/message.hpp"
+#include "cpu/interpreter/combine.hpp"
+#include "cpu/interpreter/narrow_lanes.hpp"
 #include "cpu/runtime/isa.hpp"
 
 namespace serrate::detail::cpu {
@@ -42,6 +44,9 @@ class Planner {
     plan_->only_reduces = std::ranges::all_of(plan_->whole, [](const KernelCall& call) {
       return call.level != Level::row || (call.action == Action::load && call.convert == nullptr);
     });
+    for (const KernelCall& call : plan_->whole) {
+      if (call.level == Level::row) plan_->widest = std::max(plan_->widest, call.size);
+    }
 
     // Only one list of row-level calls runs at a time, so all of them share the same scratch slots.
     const std::int64_t first_shared = plan_->scratch_bytes;
@@ -174,7 +179,10 @@ class Planner {
     const int reducer = index(instruction.reducer);
     const int type = index(program_.instructions[arg].type);
     KernelCall call{.action = Action::reduce, .args = {array_of(arg, Level::row, calls), -1, -1}};
-    if (info(instruction.reducer).fold) {
+    if (is_narrow(program_.instructions[arg].type)) {
+      call.narrow = &kernels_.reduce[reducer][type];
+      call.reduce = &kernels_.reduce[reducer][index(instruction.type)];
+    } else if (info(instruction.reducer).fold) {
       call.reduce = &kernels_.reduce[reducer][type];
     } else {
       call.stateful = &kernels_.stateful[reducer][type];
@@ -228,7 +236,8 @@ class Planner {
 
   void lower_store(int slot, KernelCalls& calls) {
     const auto [stored, storage, level] = program_.stores[slot];
-    const DType type = compute_type(storage);
+    const DType type =
+        is_narrow(program_.instructions[stored].type) ? storage : compute_type(storage);
     int value = array_of(stored, level, calls);
     if (storage != type) value = emit(conversion(value, level, type, storage), calls);
     calls.push_back({Action::store, level, size_of(storage), -1, {value, -1, -1}, slot});
@@ -336,11 +345,18 @@ class Planner {
   std::unique_ptr<Plan> plan_ = std::make_unique<Plan>();
 };
 
+std::unique_ptr<Plan> plan_with_alternatives(const Program& program) {
+  std::unique_ptr<Plan> plan = Planner(program).finish();
+  plan->combined = with_combined_loops(program, *plan);
+  if (const auto narrow = with_narrow_lanes(program)) plan->narrow = Planner(*narrow).finish();
+  return plan;
+}
+
 }  // namespace
 
 const Plan& plan_of(const Program& program) {
   const Derived* plan = program.cpu_plan.get();
-  if (plan == nullptr) plan = program.cpu_plan.set(Planner(program).finish());
+  if (plan == nullptr) plan = program.cpu_plan.set(plan_with_alternatives(program));
   return static_cast<const Plan&>(*plan);
 }
 

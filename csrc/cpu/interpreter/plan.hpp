@@ -44,7 +44,10 @@ enum class Action : std::uint8_t {
   accumulate,      // Adds one tile of a long segment to the accumulators.
   scan,
   load_cached,  // Reads a value from the pass cache.
+  combined,     // Takes rows, and perhaps a segment-level value.
 };
+
+struct Combination;  // In combine.hpp.
 
 struct KernelCall {
   Action action = Action::literal;
@@ -62,9 +65,11 @@ struct KernelCall {
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
   const FoldKernels* reduce = nullptr;
   const StatefulKernels* stateful = nullptr;  // Set instead of `reduce`.
+  const FoldKernels* narrow = nullptr;        // Set as well as `reduce`, for rows on narrow lanes.
   const ScanKernels* scan = nullptr;
   // Set for a fused weighted sum, which loads its own two factors.
   const WeightedKernels* weighted = nullptr;
+  std::shared_ptr<const Combination> combination;
 };
 
 using KernelCalls = std::vector<KernelCall>;
@@ -89,6 +94,7 @@ struct Plan final : Derived {
   int value_count = 0;
   std::int64_t scratch_bytes = 0;
   bool only_reduces = false;  // Whether rows are only loaded, unconverted, and reduced.
+  int widest = 1;             // The size of the largest row-level element.
 
   KernelCalls uniform;
   // The rest of the Program, for a tile of the map family or a tile of whole segments.
@@ -108,6 +114,11 @@ struct Plan final : Derived {
   std::shared_ptr<const Plan> weighted;
   std::array<int, 2> factors = {};
   bool first_is_cotangent = false;
+
+  // Alternative plans, or null: on narrow lanes, and with combined loops.
+  std::shared_ptr<const Plan> narrow;
+  std::shared_ptr<const Plan> combined;
+  KernelCalls separate;  // In a combined plan: `whole` as it was.
 };
 
 // Fills in `caching_passes` and `pass_cache_elements`, if any value is worth caching.

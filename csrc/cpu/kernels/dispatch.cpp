@@ -11,6 +11,9 @@ void install(Kernels& kernels) {
   install_float_products(kernels);
   install_weighted_sums(kernels);
   install_chains(kernels);
+  install_combined_loops(kernels);
+  install_narrow_ops(kernels);
+  install_narrow_folds(kernels);
   install_scans(kernels);
   install_copies(kernels);
   install_matmul(kernels);

@@ -26,13 +26,14 @@ constexpr std::int64_t kSmallTile = 256;
 // How a launch is cut into tiles.
 class MapTiling {
  public:
-  explicit MapTiling(const MapLaunch& launch) : launch_(launch) {
+  MapTiling(const MapLaunch& launch, std::int64_t tile_elements)
+      : launch_(launch), tile_elements_(tile_elements) {
     const auto& strides = launch.outputs[0].strides;
     column_axis = rank() - 1;
     for (int axis = rank() - 2; axis >= 0; --axis) {
       if (std::abs(strides[axis]) < std::abs(strides[column_axis])) column_axis = axis;
     }
-    columns = std::min(launch.shape[column_axis], kTileElements);
+    columns = std::min(launch.shape[column_axis], tile_elements_);
     if (rank() > 1) choose_rows();
     for (int axis = 0; axis < rank(); ++axis) {
       elements *= launch.shape[axis];
@@ -82,17 +83,18 @@ class MapTiling {
   void choose_rows() {
     row_axis = transposed_axis();
     if (row_axis != kNoAxis && launch_.shape[row_axis] * columns >= kSmallTile) {
-      const std::int64_t filling = kTileElements / launch_.shape[row_axis];
+      const std::int64_t filling = tile_elements_ / launch_.shape[row_axis];
       columns = std::min(columns, std::max(kTransposedColumns, filling));
     } else {
       row_axis = filling_axis();
       // Long rows are better read in place, one at a time, than gathered.
       if (columns >= kSmallTile) return;
     }
-    rows = std::min(launch_.shape[row_axis], kTileElements / columns);
+    rows = std::min(launch_.shape[row_axis], tile_elements_ / columns);
   }
 
   const MapLaunch& launch_;
+  std::int64_t tile_elements_;
 };
 
 // One thread's tile, which moves through the launch in row-major order.
@@ -226,10 +228,13 @@ class MapTile {
 }  // namespace
 
 void run_map(const MapLaunch& launch) {
-  const Plan& plan = plan_of(launch.program);
-  const MapTiling tiling(launch);
+  const Plan& wide = plan_of(launch.program);
+  const Plan& plan = wide.narrow ? *wide.narrow : wide;
+  // Narrow lanes fit more elements in a tile, and in the same time.
+  const int density = divide_up(4, plan.widest);
+  const MapTiling tiling(launch, density * kTileElements);
   const std::int64_t parts =
-      std::min(task_count(tiling.elements * std::ssize(plan.whole)), tiling.count);
+      std::min(task_count(tiling.elements / density * std::ssize(plan.whole)), tiling.count);
   share_tasks(parts, [&](Tasks& tasks) {
     MapTile tile(launch, tiling, plan);
     while (const auto task = tasks.take()) tile.run(part_of(tiling.count, parts, *task));

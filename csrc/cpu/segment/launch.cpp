@@ -12,6 +12,7 @@
 #include <array>
 
 #include "cpu/families.hpp"
+#include "cpu/interpreter/combine.hpp"
 #include "cpu/segment/long_scan.hpp"
 #include "cpu/segment/tile.hpp"
 
@@ -25,35 +26,64 @@ constexpr std::int64_t kRowsPerSegment = 4;
 // streams.
 constexpr std::int64_t kColumnTileRows = 8;
 
+// A run that several passes read in place has up to this many tiles' rows, and so stays in a cache.
+constexpr std::int64_t kTilesInPlace = 4;
+
+// How many times longer the chunks of an exact reduction are.
+constexpr std::int64_t kExactChunks = 8;
+
 // What the threads of one launch share.
 struct Job {
   const SegmentLaunch& launch;
   const Plan& plan;
   Pool& pool;
   SegmentTiling tiling;
-  bool in_place = reduces_in_place();
+  bool in_place = runs_in_place(plan.whole);
   std::int64_t huge_length = INT64_MAX;  // Segments longer than this are huge.
 
   // Whether no row-level value needs a scratch slot, in which case a tile may have any number of
   // rows.
-  bool reduces_in_place() const {
-    return plan.only_reduces && std::ranges::all_of(plan.whole, [this](const KernelCall& call) {
-             if (call.level != Level::row) return true;
-             const SegmentOperand& input = launch.inputs[call.slot];
-             return input.is_plain_rows() && !input.strides;
-           });
+  bool runs_in_place(const KernelCalls& calls) const {
+    return std::ranges::all_of(calls, [&](const KernelCall& call) {
+      if (call.level != Level::row) return true;
+      if (call.action == Action::load) {
+        const SegmentOperand& input = launch.inputs[call.slot];
+        return call.convert == nullptr && input.is_plain_rows() && !input.strides;
+      }
+      if (tiling.column_tiles > 1) return false;
+      if (call.action == Action::store) {
+        const auto source = std::ranges::find(calls, call.args[0], &KernelCall::value);
+        return source != calls.end() && source->action == Action::combined &&
+               writes_output(*source, launch.width);
+      }
+      if (call.action != Action::combined) return call.action == Action::load_cached;
+      return !call.combination->keeps_results || call.cached || writes_output(call, launch.width);
+    });
+  }
+
+  // Sums and extremes of narrow lanes are exact, so their chunks may be any size.
+  bool is_exact() const {
+    return in_place && plan.only_reduces && plan.widest < 4 && !plan.passes.empty() &&
+           std::ranges::all_of(
+               plan.whole,
+               [](const KernelCall& call) {
+                 return call.action != Action::reduce || call.narrow != nullptr;
+               });
   }
 
   // Accumulators carry over between tiles, so any multiple of `accumulator_rows` gives the same
   // bits.
   std::int64_t tile_rows_in(const LongPass& pass) const {
-    if (in_place) return tiling.column_tiles == 1 ? tiling.chunk_rows : kColumnTileRows;
+    if (pass.prepare.empty() && runs_in_place(pass.tile)) {
+      return tiling.column_tiles == 1 || is_exact() ? tiling.chunk_rows : kColumnTileRows;
+    }
     const std::int64_t half = (tiling.tile_rows / 2) & -tiling.accumulator_rows;
     return pass.has_64_bit_rows && half > 0 ? half : tiling.tile_rows;
   }
 
   std::int64_t tasks_for(std::int64_t rows, std::int64_t columns) const {
-    return task_count(rows * columns * std::ssize(plan.whole));
+    const std::int64_t calls = std::max(std::ssize(plan.whole), std::ssize(plan.separate));
+    return task_count(rows * columns * calls / (is_exact() ? divide_up(4, plan.widest) : 1));
   }
 
   // The total cost of the segments before this one, in rows.
@@ -100,7 +130,7 @@ class Worker {
       const std::int64_t end = end_of_run(first, segments.end);
       if (end > first) {
         tile_.set_segments({first, end});
-        tile_.run(job_.plan.whole);
+        tile_.run(calls_for({first, end}));
       } else if (length_of(job_.launch, first) <= job_.huge_length) {
         run_long(first, 1);
       }
@@ -138,12 +168,23 @@ class Worker {
  private:
   std::int64_t width() const { return tile_.columns().size(); }
 
+  // At width 1 a combined loop gives each segment its own vectors, and short ones would leave those
+  // half empty. That pays only if it stores nothing.
+  const KernelCalls& calls_for(Range run) const {
+    constexpr std::int64_t kLeastMeanLength = 48;
+    const Plan& plan = job_.plan;
+    if (plan.separate.empty() || job_.in_place || job_.launch.width > 1) return plan.whole;
+    const std::int64_t rows = start_of(job_.launch, run.end) - start_of(job_.launch, run.begin);
+    return rows >= kLeastMeanLength * run.size() ? plan.whole : plan.separate;
+  }
+
   // The end of the longest run from `first` that fits in a tile.
   std::int64_t end_of_run(std::int64_t first, std::int64_t limit) const {
     const SegmentLaunch& launch = job_.launch;
     const std::int64_t tile_rows = job_.tiling.tile_rows;
     limit = std::min(limit, first + tile_rows);
     if (job_.plan.passes.empty()) return limit;
+    if (job_.in_place && !job_.plan.only_reduces) return end_of_combined_run(first, limit);
     if (job_.in_place) {
       if (launch.max_length() <= job_.tiling.short_rows) return limit;
       std::int64_t end = first;
@@ -158,6 +199,25 @@ class Worker {
     std::int64_t end = first;
     for (const std::int64_t stride : {8, 1}) {
       while (end + stride <= limit && start_of(launch, end + stride) <= last_row) end += stride;
+    }
+    return end;
+  }
+
+  std::int64_t end_of_combined_run(std::int64_t first, std::int64_t limit) const {
+    const SegmentLaunch& launch = job_.launch;
+    const SegmentTiling& tiling = job_.tiling;
+    const std::int64_t longest = launch.width == 1 ? tiling.tile_rows : tiling.short_rows;
+    const std::int64_t last_row = start_of(launch, first) + kTilesInPlace * tiling.tile_rows;
+    constexpr std::int64_t kStride = 16;
+    std::int64_t end = first;
+    while (end < limit && start_of(launch, end) < last_row) {
+      if (end + kStride <= limit &&
+          start_of(launch, end + kStride) - start_of(launch, end) <= longest) {
+        end += kStride;
+        continue;
+      }
+      if (length_of(launch, end) > longest) break;
+      ++end;
     }
     return end;
   }
@@ -224,6 +284,10 @@ class Worker {
         if (call.action != Action::broadcast_rows) continue;
         helper.tile_.frame().set_value(call.args[0], tile_.frame().value(call.args[0]));
       }
+      for (const KernelCall& call : run.pass.tile) {
+        if (call.action != Action::combined || call.args[1] < 0) continue;
+        helper.tile_.frame().set_value(call.args[1], tile_.frame().value(call.args[1]));
+      }
       while (const auto task = tasks.take()) {
         helper.run_chunks(run, part_of(run.chunks, parts, *task));
       }
@@ -268,6 +332,10 @@ void run_huge_segments(const Job& job) {
 
 void run_segments(const SegmentLaunch& launch, Pool& pool) {
   Job job{launch, plan_for(launch), pool, SegmentTiling(launch.width)};
+  if (job.is_exact()) {
+    job.tiling.chunk_rows *= kExactChunks;
+    if (job.tiling.column_tiles == 1) job.tiling.short_rows = job.tiling.chunk_rows;
+  }
   const std::int64_t column_tiles = job.tiling.column_tiles;
   const std::int64_t cost = job.cost_before(launch.count);
   const std::int64_t wanted = job.tasks_for(cost, launch.width);

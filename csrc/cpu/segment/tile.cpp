@@ -4,11 +4,16 @@
 #include <algorithm>
 #include <bit>
 
+#include "cpu/interpreter/combine.hpp"
+
 namespace serrate::detail::cpu {
 namespace {
 
 // An accumulator takes this many terms before its chunk ends, which bounds the rounding error.
 constexpr std::int64_t kTermsPerAccumulator = 128;
+
+// How far ahead a combined loop prefetches: past most long segments, and well within L2.
+constexpr std::int64_t kCombinedLeadBytes = 128 << 10;
 
 // The temporary scratch slots. The first two are live only within one call, and together they can
 // hold a reducer's state.
@@ -26,6 +31,30 @@ int transposer_slots(const SegmentLaunch& launch) {
     if (Transposer::suits(launch, slot)) slots += Transposer::kScratchSlots;
   }
   return slots;
+}
+
+// The narrow reductions take a segment at a time, which short ones do not repay. Nor do wide rows,
+// a tile at a time. The broadcasts take no narrow elements.
+bool suits_narrow_lanes(const SegmentLaunch& launch, const Plan& plan) {
+  constexpr std::int64_t kLeastMeanLength = 32;
+  const auto is_narrow_fold = [](const KernelCall& call) { return call.narrow != nullptr; };
+  if (launch.total() < kLeastMeanLength * launch.count ||
+      std::ranges::none_of(plan.whole, is_narrow_fold)) {
+    return false;
+  }
+  const bool is_wide = launch.width > 1;
+  if (is_wide && (launch.width < kWideRow || !plan.only_reduces)) return false;
+  return std::ranges::all_of(plan.whole, [&](const KernelCall& call) {
+    if (call.action != Action::load || call.size >= 4) return true;
+    const SegmentOperand& input = launch.inputs[call.slot];
+    return input.is_plain_rows() && !(is_wide && input.strides);
+  });
+}
+
+// In rows of these widths, a long segment's accumulators are one row.
+bool suits_combined_loops(const SegmentLaunch& launch) {
+  if (launch.width == 1) return !suits_chains(launch);
+  return launch.width >= kMinAccumulators && launch.width % kWideRow == 0;
 }
 
 }  // namespace
@@ -47,6 +76,8 @@ Range SegmentTiling::column_tile(std::int64_t index) const {
 
 const Plan& plan_for(const SegmentLaunch& launch) {
   const Plan& plan = plan_of(launch.program);
+  if (plan.narrow && suits_narrow_lanes(launch, *plan.narrow)) return *plan.narrow;
+  if (plan.combined && suits_combined_loops(launch)) return *plan.combined;
   // The fused kernel sums in row order, which matches the plain reduction only for wide rows.
   if (!plan.weighted || launch.width < kWideRow) return plan;
   const SegmentOperand& a = launch.inputs[plan.factors[0]];
@@ -59,6 +90,10 @@ const Plan& plan_for(const SegmentLaunch& launch) {
   return suits ? *plan.weighted : plan;
 }
 
+bool writes_output(const KernelCall& combined, std::int64_t width) {
+  return combined.combination->is_only_stored && width > 1;
+}
+
 SegmentTile::SegmentTile(const SegmentLaunch& launch, const SegmentTiling& tiling, const Plan& plan)
     : launch_(launch),
       tiling_(tiling),
@@ -66,7 +101,8 @@ SegmentTile::SegmentTile(const SegmentLaunch& launch, const SegmentTiling& tilin
       first_is_cotangent_(plan.first_is_cotangent),
       pass_cache_elements_(launch.max_length() > tiling.tile_rows ? plan.pass_cache_elements : 0),
       frame_(plan, launch.scalars,
-             first_transposer_slot(pass_cache_elements_) + transposer_slots(launch)) {
+             first_transposer_slot(pass_cache_elements_) + transposer_slots(launch)),
+      has_chains_(&plan == &plan_of(launch.program) && suits_chains(launch)) {
   int next_slot = first_transposer_slot(pass_cache_elements_);
   for (int slot = 0; slot < std::ssize(launch.inputs); ++slot) {
     if (!Transposer::suits(launch, slot)) continue;
@@ -183,6 +219,7 @@ void SegmentTile::perform(const KernelCall& call, std::byte* scratch) {
     case Action::broadcast_rows: return broadcast_rows(call, scratch);
     case Action::reduce: return reduce(call, scratch);
     case Action::accumulate: return accumulate(call, scratch);
+    case Action::combined: return run_combined(call, scratch);
     case Action::scan: return scan(call, scratch);
     case Action::load_cached: return frame_.set_value(call.value, pass_cache_address(call));
     case Action::store:
@@ -336,7 +373,7 @@ void SegmentTile::reduce(const KernelCall& call, std::byte* to) {
   if (call.stateful != nullptr) {
     call.stateful->segments(to, from, run_, columns_.size(), frame_.temporary(kWidened));
   } else {
-    call.reduce->segments(to, from, run_, columns_.size());
+    (call.narrow != nullptr ? call.narrow : call.reduce)->segments(to, from, run_, columns_.size());
   }
   frame_.set_value(call.value, to);
 }
@@ -348,6 +385,9 @@ void SegmentTile::accumulate(const KernelCall& call, std::byte* totals) const {
     return call.stateful->advance(totals, from, rows_, width, launch_.width,
                                   first_position_ % tiling_.chunk_rows);
   }
+  if (call.narrow != nullptr) {
+    return call.narrow->accumulate(totals, from, rows_, width, launch_.width);
+  }
   const std::int64_t accumulator_rows = tiling_.accumulator_rows;
   const std::int64_t rounds = rows_ >> std::countr_zero<std::uint64_t>(accumulator_rows);
   const std::int64_t whole = rounds * accumulator_rows;
@@ -357,6 +397,41 @@ void SegmentTile::accumulate(const KernelCall& call, std::byte* totals) const {
     call.reduce->accumulate(totals, from + whole * width * call.size, 1, (rows_ - whole) * width,
                             0);
   }
+}
+
+// Between them, the loops over a run or a long segment prefetch as many bytes as it has.
+std::int64_t SegmentTile::prefetch_lead(const KernelCall& call, bool is_long) const {
+  const Combination& combination = *call.combination;
+  const std::int64_t row_bytes = launch_.width * call.size;
+  if (combination.input < 0 || launch_.total() * row_bytes < ReadAhead::kLargeBytes) return 0;
+  if (combination.half < 0) return kCombinedLeadBytes;
+  const std::int64_t bytes = (is_long ? length_of(launch_, first_segment_) : rows_) * row_bytes;
+  if (bytes > 4 * kCombinedLeadBytes) return 0;  // They would leave the cache before their use.
+  return kCombinedLeadBytes + (combination.half * bytes - first_position_ * row_bytes) / 2;
+}
+
+void SegmentTile::run_combined(const KernelCall& call, std::byte* to) {
+  const Combination& combination = *call.combination;
+  CombinedRows given = {.rows = frame_.value(call.args[0]),
+                        .operand = call.args[1] >= 0 ? frame_.value(call.args[1]) : nullptr,
+                        .width = columns_.size(),
+                        .is_long = run_.offsets == part_offsets_.data()};
+  given.lead = prefetch_lead(call, given.is_long);
+  if (writes_output(call, launch_.width)) {
+    to = output_address(call.output, call);
+    given.streams = streams(call) && reinterpret_cast<std::uintptr_t>(to) % kLineBytes == 0;
+    if (given.streams) frame_.set_streamed();
+  }
+  if (combination.keeps_results) {
+    given.results = to;
+    frame_.set_value(call.value, to);
+  }
+  if (const auto& sum = combination.sum) {
+    if (sum->output >= 0) given.sums = destination(*sum);
+    if (given.sums == nullptr) given.sums = frame_.scratch(sum->scratch_offset);
+    if (sum->value >= 0) frame_.set_value(sum->value, given.sums);
+  }
+  combination.kernel(given, run_);
 }
 
 void SegmentTile::sum_weighted(const KernelCall& call, std::byte* sums) {

@@ -4,8 +4,8 @@
 // for a tile are split into column tiles, and a tile is then one row of a column tile. So a tile is
 // always contiguous in the batch's memory, and elementwise kernels need not know about segments.
 //
-// A Program that only reduces its inputs reads them in place and needs no scratch for rows, so its
-// tiles may have any number of rows.
+// Calls that only reduce their inputs, or put them through combined loops, read them in place and
+// need no scratch for rows, so their tiles may have any number of rows.
 #pragma once
 
 #include <array>
@@ -41,8 +41,11 @@ struct SegmentTiling {
   std::int64_t short_rows;
 };
 
-// The Program's plan, or its fused weighted sum if the operands allow that.
+// The Program's plan, or an alternative that suits the operands.
 const Plan& plan_for(const SegmentLaunch& launch);
+
+// Whether a combined loop writes straight to an output, however large that is.
+bool writes_output(const KernelCall& combined, std::int64_t width);
 
 class SegmentTile {
  public:
@@ -82,6 +85,8 @@ class SegmentTile {
   void broadcast_rows(const KernelCall& call, std::byte* scratch);
   void reduce(const KernelCall& call, std::byte* to);
   void accumulate(const KernelCall& call, std::byte* totals) const;
+  std::int64_t prefetch_lead(const KernelCall& call, bool is_long) const;
+  void run_combined(const KernelCall& call, std::byte* to);
   void sum_weighted(const KernelCall& call, std::byte* sums);
   void scan(const KernelCall& call, std::byte* to);
   void run_chain(const std::vector<Link>& links);
@@ -94,8 +99,8 @@ class SegmentTile {
   bool first_is_cotangent_;
   std::int64_t pass_cache_elements_;
   Frame frame_;
+  bool has_chains_;
   std::vector<Transposer> transposers_;
-  bool has_chains_ = suits_chains(launch_);
   std::map<const KernelCalls*, std::vector<Stage>> stages_;
   std::vector<ChainStep> chain_steps_;
 

@@ -59,6 +59,12 @@ SERRATE_INLINE VecN<To, kLanesOf<V>> cast(V v) {
   if constexpr (FloatVector<V> && std::integral<To>) {
     return float_to_integer<To>(v);
   } else {
+    if constexpr (kVectorBytes == 32 && std::same_as<V, Vec<int64_t>> && std::floating_point<To>) {
+      // AVX2 converts only 32-bit integers as vectors, and lengths and counts mostly fit those.
+      if (all((to_bits(v) + (1U << 31)) >> 32 == 0)) {
+        return convert_lanes<To>(convert_lanes<int32_t>(v));
+      }
+    }
     return convert_lanes<To>(v);
   }
 }
@@ -133,14 +139,45 @@ SERRATE_INLINE Stored<Float16> narrow_float16(Vec<float> v) {
 #endif
 }
 
+// One instruction, where GCC would take several.
+template <IntegerVector V>
+SERRATE_INLINE Vec<int32_t> widen_integers(V v) {
+  [[maybe_unused]] constexpr bool kSigned = std::is_signed_v<Lane<V>>;
+#if defined(__AVX512F__)
+  if constexpr (sizeof(Lane<V>) == 1) {
+    const auto bytes = bit_cast<__m128i>(v);
+    return bit_cast<Vec<int32_t>>(kSigned ? _mm512_maskz_cvtepi8_epi32(0xffff, bytes)
+                                          : _mm512_maskz_cvtepu8_epi32(0xffff, bytes));
+  } else {
+    const auto halves = bit_cast<__m256i>(v);
+    return bit_cast<Vec<int32_t>>(kSigned ? _mm512_maskz_cvtepi16_epi32(0xffff, halves)
+                                          : _mm512_maskz_cvtepu16_epi32(0xffff, halves));
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(Lane<V>) == 1) {
+    const auto bytes = _mm_cvtsi64_si128(bit_cast<int64_t>(v));
+    return bit_cast<Vec<int32_t>>(kSigned ? _mm256_cvtepi8_epi32(bytes)
+                                          : _mm256_cvtepu8_epi32(bytes));
+  } else {
+    const auto halves = bit_cast<__m128i>(v);
+    return bit_cast<Vec<int32_t>>(kSigned ? _mm256_cvtepi16_epi32(halves)
+                                          : _mm256_cvtepu16_epi32(halves));
+  }
+#else
+  return convert_lanes<int32_t>(v);
+#endif
+}
+
 template <class S>
 SERRATE_INLINE Vec<Compute<S>> widen(Stored<S> stored) {
   if constexpr (std::same_as<S, Bool>) {
-    return (convert_lanes<int32_t>(stored) != 0) & 1;
+    return (widen_integers(stored) != 0) & 1;
   } else if constexpr (std::same_as<S, Float16>) {
     return widen_float16(stored);
   } else if constexpr (std::same_as<S, BFloat16>) {
     return widen_bfloat16(stored);
+  } else if constexpr (sizeof(S) < 4) {
+    return widen_integers(stored);
   } else {
     return convert_lanes<Compute<S>>(stored);
   }
@@ -198,6 +235,43 @@ SERRATE_INLINE int64_t narrow_numbers([[maybe_unused]] const float* from,
   return done;
 }
 
+// Narrows to a whole vector of bools or small integers at a time, and returns how many elements.
+template <class To>
+SERRATE_INLINE int64_t pack_integers([[maybe_unused]] const int32_t* from, [[maybe_unused]] To* to,
+                                     [[maybe_unused]] int64_t n) {
+  int64_t done = 0;
+  [[maybe_unused]] constexpr bool kIsBool = std::same_as<To, Bool>;
+#if defined(__AVX512F__)
+  for (; sizeof(To) == 1 && done + kLanes<int32_t> <= n; done += kLanes<int32_t>) {
+    const auto words = bit_cast<__m512i>(load(from + done));
+    const auto bytes = kIsBool ? _mm_maskz_set1_epi8(_mm512_test_epi32_mask(words, words), 1)
+                               : _mm512_maskz_cvtepi32_epi8(0xffff, words);
+    __builtin_memcpy(to + done, &bytes, sizeof bytes);
+  }
+#elif defined(__AVX2__)
+  // Packing saturates, which keeps a bool true. An integer must wrap, so it is masked first.
+  constexpr int32_t kKept = kIsBool ? -1 : (1 << 8 * sizeof(To)) - 1;
+  for (; done + kLanes<To> <= n; done += kLanes<To>) {
+    const auto part = [&](int i) {
+      return bit_cast<__m256i>(load(from + done + i * kLanes<int32_t>) & kKept);
+    };
+    __m256i packed;
+    if constexpr (sizeof(To) == 2) {
+      packed = _mm256_packus_epi32(part(0), part(1));
+      packed = _mm256_permute4x64_epi64(packed, _MM_SHUFFLE(3, 1, 2, 0));
+    } else {
+      const auto low = _mm256_packs_epi32(part(0), part(1));
+      const auto high = _mm256_packs_epi32(part(2), part(3));
+      packed = kIsBool ? _mm256_min_epu8(_mm256_packs_epi16(low, high), _mm256_set1_epi8(1))
+                       : _mm256_packus_epi16(low, high);
+      packed = _mm256_permutevar8x32_epi32(packed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7));
+    }
+    __builtin_memcpy(to + done, &packed, sizeof packed);
+  }
+#endif
+  return done;
+}
+
 // The lanes of a conversion between two compute types: as many as fit one register on both sides.
 template <class A, class B>
 inline constexpr int kCommonLanes = kLanes<A> < kLanes<B> ? kLanes<A> : kLanes<B>;
@@ -210,6 +284,7 @@ void convert(const From* from, To* to, int64_t n) {
   } else if constexpr (sizeof(To) < 4) {
     int64_t done = 0;
     if constexpr (std::same_as<To, BFloat16>) done = narrow_numbers(from, to, n);
+    if constexpr (!Half<To>) done = pack_integers(from, to, n);
     map_array<kLanes<From>>(from + done, to + done, n - done, [](auto v) { return narrow<To>(v); });
   } else {
     map_array<kCommonLanes<From, To>>(from, to, n, [](auto v) { return cast<To>(v); });
