@@ -30,7 +30,7 @@ target_link_libraries(paired_gemm_test PRIVATE serrate_core Threads::Threads)
 add_test(NAME paired_gemm COMMAND paired_gemm_test)
 
 # These each test one header.
-foreach(name attrs small_vector)
+foreach(name attrs backoff small_vector)
   add_executable(${name}_test ${name}_test.cpp)
   target_link_libraries(${name}_test PRIVATE serrate_internals)
   add_test(NAME ${name} COMMAND ${name}_test)

@@ -18,6 +18,7 @@
 
 #include "core/message.hpp"
 #include "core/settings.hpp"
+#include "cpu/runtime/backoff.hpp"
 #include "cpu/runtime/host.hpp"
 #include "cpu/runtime/openmp.hpp"
 #include "serrate/device.hpp"
@@ -30,6 +31,11 @@ constexpr std::int64_t kTaskWork = 1 << 17;
 
 // Enough tasks to balance the load around a slow thread or a long segment.
 constexpr std::int64_t kTasksPerThread = 16;
+
+// Work that takes longer than a thread waits for a busy core, so it is shared even in a pause.
+constexpr std::int64_t kLongWork = 1 << 27;
+
+thread_local Backoff backoff;  // Each calling thread has a team of its own.
 
 std::atomic<int> thread_count = 0;  // 0 until it is first set or read.
 
@@ -184,7 +190,8 @@ void run_with_delegate(int wanted, const std::function<void()>& share) {
 std::int64_t task_count(std::int64_t work) {
   if (work < 2 * kTaskWork) return 1;
   const int threads = get_num_threads();
-  return threads == 1 ? 1 : std::min(work / kTaskWork, threads * kTasksPerThread);
+  if (threads == 1 || (work < kLongWork && backoff.is_paused(Backoff::Clock::now()))) return 1;
+  return std::min(work / kTaskWork, threads * kTasksPerThread);
 }
 
 void on_every_thread(const std::function<void()>& body) {
@@ -196,7 +203,9 @@ void on_every_thread(const std::function<void()>& body) {
   // The caller's floating-point mode holds for all its work, or results would depend on the thread.
   std::fenv_t callers_mode;
   std::fegetenv(&callers_mode);
+  std::atomic<Backoff::Clock::rep> work = 0;
   const auto share = [&] {
+    const auto joined = Backoff::Clock::now();
     std::fenv_t own_mode;
     std::fegetenv(&own_mode);
     std::fesetenv(&callers_mode);
@@ -206,8 +215,11 @@ void on_every_thread(const std::function<void()>& body) {
       if (!failed.test_and_set()) error = std::current_exception();
     }
     std::fesetenv(&own_mode);
+    work.fetch_add((Backoff::Clock::now() - joined).count(), std::memory_order_relaxed);
   };
+  const auto start = Backoff::Clock::now();
   (can_use_own_team(wanted) ? lead_team : run_with_delegate)(wanted, std::cref(share));
+  backoff.note(start, Backoff::Clock::now(), Backoff::Clock::duration(work));
   if (error) std::rethrow_exception(error);
 }
 
