@@ -136,6 +136,7 @@ void bind_creation(py::module_& module);
 void bind_elementwise(py::module_& module, Classes& classes);
 void bind_indexing(py::module_& module);
 void bind_interop(py::module_& module, Classes& classes);
+void bind_array_lists(py::module_& module);
 void bind_linalg(py::module_& module, Classes& classes);
 void bind_manipulation(py::module_& module, Classes& classes);
 void bind_norms(py::module_& module);

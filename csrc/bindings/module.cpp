@@ -162,6 +162,7 @@ PYBIND11_MODULE(_core, module) {
   bind_ragged(module, classes);
   bind_elementwise(module, classes);
   bind_interop(module, classes);
+  bind_array_lists(module);
   bind_reductions(module, classes);
   bind_norms(module);
   bind_creation(module);

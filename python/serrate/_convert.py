@@ -157,6 +157,8 @@ def ragged(
     if (found := _lists.read_segments(segments)) is not None:
         rows = _numbers.Numbers("ragged", segments, *found[0])
         return Ragged(rows.tensor(wanted, device), found[1])
+    if (joined := _joined_arrays(segments)) is not None:
+        return Ragged(_delivered("ragged", joined[0], wanted, device, None), joined[1])
     if all(type(each) is np.ndarray and each.ndim for each in segments):
         kinds = {(each.dtype, each.shape[1:]) for each in segments}
         if len(kinds) == 1 and segments[0].dtype.kind != "O":
@@ -165,6 +167,22 @@ def ragged(
     from serrate import _nested
 
     return _nested.batch(segments, wanted, device)
+
+
+def _joined_arrays(segments: list[Any]) -> tuple[Tensor, NDArray[Any]] | None:
+    """The rows and lengths, if all segments are `[]` or plain arrays of one library and kind."""
+    index, first = next(pair for pair in enumerate(segments) if not _is_empty_list(pair[1]))
+    kind = type(first)
+    is_numpy = kind is np.ndarray and first.dtype.kind in "biuf" and first.dtype.isnative
+    if not (is_numpy or kind is Tensor or (kind.__module__, kind.__name__) == ("torch", "Tensor")):
+        return None
+    # Importing one of them also orders serrate's stream after PyTorch's.
+    like = first if kind is Tensor else as_given("ragged", first, (index,))
+    return _core._join_arrays(tuple(segments), first, like)
+
+
+def _is_empty_list(x: object) -> bool:
+    return type(x) is list and not x
 
 
 def _is_column(x: object) -> bool:
