@@ -91,15 +91,22 @@ std::string RecordedFunction::text() const {
     for (const auto number : numbers) text += detail::message(' ', number);
     text += ';';
   };
-  for (const detail::Node& node : std::span(trace_->graph.nodes).subspan(scalars_.size())) {
-    text += label_of(*node.op, node.attrs);
-    list(node.inputs);
-    const bool embeds = node.op->name == "embed";  // Its attributes hold those of a view.
-    const detail::Attrs attrs =
-        embeds ? node.attrs.as<detail::EmbedAttrs>().view_attrs : node.attrs;
+  const auto write = [&text](const detail::Attrs& attrs) {
     AttrsWriter writer(text);
     if (attrs.schema() != nullptr) attrs.schema()->visit(attrs, writer);
     text += ';';
+  };
+  for (const detail::Node& node : std::span(trace_->graph.nodes).subspan(scalars_.size())) {
+    text += label_of(*node.op, node.attrs);
+    list(node.inputs);
+    write(node.attrs);
+    if (node.op->name != "embed") continue;
+    const auto paths = node.attrs.as<detail::EmbedAttrs>();
+    for (const detail::Attrs& each : paths.views) {
+      const auto view = each.as<detail::ViewAttrs>();
+      text += view.op->name;
+      write(view.attrs);
+    }
   }
   for (const detail::ValuePtr& scalar : scalars_) {
     if (scalar) text += detail::message(scalar->dtype, scalar->bits, ';');

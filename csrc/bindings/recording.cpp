@@ -105,6 +105,20 @@ py::object call_again(const Graph& graph, int index, const py::list& given) {
   return leaf_of(without_gil([&] { return detail::apply(*node.op, inputs, node.attrs); }));
 }
 
+// Each path lists nodes of the graph that are views.
+py::object embed_at(const Graph& graph, const std::vector<std::vector<int>>& paths,
+                    const std::vector<Array>& pieces, const Array& like) {
+  detail::EmbedAttrs attrs;
+  for (const std::vector<int>& path : paths) {
+    attrs.path_lengths.push_back(std::ssize(path));
+    for (const int index : path) {
+      const detail::Node& node = call_at(graph, index);
+      attrs.views.emplace_back(detail::ViewAttrs{node.op, node.attrs});
+    }
+  }
+  return run([&] { return detail::embed(pieces, like, attrs); });
+}
+
 void bind_graph(py::module_& module) {
   py::class_<Graph, std::shared_ptr<Graph>>(module, "Graph", py::is_final())
       .def("__len__", [](const Graph& self) { return self.nodes.size(); })
@@ -112,17 +126,12 @@ void bind_graph(py::module_& module) {
       .def("value", value_at, "index"_a)
       .def("call_again", call_again, "index"_a, "inputs"_a)
       .def("outputs", [](const Graph& self) { return self.outputs; })
-      .def(
-          "embed",
-          [](const Graph& self, int index, const Array& x, const Array& like) {
-            const detail::Node& node = call_at(self, index);
-            return run([&] { return detail::embed(x, like, *node.op, node.attrs); });
-          },
-          "index"_a, "x"_a, "like"_a)
+      .def("embed", embed_at, "paths"_a, "pieces"_a, "like"_a)
       .def(
           "extract",
           [](const Graph& self, int index, const Array& x) {
-            return run(detail::extract, x, call_at(self, index).attrs);
+            const auto paths = call_at(self, index).attrs.as<detail::EmbedAttrs>();
+            return run_for_tuple([&] { return detail::extract(x, paths); });
           },
           "index"_a, "x"_a);
 

@@ -13,9 +13,10 @@
 // and its gradient rule in Python reads `call.attrs.axis`. In between, Attrs holds the members as
 // a few 64-bit words, which are cheap to copy and serve as the key of a cache.
 //
-// A member is a bool, an integer, an enum, a double, a pointer, Dims, another Attrs, or an optional
-// one of those. Each new value makes a new trace, so a number that changes between calls belongs
-// among the inputs, as a scalar. Never store a size that the user did not pass.
+// A member is a bool, an integer, an enum, a double, a pointer, Dims, another Attrs, a vector of
+// Attrs, or an optional one of those. Each new value makes a new trace, so a number that changes
+// between calls belongs among the inputs, as a scalar. Never store a size that the user did not
+// pass.
 #pragma once
 
 #include <bit>
@@ -25,6 +26,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <vector>
 
 #include "core/shape.hpp"
 #include "serrate/error.hpp"
@@ -89,6 +91,9 @@ class Attrs {
     if constexpr (std::is_same_v<T, Attrs>) {
       pack(member.schema_);
       pack_list(member.words_);
+    } else if constexpr (std::is_same_v<T, std::vector<Attrs>>) {
+      pack(member.size());
+      for (const Attrs& each : member) pack(each);
     } else if constexpr (std::is_same_v<T, Dims>) {
       pack_list(member);
     } else if constexpr (requires { member.has_value(); }) {
@@ -111,6 +116,9 @@ class Attrs {
     if constexpr (std::is_same_v<T, Attrs>) {
       unpack(next, member.schema_);
       unpack(next, member.words_);
+    } else if constexpr (std::is_same_v<T, std::vector<Attrs>>) {
+      member.resize(*next++);
+      for (Attrs& each : member) unpack(next, each);
     } else if constexpr (requires { member.push_back(0); }) {
       for (std::int64_t left = *next++; left > 0; --left) member.push_back(*next++);
     } else if constexpr (requires { member.has_value(); }) {

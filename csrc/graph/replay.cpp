@@ -24,6 +24,7 @@ class Replay {
     for_each_input([&checks](const ValuePtr& input) { checks.note_input(*input); });
     try {
       if (!infer()) return {};
+      if (has_sized_views_) infer_after(-1);
       for (const Step& step : recipe_.steps) {
         if (between_steps && &step != recipe_.steps.data()) between_steps();
         run(step);
@@ -104,19 +105,43 @@ class Replay {
     const Node& node = nodes_[current_];
     const Inputs inputs = inputs_of(node, values_);
     values_[current_] = share(node.op->infer({*node.op, inputs, node.attrs}));
+    has_sized_views_ = has_sized_views_ || is_sized_view(node);
+  }
+
+  // Whether it is a view, such as `r[i]`, whose sizes come from the offsets of its input.
+  static bool is_sized_view(const Node& node) {
+    return node.op != nullptr && node.op->data_dependent && is_view(node.op->role);
+  }
+
+  // Finds the sizes of such a view ahead of its step, if the offsets exist. Otherwise a loop over
+  // segments would infer the rest of the graph again for each of them.
+  bool reveal_current() {
+    const Node& node = nodes_[current_];
+    if (!is_sized_view(node)) return false;
+    const Value& batch = *values_[node.inputs[0]];
+    if (!batch.segments->offsets || std::ranges::count(batch.shape, kUnknown) > 0) return false;
+    Value view = *values_[current_];
+    node.op->run({*node.op, inputs_of(node, values_), node.attrs}, view);
+    values_[current_] = share(std::move(view));
+    is_revealed_.resize(nodes_.size());
+    return is_revealed_[current_] = true;
   }
 
   // Infers again the nodes downstream of `revealed`, whose data-dependent sizes are now known. It
-  // stops at the next data-dependent node, which does the same once it has run.
+  // stops at the next node whose sizes need its step, which does the same once it has run. With -1,
+  // it starts from the views that can be revealed before any step.
   void infer_after(int revealed) {
     std::vector<bool> stale(nodes_.size());
-    stale[revealed] = true;
+    if (revealed >= 0) stale[revealed] = true;
     for (current_ = revealed + 1; current_ < std::ssize(nodes_); ++current_) {
       const auto is_stale = [&stale](int input) { return stale[input]; };
       stale[current_] = std::ranges::any_of(nodes_[current_].inputs, is_stale);
-      if (!stale[current_]) continue;
+      if (!stale[current_]) {
+        stale[current_] = revealed < 0 && reveal_current();
+        continue;
+      }
       infer_current();
-      stale[current_] = !nodes_[current_].op->data_dependent;
+      stale[current_] = !nodes_[current_].op->data_dependent || reveal_current();
       if (!guard_holds()) {
         throw ValueError(
             "fuse: a size that depends on data differs from one that a module's where= says it "
@@ -178,10 +203,15 @@ class Replay {
     const Inputs inputs = inputs_of(node, values_);
     const std::int64_t total =
         node.op->run_with_total != nullptr ? expected_total(index) : kUnknown;
+    const ValuePtr inferred = values_[index];
     values_[index] = total == kUnknown
                          ? apply(*node.op, inputs, node.attrs)
                          : share(node.op->run_with_total({*node.op, inputs, node.attrs}, total));
-    if (node.op->data_dependent) infer_after(index);
+    if (!node.op->data_dependent) return;
+    if (is_revealed_.empty() || !is_revealed_[index]) return infer_after(index);
+    Value view = *values_[index];
+    view.segments = inferred->segments;  // The table that later nodes were inferred with.
+    values_[index] = share(std::move(view));
   }
 
   // Whether the members still relate to the domain as they did in the trace. They may not if a size
@@ -201,7 +231,9 @@ class Replay {
   const Recipe& recipe_;
   const std::vector<Node>& nodes_;
   Values values_;
-  int current_ = 0;  // The node to blame for an error.
+  bool has_sized_views_ = false;
+  std::vector<bool> is_revealed_;  // By node, once any is.
+  int current_ = 0;                // The node to blame for an error.
 };
 
 }  // namespace

@@ -71,18 +71,29 @@ constexpr Primitive kReshapeLike{
     .shape_only = 1,
 };
 
-// (x, like), EmbedAttrs.
+// (like, pieces...), EmbedAttrs. Several pieces of a half type are summed in float32.
 constexpr Primitive kEmbed{
     .name = "embed",
     .role = Role::opaque,
-    .infer = [](const Call& call) { return spec_like(call.input(1), call.input(0).dtype); },
+    .infer =
+        [](const Call& call) {
+          DType dtype = call.input(1).dtype;
+          for (const ValuePtr& piece : std::span(call.inputs).subspan(2)) {
+            dtype = compute_type(result_type(dtype, piece->dtype));
+          }
+          return spec_like(call.input(0), dtype);
+        },
     .run =
         [](const Call& call, Value& result) {
-          const Array zeros = full_like(Array(share(result)), 0);
-          assign(extract(zeros, call.attrs), Array(call.inputs[0]));
-          result = *value_of(zeros);
+          const Array whole = full_like(Array(share(result)), 0);
+          const std::vector<Array> targets = extract(whole, call.attrs.as<EmbedAttrs>());
+          for (std::size_t i = 0; i < targets.size(); ++i) {
+            const Array piece(call.inputs[i + 1]);
+            assign(targets[i], i == 0 ? piece : targets[i] + piece);
+          }
+          result = *value_of(whole);
         },
-    .shape_only = 1,
+    .shape_only = 0,
 };
 
 // (rows, segments, like), SideAttrs.
@@ -167,13 +178,22 @@ Array reshape_like(const Array& x, const Array& like) {
   return call(kReshapeLike, {value_of(x), value_of(like)});
 }
 
-Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs) {
-  return call(kEmbed, {value_of(x), value_of(like)}, EmbedAttrs{&view, attrs});
+Array embed(std::span<const Array> pieces, const Array& like, const EmbedAttrs& paths) {
+  Inputs inputs = {value_of(like)};
+  for (const Array& piece : pieces) inputs.push_back(value_of(piece));
+  return call(kEmbed, inputs, paths);
 }
 
-Array extract(const Array& x, const Attrs& attrs_of_embed) {
-  const auto [view, view_attrs] = attrs_of_embed.as<EmbedAttrs>();
-  return call(*view, {value_of(x)}, view_attrs);
+std::vector<Array> extract(const Array& x, const EmbedAttrs& paths) {
+  std::vector<Array> pieces(paths.path_lengths.size(), x);
+  auto next = paths.views.begin();
+  for (std::size_t i = 0; i < pieces.size(); ++i) {
+    for (const auto end = next + paths.path_lengths[i]; next != end; ++next) {
+      const auto [op, attrs] = next->as<ViewAttrs>();
+      pieces[i] = call(*op, {value_of(pieces[i])}, attrs);
+    }
+  }
+  return pieces;
 }
 
 Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like, Side side) {

@@ -2,6 +2,9 @@
 // it runs, so a rule reads no size, and a traced gradient serves any batch.
 #pragma once
 
+#include <span>
+#include <vector>
+
 #include "graph/primitive.hpp"
 #include "serrate/array.hpp"
 #include "serrate/packing.hpp"
@@ -15,17 +18,25 @@ Array sum_like(const Array& x, const Array& like);
 Array count_along(const Array& like, AxisSet axes);
 Array reshape_like(const Array& x, const Array& like);
 
-// Zeros shaped like `like`, with `x` in the elements that the `view` primitive selects. It is the
-// gradient of a view such as a slice.
-Array embed(const Array& x, const Array& like, const Primitive& view, const Attrs& attrs);
-struct EmbedAttrs {
-  const Primitive* view;
-  Attrs view_attrs;
-  SERRATE_ATTRS(view, view_attrs)
+// A call of a view primitive, such as a slice, without its input.
+struct ViewAttrs {
+  const Primitive* op;
+  Attrs attrs;
+  SERRATE_ATTRS(op, attrs)
 };
 
-// The gradient of embed: applies the view that its attributes name.
-Array extract(const Array& x, const Attrs& attrs_of_embed);
+// Each piece has a path: the views that lead from the whole to it, which may be none.
+struct EmbedAttrs {
+  std::vector<Attrs> views;  // ViewAttrs, for one path after another.
+  Dims path_lengths;
+  SERRATE_ATTRS(views, path_lengths)
+};
+
+// Zeros shaped like `like`, with each piece added in turn to the elements that its path selects. It
+// is the gradient of those views, for one pass over the whole however many they are.
+Array embed(std::span<const Array> pieces, const Array& like, const EmbedAttrs& paths);
+// The gradient of embed: what each path selects of `x`.
+std::vector<Array> extract(const Array& x, const EmbedAttrs& paths);
 
 // pack_segments with zeros, to the padded length of `like`.
 Tensor pack_like(const Tensor& rows, const Segments& segments, const Tensor& like, Side side);

@@ -1,7 +1,7 @@
 // Collects the edges between a graph's live nodes.
 #include "graph/passes/dataflow.hpp"
 
-#include <set>
+#include <algorithm>
 
 namespace serrate::detail {
 
@@ -19,8 +19,9 @@ Dataflow::Dataflow(const Graph& graph)
       dependencies_(graph.nodes.size()),
       dependents_(graph.nodes.size()) {
   for (const int output : graph.outputs) is_output_[output] = true;
-  // The nearest data-dependent ancestors of each node.
-  std::vector<std::set<int>> size_sources(graph.nodes.size());
+  // Each node's last data-dependent ancestor, or -1. Such steps keep their order, so to run after
+  // that one is to run after them all.
+  std::vector<int> size_source(graph.nodes.size(), -1);
   for (int node = 0; node < std::ssize(graph.nodes); ++node) {
     const Node& added = graph.nodes[node];
     if (!live_[node] || added.op == nullptr) continue;
@@ -28,13 +29,11 @@ Dataflow::Dataflow(const Graph& graph)
     dependencies_[node].assign(reads.begin(), reads.end());
     for (int i = 0; i < std::ssize(added.inputs); ++i) {
       if (computed_[node]) users_[added.inputs[i]].push_back(node);
-      const std::set<int>& earlier = size_sources[added.inputs[i]];
-      if (!added.op->data_dependent) size_sources[node].insert(earlier.begin(), earlier.end());
-      if (i == added.op->shape_only) {
-        dependencies_[node].insert(dependencies_[node].end(), earlier.begin(), earlier.end());
-      }
+      const int earlier = size_source[added.inputs[i]];
+      size_source[node] = std::max(size_source[node], earlier);
+      if (i == added.op->shape_only && earlier >= 0) dependencies_[node].push_back(earlier);
     }
-    if (added.op->data_dependent) size_sources[node] = {node};
+    if (added.op->data_dependent) size_source[node] = node;
     for (const int earlier : dependencies_[node]) dependents_[earlier].push_back(node);
   }
 }

@@ -294,9 +294,11 @@ class Fuser {
     return true;
   }
 
+  // Whether one of the node's users takes more than its shape. It may have thousands of inputs.
   bool reads_data(int user, int node) const {
-    const auto inputs = data_inputs(user);
-    return std::ranges::find(inputs, node) != inputs.end();
+    const Node& reader = graph_.nodes[user];
+    const int like = reader.op->shape_only;
+    return like < 0 || reader.inputs[like] != node || std::ranges::count(reader.inputs, node) > 1;
   }
 
   // The first node outside the groups at `a` and `b` that reads this one's elements, or -1.

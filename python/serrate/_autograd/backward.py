@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from serrate import _core, _recording
-from serrate._autograd.call import Call, widened
+from serrate._autograd.call import Call
+from serrate._autograd.cotangents import SLICES, Cotangents
 from serrate._autograd.rules import RULES
 from serrate._dtypes import is_float
 from serrate._tracing.regions import Region
@@ -41,16 +42,17 @@ class Recording:
 
     def pull(self, grads: Mapping[int, Any]) -> list[Any]:
         """Each leaf's gradient, or None for zeros, given those of some results by index."""
-        pending: dict[int, Any] = {}
+        pending = Cotangents(self._graph)
         for index, g in grads.items():
             if self._ends[index] >= 0:
-                _accumulate(pending, self._ends[index], g)
+                pending.add(self._ends[index], g)
+        last = max((self._ends[index] for index in grads), default=-1)
         # A node comes after its inputs, so when it is reached it has all its contributions.
-        for node in range(max(pending, default=-1), max(self._sources, default=-1), -1):
-            if node in pending:
+        for node in range(last, max(self._sources, default=-1), -1):
+            if node in pending and not pending.pass_through_view(node):
                 self._pull_through(node, pending.pop(node), pending)
         return [
-            _recording.converted(pending[node], self._graph.value(node).dtype)
+            _recording.converted(pending.pop(node), self._graph.value(node).dtype)
             if node in pending
             else None
             for node in self._sources
@@ -65,19 +67,20 @@ class Recording:
                 reached.update(each for each, want in zip(sources, wanted, strict=True) if want)
         return [node >= 0 and node in reached for node in self._sources]
 
-    def _pull_through(self, node: int, g: Any, pending: dict[int, Any]) -> None:
+    def _pull_through(self, node: int, g: Any, pending: Cotangents) -> None:
         (name, attrs, sources), wanted, inputs, result, result_nodes = self._tape.saved_call(node)
         if name == "region":
             return self._pull_region(sources, wanted, inputs, g, pending)
         g = g if result_nodes else _recording.converted(g, result.dtype)
         if name == "result":
-            pending.setdefault(sources[0], {})[attrs.index] = g
-            return None
+            return pending.add_result(sources[0], attrs.index, g)
+        if name in SLICES:
+            return pending.add_slice(sources[0], node, g)
         if name == "region_result":
             if wanted[0]:
-                _accumulate(pending, sources[0], g)
+                pending.add(sources[0], g)
             if wanted[1]:
-                pending.setdefault(sources[1], {})[attrs.result] = g
+                pending.add_result(sources[1], attrs.result, g)
             return None
         if name not in RULES:
             raise TypeError(f"grad: {name} has no gradient. Pass it stop_gradient(x).")
@@ -89,12 +92,14 @@ class Recording:
             check_unchanged(name, self._tape, masks)
         results = [*map(self._graph.value, result_nodes)]
         call = Call(self._graph, node, attrs, inputs, result, wanted, results)
+        if name == "gather" and pending.defer_gather(sources[0], call, g):
+            return None
         g = rule.prepare(call, g) if rule.prepare else g
         meets_array = rule.broadcasts and sum(map(_ARRAYS.__contains__, map(type, inputs))) > 1
         for i, source in enumerate(sources):
             if wanted[i] and (pulled := rule.pull(call, g, i)) is not None:
                 pulled = _recording.sum_like(pulled, inputs[i]) if meets_array else pulled
-                _accumulate(pending, source, pulled)
+                pending.add(source, pulled)
         return None
 
     def _pull_region(
@@ -103,7 +108,7 @@ class Recording:
         wanted: Sequence[bool],
         inputs: list[Any],
         grads: Mapping[int, Any],
-        pending: dict[int, Any],
+        pending: Cotangents,
     ) -> None:
         region: Region | None = inputs[0]  # A cache drops those with no backward pass.
         if region is None or not region.has_backward:
@@ -112,7 +117,7 @@ class Recording:
         pulled = region.backward(inputs[1:], tuple(wanted[1:]), grads)
         for source, want, g in zip(sources[1:], wanted[1:], pulled, strict=True):
             if want and g is not None:
-                _accumulate(pending, source, g)
+                pending.add(source, g)
 
 
 def check_unchanged(name: str, tape: _recording.Tape, nodes: Sequence[int]) -> None:
@@ -121,7 +126,3 @@ def check_unchanged(name: str, tape: _recording.Tape, nodes: Sequence[int]) -> N
             f"grad: an array of shape {tape.graph().value(node).shape} that {name} saved "
             "for the backward pass was written to afterwards. Write to a copy instead."
         )
-
-
-def _accumulate(pending: dict[int, Any], node: int, g: Any) -> None:
-    pending[node] = _core.add(widened(pending[node]), widened(g)) if node in pending else g

@@ -6,18 +6,36 @@ Every op that picks rows, `sort` among them, is on a tape as a gather or a scatt
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
 from serrate._autograd.call import Array, Call, Rule, widened
 
-_DISTINCT = 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
+_ANY, _DISTINCT = 0, 1  # Of Coverage, in csrc/ops/indexing/gather.hpp.
 
 
 def _gather(call: Call, g: Array, i: int) -> Any:
     table, ids = call.inputs
     return _recording.scatter(g, ids, table, call.attrs.leading, call.attrs.coverage)
+
+
+def scatter_all(gathers: Sequence[tuple[Call, Array]]) -> Iterator[Any]:
+    """The gradient of several gathers from one source, as a scatter for each shape of row."""
+    by_leading: dict[int, list[tuple[Any, Any]]] = {}
+    for call, g in gathers:
+        table, ids = call.inputs
+        if isinstance(ids, sr.Ragged):
+            ids, g = ids.values, g.values  # type: ignore[union-attr]
+        if ids.ndim != 1:
+            ids = sr.reshape(ids, (-1,))
+            like = _recording.gather(_recording.stop_gradient(table), ids, call.attrs.leading, _ANY)
+            g = _recording.reshape_like(g, like)
+        by_leading.setdefault(call.attrs.leading, []).append((g, ids))
+    for leading, parts in by_leading.items():
+        rows, ids = map(sr.concat, zip(*parts, strict=True))
+        yield _recording.scatter(widened(rows), ids, table, leading, _ANY)
 
 
 def _scatter(call: Call, g: Array, i: int) -> Any:

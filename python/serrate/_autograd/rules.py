@@ -1,6 +1,7 @@
 """The one table of gradient rules, by the name that an op has in a graph.
 
 An op whose result is not a float needs none. Those here only move or relabel elements.
+The gradients of slices are in `cotangents.py`, since they are summed as they are placed.
 """
 
 from __future__ import annotations
@@ -42,7 +43,6 @@ def _to_mask(call: Call, g: Array) -> Any:
 
 _SAME = _moving(lambda call, g: g)
 _OWN_ADJOINT = _moving(lambda call, g: call.again(g))
-_EMBEDDED = _moving(lambda call, g: call.graph.embed(call.node, g, call.inputs[0]))
 _RESHAPED = _moving(lambda call, g: _recording.reshape_like(g, call.inputs[0]))
 
 RULES: dict[str, Rule] = {
@@ -55,12 +55,15 @@ RULES: dict[str, Rule] = {
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
     **dict.fromkeys(("flip", "triu", "tril", "dropout"), _OWN_ADJOINT),
-    **dict.fromkeys(("index", "slice", "index_segment", "slice_batch"), _EMBEDDED),
     **dict.fromkeys(("reshape", "reshape_like"), _RESHAPED),
     **dict.fromkeys(("pack_segments", "pack_like"), _moving(_unpacked)),
     **dict.fromkeys(("unpack_segments", "unpack_uncut"), _moving(_packed)),
     "sum_like": _moving(lambda call, g: _recording.broadcast_like(g, call.inputs[0])),
-    "embed": _moving(lambda call, g: call.graph.extract(call.node, g)),
+    "embed": Rule(
+        lambda call, pieces, i: pieces[i - 1] if i else None,
+        reads_values=False,
+        prepare=lambda call, g: call.graph.extract(call.node, g),
+    ),
     "expand_dims": _moving(lambda call, g: sr.squeeze(g, axes_in(call.attrs.axes))),
     "squeeze": _moving(lambda call, g: sr.expand_dims(g, axes_in(call.attrs.axes))),
     "permute_dims": _moving(_unpermuted),
