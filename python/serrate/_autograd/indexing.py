@@ -21,13 +21,13 @@ def _gather(call: Call, g: Array, i: int) -> Any:
     return _recording.scatter(g, ids, table, call.attrs.leading, call.attrs.coverage)
 
 
-def scatter_all(gathers: Sequence[tuple[Call, Array]]) -> Iterator[Any]:
+def scatter_all(gathers: Sequence[tuple[Call, Any]]) -> Iterator[Any]:
     """The gradient of several gathers from one source, as a scatter for each shape of row."""
     by_leading: dict[int, list[tuple[Any, Any]]] = {}
     for call, g in gathers:
         table, ids = call.inputs
         if isinstance(ids, sr.Ragged):
-            ids, g = ids.values, g.values  # type: ignore[union-attr]
+            ids, g = ids.values, g.values
         if ids.ndim != 1:
             ids = sr.reshape(ids, (-1,))
             like = _recording.gather(_recording.stop_gradient(table), ids, call.attrs.leading, _ANY)
