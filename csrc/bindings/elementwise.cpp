@@ -88,6 +88,7 @@ py::object clamp(py::handle x, py::handle min, py::handle max) {
 py::object update(Op op, py::handle self, const Operand& other) {
   const Array x = to_array(info(op).name, self);
   without_gil([&] {
+    if (detail::try_update(op, x, other)) return;
     const Array result = detail::elementwise(op, std::array<Operand, 2>{x, other});
     const DType dtype = result.dtype();
     if (is_float(dtype) != is_float(x.dtype()) || is_integer(dtype) != is_integer(x.dtype())) {

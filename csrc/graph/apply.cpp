@@ -9,13 +9,11 @@
 #include "serrate/error.hpp"
 
 namespace serrate::detail {
-namespace {
-
-constexpr std::size_t kMaxEagerRecipes = 2048;
 
 // An eager op is compiled and cached as a graph of one call, so eager and fused code run the same
 // kernels.
 RecipePtr eager_recipe(const Call& call) {
+  constexpr std::size_t kMaxEagerRecipes = 2048;
   const auto before = [](const ArgumentKey& a, const ArgumentKey& b) {
     return std::ranges::lexicographical_compare(a, b);
   };
@@ -35,6 +33,8 @@ RecipePtr eager_recipe(const Call& call) {
   if (recipes.size() >= kMaxEagerRecipes) recipes.clear();
   return recipes[key] = std::move(recipe);
 }
+
+namespace {
 
 ValuePtr run(const Call& call) try {
   const auto& [op, inputs, attrs] = call;

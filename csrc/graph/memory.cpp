@@ -113,6 +113,11 @@ MemoryRange::MemoryRange(const Value& value) {
   end = begin + (last - first + 1) * size_of(rows.dtype);
 }
 
+bool are_same_elements(const Value& a, const Value& b) {
+  return a.dtype == b.dtype && a.shape == b.shape && a.strides == b.strides &&
+         MemoryRange(a) == MemoryRange(b);
+}
+
 void copy_into(const Value& to, const Value& from) {
   const Value target = flat(to);
   const Value source = flat(from);

@@ -48,6 +48,9 @@ struct MemoryRange {
   std::intptr_t end = 0;
 };
 
+// Whether two dense values have the same elements at the same addresses.
+bool are_same_elements(const Value& a, const Value& b);
+
 // Copies bits between values of one dtype, on one device, that do not overlap. `from` broadcasts.
 void copy_into(const Value& to, const Value& from);
 // A row-major copy.

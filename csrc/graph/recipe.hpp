@@ -64,6 +64,8 @@ std::shared_ptr<Graph> record(const Traceable& function, std::span<const ValuePt
 // Lowers, simplifies and fuses.
 RecipePtr make_recipe(const Graph& recorded);
 RecipePtr make_recipe(const Traceable& function, std::span<const ValuePtr> arguments);
+// The recipe of a graph of one call, from this thread's cache.
+RecipePtr eager_recipe(const Call& call);
 Plan explain(const Graph& recorded);
 
 // Called between steps, as to check for Ctrl-C. It may throw, which abandons the run.

@@ -4,6 +4,7 @@
 #include <string_view>
 
 #include "core/value.hpp"
+#include "graph/primitive.hpp"
 
 namespace serrate::detail {
 
@@ -13,5 +14,10 @@ void check_writable(std::string_view op, const Value& value);
 // Writes `source` into `target`. `source` must be newly computed, have the target's dtype and
 // broadcast to its shape. Under a trace the shapes must be equal.
 void overwrite(const ValuePtr& target, const ValuePtr& source);
+
+// Runs a pointwise op with its first input as its output, which the others may overlap. It does
+// nothing and returns false if the result must exist first: for a trace or a tape, or because it
+// would not fit.
+bool try_apply_in_place(const Primitive& op, const Inputs& inputs, const Attrs& attrs);
 
 }  // namespace serrate::detail

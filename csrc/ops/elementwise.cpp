@@ -1,9 +1,11 @@
 // The elementwise ops of elementwise.def, their type promotion, and casts.
 #include <array>
 #include <optional>
+#include <utility>
 
 #include "core/message.hpp"
 #include "core/scalar.hpp"
+#include "graph/writes.hpp"
 #include "ops/integer_and_float.hpp"
 #include "ops/internal.hpp"
 #include "serrate/creation.hpp"
@@ -45,10 +47,8 @@ DType operand_dtype(const OpInfo& op, std::span<const Operand> operands) {
   }
 }
 
-}  // namespace
-
-Array detail::elementwise(Op op, std::span<const Operand> operands) {
-  if (std::optional<Array> exact = integer_with_float(op, operands)) return *std::move(exact);
+// What kElementwise takes for an op on these operands.
+std::pair<Inputs, ElementwiseAttrs> elementwise_call(Op op, std::span<const Operand> operands) {
   const DType dtype = operand_dtype(info(op), operands);
   Inputs inputs;
   bool has_array = false;
@@ -68,9 +68,24 @@ Array detail::elementwise(Op op, std::span<const Operand> operands) {
   const Scalar* exponent = op == Op::pow ? operands[1].scalar() : nullptr;
   if (exponent != nullptr && exponent->kind() == Scalar::Kind::integer &&
       exponent->integer() == 2) {
-    return call(kElementwise, {inputs[0]}, ElementwiseAttrs{Op::square, dtype});
+    return {Inputs{inputs[0]}, ElementwiseAttrs{Op::square, dtype}};
   }
-  return call(kElementwise, inputs, ElementwiseAttrs{op, dtype});
+  return {std::move(inputs), ElementwiseAttrs{op, dtype}};
+}
+
+}  // namespace
+
+Array detail::elementwise(Op op, std::span<const Operand> operands) {
+  if (std::optional<Array> exact = integer_with_float(op, operands)) return *std::move(exact);
+  const auto [inputs, attrs] = elementwise_call(op, operands);
+  return call(kElementwise, inputs, attrs);
+}
+
+bool detail::try_update(Op op, const Array& target, const Operand& other) {
+  const std::array<Operand, 2> operands = {target, other};
+  if (operand_dtype(info(op), operands) != target.dtype()) return false;
+  const auto [inputs, attrs] = elementwise_call(op, operands);
+  return try_apply_in_place(kElementwise, inputs, attrs);
 }
 
 #define SERRATE_OP_1(name) \

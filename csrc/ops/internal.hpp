@@ -106,6 +106,9 @@ std::int64_t slice_bound(std::int64_t bound, std::int64_t size, bool backward);
 
 // `target = source` for an operator such as +=. Unlike `assign`, traces and tapes can follow it.
 void update(std::string_view op, const Array& target, const Array& source);
+// `target = op(target, other)` with no array in between. If that is not safe, it does nothing and
+// returns false.
+bool try_update(Op op, const Array& target, const Operand& other);
 
 // `x` on the CPU in row-major order, with real values. It shares memory if it can.
 Tensor on_host(std::string_view op, const Array& x);
