@@ -32,7 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
-from bench.cliffs import gathers, host, narrow, selection
+from bench.cliffs import gathers, host, narrow, selection, writes
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -48,6 +48,7 @@ MODULES = (
     indexing,
     gathers,
     selection,
+    writes,
     tasks,
     host,
     inside_torch,

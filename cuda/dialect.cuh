@@ -45,6 +45,12 @@ INLINE i64 fetch_add(i64* counter, i64 amount) {
 // Adds to a u32 atomically, in a buffer or in a block's memory.
 #define add_to_count(count, amount) atomicAdd(count, amount)
 
+// Atomics on a word. The first returns what it held.
+INLINE u32 compare_and_swap(u32* word, u32 expected, u32 value) {
+  return atomicCAS(word, expected, value);
+}
+INLINE void store_max(u32* word, u32 value) { atomicMax(word, value); }
+
 // Bits.
 
 INLINE int count_ones(u32 bits) { return __popc(bits); }

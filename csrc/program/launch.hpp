@@ -143,16 +143,47 @@ struct MoveLaunch {
   std::uint64_t fill;  // One element, in the low bytes.
 };
 
-// Copies row i of `from` to row ids[i] of `to`, both contiguous, unless that int64 is negative. The
-// other ids differ from one another, and are inside `to`, which starts a buffer of the engine's
-// own. There is at least one byte to copy.
-struct ScatterLaunch {
-  Memory from;
-  Memory ids;
-  Memory to;
-  std::int64_t rows;
-  std::int64_t row_bytes;
+// An axis of a scatter, with its strides in elements. Either may be negative, and the source's 0.
+struct ScatterAxis {
+  std::int64_t size;
+  std::int64_t to_stride;
+  std::int64_t from_stride = 0;
 };
+
+// The last varies fastest.
+using ScatterAxes = SmallVector<ScatterAxis, 2>;
+
+enum class ScatterIds : std::uint8_t {
+  distinct,   // int64. No two name one row.
+  repeating,  // int64. Of those that name one row, the last counts.
+  mask,       // A bool for each row of the destination, which is named by its own index if true.
+};
+
+// Copies row i of `from` to row ids[i] of `to`, unless that id is negative, and touches nothing
+// else. The ids are contiguous and inside `to`, which overlaps neither them nor `from`. There is at
+// least one id, and one element in a row.
+struct ScatterLaunch {
+  Memory to;
+  Memory ids;
+  ScatterIds kind;
+  std::int64_t count;  // Of ids.
+  int element_size;    // 1, 2, 4 or 8 bytes.
+
+  Memory from;                   // If it is null, every element is `fill`.
+  std::int64_t from_stride = 0;  // From one row to the next.
+  std::uint64_t fill = 0;        // One element, in the low bytes.
+
+  ScatterAxes picked;  // At least one. An id counts along them in row-major order.
+  // The axes of a row: those whose elements lie further apart in `to` than rows do, and the rest.
+  ScatterAxes outer;
+  ScatterAxes inner;
+};
+
+constexpr std::int64_t element_count(std::span<const ScatterAxis> axes) {
+  std::int64_t count = 1;
+  for (const ScatterAxis& axis : axes) count *= axis.size;
+  return count;
+}
 
 // The sort family: the stable order of each segment's keys.
 

@@ -213,6 +213,7 @@ std::vector<Case> portable_cases() {
   cases.push_back({"leading strided rows", leading_rows({.strides = RowStrides{}}, 3)});
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in multiprocessors of ", unit), gpu::move_source(unit)});
+    cases.push_back({message("scatter in units of ", unit), gpu::scatter_source(unit)});
   }
   for (int i = 0; i < kDTypes; ++i) {
     const auto dtype = static_cast<DType>(i);

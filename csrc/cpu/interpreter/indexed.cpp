@@ -1,10 +1,9 @@
-// Gathers, bounds checks and the scatter of rows.
+// Gathers and bounds checks.
 #include "cpu/interpreter/indexed.hpp"
 
 #include <algorithm>
 #include <cstring>
 
-#include "cpu/families.hpp"
 #include "cpu/runtime/isa.hpp"
 #include "cpu/runtime/threads.hpp"
 
@@ -18,18 +17,6 @@ constexpr std::int64_t kMostLinesOfRow = 16;
 
 std::int64_t integer_at(ValueRef operand, std::int64_t i) {
   return reinterpret_cast<const std::int64_t*>(operand.data)[i & operand.mask];
-}
-
-// Passes the common sizes to `visit` as compile-time constants, so that its memcpy is inlined.
-template <class Visit>
-void with_size(std::int64_t bytes, Visit visit) {
-  switch (bytes) {
-    case 1: return visit(std::integral_constant<std::size_t, 1>{});
-    case 2: return visit(std::integral_constant<std::size_t, 2>{});
-    case 4: return visit(std::integral_constant<std::size_t, 4>{});
-    case 8: return visit(std::integral_constant<std::size_t, 8>{});
-    default: return visit(static_cast<std::size_t>(bytes));
-  }
 }
 
 }  // namespace
@@ -94,23 +81,6 @@ void gather_rows(std::byte* to, TableRows table, const std::int64_t* ids, std::i
       std::memset(to, 0, table.bytes);
     }
   }
-}
-
-void run_scatter(const ScatterLaunch& launch) {
-  const auto* ids = reinterpret_cast<const std::int64_t*>(launch.ids.address());
-  const std::byte* from = launch.from.address();
-  std::byte* to = launch.to.address();
-  const std::int64_t parts = task_count(launch.rows * (8 + launch.row_bytes / 4));
-  share_tasks(parts, [&](Tasks& tasks) {
-    while (const auto task = tasks.take()) {
-      const Range rows = part_of(launch.rows, parts, *task);
-      with_size(launch.row_bytes, [=](auto bytes) {
-        for (std::int64_t i = rows.begin; i < rows.end; ++i) {
-          if (ids[i] >= 0) std::memcpy(to + ids[i] * bytes, from + i * bytes, bytes);
-        }
-      });
-    }
-  });
 }
 
 }  // namespace serrate::detail::cpu

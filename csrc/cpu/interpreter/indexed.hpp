@@ -4,11 +4,24 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "cpu/kernels.hpp"
 #include "program/fault.hpp"
 
 namespace serrate::detail::cpu {
+
+// Passes the common sizes to `visit` as compile-time constants, so that its memcpy is inlined.
+template <class Visit>
+void with_size(std::int64_t bytes, Visit visit) {
+  switch (bytes) {
+    case 1: return visit(std::integral_constant<std::size_t, 1>{});
+    case 2: return visit(std::integral_constant<std::size_t, 2>{});
+    case 4: return visit(std::integral_constant<std::size_t, 4>{});
+    case 8: return visit(std::integral_constant<std::size_t, 8>{});
+    default: return visit(static_cast<std::size_t>(bytes));
+  }
+}
 
 // Kind::check, which throws here.
 void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef sizes,

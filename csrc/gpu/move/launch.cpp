@@ -5,22 +5,11 @@
 
 #include "core/message.hpp"
 #include "gpu/move/source.hpp"
+#include "gpu/move/units.hpp"
 #include "gpu/runtime/realigner.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
-
-constexpr int kLineBytes = 16;
-
-int unit_of(i64 row_bytes) {
-  return static_cast<int>(std::min<i64>(row_bytes & -row_bytes, kLineBytes));
-}
-
-u64 repeat_to_word(u64 element, int size) {
-  u64 word = size == 8 ? element : element & ((u64{1} << 8 * size) - 1);
-  for (; size < 8; size *= 2) word |= word << 8 * size;
-  return word;
-}
 
 // Groups small segments, and splits large ones, so that each warp of an unpack copies a few rounds.
 void share_among_warps(const SegmentTable& segments, int warp, MoveShape& shape) {
@@ -38,18 +27,6 @@ ModulePtr move_module(Runtime& runtime, int unit_bytes) {
 }
 
 }  // namespace
-
-void run(Runtime& runtime, const ScatterLaunch& scatter) {
-  const int unit = unit_of(scatter.row_bytes);
-  const ModulePtr module = move_module(runtime, unit);
-  const i64 row = scatter.row_bytes / unit;
-  const ScatterShape shape = {.units = scatter.rows * row, .row = divisor(row)};
-  Realigner realigner(runtime);
-  runtime.launch(
-      *module, kScatter, divide_up(shape.units, module->target.threads),
-      {by_value(shape), reads(scatter.ids),
-       realigner.input(scatter.from, scatter.rows * scatter.row_bytes, unit), writes(scatter.to)});
-}
 
 void run(Runtime& runtime, const MoveLaunch& move) {
   const SegmentTable& segments = move.segments;

@@ -1,4 +1,4 @@
-// Launches the move family (see kernels/move.h).
+// Launches the move family (see kernels/move.h and kernels/scatter.h).
 #pragma once
 
 #include "gpu/runtime/runtime.hpp"

@@ -5,15 +5,24 @@
 #include "gpu/kernel_text.hpp"
 
 namespace serrate::detail::gpu {
+namespace {
+
+std::string unit_text(int unit_bytes, const Target& target) {
+  const std::string unit =
+      unit_bytes == 16 ? "struct ALIGNED(16) { u64 words[2]; }" : message("u", 8 * unit_bytes);
+  return message(common_text(target), define("UNIT_BYTES", unit_bytes), "typedef ", unit,
+                 " Unit;\n", kMoveArgumentsText);
+}
+
+}  // namespace
 
 Source move_source(int unit_bytes, const Target& target) {
   const Target fitted = target.with_shared_bytes(kPackThreadBytes);
-  const std::string unit =
-      unit_bytes == 16 ? "struct ALIGNED(16) { u64 words[2]; }" : message("u", 8 * unit_bytes);
-  return {message(common_text(fitted), define("UNIT_BYTES", unit_bytes), "typedef ", unit,
-                  " Unit;\n", kMoveArgumentsText, kMoveText),
-          {"pack", "unpack", "scatter"},
-          fitted};
+  return {message(unit_text(unit_bytes, fitted), kMoveText), {"pack", "unpack"}, fitted};
+}
+
+Source scatter_source(int unit_bytes, const Target& target) {
+  return {message(unit_text(unit_bytes, target), kScatterText), {"claim", "scatter"}, target};
 }
 
 }  // namespace serrate::detail::gpu

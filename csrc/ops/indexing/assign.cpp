@@ -1,14 +1,15 @@
 // In-place writes: `x[...] = y`, and operators such as +=.
+#include <algorithm>
+
 #include "core/message.hpp"
+#include "graph/launch/scatter.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
 #include "graph/writes.hpp"
 #include "ops/index_math.hpp"
+#include "ops/indexing/key.hpp"
 #include "ops/indexing/selection.hpp"
-#include "serrate/creation.hpp"
 #include "serrate/math.hpp"
-#include "serrate/scans.hpp"
-#include "serrate/sorting.hpp"
 
 namespace serrate {
 
@@ -25,16 +26,22 @@ Array fitted(const ValuePtr& target, Array source) {
   return converted(source, target->dtype);
 }
 
-// `source` with the target's dtype, as something that broadcasts against the target's flat shape.
-Value prepared_source(const ValuePtr& target, const Operand& source) {
+// `source` with the target's dtype, as a scalar or something that broadcasts against the target's
+// flat shape.
+ValuePtr prepared_source(const ValuePtr& target, const Operand& source) {
   if (const Scalar* scalar = source.scalar()) {
     const Scalar number = target->dtype == DType::boolean ? Scalar(scalar->real() != 0) : *scalar;
-    const ValuePtr one_element = share(spec({}, target->dtype, target->device));
-    return *apply(kBroadcastLike, {scalar_value("assign", number, target->dtype), one_element});
+    return scalar_value("assign", number, target->dtype);
   }
-  ValuePtr value = value_of(fitted(target, *source.array()));
-  if (target->is_ragged() && !value->is_ragged()) value = apply(kBroadcastLike, {value, target});
-  return flat(*value);
+  Array array = fitted(target, *source.array());
+  if (target->is_ragged() && !array.is_ragged() && array.ndim() == target->rank()) {
+    if (array.size(0) == 1) return value_of(remove_axes(array, only(0)));
+    Dims shape = value_of(array)->shape;  // It has a row for each segment.
+    shape[1] = kRagged;
+    const ValuePtr rows = share(spec(shape, target->dtype, target->device, target->segments));
+    array = call(kBroadcastLike, {value_of(array), rows});
+  }
+  return array.is_ragged() ? share(flat(*value_of(array))) : value_of(array);
 }
 
 void check_assignable(const ValuePtr& value, const Operand& source) {
@@ -48,12 +55,126 @@ void check_assignable(const ValuePtr& value, const Operand& source) {
   if (source.array() != nullptr) check_real("assign", *value_of(*source.array()));
 }
 
-// The ids, with each duplicate but the last replaced by -1, so that the last write wins.
-Array last_of_each(const Tensor& ids) {
-  const Array order = argsort(ids);
-  const Array sorted = gather(ids, order, 1, Coverage::complete);
-  const Array last = where(not_equal(sorted, shift(sorted, -1, {.fill = -1})), sorted, -1);
-  return scatter(last, order, ids, 1, Coverage::complete);
+// A spec of what `pick` would read, with ids of this shape.
+ValuePtr picked_spec(const Pick& pick, const Dims& id_shape, const SegmentTablePtr& id_segments) {
+  const Value& view = *value_of(pick.view);
+  Dims shape(view.shape.begin(), view.shape.begin() + pick.axis);
+  for (const std::int64_t size : id_shape) shape.push_back(size);
+  for (int axis = pick.end; axis < view.rank(); ++axis) shape.push_back(view.shape[axis]);
+  check_rank("index", std::ssize(shape));
+  return share(spec(shape, view.dtype, view.device, pick.axis > 0 ? view.segments : id_segments));
+}
+
+// Scatters `source`, which must broadcast to `picked`, by checked ids or a mask.
+void scatter_picked(const Pick& pick, const Array& by, ScatterIds kind, const ValuePtr& picked,
+                    const Operand& source) {
+  const Value to = flat(*value_of(pick.view));
+  const ValuePtr from = prepared_source(picked, source);
+  engine_of(to.device).raise_faults();  // Before anything is written.
+  if (element_count(to) == 0) return;
+  ++to.buffer->version;
+  const int merged = pick.view.is_ragged() ? 1 : 0;
+  scatter_into(to, std::max(pick.axis - merged, 0), pick.end - merged, flat(*value_of(by)), kind,
+               *from);
+}
+
+void assign_by_ids(const Pick& pick, const Array& ids, ScatterIds kind, const Operand& source) {
+  const ValuePtr picked = picked_spec(pick, value_of(ids)->shape, value_of(ids)->segments);
+  scatter_picked(pick, ids, kind, picked, source);
+}
+
+// Whether a source is the same all along an axis of what it broadcasts to.
+bool is_uniform_along(const Operand& source, int axis, int rank) {
+  if (source.array() == nullptr) return true;
+  const Value& value = *value_of(*source.array());
+  const int own = axis - (rank - value.rank());
+  return own < 0 || value.shape[own] == 1;
+}
+
+// The true elements are counted and listed only if they get different values.
+void assign_by_mask(const Pick& pick, const Array& mask, const Operand& source) {
+  const ValuePtr picked = mask.is_ragged()
+                              ? picked_spec(pick, value_of(mask)->shape, value_of(mask)->segments)
+                              : picked_spec(pick, {kUnknown}, nullptr);
+  if (is_uniform_along(source, pick.axis, picked->rank()) &&
+      (!mask.is_ragged() || is_uniform_along(source, 1, picked->rank()))) {
+    return scatter_picked(pick, mask, ScatterIds::mask, picked, source);
+  }
+  const Array ids = mask.is_ragged() ? masked_rows(flat_index(whole_blank(mask)), mask)
+                                     : Array(true_indices(mask));
+  assign_by_ids(pick, ids, ScatterIds::distinct, source);
+}
+
+void assign_picked(const Pick& pick, const Operand& source) {
+  if (!pick.by) return assign(pick.view, source);
+  const Array& by = *pick.by;
+  if (by.dtype() == DType::boolean) return assign_by_mask(pick, by, source);
+  common_device("index", std::array{value_of(pick.view), value_of(by)});
+  if (by.is_ragged() && pick.axis != 0) {
+    fail<ValueError>("index: ragged ids go on axis 0 of a tensor or axis 1 of a batch, got axis ",
+                     pick.axis, " of shape ", format_shape(value_of(pick.view)->shape), ".");
+  }
+  const Array size(integer(pick.view.size(pick.axis)));
+  assign_by_ids(pick, pick.end > pick.axis + 1 ? by : checked(Indexer::index, by, size),
+                ScatterIds::repeating, source);
+}
+
+// (starts, ends, positions): the ids of the rows at those positions. A bad one stays negative.
+constexpr Primitive kRowsAtPositions = inlined([](const Call& call) {
+  const Array starts(call.inputs[0]);
+  return starts + checked(Indexer::index, Array(call.inputs[2]), Array(call.inputs[1]) - starts);
+});
+
+// The ids in the batch of the rows of `x[segments, rows]`, in the shape of those rows.
+Array picked_row_ids(const Ragged& x, const Index& segments, const Index& rows) {
+  if (const auto* ids = std::get_if<Array>(&segments); ids != nullptr && ids->ndim() != 1) {
+    fail<IndexError>("index: the ids of segments must be a vector, got shape ",
+                     format_shape(value_of(*ids)->shape), ".",
+                     ids->is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
+  }
+  const RowSpans all = row_spans(x);
+  RowSpans spans = {index(all.starts, {segments}), index(all.ends, {segments})};
+  if (const auto* slice = std::get_if<Slice>(&rows)) return sliced_row_ids(spans, *slice);
+
+  const auto* at = std::get_if<std::int64_t>(&rows);
+  const ValuePtr positions = at != nullptr ? integer(*at) : value_of(std::get<Array>(rows));
+  const std::int64_t count = spans.starts.size(0);
+  if (positions->is_ragged() ? positions->rank() > 2 || positions->shape[0] != count
+                             : positions->rank() > 1) {
+    fail<ValueError>("index: ids on the ragged axis must have shape (k,) or (", count,
+                     ", None), got ", format_shape(positions->shape), ".");
+  }
+  if (positions->rank() > 0) {
+    spans = {insert_axes(spans.starts, only(1)), insert_axes(spans.ends, only(1))};
+  }
+  return call(kRowsAtPositions, {value_of(spans.starts), value_of(spans.ends), positions});
+}
+
+void assign_in_batch(const Ragged& x, std::span<const Index> indices, const Operand& source) {
+  if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
+    return assign_picked(pick_axes(x[*at], 0, indices.subspan(1)), source);
+  }
+  const auto* first = std::get_if<Array>(indices.data());
+  if (first != nullptr && first->ndim() == 0 && first->dtype() != DType::boolean) {
+    const auto at = checked(Indexer::index, *first, Array(integer(x.size(0)))).item<std::int64_t>();
+    return assign_picked(pick_axes(x[at], 0, indices.subspan(1)), source);
+  }
+  const std::span<const Index> trailing = trailing_indices(x, indices);
+  const std::vector<Index> leading(indices.begin(), indices.end() - std::ssize(trailing));
+  const auto is_array = [](const Index& each) { return std::holds_alternative<Array>(each); };
+  if (std::ranges::any_of(trailing, is_array)) {
+    // Slices name no row twice, so a copy of their rows can be written back.
+    const Array rows = index(x, leading);
+    const Pick pick = pick_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+    assign_picked(pick, source);
+    if (!gives_view(x, leading)) assign_at(x, leading, rows);
+    return;
+  }
+  const Pick rows = {.view = pick_axes(x, 2, trailing).view, .axis = 0, .end = 2};
+  if (leading.size() == 1) return assign_by_mask(rows, std::get<Array>(leading[0]), source);
+  const bool may_repeat = std::ranges::any_of(leading, is_array);
+  assign_by_ids(rows, picked_row_ids(x, leading[0], leading[1]),
+                may_repeat ? ScatterIds::repeating : ScatterIds::distinct, source);
 }
 
 }  // namespace
@@ -63,13 +184,14 @@ void assign(const Array& target, const Operand& source) {
   check_assignable(value, source);
   check_writable("assign", *value);
   const Value to = flat(*value);
-  const Value from = prepared_source(value, source);
+  ValuePtr from = prepared_source(value, source);
   if (element_count(to) == 0) return;
+  if (from->form == Form::scalar) {
+    from = apply(kBroadcastLike, {from, share(spec({}, to.dtype, to.device))});
+  }
   ++to.buffer->version;
-  if (!MemoryRange(to).overlaps(MemoryRange(from))) return copy_into(to, from);
-  const bool is_itself = to.memory().address() == from.memory().address() &&
-                         to.shape == from.shape && to.strides == from.strides;
-  if (!is_itself) copy_into(to, copied(from));
+  if (!MemoryRange(to).overlaps(MemoryRange(*from))) return copy_into(to, *from);
+  if (!are_same_elements(to, *from)) copy_into(to, copied(*from));
 }
 
 void detail::update(std::string_view op, const Array& target, const Array& source) {
@@ -81,20 +203,13 @@ void detail::update(std::string_view op, const Array& target, const Array& sourc
   overwrite(value, result);
 }
 
-// Applies the indices to an array of flat indices, which tells the elements to write for any kind
-// of indexing.
 void assign_at(const Array& target, const std::vector<Index>& indices, const Operand& source) {
   check_assignable(value_of(target), source);
   if (gives_view(target, indices)) return assign(index(target, indices), source);
   check_writable("assign", *value_of(target));
-  // From 1, since an id that is out of range gives 0.
-  const Array named = index(flat_index(target) + 1, indices) - 1;
-  const Array values = full_like(named, 0, target.dtype());
-  assign(values, source);
-  engine_of(target.device()).raise_faults();  // Before anything is written.
-  const Array origins = inverse_ids(last_of_each(as_vector(named)), target);
-  assign(target,
-         where(origins >= 0, gather(values, origins, values.ndim(), Coverage::any), target));
+  const std::vector<Index> all = spelled_out(target, indices);
+  if (target.is_ragged()) return assign_in_batch(target, all, source);
+  assign_picked(pick_axes(target, 0, all), source);
 }
 
 }  // namespace serrate

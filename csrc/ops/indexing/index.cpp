@@ -4,6 +4,7 @@
 #include "core/message.hpp"
 #include "graph/trace.hpp"
 #include "ops/index_math.hpp"
+#include "ops/indexing/key.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/math.hpp"
 
@@ -41,29 +42,13 @@ int axes_used(const Index& each) {
   return is_a<NewAxis>(each) || is_a<Ellipsis>(each) ? 0 : 1;
 }
 
-// Expands the ellipsis, or pads the end, with full slices so that every axis has an index.
-std::vector<Index> spelled_out(const Array& x, std::vector<Index> indices) {
-  const auto ellipses = std::ranges::count_if(indices, is_a<Ellipsis>);
-  if (ellipses > 1) fail<IndexError>("index: there can be only one '...', got ", ellipses, ".");
-  int used = 0;
-  for (const Index& each : indices) used += axes_used(each);
-  if (used > x.ndim()) {
-    fail<IndexError>("index: shape ", format_shape(value_of(x)->shape), " has ", x.ndim(),
-                     " axes, got ", used, " indices.");
-  }
-  auto at = std::ranges::find_if(indices, is_a<Ellipsis>);
-  if (at != indices.end()) at = indices.erase(at);
-  indices.insert(at, x.ndim() - used, Slice{});
-  return indices;
-}
-
 // An array among the indices, and the first axis that it applies to once the others have been.
 struct ArrayIndex {
   Array array;
   int axis;
 };
 
-Array pick_by_mask(Array x, Array mask, int axis) {
+Pick pick_by_mask(Array x, Array mask, int axis) {
   if (mask.ndim() == 0) {  // It picks from a new axis of one element.
     x = expand_dims(x, {axis});
     mask = insert_axes(mask, only(0));
@@ -76,9 +61,7 @@ Array pick_by_mask(Array x, Array mask, int axis) {
     x = index(x, none);
   }
   check_mask(x, mask, axis);
-  if (axis == 0) return masked_rows(x, mask);
-  return take_axes(Indexer::index, x, true_indices(mask), axis, axis + mask.ndim(),
-                   Coverage::distinct);
+  return {x, mask, axis, axis + mask.ndim()};
 }
 
 // (flat ids of the earlier axes, indices along the next, its size). A bad id stays out of range.
@@ -89,7 +72,7 @@ constexpr Primitive kJoinIds = inlined([](const Call& call) {
 });
 
 // The arrays apply to consecutive axes from `axis`, and broadcast against one another.
-Array pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) {
+Pick pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) {
   Array flat = arrays[0].array;
   const int end = axis + static_cast<int>(arrays.size());
   for (int each = axis; arrays.size() > 1 && each < end; ++each) {
@@ -102,12 +85,12 @@ Array pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) 
     flat = each == axis ? checked_ids
                         : call(kJoinIds, {value_of(flat), value_of(checked_ids), value_of(size)});
   }
-  return take_axes(Indexer::index, x, flat, axis, end);
+  return {x, flat, axis, end};
 }
 
 // As in NumPy, the arrays' broadcast shape replaces the axes that they index, or goes first if they
 // are not adjacent.
-Array pick(Array x, std::span<const ArrayIndex> arrays, bool apart) {
+Pick pick(Array x, std::span<const ArrayIndex> arrays, bool apart) {
   if (apart) {
     if (x.is_ragged()) {
       fail<IndexError>("index: on the trailing axes of ragged shape ",
@@ -137,7 +120,67 @@ bool are_apart(Indices indices) {
 }
 
 // Applies the indices to the dense axes from `axis` on.
-Array index_axes(Array x, int axis, Indices indices) {
+Array index_axes(const Array& x, int axis, Indices indices) {
+  const auto [view, by, first, end] = pick_axes(x, axis, indices);
+  if (!by) return view;
+  if (!is_mask(*by)) return take_axes(Indexer::index, view, *by, first, end);
+  if (first == 0) return masked_rows(view, *by);
+  return take_axes(Indexer::index, view, true_indices(*by), first, end, Coverage::distinct);
+}
+
+Ragged index_segments(const Ragged& x, const Index& each) {
+  if (const auto* slice = std::get_if<Slice>(&each)) {
+    if (slice->step != 1) return strided_segments(x, *slice);
+    if (is_whole(each)) return x;
+    return slice_batch(x, slice->start.value_or(0), slice->stop.value_or(kLargest));
+  }
+  const auto& array = std::get<Array>(each);
+  if (!is_mask(array)) return take_on(Indexer::index, x, array, 0);
+  check_mask(x, array, 0);
+  return select_segments(Indexer::index, x, true_indices(array), Coverage::distinct);
+}
+
+Array index_batch(const Ragged& x, Indices indices) {
+  if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
+    return index_axes(x[*at], 0, indices.subspan(1));
+  }
+  const auto* first = std::get_if<Array>(indices.data());
+  if (first != nullptr && first->ndim() == 0 && !is_mask(*first)) {
+    return index_axes(take_on(Indexer::index, x, *first, 0), 0, indices.subspan(1));
+  }
+  const Indices trailing = trailing_indices(x, indices);
+  if (trailing.size() + 1 == indices.size()) return index_axes(masked_rows(x, *first), 2, trailing);
+
+  const auto* second = std::get_if<Array>(&indices[1]);
+  Array rows = index_segments(x, indices[0]);
+  if (const auto* at = std::get_if<std::int64_t>(&indices[1])) {
+    rows = row_of_each(rows, *at);
+  } else if (second != nullptr) {
+    rows = take_on(Indexer::index, rows, *second, 1);
+  } else if (!is_whole(indices[1])) {
+    rows = slice_rows(rows, std::get<Slice>(indices[1]));
+  }
+  return index_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+}
+
+}  // namespace
+
+std::vector<Index> detail::spelled_out(const Array& x, std::vector<Index> indices) {
+  const auto ellipses = std::ranges::count_if(indices, is_a<Ellipsis>);
+  if (ellipses > 1) fail<IndexError>("index: there can be only one '...', got ", ellipses, ".");
+  int used = 0;
+  for (const Index& each : indices) used += axes_used(each);
+  if (used > x.ndim()) {
+    fail<IndexError>("index: shape ", format_shape(value_of(x)->shape), " has ", x.ndim(),
+                     " axes, got ", used, " indices.");
+  }
+  auto at = std::ranges::find_if(indices, is_a<Ellipsis>);
+  if (at != indices.end()) at = indices.erase(at);
+  indices.insert(at, x.ndim() - used, Slice{});
+  return indices;
+}
+
+Pick detail::pick_axes(Array x, int axis, Indices indices) {
   Shape inserted;
   std::vector<ArrayIndex> arrays;
   for (const Index& each : indices) {
@@ -156,33 +199,15 @@ Array index_axes(Array x, int axis, Indices indices) {
   }
   check_rank("index", x.ndim() + std::ssize(inserted));
   if (!inserted.empty()) x = expand_dims(x, inserted);
-  return arrays.empty() ? x : pick(x, arrays, are_apart(indices));
+  return arrays.empty() ? Pick{x} : pick(x, arrays, are_apart(indices));
 }
 
-Ragged index_segments(const Ragged& x, const Index& each) {
-  if (const auto* slice = std::get_if<Slice>(&each)) {
-    if (slice->step != 1) return strided_segments(x, *slice);
-    if (is_whole(each)) return x;
-    return slice_batch(x, slice->start.value_or(0), slice->stop.value_or(kLargest));
-  }
-  const auto& array = std::get<Array>(each);
-  if (!is_mask(array)) return take_on(Indexer::index, x, array, 0);
-  check_mask(x, array, 0);
-  return select_segments(Indexer::index, x, true_indices(array), Coverage::distinct);
-}
-
-Array index_batch(const Ragged& x, Indices indices) {
+Indices detail::trailing_indices(const Ragged& x, Indices indices) {
   const auto refuse = [&x](std::string_view rule) {
     fail<IndexError>("index: ragged shape ", format_shape(value_of(x)->shape), " takes ", rule,
                      ".");
   };
-  if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
-    return index_axes(x[*at], 0, indices.subspan(1));
-  }
   const auto* first = std::get_if<Array>(indices.data());
-  if (first != nullptr && first->ndim() == 0 && !is_mask(*first)) {
-    return index_axes(take_on(Indexer::index, x, *first, 0), 0, indices.subspan(1));
-  }
   const bool masks_rows = first != nullptr && is_mask(*first) && first->ndim() > 1;
   const Indices trailing = indices.subspan(masks_rows ? 1 : 2);
   const Indices leading = indices.first(indices.size() - trailing.size());
@@ -195,26 +220,15 @@ Array index_batch(const Ragged& x, Indices indices) {
   if (masks_rows) {
     if (first->ndim() > 2) refuse("a mask of shape (B, None), which keeps whole rows");
     check_mask(x, *first, 0);
-    return index_axes(masked_rows(x, *first), 2, trailing);
+    return trailing;
   }
   const auto* second = std::get_if<Array>(&indices[1]);
   if (axes_used(indices[0]) != 1 || axes_used(indices[1]) != 1) {
     refuse("new axes, and masks of several axes, only after its first two");
   }
   if (second != nullptr && is_mask(*second)) refuse("a mask for its rows as x[mask]");
-
-  Array rows = index_segments(x, indices[0]);
-  if (const auto* at = std::get_if<std::int64_t>(&indices[1])) {
-    rows = row_of_each(rows, *at);
-  } else if (second != nullptr) {
-    rows = take_on(Indexer::index, rows, *second, 1);
-  } else if (!is_whole(indices[1])) {
-    rows = slice_rows(rows, std::get<Slice>(indices[1]));
-  }
-  return index_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+  return trailing;
 }
-
-}  // namespace
 
 bool detail::gives_view(const Array& x, const std::vector<Index>& indices) {
   if (std::ranges::any_of(indices, is_a<Array>)) return false;

@@ -32,16 +32,22 @@ constexpr Primitive kScatterDistinct{
           } else {
             result = *value_of(full_like(Array(share(result)), call.attrs.as<ScatterAttrs>().fill));
           }
-          const std::int64_t row_bytes =
-              product(std::span(result.shape).subspan(call.attrs.as<ScatterAttrs>().leading)) *
-              size_of(result.dtype);
+          const std::int64_t width =
+              product(std::span(result.shape).subspan(call.attrs.as<ScatterAttrs>().leading));
           for (int i = 1; i < std::ssize(call.inputs); i += 2) {
-            if (element_count(call.input(i)) == 0) continue;
+            if (element_count(call.input(i)) == 0 || element_count(result) == 0) continue;
             const Value rows = contiguous(call.input(i));
             const Value ids = contiguous(call.input(i + 1));
             engine_of(result.device)
-                .run(ScatterLaunch{rows.memory(), ids.memory(), result.memory(), element_count(ids),
-                                   row_bytes});
+                .run(ScatterLaunch{.to = result.memory(),
+                                   .ids = ids.memory(),
+                                   .kind = ScatterIds::distinct,
+                                   .count = element_count(ids),
+                                   .element_size = size_of(result.dtype),
+                                   .from = rows.memory(),
+                                   .from_stride = width,
+                                   .picked = {{element_count(result) / width, width}},
+                                   .inner = {{width, 1, 1}}});
           }
         },
     .shape_only = 0,

@@ -46,11 +46,9 @@ constexpr Primitive kSpacedRows = inlined([](const Call& call) {
   return insert_axes(Array(call.inputs[1]), only(1)) + position * Array(call.inputs[2]);
 });
 
-Ragged spaced_rows(const Ragged& x, const Array& lengths, const Array& firsts, std::int64_t step,
-                   Coverage coverage) {
+Ragged spaced_ids(const Array& lengths, const Array& firsts, std::int64_t step) {
   const Segments segments = Segments::from_lengths(lengths);
-  return gather(x, call(kSpacedRows, {value_of(segments), value_of(firsts), integer(step)}), 2,
-                coverage);
+  return call(kSpacedRows, {value_of(segments), value_of(firsts), integer(step)});
 }
 
 struct SegmentSliceAttrs {
@@ -58,7 +56,8 @@ struct SegmentSliceAttrs {
   SERRATE_ATTRS(backward)
 };
 
-// Slices each segment, for the two primitives below. They take (offsets, start, stop, abs(step)).
+// Slices each segment, for the two primitives below. They take (first rows, start, stop, abs(step),
+// ends).
 class Slices {
  public:
   explicit Slices(const Call& call) : call_(call) {}
@@ -82,8 +81,8 @@ class Slices {
 
   const Call& call_;
   bool backward_ = call_.attrs.as<SegmentSliceAttrs>().backward;
-  Array starts_ = index(Array(call_.inputs[0]), {Slice{.stop = -1}});
-  Array sizes_ = index(Array(call_.inputs[0]), {Slice{.start = 1}}) - starts_;
+  Array starts_ = Array(call_.inputs[0]);
+  Array sizes_ = Array(call_.inputs[4]) - starts_;
 };
 
 constexpr Primitive kSliceFirsts =
@@ -91,11 +90,12 @@ constexpr Primitive kSliceFirsts =
 constexpr Primitive kSliceLengths =
     inlined([](const Call& call) { return Slices(call).lengths(); });
 
-Ragged slice_each(const Ragged& x, const ValuePtr& start, const ValuePtr& stop, std::int64_t step) {
-  const Inputs inputs = {value_of(x.segments().offsets()), start, stop, integer(std::abs(step))};
+Ragged ids_in_slices(const RowSpans& spans, const ValuePtr& start, const ValuePtr& stop,
+                     std::int64_t step) {
+  const Inputs inputs = {value_of(spans.starts), start, stop, integer(std::abs(step)),
+                         value_of(spans.ends)};
   const Attrs attrs = SegmentSliceAttrs{.backward = step < 0};
-  return spaced_rows(x, call(kSliceLengths, inputs, attrs), call(kSliceFirsts, inputs, attrs), step,
-                     Coverage::distinct);
+  return spaced_ids(call(kSliceLengths, inputs, attrs), call(kSliceFirsts, inputs, attrs), step);
 }
 
 // (batch, bounds). It throws unless there is one bound, or one for each segment.
@@ -145,8 +145,9 @@ Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& id
   }
   const Array chosen = checked(indexer, ids, size_along(x, kBatchAxis));
   const Segments segments = x.segments();
-  return spaced_rows(x, gather(segments.lengths(), chosen, 1, coverage),
-                     gather(segments.offsets(), chosen, 1, coverage), 1, coverage);
+  const Ragged rows = spaced_ids(gather(segments.lengths(), chosen, 1, coverage),
+                                 gather(segments.offsets(), chosen, 1, coverage), 1);
+  return gather(x, rows, 2, coverage);
 }
 
 Ragged detail::strided_segments(const Ragged& x, const Slice& slice) {
@@ -154,17 +155,27 @@ Ragged detail::strided_segments(const Ragged& x, const Slice& slice) {
                          Coverage::distinct);
 }
 
-Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
+RowSpans detail::row_spans(const Ragged& x) {
+  const Array offsets = x.segments().offsets();
+  return {sliced(offsets, 0, {.stop = -1}), sliced(offsets, 0, {.start = 1})};
+}
+
+Ragged detail::sliced_row_ids(const RowSpans& spans, const Slice& slice) {
   const bool backward = slice.step < 0;
-  return slice_each(x, integer(slice.start.value_or(backward ? kLargest : 0)),
-                    integer(slice.stop.value_or(backward ? -kLargest : kLargest)),
-                    std::max(slice.step, -kLargest));
+  return ids_in_slices(spans, integer(slice.start.value_or(backward ? kLargest : 0)),
+                       integer(slice.stop.value_or(backward ? -kLargest : kLargest)),
+                       std::max(slice.step, -kLargest));
+}
+
+Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
+  return gather(x, sliced_row_ids(row_spans(x), slice), 2, Coverage::distinct);
 }
 
 Ragged slice_segments(const Ragged& x, const std::optional<Operand>& start,
                       const std::optional<Operand>& stop) {
-  return slice_each(x, checked_bound(x, start.value_or(0)),
-                    checked_bound(x, stop.value_or(kLargest)), 1);
+  const Ragged rows = ids_in_slices(row_spans(x), checked_bound(x, start.value_or(0)),
+                                    checked_bound(x, stop.value_or(kLargest)), 1);
+  return gather(x, rows, 2, Coverage::distinct);
 }
 
 }  // namespace serrate

@@ -34,6 +34,15 @@ Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Cover
 Ragged strided_segments(const Ragged& x, const Slice& slice);
 Ragged slice_rows(const Ragged& x, const Slice& slice);
 
+// Where some segments' rows start and end in their batch.
+struct RowSpans {
+  Array starts;
+  Array ends;
+};
+RowSpans row_spans(const Ragged& x);
+// The ids in the batch of the rows that a slice takes from each.
+Ragged sliced_row_ids(const RowSpans& spans, const Slice& slice);
+
 Ragged flip_rows(const Ragged& x);
 
 // These implement Grouping's methods. `order` is a permutation of the rows.

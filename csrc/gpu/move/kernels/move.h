@@ -138,16 +138,3 @@ KERNEL unpack(const MoveShape shape, BUFFER(const i64, offsets), BUFFER(const Un
     }
   }
 }
-
-// A thread copies one unit, and neighbours copy the same row.
-KERNEL scatter(const ScatterShape shape, BUFFER(const i64, ids), BUFFER(const Unit, from),
-               BUFFER(Unit, to)) {
-  OPEN(const i64, ids);
-  OPEN(const Unit, from);
-  OPEN(Unit, to);
-  const i64 unit = block_index() * kBlockThreads + thread_index();
-  if (unit >= shape.units) return;
-  const i64 row = quotient(unit, shape.row);
-  const i64 id = ids[row];
-  if (id >= 0) to[unit + (id - row) * shape.row.value] = from[unit];
-}

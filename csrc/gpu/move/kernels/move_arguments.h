@@ -19,9 +19,40 @@ typedef struct {
   Divisor parts;   // are shared by this many warps.
 } MoveShape;
 
+enum {
+  kScatterRounds = 4,  // The units that each thread keeps in flight.
+  kScatterAxes = 6,    // Any more come in a buffer.
+};
+
+// How a thread of a scatter learns whether its row is to be written.
+enum {
+  kIfNamed,         // Its id is not negative.
+  kIfMasked,        // Its bool is true.
+  kIfNoneLater,     // It also compares its id with all the later ones.
+  kIfClaimed,       // It also holds the id's claim, in a table with a slot for each id.
+  kIfClaimedByHash  // The same, in a hash table.
+};
+
+// Strides are in units.
+typedef struct {
+  Divisor size;
+  i64 to;
+  i64 from;
+} ScatterStrides;
+
 typedef struct {
   i64 units;
-  Divisor row;  // In units.
+  i64 count;  // Of ids.
+  i64 test;
+  i64 slot_bits;  // A hash table has 2 to this power slots.
+  i64 fills;
+  u64 fill;
+  // Innermost first, the `rank` axes that a unit counts along and then the `picked` that an id
+  // does.
+  i64 rank;
+  i64 id_axis;
+  i64 picked;
+  ScatterStrides axes[kScatterAxes];
 } ScatterShape;
 
 // NOLINTEND(modernize-use-using)
