@@ -32,7 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
-from bench.cliffs import gathers, host, narrow, selection, writes
+from bench.cliffs import gathers, host, narrow, selection, sorting, writes
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -58,6 +58,7 @@ MODULES = (
     overhead,
     sweeps,
     scaling,
+    sorting,
 )
 ROWS = {row.name: row for module in MODULES for row in module.ROWS}
 

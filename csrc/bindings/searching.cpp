@@ -1,5 +1,6 @@
 // Finding elements.
 #include "bindings/convert.hpp"
+#include "ops/unique.hpp"
 
 namespace serrate::python {
 
@@ -44,6 +45,10 @@ void bind_searching(py::module_& module) {
       module, "unique_values",
       [](py::handle x) { return run(unique_values, to_tensor("unique_values", x)); }, "x"_a,
       py::pos_only(), "The distinct elements, rising. Every NaN is a value of its own.");
+  module.def("_unique_counts", [](py::handle given) {
+    const Tensor x = to_tensor("unique_counts", given);
+    return run_for_tuple([&] { return detail::unique_counts(x); });
+  });
   module.def("_unique", [](const std::string& op, py::handle given) {
     const Tensor x = to_tensor(op, given);
     return run_for_tuple([&] {

@@ -197,6 +197,8 @@ struct CopyKernels {
 
 struct MatmulKernels;     // In matmul/kernels.hpp.
 struct AttentionKernels;  // In attention/kernels.hpp.
+template <class Key>
+struct SortKernels;  // In sort/kernels.hpp.
 
 // The dispatch table. An entry is null if no Program can ask for it.
 struct Kernels {
@@ -210,6 +212,8 @@ struct Kernels {
   CopyKernels of_size[8 + 1];
   const MatmulKernels* matmul[kDTypeCount];
   const AttentionKernels* attention[kDTypeCount];
+  const SortKernels<std::int32_t>* sort32;
+  const SortKernels<std::int64_t>* sort64;
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, SegmentRun run, std::int64_t first);

@@ -13,6 +13,7 @@
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "ops/integer_and_float.hpp"
+#include "ops/unique.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
@@ -181,15 +182,19 @@ Array is_member(Scalar number, const Array& set) {
   return any(equal(set, number), {.axis = axes});
 }
 
-// The elements of a tensor in sorted order, and where each run of equal ones starts.
-struct Runs {
-  explicit Runs(const Tensor& x) : elements(as_vector(x)) {}
+// (sorted vector): where each run of equal elements starts.
+constexpr Primitive kStartsRun = inlined([](const Call& call) {
+  const Array sorted(call.inputs[0]);
+  return not_equal(sorted, shift(sorted, 1)) | equal(flat_index(sorted), 0);
+});
 
-  Tensor elements;
-  Tensor order = argsort(elements);
-  Tensor sorted = gather(elements, order, 1, Coverage::complete);
-  Tensor is_first = not_equal(sorted, shift(sorted, 1)) | equal(flat_index(sorted), 0);
-};
+Tensor starts_run(const Tensor& sorted) { return call(kStartsRun, {value_of(sorted)}); }
+
+// `firsts` has the index at which each run starts.
+Tensor run_lengths(const Tensor& sorted, const Tensor& firsts) {
+  const Array next = shift(firsts, -1);  // Only the last is 0.
+  return where(next > 0, next, size_along(sorted, only(0))) - firsts;
+}
 
 }  // namespace
 
@@ -236,19 +241,27 @@ Array isin(const Operand& x, const Operand& set, bool invert) {
 }
 
 Tensor unique_values(const Tensor& x) {
-  const Runs runs(x);
-  return masked_rows(runs.sorted, runs.is_first);
+  const Tensor sorted = sort(as_vector(x));
+  return masked_rows(sorted, starts_run(sorted));
+}
+
+std::array<Tensor, 2> detail::unique_counts(const Tensor& x) {
+  const Tensor sorted = sort(as_vector(x));
+  const Tensor firsts = true_indices(starts_run(sorted));
+  return {gather(sorted, firsts, 1, Coverage::distinct), run_lengths(sorted, firsts)};
 }
 
 Unique<Tensor> unique_all(const Tensor& x) {
-  const Runs runs(x);
-  const Tensor firsts = true_indices(runs.is_first);
-  const Array next = shift(firsts, -1);  // Only the last is 0.
-  const Array run_of_each = cumulative_sum(runs.is_first) - 1;
-  return {gather(runs.sorted, firsts, 1, Coverage::distinct),
-          gather(runs.order, firsts, 1, Coverage::distinct),
-          reshape_like(scatter(run_of_each, runs.order, runs.elements, 1, Coverage::complete), x),
-          where(next > 0, next, size_along(runs.elements, only(0))) - firsts};
+  const Tensor elements = as_vector(x);
+  const Tensor order = argsort(elements);
+  const Tensor sorted = gather(elements, order, 1, Coverage::complete);
+  const Tensor is_first = starts_run(sorted);
+  const Tensor firsts = true_indices(is_first);
+  const Array run_of_each = cumulative_sum(is_first) - 1;
+  return {gather(sorted, firsts, 1, Coverage::distinct),
+          gather(order, firsts, 1, Coverage::distinct),
+          reshape_like(scatter(run_of_each, order, elements, 1, Coverage::complete), x),
+          run_lengths(sorted, firsts)};
 }
 
 }  // namespace serrate

@@ -1,9 +1,10 @@
-// Sorts. An engine computes only the permutation (argsort), and a gather applies it.
+// Sorts. An engine finds either the sorted keys or their order.
 #include "serrate/sorting.hpp"
 
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/segments.hpp"
+#include "graph/tape.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/creation.hpp"
@@ -45,36 +46,101 @@ struct SortAttrs {
   SERRATE_ATTRS(axis, descending)
 };
 
-// (x), SortAttrs. The axis is swapped to the end, so that each sort is contiguous.
+enum class Sorted : std::uint8_t { keys, order };
+
+// Sorts an array of a compute type, which is not empty. The axis is swapped to the end, so that
+// each sort is contiguous.
+Value sort_now(const Array& x, SortAttrs attrs, Sorted wanted) {
+  const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
+  Value keys = flat(*value_of(x));
+  const std::int64_t size = keys.shape[axis];
+  const std::int64_t others = element_count(keys) / size;
+  const SegmentTablePtr table = x.is_ragged() && axis == 0 ? for_each_column(x, others) : nullptr;
+  const Segmentation lines = {table.get(), table ? table->count : others, table ? 0 : size};
+  check_sortable("sort", lines.max_length());
+
+  swap_axes(keys, axis, keys.rank() - 1);
+  keys = contiguous(keys);
+  Value sorted = spec_like(keys, wanted == Sorted::keys ? keys.dtype : DType::int64);
+  allocate(sorted);
+  SortLaunch launch = {lines, keys.dtype, attrs.descending, keys.memory(), {}};
+  (wanted == Sorted::keys ? launch.sorted_keys : launch.order) = sorted.memory();
+  engine_of(keys.device).run(launch);
+  swap_axes(sorted, axis, sorted.rank() - 1);
+
+  Value result = spec_like(*value_of(x), sorted.dtype);
+  if (x.is_ragged()) sorted.strides.insert(0, 0);
+  result.strides = sorted.strides;
+  result.buffer = sorted.buffer;
+  return result;
+}
+
+// (x), SortAttrs.
 constexpr Primitive kArgsort{
     .name = "argsort",
     .role = Role::opaque,
     .infer = [](const Call& call) { return spec_like(call.input(0), DType::int64); },
     .run =
         [](const Call& call, Value& result) {
+          if (element_count(result) == 0) return allocate(result);
           const Array x(call.inputs[0]);
-          const std::int64_t elements = element_count(result);
-          if (elements == 0) return allocate(result);
-          const auto attrs = call.attrs.as<SortAttrs>();
-          const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
-          Value keys = flat(*value_of(converted(x, compute_type(x.dtype()))));
-          const std::int64_t size = keys.shape[axis];
-          const SegmentTablePtr table =
-              x.is_ragged() && axis == 0 ? for_each_column(x, elements / size) : nullptr;
-          const Segmentation lines = {table.get(), table ? table->count : elements / size,
-                                      table ? 0 : size};
-          check_sortable("sort", lines.max_length());
+          result = sort_now(converted(x, compute_type(x.dtype())), call.attrs.as<SortAttrs>(),
+                            Sorted::order);
+        },
+};
 
-          swap_axes(keys, axis, keys.rank() - 1);
-          keys = contiguous(keys);
-          Value order = spec_like(keys, DType::int64);
-          allocate(order);
-          engine_of(keys.device)
-              .run(SortLaunch{lines, keys.dtype, attrs.descending, keys.memory(), order.memory()});
-          swap_axes(order, axis, order.rank() - 1);
-          if (x.is_ragged()) order.strides.insert(0, 0);
-          result.strides = order.strides;
-          result.buffer = order.buffer;
+Array reinterpreted(const Array& x, DType dtype) {
+  Value value = *value_of(x);
+  value.dtype = dtype;
+  return Array(share(std::move(value)));
+}
+
+// A conversion to float32 may change a NaN's bits. So a half float is sorted as the float32 whose
+// magnitude has the same distance, in bits, from infinity. This is what that adds, but to zero.
+std::int64_t half_key_offset(DType half) {
+  return 0x7f800000 - (half == DType::float16 ? 0x7c00 : 0x7f80);
+}
+
+// (a half float's bits as uint16, offset): the key's, as uint32.
+constexpr Primitive kHalfToKey = inlined([](const Call& call) {
+  const Array bits = converted(Array(call.inputs[0]), DType::uint32);
+  const Array size = bits & 0x7fff;
+  return (bits - size) * 0x10000 + where(size > 0, size + Array(call.inputs[1]), size);
+});
+
+// The reverse.
+constexpr Primitive kKeyToHalf = inlined([](const Call& call) {
+  const Array bits(call.inputs[0]);
+  const Array size = bits & 0x7fffffff;
+  const Array magnitude = where(size > 0, size - Array(call.inputs[1]), size);
+  return converted(where(bits > size, magnitude + 0x8000, magnitude), DType::uint16);
+});
+
+Array sort_halves(const Array& x, SortAttrs attrs) {
+  const ValuePtr offset = value_of(full({}, half_key_offset(x.dtype()), DType::uint32, x.device()));
+  const Array keys(apply(kHalfToKey, {value_of(reinterpreted(x, DType::uint16)), offset}));
+  const Array sorted(share(sort_now(reinterpreted(keys, DType::float32), attrs, Sorted::keys)));
+  const Array bits(apply(kKeyToHalf, {value_of(reinterpreted(sorted, DType::uint32)), offset}));
+  return reinterpreted(bits, x.dtype());
+}
+
+// (x), SortAttrs.
+constexpr Primitive kSort{
+    .name = "sort",
+    .role = Role::opaque,
+    .infer = [](const Call& call) { return spec_like(call.input(0), call.input(0).dtype); },
+    .run =
+        [](const Call& call, Value& result) {
+          if (element_count(result) == 0) return allocate(result);
+          const Array x(call.inputs[0]);
+          const auto attrs = call.attrs.as<SortAttrs>();
+          if (is_float(x.dtype()) && size_of(x.dtype()) == 2) {
+            result = contiguous(*value_of(sort_halves(x, attrs)));
+            return;
+          }
+          const Array keys = converted(x, compute_type(x.dtype()));
+          const Array sorted(share(sort_now(keys, attrs, Sorted::keys)));
+          result = contiguous(*value_of(converted(sorted, x.dtype())));
         },
 };
 
@@ -90,6 +156,10 @@ Array argsort(const Array& x, const SortOptions& options) {
 
 Array sort(const Array& x, const SortOptions& options) {
   const int axis = single_axis("sort", x, options.axis);
+  if (!Tape::any_follows(*value_of(x))) {
+    return call(kSort, {value_of(x)}, SortAttrs{axis, options.descending});
+  }
+  // The gradient will need the order, so one sort serves both.
   return take_unchecked(x, order_along(x, axis, options.descending), axis, Coverage::complete);
 }
 

@@ -203,6 +203,9 @@ struct SortLaunch : Segmentation {
   Memory group_sizes = {};
   std::int64_t groups = 0;
 
+  // In place of `order`: it gets the keys in that order, with their own bits.
+  Memory sorted_keys = {};
+
   // How many of a key's low bits tell it from the others.
   int bits() const {
     if (group_sizes.buffer == nullptr) return 8 * size_of(dtype);

@@ -42,8 +42,7 @@ def unique_all(x: _T | _Host, /) -> UniqueAll[_T]:
 
 def unique_counts(x: _T | _Host, /) -> UniqueCounts[_T]:
     """`unique_values`, and how often each occurs."""
-    values, _, _, counts = _core._unique("unique_counts", x)
-    return UniqueCounts(values, counts)
+    return UniqueCounts(*_core._unique_counts(x))
 
 
 def unique_inverse(x: _T | _Host, /) -> UniqueInverse[_T]:

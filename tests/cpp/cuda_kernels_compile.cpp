@@ -187,8 +187,10 @@ gpu::Source gathered_sum(Along along, std::int64_t width, std::optional<RowStrid
 }
 
 std::vector<Case> indexing_cases() {
-  return {{"sort of 4 bytes", gpu::sort_source(4), 0},
-          {"sort of 8 bytes", gpu::sort_source(8), 0},
+  return {{"sort of 4 bytes", gpu::sort_source(4, true), 0},
+          {"argsort of 4 bytes", gpu::sort_source(4, false), 0},
+          {"sort of 8 bytes", gpu::sort_source(8, true), 0},
+          {"argsort of 8 bytes", gpu::sort_source(8, false), 0},
           {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
           {"ranked select of 8 bytes", gpu::ranked_select_source(8), 0},
           {"radix select of 2 bytes", gpu::radix_select_source(2), 0},

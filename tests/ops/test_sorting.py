@@ -53,6 +53,51 @@ def test_zeros_keep_their_signs_and_order(device):
     assert bits(sr.sort(x)) == np.float32([-1, 0.0, -0.0, 0.0, -0.0]).tobytes()
 
 
+@pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
+def test_zeros_and_nans_keep_their_bits_and_order(device, dtype):
+    unsigned = np.dtype(dtype.replace("float", "uint"))
+    infinity = int(np.array(INF, dtype).view(unsigned))
+    sign, rng = 1 << (8 * unsigned.itemsize - 1), rng_for(dtype)
+    sizes = [0, 1, 77, infinity - 1, infinity, infinity + 1, infinity + 2, sign - 1]
+    lengths = [5, 0, 30, 700, 70_000]
+    picks, signs = rng.integers(0, len(sizes), sum(lengths)), rng.choice([1, -1], sum(lengths))
+    raw = np.array(sizes, unsigned)[picks] | (signs < 0).astype(unsigned) * unsigned.type(sign)
+    keys = np.where(picks > sizes.index(infinity), len(sizes), picks * signs)
+    r = sr.Ragged.from_lengths(sr.asarray(raw.view(dtype), device=device), lengths)
+    for descending in (False, True):
+        pairs = zip(split(raw, lengths), split(keys, lengths), strict=True)
+        expected = np.concatenate([x[order_of(key, descending)] for x, key in pairs])
+        assert bits(sr.sort(r, axis=1, descending=descending).values) == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", ["int32", "uint64"])
+def test_every_short_length_and_awkward_patterns(device, dtype):
+    rng, limits, ramp = rng_for(dtype), np.iinfo(dtype), np.arange(40_000, dtype=dtype)
+    rows = [rng.integers(limits.min, limits.max, n, dtype) for n in range(530)]
+    rows += [ramp, ramp[::-1], np.minimum(ramp, ramp[::-1]), ramp % 64, ramp * 0]
+    rows += [rng.choice(np.array([limits.min, limits.max], dtype), 3000)]
+    r = sr.Ragged.from_lengths(tensor(np.concatenate(rows), device, dtype), list(map(len, rows)))
+    assert_same(sr.sort(r, axis=1).values, np.concatenate([np.sort(x) for x in rows]))
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_a_recorded_sort_has_the_gradient_of_an_eager_one(axis):
+    values = rng_for(axis).integers(0, 4, (9, 3))
+    r = sr.Ragged.from_lengths(tensor(values, "cpu", "float32"), [4, 0, 5])
+    weights = draw((9, 3), "float32")
+    expected = np.empty_like(weights)
+    for rows in (slice(0, 4), slice(4, 9)):
+        order = order_of(values[rows], True, axis - 1)
+        np.put_along_axis(expected[rows], order, weights[rows], axis - 1)
+    placed = tensor(weights, "cpu", "float32")
+
+    def loss(x):
+        return sr.sum(sr.sort(x, axis=axis, descending=True).values * placed)
+
+    for function in (loss, sr.fuse(loss)):
+        assert_same(sr.grad(function)(r).values, expected)
+
+
 @pytest.mark.parametrize("axis", [1, 2, 3])
 def test_any_axis_of_wide_rows(device, axis):
     r, segments = batch(MIXED, device, (2, 5), layout="transposed")

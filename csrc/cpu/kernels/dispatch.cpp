@@ -16,6 +16,7 @@ void install(Kernels& kernels) {
   install_narrow_folds(kernels);
   install_scans(kernels);
   install_copies(kernels);
+  install_sorts(kernels);
   install_matmul(kernels);
   install_attention(kernels);
 }

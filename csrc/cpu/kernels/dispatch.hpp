@@ -21,6 +21,7 @@ void install_narrow_ops(Kernels& kernels);
 void install_narrow_folds(Kernels& kernels);
 void install_scans(Kernels& kernels);
 void install_copies(Kernels& kernels);
+void install_sorts(Kernels& kernels);
 void install_matmul(Kernels& kernels);
 void install_attention(Kernels& kernels);
 

@@ -1,4 +1,4 @@
-// The sort family: a stable, segmented argsort.
+// The sort family: a stable, segmented argsort. values.cpp sorts where no order is wanted.
 //
 // Each key is mapped to an unsigned integer with the same order, and paired with its position. A
 // short segment uses a branchless rank sort, which counts the keys before each key. Any other uses
@@ -12,6 +12,7 @@
 
 #include "cpu/families.hpp"
 #include "cpu/segment/segmentation.hpp"
+#include "cpu/sort/values.hpp"
 
 namespace serrate::detail::cpu {
 namespace {
@@ -195,6 +196,7 @@ void sort_segments(const SortLaunch& launch, Pool& pool) {
 }  // namespace
 
 void run_sort(const SortLaunch& launch, Pool& pool) {
+  if (launch.sorted_keys.buffer != nullptr) return sort_values(launch);
   if (size_of(launch.dtype) == 4) return sort_segments<std::uint32_t>(launch, pool);
   sort_segments<std::uint64_t>(launch, pool);
 }

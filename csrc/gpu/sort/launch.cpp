@@ -17,9 +17,8 @@ i64 blocks_for(const Module& module, i64 warps) {
 // `common` refers to `shape`.
 void run_long_sort(Runtime& runtime, const Module& module, const Schedule& schedule,
                    SortShape& shape, const Arguments& common) {
-  shape.warps = schedule.counts.chunks;
-  const i64 blocks = blocks_for(module, shape.warps);
-  const i64 entries = shape.warps << digit_bits(module.target);
+  const i64 blocks = schedule.counts.chunks;
+  const i64 entries = blocks << digit_bits(module.target);
   const BufferPtr counts = runtime.allocate(entries * sizeof(i64));
   const BufferPtr sums = runtime.allocate((entries + 1) * sizeof(i64));
   if (schedule.has_unused) runtime.zero({counts.get()}, counts->bytes);
@@ -36,9 +35,10 @@ void run_long_sort(Runtime& runtime, const Module& module, const Schedule& sched
 
 void run(Runtime& runtime, const SortLaunch& sort) {
   const int size = size_of(sort.dtype);
-  const ModulePtr module =
-      runtime.module_for(nullptr, message("sort", size),
-                         [&](const Target& target) { return sort_source(size, target); });
+  const bool keys_only = sort.sorted_keys.buffer != nullptr;
+  const ModulePtr module = runtime.module_for(
+      nullptr, message(keys_only ? "sort" : "argsort", size),
+      [&](const Target& target) { return sort_source(size, keys_only, target); });
   // Loaded even if this batch can do without, so that no later lengths compile anything.
   length_module(runtime);
   const Schedule schedule = schedule_for(runtime, sort);
@@ -50,11 +50,12 @@ void run(Runtime& runtime, const SortLaunch& sort) {
                      .flip = sort.descending ? ~u64{0} : 0,
                      .passes = std::max<i64>(divide_up(sort.bits(), digit_bits(module->target)), 1),
                      .groups = sort.groups};
-  // An item is twice the size of its key, and passes but the last write two copies in turn.
-  const i64 copies = sort.max_length() > kShortRows ? std::min<i64>(shape.passes - 1, 2) : 0;
-  const BufferPtr items = runtime.allocate(copies * sort.total() * 2 * size);
+  // A key with its position is twice the size, and passes but the last write two copies in turn.
+  const i64 copies = keys_only ? 1 : 2 * std::min<i64>(shape.passes - 1, 2);
+  const BufferPtr items =
+      runtime.allocate(sort.max_length() > kShortRows ? copies * sort.total() * size : 0);
   const Arguments common = {by_value(shape), offsets_of(sort), reads(sort.keys), writes(items),
-                            writes(sort.order)};
+                            writes(keys_only ? sort.sorted_keys : sort.order)};
 
   const bool has_short = sort.segments != nullptr || sort.length <= kShortRows;
   const i64 warps = shape.warps + (has_short ? divide_up(sort.count, module->target.warp) : 0);

@@ -8,12 +8,13 @@ namespace serrate::detail::gpu {
 
 int digit_bits(const Target& target) { return target.has_warps() ? 8 : 4; }
 
-Source sort_source(int key_bytes, const Target& target) {
+Source sort_source(int key_bytes, bool keys_only, const Target& target) {
   const i64 warp_bytes = i64{sizeof(std::uint32_t)} << digit_bits(target);
-  const Target fitted = target.with_shared_bytes(warp_bytes / target.warp);
+  // The counts get a third of the shared memory, and a staged chunk the rest.
+  const Target fitted = target.with_shared_bytes(3 * warp_bytes / target.warp);
   return {message(common_text(fitted), "#define KEY u", 8 * key_bytes, "\n",
-                  define("DIGIT_BITS", digit_bits(target)), kSegmentArgumentsText, kTasksText,
-                  kSortArgumentsText, kSortText),
+                  define("KEYS_ONLY", keys_only ? 1 : 0), define("DIGIT_BITS", digit_bits(target)),
+                  kSegmentArgumentsText, kTasksText, kSortArgumentsText, kSortText),
           {"sort_segments", "count_chunks", "scatter_chunks", "measure_groups"},
           fitted};
 }

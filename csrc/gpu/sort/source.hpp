@@ -11,6 +11,6 @@ namespace serrate::detail::gpu {
 enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kScatterChunks, kMeasureGroups };
 // In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
 int digit_bits(const Target& target);
-Source sort_source(int key_bytes, const Target& target = {});
+Source sort_source(int key_bytes, bool keys_only, const Target& target = {});
 
 }  // namespace serrate::detail::gpu

@@ -1,6 +1,6 @@
 """The gradient rules of gathers, joins and scans.
 
-Every op that picks rows, `sort` among them, is on a tape as a gather or a scatter.
+Every op that picks rows, other than a recorded `sort`, is on a tape as a gather or a scatter.
 """
 
 from __future__ import annotations
@@ -44,6 +44,20 @@ def _scatter(call: Call, g: Array, i: int) -> Any:
     return _recording.gather(
         g, call.inputs[i + 1], leading, _DISTINCT if is_one_of_several else coverage
     )
+
+
+def _sort(call: Call, g: Array, i: int) -> Any:
+    """Each element's gradient goes back to the flat index that it came from."""
+    x: Any = call.inputs[0]
+    axis, is_ragged = call.attrs.axis, isinstance(x, sr.Ragged)
+    rows = x.values if is_ragged else x
+    elements = sr.reshape(rows, (-1,))
+    indices = sr.cumulative_sum(sr.ones_like(elements, dtype=sr.int64)) - 1
+    indices = _recording.reshape_like(indices, rows)
+    order = sr.argsort(x, axis=axis, descending=call.attrs.descending)
+    sources = sr.take_along_axis(x.with_values(indices) if is_ragged else indices, order, axis=axis)
+    back = _recording.reshape_like(_recording.scatter(g, sources, elements, 1, _DISTINCT), rows)
+    return x.with_values(back) if is_ragged else back
 
 
 def _parts(call: Call, g: Array) -> Any:
@@ -118,6 +132,7 @@ def _logcumsumexp(call: Call, g: Array, i: int) -> Any:
 RULES = {
     "gather": Rule(_gather, reads_values=False),
     "scatter": Rule(_scatter, reads_values=False),
+    "sort": Rule(_sort),
     "concat": Rule(lambda call, parts, i: parts[i], reads_values=False, prepare=_parts),
     "concat_part": Rule(_concat_part, reads_values=False),
     "shift": Rule(_shift, reads_values=False),

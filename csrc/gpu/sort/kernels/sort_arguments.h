@@ -5,7 +5,7 @@
 typedef struct {
   i64 count;
   i64 length;  // Of every segment, if there are no offsets.
-  i64 warps;   // One for each medium segment, or chunk.
+  i64 warps;   // One for each medium segment.
   i64 is_float;
   u64 sign;  // The top bit for signed integers.
   u64 flip;  // Every bit for a descending order.
