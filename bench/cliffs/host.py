@@ -138,7 +138,7 @@ _HALF_OF_CAT = [Target("every", "speedup", ">=", 0.5)]
 
 ROWS = [
     Row("pieces", "gradient of a loop over 3,000 pieces, ms", _loop_rows, _LINEAR, _LINEAR),
-    Row("lists", "ragged of a list of 10,000 arrays, ms", _list_rows, _HALF_OF_CAT, _HALF_OF_CAT),
+    Row("parts", "ragged of a list of 10,000 arrays, ms", _list_rows, _HALF_OF_CAT, _HALF_OF_CAT),
     Row(
         "busy",
         "threaded ops beside one busy process, ms",
