@@ -32,7 +32,7 @@ from bench import (
     sweeps,
     tasks,
 )
-from bench.cliffs import gathers, host, narrow, selection, sorting, writes
+from bench.cliffs import gathers, host, narrow, scatter_add, selection, sorting, writes
 from bench.libraries import versions
 from bench.machine import Cpu, Cuda, Machine
 from bench.opencl import OpenCL
@@ -49,6 +49,7 @@ MODULES = (
     gathers,
     selection,
     writes,
+    scatter_add,
     tasks,
     host,
     inside_torch,

@@ -51,6 +51,14 @@ INLINE u32 compare_and_swap(u32* word, u32 expected, u32 value) {
 }
 INLINE void store_max(u32* word, u32 value) { atomicMax(word, value); }
 
+// Adds to all 64 bits of a word atomically. Its value is defined once the kernel has ended.
+INLINE void add_to_word(i64* word, u64 amount) { atomicAdd((u64*)word, amount); }
+
+// OpenCL's atomics on a u32, in a buffer or in a block's memory. Each returns what it held.
+#define atomic_add(word, amount) atomicAdd(word, amount)
+#define atomic_max(word, value) atomicMax(word, value)
+#define atomic_cmpxchg(word, expected, value) atomicCAS(word, expected, value)
+
 // Bits.
 
 INLINE int count_ones(u32 bits) { return __popc(bits); }

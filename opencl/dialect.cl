@@ -53,6 +53,14 @@ INLINE void store_max(GLOBAL u32* word, u32 value) {
   atomic_max((volatile GLOBAL u32*)word, value);
 }
 
+// Adds to all 64 bits of a word, a half at a time. Its value is defined once the kernel has ended.
+INLINE void add_to_word(GLOBAL i64* word, u64 amount) {
+  volatile GLOBAL u32* const halves = (volatile GLOBAL u32*)word;
+  const u32 low = atomic_add(halves, (u32)amount) + (u32)amount;
+  const u32 high = (u32)(amount >> 32) + (low < (u32)amount ? 1 : 0);
+  if (high != 0) atomic_add(halves + 1, high);
+}
+
 // Bits.
 
 INLINE int count_ones(u32 bits) { return (int)popcount(bits); }

@@ -107,12 +107,23 @@ class CpuEngine final : public Engine {
 
   void run(const SortLaunch& launch) override {
     ++counters.launches;
+    if (launch.group_sizes.buffer != nullptr) return run_group_sort(launch, pool_);
     run_sort(launch, pool_);
   }
 
   void run(const SelectLaunch& launch) override {
     ++counters.launches;
     run_select(launch, pool_);
+  }
+
+  void run(const ScatterAddLaunch& launch) override {
+    ++counters.launches;
+    run_scatter_add(launch, pool_);
+  }
+
+  void run(const LeaderLaunch& launch) override {
+    ++counters.launches;
+    run_leaders(launch, pool_);
   }
 
   void run(const AttentionLaunch& launch) override {

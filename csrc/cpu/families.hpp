@@ -19,6 +19,10 @@ void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
 void run_select(const SelectLaunch& launch, Pool& pool);
+// For a launch with group sizes. It leaves the keys that are in no group out of the order.
+void run_group_sort(const SortLaunch& launch, Pool& pool);
+void run_leaders(const LeaderLaunch& launch, Pool& pool);
+void run_scatter_add(const ScatterAddLaunch& launch, Pool& pool);
 void run_matmul(const MatmulLaunch& launch);
 LengthSummary sum_lengths(const std::int64_t* lengths, std::int64_t count, std::int64_t* offsets);
 

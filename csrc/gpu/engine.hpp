@@ -3,12 +3,14 @@
 #pragma once
 
 #include "gpu/attention/launch.hpp"
+#include "gpu/group/launch.hpp"
 #include "gpu/map/launch.hpp"
 #include "gpu/mask/launch.hpp"
 #include "gpu/matmul/launch.hpp"
 #include "gpu/move/launch.hpp"
 #include "gpu/offsets/checked_tables.hpp"
 #include "gpu/offsets/launch.hpp"
+#include "gpu/scatter_add/launch.hpp"
 #include "gpu/segment/launch.hpp"
 #include "gpu/select/launch.hpp"
 #include "gpu/sort/launch.hpp"
@@ -25,6 +27,8 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }
   void run(const SelectLaunch& select) final { gpu::run(*this, select); }
+  void run(const ScatterAddLaunch& add) final { gpu::run(*this, add); }
+  void run(const LeaderLaunch& leaders) final { gpu::run(*this, leaders); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }
   void run(const AttentionLaunch& attention) override { gpu::run(*this, attention); }
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final {

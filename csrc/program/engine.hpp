@@ -10,6 +10,7 @@
 
 #include "core/buffer.hpp"
 #include "program/attention.hpp"
+#include "program/by_ids.hpp"
 #include "program/launch.hpp"
 #include "program/mark.hpp"
 #include "program/select.hpp"
@@ -84,6 +85,8 @@ class Engine {
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;
   virtual void run(const SelectLaunch& launch) = 0;
+  virtual void run(const ScatterAddLaunch& launch) = 0;
+  virtual void run(const LeaderLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
   virtual void run(const AttentionLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet

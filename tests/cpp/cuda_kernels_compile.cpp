@@ -17,11 +17,13 @@
 #include "cuda/attention/source.hpp"
 #include "cuda/compiler.hpp"
 #include "cuda/matmul/source.hpp"
+#include "gpu/group/launch.hpp"
 #include "gpu/map/source.hpp"
 #include "gpu/mask/launch.hpp"
 #include "gpu/matmul/source.hpp"
 #include "gpu/move/source.hpp"
 #include "gpu/offsets/source.hpp"
+#include "gpu/scatter_add/source.hpp"
 #include "gpu/segment/source.hpp"
 #include "gpu/select/source.hpp"
 #include "gpu/sort/source.hpp"
@@ -194,6 +196,9 @@ std::vector<Case> indexing_cases() {
           {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
           {"ranked select of 8 bytes", gpu::ranked_select_source(8), 0},
           {"radix select of 2 bytes", gpu::radix_select_source(2), 0},
+          {"scatter-add of floats", gpu::scatter_add_source(DType::float32, DType::int64), 0},
+          {"scatter-add of integers", gpu::scatter_add_source(DType::int64, DType::int32), 0},
+          {"scatter-add's leaders", gpu::leaders_source(), 0},
           {"linear scan", scan(Op::add, DType::float32, 1), 0},
           {"wide linear scan", scan(Op::add, DType::float64, 128)},
           {"running product", scan(Op::multiply, DType::float32, 3)},

@@ -42,8 +42,7 @@ class Sorter {
     const std::int64_t rows = length_of(launch_, segment);
     const Key* keys = reinterpret_cast<const Key*>(launch_.keys.address()) + start;
     std::int64_t* order = reinterpret_cast<std::int64_t*>(launch_.order.address()) + start;
-    const bool counts_groups = launch_.group_sizes.buffer != nullptr;
-    if (rows <= kShortRows && !counts_groups) return rank(keys, order, static_cast<int>(rows));
+    if (rows <= kShortRows) return rank(keys, order, static_cast<int>(rows));
 
     Item<Key>* items = reserve(rows);
     Item<Key>* alternate = items + rows;
@@ -61,7 +60,6 @@ class Sorter {
     for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
       for (std::int64_t i = range.begin; i < range.end; ++i) order[i] = items[i].position;
     });
-    if (counts_groups) count_groups(items, rows, parts);
   }
 
  private:
@@ -145,19 +143,6 @@ class Sorter {
       }
     });
     return true;
-  }
-
-  void count_groups(const Item<Key>* items, std::int64_t rows, std::int64_t parts) const {
-    auto* sizes = reinterpret_cast<std::int64_t*>(launch_.group_sizes.address());
-    const auto first_of = [=](std::int64_t group) {
-      return std::ranges::lower_bound(items, items + rows, static_cast<Key>(group), {},
-                                      &Item<Key>::key);
-    };
-    for_parts(launch_.groups, parts, [&](std::int64_t /*part*/, Range groups) {
-      std::fill(sizes + groups.begin, sizes + groups.end, 0);
-      std::for_each(first_of(groups.begin), first_of(groups.end),
-                    [sizes](const Item<Key>& item) { ++sizes[item.key]; });
-    });
   }
 
   const SortLaunch& launch_;

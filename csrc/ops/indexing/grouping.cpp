@@ -4,7 +4,9 @@
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/segments.hpp"
+#include "graph/trace.hpp"
 #include "ops/index_math.hpp"
+#include "ops/indexing/scatter_add.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/sorting.hpp"
@@ -103,6 +105,21 @@ constexpr Primitive kFitsGroups{
 
 Ragged detail::ids_by_row(const Array& ids, const Array& count) {
   return call(kGroupBy, {value_of(ids), value_of(count)}, GroupByAttrs{.all_ids_valid = false});
+}
+
+std::optional<Array> detail::sum_without_grouping(const Array& batch) {
+  const std::shared_ptr<Graph> graph = graph_of(*value_of(batch));
+  if (!graph) return {};
+  const Node& lookup = graph->nodes[value_of(batch)->node];
+  if (lookup.op != &kLookup) return {};
+  const Node& grouping = graph->nodes[lookup.inputs[1]];
+  if (grouping.op != &kGroupBy || !grouping.attrs.as<GroupByAttrs>().all_ids_valid) return {};
+  const Node& keys = graph->nodes[grouping.inputs[0]];  // A cast of the checked ids.
+  if (keys.op != &kCast) return {};
+  const Array values(graph->examples[lookup.inputs[0]]);
+  const Array ids(graph->examples[keys.inputs[0]]);
+  const Array count(graph->examples[grouping.inputs[1]]);
+  return add_elements(values, ids, count);
 }
 
 Grouping group_by(const Tensor& ids, std::int64_t count) {

@@ -1,12 +1,11 @@
 // The three ways to scatter, by what is known of the ids.
 #include "graph/memory.hpp"
-#include "graph/trace.hpp"
 #include "ops/adjoints.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/gather.hpp"
+#include "ops/indexing/scatter_add.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
-#include "serrate/packing.hpp"
 
 namespace serrate::detail {
 namespace {
@@ -69,30 +68,6 @@ constexpr Primitive kScatterSingle{
     .shape_only = 0,
 };
 
-// Permutes the rows of a traced batch by `order`, which has no negative ids. If the batch is a
-// broadcast of smaller values, this gathers those instead, so that the batch is never stored.
-Array in_order(const Array& x, const Ragged& batch, const Ragged& order) {
-  if (x.ndim() < batch.ndim()) return x;
-  if (!x.is_ragged()) {  // It has a row for each segment, or one for all.
-    const Array segments = call(kLookup, {value_of(segment_ids(batch)), value_of(order)});
-    return gather(x, where(segments < size_along(x, kBatchAxis), segments, 0), 2, Coverage::any);
-  }
-  const std::shared_ptr<Graph> graph = graph_of(*value_of(x));
-  if (!graph || x.ndim() == 2 || !is_made_of_smaller(*graph, value_of(x)->node)) {
-    return gather(x, order, 2, Coverage::distinct);
-  }
-  const Node producer = graph->nodes[value_of(x)->node];
-  Inputs inputs;
-  for (const int input : producer.inputs) {
-    const Array each(graph->examples[input]);
-    const bool is_like = std::ssize(inputs) == producer.op->shape_only;
-    inputs.push_back(
-        value_of(is_like ? blank_batch(order.segments(), each, 2) : in_order(each, batch, order)));
-  }
-  return call(*producer.op, inputs, producer.attrs);
-}
-
-// Grouping the ids and summing each group needs no atomics, so it always gives the same bits.
 constexpr Primitive kScatterAny{
     .name = "scatter",
     .role = Role::composite,
@@ -104,12 +79,10 @@ constexpr Primitive kScatterAny{
           const Array ids(call.inputs[2]);
           const int leading = call.attrs.as<ScatterAttrs>().leading;
           const Array dense = like.is_ragged() ? Ragged(like).values() : like;
-          const Ragged order =
-              ids_by_row(ids, size_along(dense, first_axes(leading - (like.is_ragged() ? 1 : 0))));
-          const Array grouped = ids.is_ragged() && ids.ndim() == 2
-                                    ? in_order(rows, rows, order)
-                                    : gather(rows, order, ids.ndim(), Coverage::distinct);
-          const Array sums = reshape_like(sum(grouped, {.axis = 1}), dense);
+          const Array count = size_along(dense, first_axes(leading - (like.is_ragged() ? 1 : 0)));
+          const std::optional<Array> added =
+              leading == like.ndim() ? add_elements(rows, ids, count) : std::nullopt;
+          const Array sums = reshape_like(added ? *added : add_rows(rows, ids, count), dense);
           return like.is_ragged() ? Array(Ragged(like).with_values(sums)) : sums;
         },
     .shape_only = 0,
