@@ -8,6 +8,7 @@
 
 #include "core/message.hpp"
 #include "core/scalar.hpp"
+#include "ops/indexing/scatter_add.hpp"
 #include "ops/internal.hpp"
 #include "serrate/math.hpp"
 
@@ -49,6 +50,12 @@ class ReductionCall {
   Array correction() const { return Array(call_.inputs.back()); }
 
   bool is_masked() const { return attrs_.is_masked; }
+  // Whether it takes every row of each segment, in the dtype that a sum has by default.
+  bool is_plain_segment_sum() const {
+    const DType given = input().dtype();
+    return input().is_ragged() && attrs_.axes == kRaggedAxis && !is_masked() && !attrs_.has_empty &&
+           dtype() == (is_float(given) ? given : DType::int64);
+  }
   // `x` where the mask selects, else `absent`.
   Array selected(const Array& x, Scalar absent) const {
     return is_masked() ? where(mask(), x, absent) : x;
@@ -96,7 +103,13 @@ class ReductionCall {
 
 Array accumulated(const ReductionCall& r) { return in_accumulator(r.input(), r.dtype()); }
 
-Array define_sum(const ReductionCall& r) { return r.finish(r.sum(accumulated(r))); }
+Array define_sum(const ReductionCall& r) {
+  if (r.is_plain_segment_sum()) {
+    const std::optional<Array> sums = sum_without_grouping(r.input());
+    if (sums) return r.finish(insert_axes(*sums, kRaggedAxis));
+  }
+  return r.finish(r.sum(accumulated(r)));
+}
 
 Array define_prod(const ReductionCall& r) {
   return r.finish(r.reduce(Reducer::prod, r.selected(accumulated(r), 1)));
