@@ -59,7 +59,7 @@ def test_zeros_and_nans_keep_their_bits_and_order(device, dtype):
     infinity = int(np.array(INF, dtype).view(unsigned))
     sign, rng = 1 << (8 * unsigned.itemsize - 1), rng_for(dtype)
     sizes = [0, 1, 77, infinity - 1, infinity, infinity + 1, infinity + 2, sign - 1]
-    lengths = [5, 0, 30, 700, 70_000]
+    lengths = [5, 0, 30, 700, 1500, 70_000]
     picks, signs = rng.integers(0, len(sizes), sum(lengths)), rng.choice([1, -1], sum(lengths))
     raw = np.array(sizes, unsigned)[picks] | (signs < 0).astype(unsigned) * unsigned.type(sign)
     keys = np.where(picks > sizes.index(infinity), len(sizes), picks * signs)
@@ -73,7 +73,7 @@ def test_zeros_and_nans_keep_their_bits_and_order(device, dtype):
 @pytest.mark.parametrize("dtype", ["int32", "uint64"])
 def test_every_short_length_and_awkward_patterns(device, dtype):
     rng, limits, ramp = rng_for(dtype), np.iinfo(dtype), np.arange(40_000, dtype=dtype)
-    rows = [rng.integers(limits.min, limits.max, n, dtype) for n in range(530)]
+    rows = [rng.integers(limits.min, limits.max, n, dtype) for n in [*range(530), 768, 769, 2048]]
     rows += [ramp, ramp[::-1], np.minimum(ramp, ramp[::-1]), ramp % 64, ramp * 0]
     rows += [rng.choice(np.array([limits.min, limits.max], dtype), 3000)]
     r = sr.Ragged.from_lengths(tensor(np.concatenate(rows), device, dtype), list(map(len, rows)))

@@ -8,7 +8,13 @@ namespace serrate::detail::gpu {
 
 #include "gpu/sort/kernels/sort_arguments.h"
 
-enum SortKernel : std::uint8_t { kSortSegments, kCountChunks, kScatterChunks, kMeasureGroups };
+enum SortKernel : std::uint8_t {
+  kSortSegments,
+  kCountChunks,
+  kScatterChunks,
+  kMeasureGroups,
+  kSortInBlocks
+};
 // In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
 int digit_bits(const Target& target);
 Source sort_source(int key_bytes, bool keys_only, const Target& target = {});

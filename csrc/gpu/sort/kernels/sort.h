@@ -5,7 +5,7 @@
 // of its rows, turns the counts into offsets, and then takes the rows in order, with ballots to
 // tell which lanes have the same digit. That is stable.
 //
-// A medium segment takes a warp for all its passes. A long one has a block for each chunk, and
+// A medium segment takes all its passes in one launch. A long one has a block for each chunk, and
 // for each pass a launch to count and one to scatter. The counts are laid out as (segment, digit,
 // chunk), so their running sum, which the host has taken in between, gives the offsets.
 //
@@ -178,13 +178,13 @@ INLINE void rank_rows(const SortShape* shape, GLOBAL const Key* keys, int rows,
   const SortShape shape, BUFFER(const i64, offsets), BUFFER(const Key, keys), BUFFER(Item, items), \
       BUFFER(Result, results)
 
-#define OPEN_SORT                          \
-  SHARED u32 counts[kBlockWarps][kDigits]; \
-  OPEN(const i64, offsets);                \
-  OPEN(const Key, keys);                   \
-  OPEN(Item, items);                       \
-  OPEN(Result, results);                   \
-  LOCAL u32* const own = counts[warp_index()]
+#define OPEN_SORT                           \
+  SHARED u32 counts[kBlockWarps * kDigits]; \
+  OPEN(const i64, offsets);                 \
+  OPEN(const Key, keys);                    \
+  OPEN(Item, items);                        \
+  OPEN(Result, results);                    \
+  LOCAL u32* const own = counts + warp_index() * kDigits
 
 // The first warps take a medium segment each: those that `mediums` lists, or if it is null any. The
 // others take kWarp segments each, for the short ones among them.
@@ -194,7 +194,7 @@ KERNEL sort_segments(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
   const i64 warp = block_index() * kBlockWarps + warp_index();
   if (warp < shape.warps) {
     const Segment segment = offered_in(offsets, shape.length, mediums, warp);
-    if (!is_medium(segment)) return;
+    if (!is_medium(segment) || (KEYS_ONLY && segment.length > kWarpSortRows)) return;
     ROLLED for (int pass = 0; pass < shape.passes; ++pass) {
       const RadixPass radix = pass_over(&shape, offsets, segment, pass, keys, items, results);
       count_digits(&shape, &radix, own);
@@ -220,7 +220,71 @@ enum { kHeldRows = (kChunkRows + kBlockThreads - 1) / kBlockThreads };
 #define FOR_HELD(i) ROLLED for (int i = 0; i < kHeldRows; ++i)
 #endif
 
-INLINE int held_row(int i) { return (warp_index() * kHeldRows + i) * kWarp + lane_index(); }
+// Fewer than a chunk's rows are spread over all the warps too.
+INLINE int held_row(const RadixPass* radix, int i) {
+  const int each = (radix->rows + kBlockThreads - 1) / kBlockThreads;
+  return i < each ? (warp_index() * each + i) * kWarp + lane_index() : kChunkRows;
+}
+
+// Sorts the rows that a block holds by their digit, into shared memory. `starts` gets the slot at
+// which each digit starts, and without KEYS_ONLY `staged_rows` the row that each slot came from.
+INLINE void stage_rows(const SortShape* shape, const RadixPass* radix, const Key* held,
+                       LOCAL u32* counts, LOCAL u32* starts, LOCAL Key* staged_keys,
+                       LOCAL u16* staged_rows) {
+  LOCAL u32* const own = counts + warp_index() * kDigits;
+  u32 ranks[kHeldRows];  // Among the warp's rows with the same digit.
+  clear_counts(own);
+  FOR_HELD(i) {
+    if (i * kBlockThreads >= radix->rows) continue;
+    ranks[i] = claim(match_digits(shape, radix, held_row(radix, i), held[i]), own);
+  }
+  block_barrier();
+  for (int digit = thread_index(); digit < kDigits; digit += kBlockThreads) {
+    u32 before = 0;
+    for (int warp = 0; warp < kBlockWarps; ++warp) {
+      const u32 count = counts[warp * kDigits + digit];
+      counts[warp * kDigits + digit] = before;
+      before += count;
+    }
+    starts[digit] = before;
+  }
+  block_barrier();
+  if (warp_index() == 0) counts_to_offsets(starts);
+  block_barrier();
+  FOR_HELD(i) {
+    if (held_row(radix, i) >= radix->rows) continue;
+    const int digit = digit_of(shape, radix, held[i]);
+    const u32 slot = starts[digit] + own[digit] + ranks[i];
+    staged_keys[slot] = held[i];
+    if (!KEYS_ONLY) staged_rows[slot] = (u16)held_row(radix, i);
+  }
+  block_barrier();
+}
+
+#if KEYS_ONLY
+// A block takes each medium segment of more than kWarpSortRows, which stays in shared memory for
+// all the passes.
+KERNEL sort_in_blocks(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
+  SHARED Key staged_keys[kChunkRows];
+  SHARED u32 starts[kDigits];
+  OPEN_SORT;
+  OPEN(const i64, mediums);
+  const Segment segment = offered_in(offsets, shape.length, mediums, block_index());
+  if (!is_medium(segment) || segment.length <= kWarpSortRows) return;
+  RadixPass radix = pass_over(&shape, offsets, segment, 0, keys, items, results);
+  Key held[kHeldRows];
+  FOR_HELD(i) held[i] = key_at(&radix, held_row(&radix, i));
+  ROLLED for (; radix.pass < shape.passes; ++radix.pass) {
+    stage_rows(&shape, &radix, held, counts, starts, staged_keys, 0);
+    FOR_HELD(i) {
+      if (held_row(&radix, i) < radix.rows) held[i] = staged_keys[held_row(&radix, i)];
+    }
+  }
+  FOR_HELD(i) {
+    if (held_row(&radix, i) < radix.rows) radix.results[held_row(&radix, i)] = held[i];
+  }
+}
+#endif
 
 // Digit d of the chunk has the entry `entry + d * chunks` among all the counts.
 #define OPEN_CHUNK                                                                              \
@@ -239,13 +303,13 @@ KERNEL count_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(i64, all_
   OPEN_CHUNK;
   OPEN(i64, all_counts);
   Key held[kHeldRows];
-  FOR_HELD(i) held[i] = key_at(&radix, held_row(i));
+  FOR_HELD(i) held[i] = key_at(&radix, held_row(&radix, i));
   clear_counts(own);
-  FOR_HELD(i) tally(match_digits(&shape, &radix, held_row(i), held[i]), own);
+  FOR_HELD(i) tally(match_digits(&shape, &radix, held_row(&radix, i), held[i]), own);
   block_barrier();
   for (int digit = thread_index(); digit < kDigits; digit += kBlockThreads) {
     u32 count = 0;
-    for (int warp = 0; warp < kBlockWarps; ++warp) count += counts[warp][digit];
+    for (int warp = 0; warp < kBlockWarps; ++warp) count += counts[warp * kDigits + digit];
     all_counts[entry + digit * chunks] = count;
   }
 }
@@ -260,34 +324,11 @@ KERNEL scatter_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(const i
   OPEN_CHUNK;
   OPEN(const i64, sums);
   Key held[kHeldRows];
-  u32 ranks[kHeldRows];  // Among the warp's rows with the same digit.
-  FOR_HELD(i) held[i] = key_at(&radix, held_row(i));
+  FOR_HELD(i) held[i] = key_at(&radix, held_row(&radix, i));
   for (int digit = thread_index(); digit < kDigits; digit += kBlockThreads) {
     in_segment[digit] = (u32)(sums[entry + digit * chunks] - sums[entry - task.chunk]);
   }
-  clear_counts(own);
-  FOR_HELD(i) ranks[i] = claim(match_digits(&shape, &radix, held_row(i), held[i]), own);
-  block_barrier();
-  for (int digit = thread_index(); digit < kDigits; digit += kBlockThreads) {
-    u32 before = 0;
-    for (int warp = 0; warp < kBlockWarps; ++warp) {
-      const u32 count = counts[warp][digit];
-      counts[warp][digit] = before;
-      before += count;
-    }
-    in_chunk[digit] = before;
-  }
-  block_barrier();
-  if (warp_index() == 0) counts_to_offsets(in_chunk);
-  block_barrier();
-  FOR_HELD(i) {
-    if (held_row(i) >= radix.rows) continue;
-    const int digit = digit_of(&shape, &radix, held[i]);
-    const u32 slot = in_chunk[digit] + own[digit] + ranks[i];
-    staged_keys[slot] = held[i];
-    if (!KEYS_ONLY) staged_rows[slot] = (u16)held_row(i);
-  }
-  block_barrier();
+  stage_rows(&shape, &radix, held, counts, in_chunk, staged_keys, staged_rows);
   FOR_HELD(i) {
     const int slot = i * kBlockThreads + thread_index();
     if (slot >= radix.rows) continue;

@@ -2,6 +2,8 @@
 // segment family.
 // NOLINTBEGIN(modernize-use-using): this is C.
 
+enum { kWarpSortRows = 768 };  // Beyond, a block sorts the keys of a medium segment.
+
 typedef struct {
   i64 count;
   i64 length;  // Of every segment, if there are no offsets.
