@@ -143,7 +143,7 @@ int64_t partition(Key* keys, int64_t count, Key pivot) {
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) block[row] = load(from + row * kWidth);
 #pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) gap.put(block[row]);
+    for (const Vec<Key>& row : block) gap.put(row);
   }
   for (const Vec<Key>& row : ends) gap.put(row);
   return gap.left - keys;
