@@ -98,6 +98,11 @@ void launch_scatter(Runtime& runtime, const ScatterLaunch& scatter) {
                         .fills = scatter.from.buffer == nullptr ? 1 : 0,
                         .fill = repeat_to_word(scatter.fill, scatter.element_size)};
   const BufferPtr more_axes = set_axes(runtime, scatter, unit, shape);
+  if (scatter.kind == ScatterIds::mask && shape.rank == 1 && shape.picked == 1) {
+    return runtime.launch(
+        *module, kFillMasked, divide_up(shape.units, i64{module->target.threads} * kMaskedRounds),
+        {by_value(shape), reads(scatter.ids), reads(scatter.from), writes(scatter.to)});
+  }
   const BufferPtr claims = choose_test(runtime, *module, scatter, shape);
   runtime.launch(*module, kScatter,
                  divide_up(shape.units, i64{module->target.threads} * kScatterRounds),

@@ -22,7 +22,9 @@ Source move_source(int unit_bytes, const Target& target) {
 }
 
 Source scatter_source(int unit_bytes, const Target& target) {
-  return {message(unit_text(unit_bytes, target), kScatterText), {"claim", "scatter"}, target};
+  return {message(unit_text(unit_bytes, target), kScatterText),
+          {"claim", "scatter", "fill_masked"},
+          target};
 }
 
 }  // namespace serrate::detail::gpu

@@ -21,7 +21,8 @@ typedef struct {
 
 enum {
   kScatterRounds = 4,  // The units that each thread keeps in flight.
-  kScatterAxes = 6,    // Any more come in a buffer.
+  kMaskedRounds = 16,
+  kScatterAxes = 6,  // Any more come in a buffer.
 };
 
 // How a thread of a scatter learns whether its row is to be written.

@@ -45,6 +45,15 @@ INLINE bool is_last(i64 row, i64 id, i64 count, i64 test, i64 slot_bits, GLOBAL 
   }
 }
 
+INLINE Unit unit_of_word(u64 word) {
+#if UNIT_BYTES == 16
+  const Unit unit = {{word, word}};
+  return unit;
+#else
+  return (Unit)word;
+#endif
+}
+
 #define READ_AXIS(name, i)                \
   ScatterStrides name;                    \
   if ((i) < kScatterAxes) {               \
@@ -110,11 +119,7 @@ KERNEL scatter(const ScatterShape shape, BUFFER(const ScatterStrides, more_axes)
     }
   }
 
-#if UNIT_BYTES == 16
-  const Unit fill = {{shape.fill, shape.fill}};
-#else
-  const Unit fill = (Unit)shape.fill;
-#endif
+  const Unit fill = unit_of_word(shape.fill);
   Unit held[kScatterRounds];
   EACH_ROUND {
     held[round] = fill;
@@ -122,5 +127,26 @@ KERNEL scatter(const ScatterShape shape, BUFFER(const ScatterStrides, more_axes)
   }
   EACH_ROUND {
     if (writes[round]) to[target[round]] = held[round];
+  }
+}
+
+// For a mask of single units along one axis, where the index math above would cost more than
+// memory.
+KERNEL fill_masked(const ScatterShape shape, BUFFER(const u8, mask), BUFFER(const Unit, from),
+                   BUFFER(Unit, to)) {
+  OPEN(const u8, mask);
+  OPEN(const Unit, from);
+  OPEN(Unit, to);
+  const i64 first = block_index() * (kBlockThreads * kMaskedRounds) + thread_index();
+  const int left = (int)smaller(shape.units - first, kBlockThreads * kMaskedRounds);
+  Unit value = unit_of_word(shape.fill);
+  if (!shape.fills) value = from[0];
+  u8 writes[kMaskedRounds];
+  UNROLLED for (int round = 0; round < kMaskedRounds; ++round) {
+    writes[round] = round * kBlockThreads < left ? mask[first + round * kBlockThreads] : 0;
+  }
+  const i64 stride = shape.axes[1].to;
+  UNROLLED for (int round = 0; round < kMaskedRounds; ++round) {
+    if (writes[round] != 0) to[first * stride + round * kBlockThreads * stride] = value;
   }
 }
