@@ -42,15 +42,6 @@ INLINE i64 fetch_add(i64* counter, i64 amount) {
   return (i64)atomicAdd((u64*)counter, (u64)amount);
 }
 
-// Adds to a u32 atomically, in a buffer or in a block's memory.
-#define add_to_count(count, amount) atomicAdd(count, amount)
-
-// Atomics on a word. The first returns what it held.
-INLINE u32 compare_and_swap(u32* word, u32 expected, u32 value) {
-  return atomicCAS(word, expected, value);
-}
-INLINE void store_max(u32* word, u32 value) { atomicMax(word, value); }
-
 // Adds to all 64 bits of a word atomically. Its value is defined once the kernel has ended.
 INLINE void add_to_word(i64* word, u64 amount) { atomicAdd((u64*)word, amount); }
 

@@ -42,17 +42,6 @@ INLINE i64 fetch_add(GLOBAL i64* counter, i64 amount) {
   return atomic_add((volatile GLOBAL u32*)counter, (u32)amount);
 }
 
-// Adds to a u32 atomically, in a buffer or in a block's memory.
-#define add_to_count(count, amount) atomic_add(count, amount)
-
-// Atomics on a word. The first returns what it held.
-INLINE u32 compare_and_swap(GLOBAL u32* word, u32 expected, u32 value) {
-  return atomic_cmpxchg((volatile GLOBAL u32*)word, expected, value);
-}
-INLINE void store_max(GLOBAL u32* word, u32 value) {
-  atomic_max((volatile GLOBAL u32*)word, value);
-}
-
 // Adds to all 64 bits of a word, a half at a time. Its value is defined once the kernel has ended.
 INLINE void add_to_word(GLOBAL i64* word, u64 amount) {
   volatile GLOBAL u32* const halves = (volatile GLOBAL u32*)word;

@@ -22,12 +22,12 @@ KERNEL claim(const ScatterShape shape, BUFFER(const i64, ids), BUFFER(u32, claim
   if (shape.test == kIfClaimedByHash) {
     ROLLED for (slot = first_slot(id, shape.slot_bits);; slot = next_slot(slot, shape.slot_bits)) {
       u32 holder = claims[slot];
-      if (holder == 0) holder = compare_and_swap(claims + slot, 0, (u32)number);
+      if (holder == 0) holder = atomic_cmpxchg(claims + slot, 0u, (u32)number);
       if (holder == 0) return;
       if (ids[holder - 1] == id) break;
     }
   }
-  if (claims[slot] < number) store_max(claims + slot, (u32)number);
+  if (claims[slot] < number) atomic_max(claims + slot, (u32)number);
 }
 
 INLINE bool is_last(i64 row, i64 id, i64 count, i64 test, i64 slot_bits, GLOBAL const i64* ids,

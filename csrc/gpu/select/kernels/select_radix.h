@@ -28,7 +28,7 @@ INLINE void count_digits(const SelectShape* shape, const Line* line, Threshold t
       if ((tile.present >> i & 1) != 0 && (tile.keys[i] & threshold.mask) == threshold.prefix) {
         LOCAL u32* const count = counts + (tile.keys[i] >> shift_of(pass) & (kSelectDigits - 1));
         if (HAS_WARPS) {
-          add_to_count(count, 1u);
+          atomic_add(count, 1u);
         } else {
           ++*count;
         }
@@ -102,7 +102,7 @@ KERNEL count_chunk_digits(RADIX_PARAMETERS) {
   count_digits(&shape, &line, threshold_after(&shape, &line, pass, histogram, counts), pass,
                counts);
   for (int digit = lane_index(); digit < kSelectDigits; digit += kWarp) {
-    if (counts[digit] != 0) add_to_count(histogram + pass * kSelectDigits + digit, counts[digit]);
+    if (counts[digit] != 0) atomic_add(histogram + pass * kSelectDigits + digit, counts[digit]);
   }
 }
 
