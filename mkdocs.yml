@@ -12,6 +12,7 @@ nav:
   - Installing: install.md
   - Tutorial: tutorial.md
   - Benchmarks: benchmarks.md
+  - Everyday calls: everyday.md
   - Topics:
       - tensors.md
       - ragged.md
