@@ -47,6 +47,9 @@ def take(op: str, x: Any, device: Device | None, copy: bool | None) -> tuple[Any
     if hasattr(x, "is_neg") and x.is_neg():  # PyTorch would export it without its sign.
         check_may_copy(op, copy, "the tensor is a lazily negated view")
         x = x.resolve_neg()
+    if hasattr(x, "_is_zerotensor") and x._is_zerotensor():  # It would export unwritten memory.
+        check_may_copy(op, copy, "the tensor is a gradient of zeros that has no memory")
+        x = x.clone()
     source = tuple(x.__dlpack_device__())
     target = None if device is None else _number_of(device, source)
     try:

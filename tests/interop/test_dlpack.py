@@ -175,6 +175,14 @@ def test_a_lazily_negated_view_keeps_its_sign():
         sr.asarray(negated, copy=False)
 
 
+def test_a_gradient_of_zeros_that_has_no_memory_reads_as_zeros():
+    torch = pytest.importorskip("torch")
+    x = torch.ones(64, requires_grad=True)
+    (zeros,) = torch.autograd.grad(torch.sgn(x).sum(), x)
+    for read in (sr.asarray, sr.from_dlpack, lambda g: sr.ragged([g, torch.ones(1)])[0]):
+        assert read(zeros).tolist() == [0] * 64
+
+
 def test_negative_strides_export_as_a_read_only_copy():
     x = sr.arange(4)
     exported, copied, shared = (np.from_dlpack(x[::-1], copy=how) for how in (None, True, False))
