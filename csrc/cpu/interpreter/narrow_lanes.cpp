@@ -165,6 +165,8 @@ class Narrower {
 
   int stored(const Store& store) {
     const Instruction& source = held(store.value);
+    const bool is_fill = source.level == Level::uniform && store.level == Level::row;
+    if (is_fill && is_narrow(store.storage)) return as_type(store.value, store.storage);
     if (!is_narrow(source.type)) return renamed_[store.value];
     if (!is_narrow(store.storage)) return as_type(store.value, DType::int32);
     // A stored bool is 0 or 1.

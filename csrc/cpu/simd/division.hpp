@@ -88,6 +88,18 @@ struct Division {
   V remainder;
 };
 
+// SIMD has no integer division. A double's quotient is close enough to truncate.
+template <IntegerVector V>
+SERRATE_INLINE V truncated_quotient(V a, V b) {
+  if constexpr (std::is_same_v<Lane<V>, int32_t>) {
+    using Doubles = VecN<double, kLanesOf<V>>;
+    return __builtin_convertvector(
+        __builtin_convertvector(a, Doubles) / __builtin_convertvector(b, Doubles), V);
+  } else {
+    return a / b;
+  }
+}
+
 // Dividing by 0 gives 0 for both, and the lowest integer divided by -1 wraps.
 template <IntegerVector V>
 Division<V> divide_integers(V a, V b) {
@@ -95,7 +107,7 @@ Division<V> divide_integers(V a, V b) {
   const Mask<V> by_zero = b == 0;
   const Mask<V> by_minus_one = std::is_signed_v<Lane<V>> ? Mask<V>(~b == 0) : Mask<V>{};
   const V divisor = select(by_zero | by_minus_one, constant<V>(1), b);
-  const V truncated = a / divisor;
+  const V truncated = truncated_quotient(a, divisor);
   const V rest = a - truncated * divisor;
   const V step_down = bit_cast<V>(rounded_up(rest, b));
   const V quotient = select(by_minus_one, negative(a), truncated + step_down);
