@@ -129,6 +129,9 @@ Array shift(const Array& x, std::int64_t n, const ShiftOptions& options) {
 
 Array roll(const Array& x, const Shape& shifts, const Axes& axis) {
   const Shape axes = axis.list().value_or(Shape{0});
+  if (shifts.size() != 1 && !axis.list()) {
+    fail<ValueError>("roll: needs one shift if there is no axis, got ", shifts.size(), ".");
+  }
   if (shifts.size() != 1 && shifts.size() != axes.size()) {
     fail<ValueError>("roll: needs one shift, or one for each of ", axes.size(), " axes, got ",
                      shifts.size(), ".");

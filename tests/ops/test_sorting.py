@@ -179,3 +179,11 @@ BY = sr.group_by([1, 0, 1], 2)
 def test_misuse_is_explained(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("descending", [False, True])
+def test_keys_that_are_already_in_order_or_nearly(descending):
+    rising = np.arange(100.0)
+    rows = [rising, -rising, rising // 3, -(rising // 3), np.r_[rising, 5], np.r_[-rising, -99]]
+    expected = [np.argsort(-row if descending else row, kind="stable").tolist() for row in rows]
+    assert sr.argsort(sr.ragged(rows), axis=1, descending=descending).tolist() == expected

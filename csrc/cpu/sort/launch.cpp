@@ -43,6 +43,7 @@ class Sorter {
     const Key* keys = reinterpret_cast<const Key*>(launch_.keys.address()) + start;
     std::int64_t* order = reinterpret_cast<std::int64_t*>(launch_.order.address()) + start;
     if (rows <= kShortRows) return rank(keys, order, static_cast<int>(rows));
+    if (order_if_monotone(keys, order, rows)) return;
 
     Item<Key>* items = reserve(rows);
     Item<Key>* alternate = items + rows;
@@ -90,6 +91,16 @@ class Sorter {
       ranks[i] = before;
     }
     for (int i = 0; i < rows; ++i) order[ranks[i]] = i;
+  }
+
+  // Keys such as times often come sorted. On any others this stops within a few.
+  bool order_if_monotone(const Key* keys, std::int64_t* order, std::int64_t rows) const {
+    const bool falls = ordered(keys[1]) < ordered(keys[0]);
+    for (std::int64_t i = 2; i < rows; ++i) {
+      if ((ordered(keys[i]) < ordered(keys[i - 1])) != falls) return false;
+    }
+    for (std::int64_t i = 0; i < rows; ++i) order[i] = falls ? rows - 1 - i : i;
+    return true;
   }
 
   Item<Key>* reserve(std::int64_t rows) {

@@ -144,9 +144,9 @@ Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& id
                      ids.is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
   }
   const Array chosen = checked(indexer, ids, size_along(x, kBatchAxis));
-  const Segments segments = x.segments();
-  const Ragged rows = spaced_ids(gather(segments.lengths(), chosen, 1, coverage),
-                                 gather(segments.offsets(), chosen, 1, coverage), 1);
+  const auto [all_starts, all_ends] = row_spans(x);
+  const Array starts = gather(all_starts, chosen, 1, coverage);
+  const Ragged rows = spaced_ids(gather(all_ends, chosen, 1, coverage) - starts, starts, 1);
   return gather(x, rows, 2, coverage);
 }
 
