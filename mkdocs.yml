@@ -17,6 +17,7 @@ nav:
       - tensors.md
       - ragged.md
       - indexing.md
+      - statistics.md
       - matmul.md
       - attention.md
       - fusion.md
