@@ -1,8 +1,8 @@
 # cython: language_level=3, auto_pickle=False
 """The structs of Arrow's C data and C stream interfaces, and who frees them.
 
-Every type that serrate exchanges has at most one child at each level, so a type is a list of
-format strings and an array a list of levels, outermost first.
+An imported type is a tree of `Field`s, and an array a tree of `Level`s. An export has at most one
+child at each level, so it is given as a list, outermost first.
 """
 
 cimport cython
@@ -67,26 +67,44 @@ cdef object used_up(str op, str what):
     return ValueError(f"{op}: the Arrow {what} was released already; a capsule can be read once.")
 
 
-cdef ArrowSchema* only_child(ArrowSchema* schema) noexcept:
-    return schema.children[0] if schema.n_children == 1 and schema.children else NULL
+cdef int check_depth(str op, int depth) except -1:
+    if depth > MAX_DEPTH:
+        raise ValueError(f"{op}: the Arrow data nests more than {MAX_DEPTH} levels deep.")
+    return 0
 
 
-cdef list formats_of(ArrowSchema* schema):
-    formats = []
-    while schema != NULL and schema.format != NULL and len(formats) < MAX_DEPTH:
-        if schema.dictionary != NULL:
-            return [*formats, "dictionary"]
-        formats.append(schema.format.decode("utf-8", "replace"))
-        schema = only_child(schema)
-    return formats
+cdef str decoded(const char* text):
+    return "" if text == NULL else text.decode("utf-8", "replace")
+
+
+@cython.final
+cdef class Field:
+    """A copy of one level of a schema. With a dictionary, `format` is that of the indices."""
+
+    cdef readonly str format, name
+    cdef readonly list children
+    cdef readonly Field dictionary
+
+
+cdef Field field_of(str op, ArrowSchema* schema, int depth):
+    check_depth(op, depth)
+    cdef Field field = Field()
+    field.format, field.name, field.children = decoded(schema.format), decoded(schema.name), []
+    for index in range(schema.n_children if schema.children else 0):
+        if schema.children[index] == NULL:
+            raise ValueError(f"{op}: the Arrow schema is malformed: it lacks child {index}.")
+        field.children.append(field_of(op, schema.children[index], depth + 1))
+    if schema.dictionary != NULL:
+        field.dictionary = field_of(op, schema.dictionary, depth + 1)
+    return field
 
 
 def read_schema(str op, capsule):
-    """The format strings, with "dictionary" for an encoded level. The capsule keeps the schema."""
+    """The capsule keeps the schema."""
     cdef ArrowSchema* schema = <ArrowSchema*>opened(op, capsule, b"arrow_schema")
     if schema.release == NULL:
         raise used_up(op, "schema")
-    return formats_of(schema)
+    return field_of(op, schema, 0)
 
 
 @cython.internal
@@ -117,6 +135,8 @@ cdef class Level:
     cdef _Owner owner
     cdef const void** buffers
     cdef readonly int64_t length, null_count, offset, buffer_count
+    cdef readonly list children
+    cdef readonly Level dictionary
 
     def buffer(self, int64_t index, Py_ssize_t start, Py_ssize_t size):
         """A read-only view of `size` bytes from byte `start`, or None if the buffer is absent."""
@@ -128,29 +148,30 @@ cdef class Level:
         return memoryview(view)
 
 
-cdef list levels_of(_Owner owner):
-    cdef ArrowArray* array = &owner.array
-    cdef Level level
-    levels = []
-    while array != NULL and len(levels) < MAX_DEPTH:
-        level = Level()
-        level.owner, level.buffers = owner, array.buffers
-        level.length, level.null_count, level.offset = array.length, array.null_count, array.offset
-        level.buffer_count = array.n_buffers if array.buffers else 0
-        levels.append(level)
-        array = array.children[0] if array.n_children == 1 and array.children else NULL
-    return levels
+cdef Level level_of(str op, _Owner owner, ArrowArray* array, int depth):
+    check_depth(op, depth)
+    cdef Level level = Level()
+    level.owner, level.buffers, level.children = owner, array.buffers, []
+    level.length, level.null_count, level.offset = array.length, array.null_count, array.offset
+    level.buffer_count = array.n_buffers if array.buffers else 0
+    for index in range(array.n_children if array.children else 0):
+        if array.children[index] == NULL:
+            raise ValueError(f"{op}: the Arrow array is malformed: it lacks child {index}.")
+        level.children.append(level_of(op, owner, array.children[index], depth + 1))
+    if array.dictionary != NULL:
+        level.dictionary = level_of(op, owner, array.dictionary, depth + 1)
+    return level
 
 
 def take_array(str op, capsule):
-    """Moves the array out of its capsule, and returns its levels."""
+    """Moves the array out of its capsule, and returns its outermost level."""
     cdef ArrowArray* array = <ArrowArray*>opened(op, capsule, b"arrow_array")
     cdef _Owner owner = _Owner()
     if array.release == NULL:
         raise used_up(op, "array")
     owner.array = array[0]
     array.release = NULL
-    return levels_of(owner)
+    return level_of(op, owner, &owner.array, 0)
 
 
 @cython.final
@@ -178,7 +199,7 @@ cdef class Stream:
         reason = text.decode("utf-8", "replace") if text != NULL else "it gave no reason"
         raise OSError(code, f"{self.op}: the Arrow stream failed: {reason}")
 
-    def formats(self):
+    def field(self):
         cdef ArrowSchema schema
         cdef int code
         schema.release = NULL
@@ -188,12 +209,12 @@ cdef class Stream:
         if schema.release == NULL:
             raise used_up(self.op, "schema")
         try:
-            return formats_of(&schema)
+            return field_of(self.op, &schema, 0)
         finally:
             schema.release(&schema)
 
     def next_chunk(self):
-        """The levels of the next chunk, or None at the end."""
+        """The outermost level of the next chunk, or None at the end."""
         cdef _Owner owner = _Owner()
         cdef ArrowArray array
         cdef int code
@@ -204,7 +225,7 @@ cdef class Stream:
         if array.release == NULL:
             return None
         owner.array = array
-        return levels_of(owner)
+        return level_of(self.op, owner, &owner.array, 0)
 
 
 # Export. Each level has its own allocation, since a consumer may move a child and keep only that.
@@ -263,6 +284,10 @@ cdef void drop_array(object capsule) noexcept:
     if array.release != NULL:
         array.release(array)
     free(array)
+
+
+cdef ArrowSchema* only_child(ArrowSchema* schema) noexcept:
+    return schema.children[0] if schema.n_children == 1 and schema.children else NULL
 
 
 def schema_capsule(list formats, flags_from=None):

@@ -225,6 +225,12 @@ void bind_interop(py::module_& module, Classes& classes) {
       .def("__dlpack__", export_dlpack, py::kw_only(), "stream"_a = py::none(),
            "max_version"_a = py::none(), "dl_device"_a = py::none(), "copy"_a = py::none())
       .def("__dlpack_device__", dlpack_device)
+      .def(
+          "__arrow_c_array__",
+          [](py::handle self, py::handle schema) {
+            return helper("serrate._arrow", "export_array")(self, schema);
+          },
+          none("requested_schema"))
       .def("__array_function__",
            [](const py::args& args) { return helper("serrate._convert", "call_numpy")(*args); });
   const auto reduce = [](py::handle self, int protocol) {

@@ -142,12 +142,15 @@ void bind_ragged_class(py::class_<Ragged, Array>& ragged) {
 [[1, 2], [3]])doc");
   def_static_with_signature(
       ragged, "from_arrow",
-      [](py::handle a, py::handle nulls) {
-        return helper("serrate._arrow", "from_arrow")(a, nulls);
+      [](py::handle a, py::handle nulls, py::handle fill, py::handle fields) {
+        return helper("serrate._arrow", "from_arrow")(a, nulls, fill, fields);
       },
-      "a"_a, "nulls"_a = "raise",
-      "A batch from an Arrow list column, whose memory it shares if that is one chunk. With "
-      "nulls='empty', a null list is an empty segment.");
+      "a"_a, "nulls"_a = "raise", py::kw_only(), "fill"_a = py::none(), "fields"_a = py::none(),
+      R"doc(A batch from an Arrow list column, whose memory it shares where it can.
+
+With nulls='empty', a null list is an empty segment. nulls='drop' also leaves out the rows that
+have a null, and `fill` replaces the nulls instead. A list of structs gives a dict of batches on one
+`Segments`: all of its fields, or those in `fields`.)doc");
   ragged
       .def(
           "__arrow_c_array__",

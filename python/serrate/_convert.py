@@ -188,13 +188,13 @@ def _is_empty_list(x: object) -> bool:
 def _is_column(x: object) -> bool:
     """Whether it is another library's, and may have nulls."""
     kind: type = type(x)
-    return kind not in (list, Tensor, Ragged) and _has_column_methods(kind)
+    return kind is not list and _has_column_methods(kind)
 
 
 @functools.lru_cache(maxsize=64)
 def _has_column_methods(kind: type) -> bool:
     names = ("__arrow_c_array__", "__arrow_c_stream__", "__arrow_array__", "isna")
-    return any(hasattr(kind, name) for name in names)
+    return not issubclass(kind, (Tensor, Ragged)) and any(hasattr(kind, name) for name in names)
 
 
 def _check_complete(op: str, x: object, location: Location) -> None:

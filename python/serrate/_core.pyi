@@ -2,7 +2,7 @@
 # Overloads overlap by design: the first that fits is the most exact.
 # mypy: disable-error-code="overload-overlap"
 import builtins
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import EllipsisType, ModuleType
 from typing import (
     Any,
@@ -265,6 +265,7 @@ class Tensor(_Array[_D]):
         copy: _Bool | None = None,
     ) -> Any: ...
     def __dlpack_device__(self) -> tuple[int, int]: ...
+    def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
 
 @final
 class Ragged(_Array[_D]):
@@ -372,8 +373,24 @@ class Ragged(_Array[_D]):
     @overload
     def with_values(self: Ragged[Cpu], values: _Host) -> Ragged[Cpu]: ...
     def tolist(self) -> list[Any]: ...
+    @overload
     @staticmethod
-    def from_arrow(a: object, nulls: Literal["raise", "empty"] = "raise") -> Ragged[Cpu]: ...
+    def from_arrow(
+        a: object,
+        nulls: Literal["raise", "empty", "drop"] = "raise",
+        *,
+        fill: float | np.generic | None = None,
+        fields: None = None,
+    ) -> Ragged[Cpu]: ...
+    @overload
+    @staticmethod
+    def from_arrow(
+        a: object,
+        nulls: Literal["raise", "empty", "drop"] = "raise",
+        *,
+        fill: float | np.generic | None = None,
+        fields: Iterable[str],
+    ) -> dict[str, Ragged[Cpu]]: ...
     def __arrow_c_array__(self, requested_schema: object = None) -> tuple[object, object]: ...
     def __arrow_c_schema__(self) -> object: ...
     def split(self, n: int) -> list[Ragged[_D]]: ...

@@ -124,8 +124,8 @@ def test_null_lists():
     r = from_arrow(array, nulls="empty")
     assert r.tolist() == [[1], [], [2, 3], []]
     assert address(r) == array.values.buffers()[1].address
-    with pytest.raises(ValueError, match="nulls must be 'raise' or 'empty', got 'drop'"):
-        from_arrow(array, nulls="drop")
+    with pytest.raises(ValueError, match="nulls must be 'raise', 'empty' or 'drop', got 'skip'"):
+        from_arrow(array, nulls="skip")
 
 
 def test_a_null_list_hides_its_values_even_null_ones():
@@ -138,7 +138,7 @@ def test_a_null_list_hides_its_values_even_null_ones():
 
 
 @pytest.mark.parametrize("nulls", ["raise", "empty"])
-def test_null_elements_always_raise(nulls):
+def test_null_elements_raise_unless_dropped_or_filled(nulls):
     pairs = pa.list_(pa.list_(pa.int8(), 2))
     for array in (
         pa.array([[1], [], [None, 2]]),
@@ -179,7 +179,7 @@ def test_buffers_that_hold_nothing_may_be_absent():
         (lambda struct: struct.__setitem__(2, -1), "offset -1"),
         (lambda struct: struct.__setitem__(2, 2**62), "needs a buffer of"),
         (lambda struct: struct.__setitem__(1, 1), "lacks its validity buffer"),
-        (lambda struct: struct.__setitem__(4, 0), "has 1 levels"),
+        (lambda struct: struct.__setitem__(4, 0), "has 0 children"),
         (lambda struct: child_of(struct).__setitem__(0, 5), "6 items of a child that has 5"),
         (lambda struct: words(child_of(struct)[5]).__setitem__(1, 0), "lacks its data buffer"),
         (lambda struct: words(words(struct[5])[1]).__setitem__(0, -1), "start at -1"),
@@ -206,14 +206,14 @@ def test_capsules_must_be_the_right_ones_and_unused():
     ("given", "cause"),
     [
         (pa.array([["a"]]), "bools, integers or floats, got list<string>"),
-        (pa.array([[{"x": 1}]]), "got list<struct>"),
-        (pa.array([[1]], pa.list_(pa.timestamp("s"))), "got list<timestamp>"),
-        (list_array([0, 1], pa.array([5]).dictionary_encode()), "got list<dictionary>"),
+        (pa.array([[{"x": 1, "s": "a"}]]), r"the field 's' is string. .*fields=\[...\]"),
+        (pa.array([[{"p": {"x": 1}}]]), "the field 'p' is struct. Unnest"),
+        (pa.array([[{"hits": [1]}]]), "one axis can be ragged.*the field 'hits' is list<int64>"),
+        (pa.array([[1]], pa.list_(pa.decimal128(5))), "got list<decimal>. Cast"),
+        (list_array([0, 1], pa.array(["a"]).dictionary_encode()), "got list<dictionary<string>>"),
         (pa.array([[[1]]]), "only one axis can be ragged.*list<list<int64>>"),
-        (pa.array([[1]], pa.list_view(pa.int8())), "got list_view<int8>"),
-        (pa.array([[1]], pa.list_(pa.int8(), 1)), "got fixed_size_list<int8>"),
-        (pa.chunked_array([[1.5]]), "list or large_list, got float64"),
-        (pa.table({"x": LISTS}), "got struct. Pass one column"),
+        (pa.chunked_array([[1.5]]), "must be a list, got float64. .*asarray"),
+        (pa.table({"x": LISTS}), r"got struct. Pass one column of \['x'\]"),
         (LISTS, "__arrow_c_stream__, got list"),
     ],
 )
@@ -338,3 +338,39 @@ def test_arrow_loads_on_first_use_and_exit_is_clean_with_exports_alive(pl):
         kept += [pyarrow.array(kept[-1]), kept]
     """
     assert output_of(script) == "[]"
+
+
+@pytest.mark.parametrize("dtype", ARROW_DTYPES)
+def test_a_tensor_is_a_column(pl, dtype):
+    values = draw((21,), dtype)
+    for part in slice(None), slice(3, None), slice(None, None, -2), slice(0):
+        x = sr.asarray(values)[part]
+        array = pa.array(x)
+        array.validate(full=True)
+        assert array.equals(pa.array(values[part]))
+        assert pl.Series(x).to_list() == values[part].tolist()
+
+
+def test_a_tensor_is_shared_and_follows_a_requested_type():
+    x = sr.arange(4)
+    assert pa.array(x).buffers()[1].address == x.numpy().ctypes.data
+    assert pa.array(x, pa.float32()).equals(pa.array([0, 1, 2, 3], pa.float32()))
+    assert pa.table({"x": x})["x"].to_pylist() == [0, 1, 2, 3]
+    with pytest.raises(ValueError, match="the requested uint8 cannot hold -1"):
+        pa.array(x - 1, pa.uint8())
+    with pytest.raises(TypeError, match="must nest as int64 does, got list<int64>"):
+        pa.array(x, pa.list_(pa.int64()))
+
+
+def test_tensors_that_are_no_column(device):
+    for shape in (), (2, 3):
+        with pytest.raises(TypeError, match=r"must be 1-D.*got shape"):
+            pa.array(sr.zeros(shape))
+    with pytest.raises(sr.TraceError, match="__arrow_c_array__"):
+        sr.fuse(lambda x: pa.array(x + 1))(sr.zeros(3))
+    x = sr.ones((2, 3), device=device)
+    if device != sr.cpu():
+        with pytest.raises(TypeError, match=r'Tensor on .*\.to\("cpu"\)'):
+            pa.array(x[0])
+    assert sr.ragged(x).tolist() == sr.ragged(list(x)).tolist() == x.tolist()
+    assert sr.ragged(x).device == sr.asarray([x[0]]).device == device
