@@ -19,29 +19,34 @@ std::optional<Operand> to_bound(py::handle given, Device device) {
 void bind_picking(py::module_& module) {
   define(
       module, "take",
-      [](py::handle given, py::handle indices, py::handle axis) {
+      [](py::handle given, py::handle indices, py::handle axis, py::handle fill) {
         const Array x = to_array("take", given);
         const Array ids = to_ids("take", indices, x.device());
         const auto chosen = maybe(to_integer, "take", axis);
+        if (!fill.is_none()) return run(take, x, ids, chosen, to_scalar("take", fill));
         return run([&] { return detail::typed_as(take(x, ids, chosen), x); });
       },
-      "x"_a, "indices"_a, py::pos_only(), none("axis"),
+      "x"_a, "indices"_a, py::pos_only(), none("axis"), py::kw_only(), none("fill"),
       R"doc(The entries that integer ids name along an axis. Ragged ids give a Ragged.
+
+With a `fill`, an id out of range gives that, or among segments an empty one, instead of an error.
 
 >>> table = sr.asarray([[1, 2], [3, 4]])
 >>> sr.take(table, sr.ragged([[1, 0], [1]]), axis=0).tolist()
 [[[3, 4], [1, 2]], [[3, 4]]])doc");
   define(
       module, "take_along_axis",
-      [](py::handle given, py::handle indices, py::handle axis) {
+      [](py::handle given, py::handle indices, py::handle axis, py::handle fill) {
         constexpr Name kOp = "take_along_axis";
         const Array x = to_array(kOp, given);
-        return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis));
+        return run(take_along_axis, x, to_ids(kOp, indices, x.device()), to_integer(kOp, axis),
+                   maybe(to_scalar, kOp, fill));
       },
-      "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1,
+      "x"_a, "indices"_a, py::pos_only(), "axis"_a = -1, py::kw_only(), none("fill"),
       R"doc(For each id, the element at that index along `axis`.
 
 On the ragged axis, ids count within the segment, and the result is ragged only if they are.
+With a `fill`, an id out of range gives that instead of an error.
 
 >>> sr.take_along_axis(sr.ragged([[5, 6, 7], [8]]), [[2], [0]], axis=1).tolist()
 [[7], [8]])doc");

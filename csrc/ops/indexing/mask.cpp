@@ -81,10 +81,14 @@ constexpr Primitive kTrueRows{
 
 Tensor detail::true_indices(const Tensor& mask) { return call(kTrueIndices, {value_of(mask)}); }
 
-Array detail::masked_rows(const Array& x, const Array& mask) {
-  if (!mask.is_ragged()) return gather(x, true_indices(mask), mask.ndim(), Coverage::distinct);
+Array detail::true_rows(const Array& mask) {
+  if (!mask.is_ragged()) return true_indices(mask);
   const Segments segments = Segments::from_lengths(sum(mask, {.axis = 1}));
-  return gather(x, call(kTrueRows, {value_of(mask), value_of(segments)}), 2, Coverage::distinct);
+  return call(kTrueRows, {value_of(mask), value_of(segments)});
+}
+
+Array detail::masked_rows(const Array& x, const Array& mask) {
+  return gather(x, true_rows(mask), mask.is_ragged() ? 2 : mask.ndim(), Coverage::distinct);
 }
 
 }  // namespace serrate

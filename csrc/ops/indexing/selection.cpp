@@ -143,10 +143,13 @@ Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& id
                      format_shape(value_of(ids)->shape), ".",
                      ids.is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
   }
-  const Array chosen = checked(indexer, ids, size_along(x, kBatchAxis));
+  return gather_segments(x, checked(indexer, ids, size_along(x, kBatchAxis)), coverage);
+}
+
+Ragged detail::gather_segments(const Ragged& x, const Array& ids, Coverage coverage) {
   const auto [all_starts, all_ends] = row_spans(x);
-  const Array starts = gather(all_starts, chosen, 1, coverage);
-  const Ragged rows = spaced_ids(gather(all_ends, chosen, 1, coverage) - starts, starts, 1);
+  const Array starts = gather(all_starts, ids, 1, coverage);
+  const Ragged rows = spaced_ids(gather(all_ends, ids, 1, coverage) - starts, starts, 1);
   return gather(x, rows, 2, coverage);
 }
 

@@ -16,6 +16,8 @@ Array take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int
 Array take_on(Indexer indexer, const Array& x, const Array& ids, int axis);
 // take_along_axis, for indices that are known to be in range, such as those of a sort.
 Array take_unchecked(const Array& x, const Array& indices, int axis, Coverage coverage);
+// The flat indices of the elements that it takes.
+Array flat_ids_along(const Array& x, const Array& indices, int axis);
 // The row at `position` in each segment.
 Tensor row_of_each(const Ragged& x, std::int64_t position);
 
@@ -26,10 +28,14 @@ bool gives_view(const Array& x, const std::vector<Index>& indices);
 Array masked_rows(const Array& x, const Array& mask);
 // The flat indices at which a dense mask is true.
 Tensor true_indices(const Tensor& mask);
+// The same for any mask. A (B, kRagged) gives each segment its own.
+Array true_rows(const Array& mask);
 // Throws unless the mask has the shape of the axes of `x` from `axis` on.
 void check_mask(const Array& x, const Array& mask, int axis);
 
 Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Coverage coverage);
+// The same for a gather's ids, of which a negative one gives an empty segment.
+Ragged gather_segments(const Ragged& x, const Array& ids, Coverage coverage);
 // Python's start:stop:step among the segments, and in each of them.
 Ragged strided_segments(const Ragged& x, const Slice& slice);
 Ragged slice_rows(const Ragged& x, const Slice& slice);

@@ -11,27 +11,66 @@ using namespace detail;
 
 namespace {
 
+// What becomes of an id that is out of range.
+enum class Outside : std::uint8_t {
+  impossible,  // All ids are in range, and none is negative.
+  fault,
+  skipped,  // It becomes -1, which selects no row.
+};
+
+// What an op does about such an id: it gives the fill, or without one reports a fault.
+struct Bounds {
+  Indexer indexer;
+  ValuePtr fill = nullptr;
+
+  Outside outside() const { return fill ? Outside::skipped : Outside::fault; }
+};
+
+Bounds bounds_for(Indexer indexer, const Array& x, const std::optional<Scalar>& fill) {
+  if (!fill) return {indexer};
+  check_holds(label_of(indexer), "the fill", x.dtype(), *fill);
+  return {indexer, scalar_value(label_of(indexer), *fill, x.dtype())};
+}
+
+// The ids counted from 0, with a negative one for each that is out of range.
+Array bounded(Indexer indexer, Outside outside, const Array& ids, const Array& sizes) {
+  if (outside == Outside::fault) return checked(indexer, ids, sizes);
+  const Array given =
+      converted(ids.dtype() == DType::uint64 ? minimum(ids, kLargest) : ids, DType::int64);
+  const Array wrapped = where(given < 0, given + sizes, given);
+  return where((wrapped >= 0) & (wrapped < sizes), wrapped, -1);
+}
+
+Array gather_or_fill(const Bounds& bounds, const Array& x, const Array& ids, int leading,
+                     Coverage coverage) {
+  Array taken = gather(x, ids, leading, coverage);
+  if (!bounds.fill) return taken;
+  return where(padded_to_rank(ids >= 0, taken.ndim()), taken, Array(bounds.fill));
+}
+
 struct TakeAttrs {
   Indexer indexer;
+  Outside outside;
   int axis;
   int end;
-  SERRATE_ATTRS(indexer, axis, end)
+  SERRATE_ATTRS(indexer, outside, axis, end)
 };
 
 // (x, ids), TakeAttrs.
 constexpr Primitive kTakeIds = inlined([](const Call& call) {
   const Array x(call.inputs[0]);
-  const auto [indexer, axis, end] = call.attrs.as<TakeAttrs>();
-  Array indices = checked(indexer, Array(call.inputs[1]), lengths_along(x, axis, end));
+  const auto [indexer, outside, axis, end] = call.attrs.as<TakeAttrs>();
+  Array indices = bounded(indexer, outside, Array(call.inputs[1]), lengths_along(x, axis, end));
   if (axis == 0) return indices;
   const Array starts = flat_index(blank_axes(x, 0, axis)) * lengths_along(x, axis, end);
   return where(indices < 0, indices, padded_to_rank(starts, axis + indices.ndim()) + indices);
 });
 
 struct TakeAlongAttrs {
-  std::optional<Indexer> indexer;  // Without one, the ids are not bounds-checked.
+  Indexer indexer;
+  Outside outside;
   int axis;
-  SERRATE_ATTRS(indexer, axis)
+  SERRATE_ATTRS(indexer, outside, axis)
 };
 
 // (x, ids), TakeAlongAttrs: the flat indices of the elements that are taken.
@@ -55,28 +94,26 @@ constexpr Primitive kAlongIds{
     .expand =
         [](const Call& call) {
           const Array x(call.inputs[0]);
-          const auto [indexer, axis] = call.attrs.as<TakeAlongAttrs>();
+          const auto [indexer, outside, axis] = call.attrs.as<TakeAlongAttrs>();
           const auto aligned = [&x](const Array& each) {
             return each.ndim() == 0 ? each : padded_to_rank(each, x.ndim());
           };
           Array indices(call.inputs[1]);
-          if (indexer) {
-            indices = checked(*indexer, indices, aligned(lengths_along(x, axis, axis + 1)));
+          if (outside != Outside::impossible) {
+            indices = bounded(indexer, outside, indices, aligned(lengths_along(x, axis, axis + 1)));
           }
           Array flat = axis == 0 ? indices : aligned(starts_along(x, axis, axis + 1)) + indices;
           if (axis + 1 < x.ndim()) {
             const AxisSet later = first_axes(x.ndim()) & ~first_axes(axis + 1);
             flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
           }
-          return indexer ? where(indices < 0, indices, flat) : flat;
+          return outside == Outside::impossible ? flat : where(indices < 0, indices, flat);
         },
     .shape_only = 0,
 };
 
 // Two tests of (x, ids) that allow a cheaper gather. A trace guards each one that it relies on.
 //
-// Whether each id selects a whole row of the axes after `axis`.
-
 // Whether each id picks a whole row of the axes after `axis`.
 bool picks_rows(const Value& /*x*/, const Value& ids, int axis) {
   return axis + 1 < ids.rank() &&
@@ -103,7 +140,7 @@ bool holds_from_now_on(const Array& x, const Array& ids, int axis) {
   return true;
 }
 
-Array take_along(Indexer indexer, const Array& x, Array ids, int axis) {
+Array take_along(const Bounds& bounds, const Array& x, Array ids, int axis) {
   Coverage coverage = Coverage::any;
   const int leading = holds_from_now_on<picks_rows>(x, ids, axis) ? axis + 1 : x.ndim();
   if (holds_from_now_on<picks_one>(x, ids, axis)) {
@@ -111,63 +148,87 @@ Array take_along(Indexer indexer, const Array& x, Array ids, int axis) {
   }
   if (leading < x.ndim()) ids = remove_axes(ids, first_axes(x.ndim()) & ~first_axes(leading));
   const Array flat = call(kAlongIds, {value_of(blank_axes(x, 0, leading)), value_of(ids)},
-                          TakeAlongAttrs{indexer, axis});
-  return gather(x, flat, leading, coverage);
+                          TakeAlongAttrs{bounds.indexer, bounds.outside(), axis});
+  return gather_or_fill(bounds, x, flat, leading, coverage);
 }
 
-}  // namespace
-
-Array detail::take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int end,
-                        Coverage coverage) {
-  const std::string_view op = label_of(indexer);
+Array take_dense(const Bounds& bounds, const Array& x, const Array& ids, int axis, int end,
+                 Coverage coverage = Coverage::any) {
+  const std::string_view op = label_of(bounds.indexer);
   common_device(op, std::array{value_of(x), value_of(ids)});
   if (ids.ndim() == 0) {
-    return remove_axes(take_axes(indexer, x, insert_axes(ids, only(0)), axis, end), only(axis));
+    return remove_axes(take_dense(bounds, x, insert_axes(ids, only(0)), axis, end), only(axis));
   }
   if (ids.is_ragged() && axis != 0) {
     fail<ValueError>(op, ": ragged ids go on axis 0 of a tensor or axis 1 of a batch, got axis ",
                      axis, " of shape ", format_shape(value_of(x)->shape), ".");
   }
   check_rank(op, x.ndim() - (end - axis) + ids.ndim());
-  return gather(x, call(kTakeIds, {value_of(x), value_of(ids)}, TakeAttrs{indexer, axis, end}), end,
-                coverage);
+  const Array flat = call(kTakeIds, {value_of(x), value_of(ids)},
+                          TakeAttrs{bounds.indexer, bounds.outside(), axis, end});
+  return gather_or_fill(bounds, x, flat, end, coverage);
 }
 
-Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axis) {
-  const std::string_view op = label_of(indexer);
-  if (!x.is_ragged() || axis > 1) return take_axes(indexer, x, ids, axis, axis + 1);
+// With a fill, an id that is out of range gives an empty segment: there is no length to fill.
+Ragged take_segments(const Bounds& bounds, const Ragged& x, const Array& ids, Coverage coverage) {
+  if (!bounds.fill || ids.ndim() != 1) return select_segments(bounds.indexer, x, ids, coverage);
+  const Array chosen = call(kTakeIds, {value_of(blank_axes(x, 0, 1)), value_of(ids)},
+                            TakeAttrs{bounds.indexer, Outside::skipped, 0, 1});
+  return gather_segments(x, chosen, coverage);
+}
+
+Array take_any(const Bounds& bounds, const Array& x, const Array& ids, int axis) {
+  const std::string_view op = label_of(bounds.indexer);
+  if (!x.is_ragged() || axis > 1) return take_dense(bounds, x, ids, axis, axis + 1);
   common_device(op, std::array{value_of(x), value_of(ids)});
   if (axis == 0 && ids.ndim() == 0) {
-    return select_segments(indexer, x, insert_axes(ids, only(0)), Coverage::distinct).values();
+    return take_segments(bounds, x, insert_axes(ids, only(0)), Coverage::distinct).values();
   }
-  if (axis == 0) return select_segments(indexer, x, ids, Coverage::any);
+  if (axis == 0) return take_segments(bounds, x, ids, Coverage::any);
   if (ids.ndim() > (ids.is_ragged() ? 2 : 1)) {
     fail<ValueError>(op, ": ids on the ragged axis must have shape (k,) or (B, None), got ",
                      format_shape(value_of(ids)->shape), ". See take_along_axis.");
   }
   const Array for_each = ids.is_ragged() ? ids : insert_axes(ids, only(0));
-  const Array taken = take_along(indexer, x, padded_to_rank(for_each, x.ndim()), 1);
+  const Array taken = take_along(bounds, x, padded_to_rank(for_each, x.ndim()), 1);
   return ids.ndim() == 0 ? remove_axes(taken, only(1)) : taken;
 }
 
+}  // namespace
+
+Array detail::take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int end,
+                        Coverage coverage) {
+  return take_dense({indexer}, x, ids, axis, end, coverage);
+}
+
+Array detail::take_on(Indexer indexer, const Array& x, const Array& ids, int axis) {
+  return take_any({indexer}, x, ids, axis);
+}
+
+Array detail::flat_ids_along(const Array& x, const Array& indices, int axis) {
+  return call(kAlongIds, {value_of(x), value_of(indices)},
+              TakeAlongAttrs{Indexer::index, Outside::impossible, axis});
+}
+
 Array detail::take_unchecked(const Array& x, const Array& indices, int axis, Coverage coverage) {
-  return gather(x, call(kAlongIds, {value_of(x), value_of(indices)}, TakeAlongAttrs{.axis = axis}),
-                x.ndim(), coverage);
+  return gather(x, flat_ids_along(x, indices, axis), x.ndim(), coverage);
 }
 
 Tensor detail::row_of_each(const Ragged& x, std::int64_t position) {
   const Array rows = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(position)},
-                          TakeAlongAttrs{.indexer = Indexer::index, .axis = 1});
+                          TakeAlongAttrs{Indexer::index, Outside::fault, 1});
   return remove_axes(gather(x, rows, 2, Coverage::single), only(1));
 }
 
-Array take(const Array& x, const Array& ids, std::optional<std::int64_t> axis) {
+Array take(const Array& x, const Array& ids, std::optional<std::int64_t> axis,
+           std::optional<Scalar> fill) {
   check_ids("take", ids);
   const int chosen = axis ? checked_axis("take", *axis, x.ndim()) : single_axis("take", x, axis);
-  return take_on(Indexer::take, x, ids, chosen);
+  return take_any(bounds_for(Indexer::take, x, fill), x, ids, chosen);
 }
 
-Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis) {
+Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis,
+                      std::optional<Scalar> fill) {
   constexpr std::string_view kOp = "take_along_axis";
   check_ids(kOp, ids);
   common_device(kOp, std::array{value_of(x), value_of(ids)});
@@ -175,7 +236,7 @@ Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis) {
     fail<ValueError>(kOp, ": the ids need the rank of shape ", format_shape(value_of(x)->shape),
                      ", got shape ", format_shape(value_of(ids)->shape), ".");
   }
-  return take_along(Indexer::take_along_axis, x, ids,
+  return take_along(bounds_for(Indexer::take_along_axis, x, fill), x, ids,
                     single_axis(kOp, ids.is_ragged() ? ids : x, axis));
 }
 
