@@ -34,6 +34,7 @@ TOPICS = {
         take take_along_axis slice_segments sort argsort top_k nonzero searchsorted isin
         unique_values unique_counts unique_inverse unique_all""",
     "Scans": "cumulative_sum cumulative_prod logcumsumexp linear_scan shift diff",
+    "Tuples of rows": "combinations cartesian",
     "Matrix products": "matmul vecdot tensordot segment_outer",
     "Attention and norms": "attention layer_norm rms_norm",
     "Fusion and pipelines": "fuse Fused CacheInfo Plan Kernel pipeline Pipeline steps",

@@ -19,6 +19,7 @@ WITHOUT_RECORD = {
     "is about dtypes or shapes": "broadcast_shapes can_cast finfo iinfo isdtype result_type",
     "transforms or inspects a function": "fuse grad pipeline producer stop_gradient trace tree_map "
     "value_and_grad vjp",
+    "is timed by the benchmark's ADL queries": "cartesian combinations",
     "is another name for an op": "ceiling truncate",
     "has nothing to do without complex numbers": "conj imag real",
     "has rows of its own in the benchmark": "attention segment_outer",

@@ -140,6 +140,7 @@ void bind_array_lists(py::module_& module);
 void bind_linalg(py::module_& module, Classes& classes);
 void bind_manipulation(py::module_& module, Classes& classes);
 void bind_norms(py::module_& module);
+void bind_tuples(py::module_& module);
 void bind_ragged(py::module_& module, Classes& classes);
 void bind_random(py::module_& module);
 void bind_recording(py::module_& parent);

@@ -169,6 +169,7 @@ PYBIND11_MODULE(_core, module) {
   bind_random(module);
   bind_indexing(module);
   bind_linalg(module, classes);
+  bind_tuples(module);
   bind_manipulation(module, classes);
   bind_recording(module);
   bind_attention(module);

@@ -307,6 +307,17 @@ def slice_segments(d):
 
 
 @_draw(2)
+def tuples(d):
+    x = d.pick(ragged=True)
+    if d.chance(0.5):
+        n = d.between(1, 4)
+        d.step(f"sr.combinations({x}, {n})[{d.between(0, n - 1)}]")
+    else:
+        other = d.choice([d.like(x), d.pick(ragged=True)])
+        d.step(f"sr.cartesian({x}, {other})[{d.between(0, 1)}]")
+
+
+@_draw(2)
 def grouping(d):
     x, count = d.pick(ragged=False, ranks=_NOT_SCALAR), d.choice([1, 2, 3, 5, 40])
     ids = d.like(x, lambda form: form[:1], d.integer_dtype(), bounds=lambda _: (0, count))

@@ -129,6 +129,8 @@ _INDEXING = {
     "take_along_axis broadcast": Case(
         lambda x: sr.take_along_axis(x, ids(x, [[2], [0], [2]]), axis=1), ((1, 3),)
     ),
+    "combinations": Case(lambda r: sr.stack(sr.combinations(r, 3), axis=2), (R3,)),
+    "cartesian": Case(lambda a, b: sr.multiply(*sr.cartesian(a, b[:, 1:])), (R, R)),
     "slice_segments": Case(lambda r: sr.slice_segments(r, ids(r, [1, 0, 0, -3]), 3), (R3,)),
     "index ids": Case(lambda r: r[ids(r, [3, 0, 3, 1])], (R3,)),
     "index keep": Case(lambda r: r[r.lengths != 1][:, ::-2], (R,)),

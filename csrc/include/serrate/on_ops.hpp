@@ -151,6 +151,8 @@ SERRATE_ON(from_padded, either)
 SERRATE_ON_2(to_padded, either, PackOptions)
 SERRATE_ON(positions, ragged)
 SERRATE_ON(segment_ids, ragged)
+SERRATE_ON(combinations, ragged)
+SERRATE_ON(cartesian, ragged)
 SERRATE_ON(to_dlpack, either)
 
 #undef SERRATE_CALL

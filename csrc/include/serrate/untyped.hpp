@@ -22,5 +22,6 @@
 #include "serrate/scans.hpp"
 #include "serrate/searching.hpp"
 #include "serrate/sorting.hpp"
+#include "serrate/tuples.hpp"
 #include "serrate/version.hpp"
 #include "serrate/views.hpp"

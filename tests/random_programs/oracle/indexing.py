@@ -1,5 +1,8 @@
 """Indexing, gathers, grouping and searching."""
 
+import itertools
+import math
+
 import numpy as np
 
 from .arrays import Array, axes_of, batch_of, cast, limit, promoted, require, rows_for
@@ -88,6 +91,27 @@ def slice_segments(x, start, stop):
     )
 
 
+def _members(batches, tuples):
+    """`tuples` has each segment's tuples of positions."""
+    ids = [np.array(list(each), np.int64).reshape(-1, len(batches)) for each in tuples]
+    return [
+        batch_of([part[each[:, member]] for part, each in zip(x.parts, ids, strict=True)], x)
+        for member, x in enumerate(batches)
+    ]
+
+
+def combinations(x, n=2):
+    limit(sum(math.comb(length, n) for length in x.lengths.tolist()), *x.data.shape[1:])
+    return _members([x] * n, (itertools.combinations(range(length), n) for length in x.lengths))
+
+
+def cartesian(a, b):
+    require(len(a.lengths) == len(b.lengths))
+    for x in (a, b):
+        limit(int(a.lengths @ b.lengths), *x.data.shape[1:])
+    return _members([a, b], map(np.ndindex, a.lengths, b.lengths))
+
+
 class Grouping:
     def __init__(self, ids, count):
         require(((ids.data >= 0) & (ids.data < count)).all())
@@ -144,6 +168,8 @@ FUNCTIONS = {
     "take": take,
     "take_along_axis": take_along_axis,
     "slice_segments": slice_segments,
+    "combinations": combinations,
+    "cartesian": cartesian,
     "group_by": Grouping,
     "searchsorted": searchsorted,
     "isin": isin,
