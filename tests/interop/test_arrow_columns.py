@@ -199,6 +199,7 @@ def test_bad_options():
         ({"nulls": "drop", "fill": 0}, ValueError, "not both"),
         ({"fields": ["pt"], "fill": "0"}, TypeError, "fill must be a bool, an int or a float"),
         ({"fields": ["charge"], "fill": np.nan}, ValueError, "field 'charge' cannot hold fill=nan"),
+        ({"fields": ["pt"], "fill": np.timedelta64(1, "ns")}, TypeError, "fill must be"),
         ({"fields": "pt"}, TypeError, "list of names, got 'pt'"),
         ({"fields": []}, ValueError, "fields is empty"),
         ({"fields": ["eta"]}, ValueError, r"no field 'eta'. Choose from \[.*'pt'"),

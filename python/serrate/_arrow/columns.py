@@ -54,7 +54,8 @@ def columns_of(field: Field, names: Iterable[str] | None = None) -> list[Column]
 
 def fill_value(column: Column, fill: Any) -> np.generic:
     """A float may round to a float dtype. Every other fill must be exact."""
-    number = fill.item() if isinstance(fill, np.generic) else fill
+    is_numpy = isinstance(fill, np.generic) and fill.dtype.kind in "biuf"  # A time has a unit.
+    number = fill.item() if is_numpy else fill
     if not isinstance(number, (int, float)):
         raise TypeError(f"from_arrow: fill must be a bool, an int or a float, got {fill!r}.")
     dtype = np.dtype(column.dtype)

@@ -26,7 +26,7 @@ class Items(NamedTuple):
 
     start: int
     shape: tuple[int, ...]
-    picked: Indices | None = None
+    picked: Indices | NDArray[np.bool_] | None = None  # A mask is cheaper, for rows in order.
 
     @property
     def span(self) -> int:
@@ -34,11 +34,17 @@ class Items(NamedTuple):
 
     @property
     def picked_shape(self) -> tuple[int, ...]:
-        return self.shape if self.picked is None else (len(self.picked), *self.shape[1:])
+        if self.picked is None:
+            return self.shape
+        is_mask = self.picked.dtype == np.bool_
+        return (
+            int(np.count_nonzero(self.picked)) if is_mask else len(self.picked),
+            *self.shape[1:],
+        )
 
     def pick(self, run: NDArray[Any]) -> NDArray[Any]:
         rows = run.reshape(self.shape)
-        return rows if self.picked is None else rows.take(self.picked, axis=0)
+        return rows if self.picked is None else rows[self.picked]
 
     def below(self, level: Level, *size: int) -> Items:
         """Those of a child: a struct's, or with its size a fixed_size_list's."""
@@ -77,21 +83,22 @@ def validity(level: Level, items: Items, above: Valid = None) -> Valid:
 
 def lists(field: Field, level: Level, items: Items, valid: Valid) -> tuple[Indices, Items]:
     """The lengths of these lists, where a null one is empty, and the child's items in them."""
-    if (size := formats.fixed_size(field)) is not None:
-        _check_within(level.children[0], items.below(level, size))
-        starts = (items.pick(np.arange(items.span)) + level.offset + items.start) * size
-        lengths = np.full(starts.shape, size, np.int64)
-    elif field.format in formats.LIST_VIEWS:
+    child = level.children[0]
+    if field.format in formats.LIST_VIEWS:
         dtype = formats.OFFSET_DTYPES[field.format]
         starts, lengths = (_numbers(level, at, dtype, items).astype(np.int64) for at in (1, 2))
     else:
-        offsets = _offsets(level, formats.OFFSET_DTYPES[field.format], items)
+        offsets = _offsets(field, level, items)
+        run = Items(int(offsets[0]), (int(offsets[-1] - offsets[0]),))
+        _check_within(child, run)
         starts, lengths = items.pick(offsets[:-1]), items.pick(np.diff(offsets))
-        if items.picked is None and (valid is None or not lengths[~valid].any()):
-            return lengths, Items(int(offsets[0]), (int(offsets[-1] - offsets[0]),))
+        if items.picked is None:
+            if valid is None or not lengths[~valid].any():
+                return lengths, run
+            return lengths * valid, run._replace(picked=np.repeat(valid, lengths))
     if valid is not None:
         lengths = lengths * valid
-    return lengths, _runs(starts[lengths != 0], lengths[lengths != 0], level.children[0].length)
+    return lengths, _runs(starts[lengths != 0], lengths[lengths != 0], child.length)
 
 
 def elements(
@@ -131,9 +138,14 @@ def _all_null(field: Field, shape: tuple[int, ...], above: Valid) -> tuple[NDArr
     return values, np.zeros(shape, bool) if values.size else above
 
 
-def _offsets(level: Level, dtype: str, items: Items) -> Indices:
+def _offsets(field: Field, level: Level, items: Items) -> Indices:
     if not items.span:  # There may be no buffer.
         return np.zeros(1, np.int64)
+    if (size := formats.fixed_size(field)) is not None:
+        run = items.below(level, size)
+        _check_within(level.children[0], run)
+        return run.start + np.arange(items.span + 1, dtype=np.int64) * size
+    dtype = formats.OFFSET_DTYPES[field.format]
     offsets = _numbers(level, 1, dtype, Items(items.start, (items.span + 1,))).astype(np.int64)
     if offsets[0] < 0:
         raise _malformed(f"its offsets start at {offsets[0]}")
@@ -189,7 +201,7 @@ def _bits(level: Level, buffer: int, items: Items) -> NDArray[np.bool_]:
         at = (items.picked[:, None] * width + np.arange(width) + skipped).reshape(
             items.picked_shape
         )
-        return (packed[at >> 3] >> (at & 7) & 1).astype(bool)
+        return np.asarray(packed[at >> 3] >> (at & 7) & 1, bool)
     run = np.unpackbits(packed, bitorder="little")[skipped : skipped + items.span]
     return items.pick(run.view(np.bool_))
 

@@ -177,7 +177,7 @@ def _read_chunk(
         if valid is not None and fills is not None:
             numbers = np.where(valid, numbers, fills[index])
         elif valid is not None:
-            complete = valid.reshape(len(valid), -1).all(axis=1) if column.trailing else valid
+            complete = np.asarray(valid.all(axis=tuple(range(1, valid.ndim))))
             if nulls != "drop":
                 raise refusal(complete, column.place)
             kept = complete if kept is None else kept & complete
