@@ -21,7 +21,7 @@ TOPICS = {
     "Random numbers": "rand randn rand_like randn_like dropout",
     "Batches and packing": """
         ragged Ragged Segments positions segment_ids pack_segments unpack_segments group_by
-        Grouping""",
+        Grouping bincount""",
     "Dtypes and constants": "DType astype can_cast result_type isdtype finfo iinfo",
     "Elementwise functions": "real imag conj",
     "Reductions and softmax": """

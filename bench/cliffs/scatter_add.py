@@ -23,6 +23,10 @@ def _grouped_sum(x: sr.Tensor, ids: sr.Tensor, like: sr.Tensor) -> Any:
     return sr.sum(sr.group_by(ids, len(like)).group(x), axis=1)
 
 
+def _bincount(x: sr.Tensor, ids: sr.Tensor, like: sr.Tensor) -> Any:
+    return sr.bincount(ids, len(like), weights=x)
+
+
 def _gather_gradient(x: sr.Tensor, ids: sr.Tensor, like: sr.Tensor) -> Any:
     return sr.grad(lambda table: sr.sum(table[ids] * x))(like)
 
@@ -30,6 +34,7 @@ def _gather_gradient(x: sr.Tensor, ids: sr.Tensor, like: sr.Tensor) -> Any:
 _FORMS: dict[str, Callable[..., Any]] = {
     "eager": _grouped_sum,
     "fused": sr.fuse(_grouped_sum),
+    "bincount": _bincount,
     "gradient": sr.fuse(_gather_gradient),
 }
 

@@ -235,6 +235,13 @@ def _indexing() -> Iterator[Record]:
         numpy=by_sorting,
         torch=by_sorting,
     )
+    yield Record(
+        "bincount",
+        lambda xp, ids: xp.bincount(ids, len(ids)),
+        "row_ids",
+        numpy=lambda np, ids: np.bincount(ids, minlength=len(ids)),
+        torch=lambda torch, ids: torch.bincount(ids, minlength=len(ids)),
+    )
 
 
 def _shapes() -> Iterator[Record]:

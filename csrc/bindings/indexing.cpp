@@ -1,5 +1,6 @@
 // Picking, joining, scanning and sorting.
 #include "bindings/convert.hpp"
+#include "ops/indexing/grouping.hpp"
 #include "ops/indexing/selection.hpp"
 
 namespace serrate::python {
@@ -164,7 +165,40 @@ void bind_sorting(py::module_& module) {
 >>> values.tolist(), indices.tolist()
 ([[9, 5], [4]], [[1, 2], [0]]))doc");
 
+  define(
+      module, "bincount",
+      [](py::handle given, py::handle count, py::handle weights) {
+        constexpr Name kOp = "bincount";
+        const std::int64_t bins = to_integer(kOp, count);
+        const auto ids_on = [&](Device device) {
+          return to_tensor(kOp, wrap(to_ids(kOp, given, device)));
+        };
+        if (weights.is_none()) {
+          const Tensor ids = ids_on({});
+          return run([&] { return bincount(ids, bins); });
+        }
+        const Tensor rows = to_tensor(kOp, weights);
+        const Tensor ids = ids_on(rows.device());
+        return run([&] { return bincount(ids, bins, rows); });
+      },
+      "ids"_a, "count"_a, py::kw_only(), none("weights"),
+      R"doc(How often each id in [0, count) occurs, or the sums of the rows of `weights` by their ids.
+
+>>> sr.bincount([2, 0, 2], 4).tolist()
+[1, 0, 2, 0]
+>>> sr.bincount([2, 0, 2], 3, weights=sr.asarray([1.0, 2.0, 4.0])).tolist()
+[2.0, 0.0, 5.0])doc");
+
   // What serrate.Grouping is made of.
+  module.def("_group_by_keys", [](py::handle given) {
+    const Tensor keys = to_tensor("group_by", wrap(to_ids("group_by", given, {})));
+    return run_for_tuple([&] {
+      const Grouping by = group_by(keys);
+      return std::array<Array, 2>{by.order(), by.keys()};
+    });
+  });
+  module.def("_group_numbers",
+             [](py::handle order) { return run(detail::group_numbers, to_ragged("keys", order)); });
   module.def("_group_by", [](py::handle ids, py::handle count) {
     const Tensor keys = to_tensor("group_by", wrap(to_ids("group_by", ids, {})));
     const std::int64_t groups = to_integer("group_by", count);

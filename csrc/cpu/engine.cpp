@@ -10,6 +10,7 @@
 
 #include "core/message.hpp"
 #include "cpu/families.hpp"
+#include "cpu/group/numbering.hpp"
 #include "cpu/runtime/host.hpp"
 #include "cpu/runtime/isa.hpp"
 #include "cpu/runtime/pool.hpp"
@@ -47,7 +48,7 @@ class ClockMark final : public Mark {
 };
 
 // Every call finishes its work before it returns, so there is nothing to order or wait for.
-class CpuEngine final : public Engine {
+class CpuEngine final : public Engine, public KeyHasher {
  public:
   CpuEngine() {
     // A bad setting should fail the first call, whatever its size.
@@ -124,6 +125,11 @@ class CpuEngine final : public Engine {
   void run(const LeaderLaunch& launch) override {
     ++counters.launches;
     run_leaders(launch, pool_);
+  }
+
+  std::optional<DistinctKeys> number(const NumberingLaunch& launch) override {
+    ++counters.launches;
+    return run_numbering(launch, pool_);
   }
 
   void run(const AttentionLaunch& launch) override {

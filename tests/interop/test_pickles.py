@@ -31,6 +31,12 @@ def test_a_grouping_saved_in_format_1_still_loads():
     assert saved.group(sr.asarray([7, 8, 9])).tolist() == [[8], [], [7, 9], []]
 
 
+def test_a_grouping_saved_in_format_2_still_loads():
+    saved = pickle.loads((ROOT / "tests/data/grouping_format_2.pickle").read_bytes())
+    assert saved.keys.tolist() == [-7, 2**62]
+    assert saved.group(sr.asarray([7, 8, 9])).tolist() == [[8], [7, 9]]
+
+
 def test_a_damaged_or_newer_pickle_is_refused():
     restore, (version, *fields, data) = sr.ones(3).__reduce_ex__(4)
     with pytest.raises(ValueError, match="11 pickled bytes"):

@@ -321,11 +321,22 @@ def tuples(d):
 def grouping(d):
     x, count = d.pick(ragged=False, ranks=_NOT_SCALAR), d.choice([1, 2, 3, 5, 40])
     ids = d.like(x, lambda form: form[:1], d.integer_dtype(), bounds=lambda _: (0, count))
-    groups = d.step(f"sr.group_by({ids}, {count}).group({x})", "group")
+    by = f"sr.group_by({ids}, {count})" if d.chance(0.6) else f"sr.group_by({ids})"
+    groups = d.step(f"{by}.group({x})", "group")
+    if d.chance(0.3):
+        d.step(f"{by}.keys")
     if d.chance(0.5):
         name = d.choice(["cumulative_sum", "softmax", "flip"])
         changed = d.step(f"sr.{name}({groups}, axis=1)", accumulates=True)
-        d.step(f"sr.group_by({ids}, {count}).ungroup({changed})", "ungroup")
+        d.step(f"{by}.ungroup({changed})", "ungroup")
+
+
+@_draw(1)
+def bincount(d):
+    x, count = d.pick(ragged=False, ranks=_NOT_SCALAR), d.choice([1, 2, 3, 5, 40])
+    ids = d.like(x, lambda form: form[:1], d.integer_dtype(), bounds=lambda _: (0, count))
+    weights = f", weights={x}" if d.chance(0.7) else ""
+    d.step(f"sr.bincount({ids}, {count}{weights})", accumulates=True)
 
 
 def _joining(d, x, axis):

@@ -160,6 +160,11 @@ _INDEXING = {
     },
     **_unary("real conj"),
     "group_by": Case(regrouped, ((5, 2), (4, 1, 1))),
+    "group_by keys": Case(
+        lambda x: sr.sum(sr.group_by(ids(x, [9, -4, 9, 70, -4])).group(x), axis=1), ((5,),)
+    ),
+    "bincount": Case(lambda x: sr.bincount(ids(x, [2, 0, 2, 3, 0]), 5, weights=x), ((5,),)),
+    "bincount rows": Case(lambda x: sr.bincount(ids(x, [2, 0, 2]), 4, weights=x), ((3, 2),)),
 }
 
 

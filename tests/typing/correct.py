@@ -286,6 +286,8 @@ def indexing() -> None:
     assert_type(sr.top_k(rg, 1)[0], Ragged[Gpu])
     by = sr.group_by(ids, 3)
     assert_type(by.ungroup(by.group(g)), Tensor[Gpu])
+    assert_type(sr.group_by(ids).keys, Tensor[Gpu])
+    assert_type(sr.bincount(ids, 3, weights=g), Tensor[Gpu])
 
 
 @dataclasses.dataclass

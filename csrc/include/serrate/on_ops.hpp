@@ -217,8 +217,10 @@ template <class D>
 class GroupingOn {
  public:
   GroupingOn(const On<D>& ids, std::int64_t count) : grouping_(group_by(ids.untyped(), count)) {}
+  explicit GroupingOn(const On<D>& keys) : grouping_(group_by(keys.untyped())) {}
 
   Segments segments() const { return grouping_.segments(); }
+  On<D> keys() const { return On<D>(grouping_.keys()); }
   On<D, Ragged> group(const On<D>& x) const { return On<D, Ragged>(grouping_.group(x.untyped())); }
   On<D> ungroup(const On<D, Ragged>& x) const { return On<D>(grouping_.ungroup(x.untyped())); }
 
@@ -230,6 +232,13 @@ template <class D>
 GroupingOn<D> group_by(const On<D>& ids, std::int64_t count) {
   return {ids, count};
 }
+
+template <class D>
+GroupingOn<D> group_by(const On<D>& keys) {
+  return GroupingOn<D>(keys);
+}
+
+SERRATE_ON(bincount, ragged)
 
 // Creation takes the device as a template argument: zeros<Cuda<0>>({2, 3}).
 

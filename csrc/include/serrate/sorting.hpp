@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 
 #include "serrate/array.hpp"
@@ -36,6 +37,8 @@ class SERRATE_API Grouping {
  public:
   /// A segment for each group.
   Segments segments() const { return order_.segments(); }
+  /// The key of each group, rising. With a count, these are 0 to count - 1, as int64.
+  Tensor keys() const;
   /// Which row each grouped row is, as int64 (count, kRagged).
   const Ragged& order() const { return order_; }
 
@@ -45,13 +48,23 @@ class SERRATE_API Grouping {
   Tensor ungroup(const Ragged& x) const;
 
  private:
-  explicit Grouping(Ragged order) : order_(std::move(order)) {}
+  explicit Grouping(Ragged order, std::optional<Tensor> keys = {})
+      : order_(std::move(order)), keys_(std::move(keys)) {}
+  friend SERRATE_API Grouping group_by(const Tensor& keys);
   friend SERRATE_API Grouping group_by(const Tensor& ids, std::int64_t count);
 
   Ragged order_;
+  std::optional<Tensor> keys_;
 };
 
 /// Groups a vector of ids in [0, count). Any other id throws IndexError.
 SERRATE_API Grouping group_by(const Tensor& ids, std::int64_t count);
+/// Groups a vector of any integers, with a segment for each distinct one, rising.
+SERRATE_API Grouping group_by(const Tensor& keys);
+
+/// How often each id in [0, count) occurs, as int64. Any other id throws IndexError.
+SERRATE_API Tensor bincount(const Tensor& ids, std::int64_t count);
+/// The (count, ...) sums of the rows of `weights` by their ids, in the dtype that `sum` gives.
+SERRATE_API Tensor bincount(const Tensor& ids, std::int64_t count, const Tensor& weights);
 
 }  // namespace serrate

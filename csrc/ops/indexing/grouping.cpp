@@ -1,11 +1,15 @@
 // Sorts rows into groups by their ids.
+#include "ops/indexing/grouping.hpp"
+
 #include <limits>
 
 #include "core/message.hpp"
 #include "graph/memory.hpp"
+#include "graph/results.hpp"
 #include "graph/segments.hpp"
 #include "graph/trace.hpp"
 #include "ops/index_math.hpp"
+#include "ops/indexing/numbering.hpp"
 #include "ops/indexing/scatter_add.hpp"
 #include "ops/indexing/selection.hpp"
 #include "serrate/creation.hpp"
@@ -23,7 +27,9 @@ DType key_dtype(std::int64_t count) {
 }
 
 Ragged group_now(const Array& ids, std::int64_t count) {
-  const Value keys = contiguous(*value_of(converted(ids, key_dtype(count))));
+  const DType dtype = key_dtype(count);
+  const bool has_same_bits = size_of(ids.dtype()) == size_of(dtype);
+  const Value keys = contiguous(*value_of(has_same_bits ? ids : converted(ids, dtype)));
   const std::int64_t size = element_count(keys);
   if (size > kMaxSortedRows) {
     fail<ValueError>("group_by: can sort up to ", kMaxSortedRows, " elements along an axis, got ",
@@ -34,7 +40,7 @@ Ragged group_now(const Array& ids, std::int64_t count) {
   if (size > 0) {
     engine_of(keys.device)
         .run(SortLaunch{{nullptr, 1, size},
-                        keys.dtype,
+                        dtype,
                         false,
                         keys.memory(),
                         value_of(order)->memory(),
@@ -101,7 +107,42 @@ constexpr Primitive kFitsGroups{
         },
 };
 
+// (rows, count).
+constexpr Primitive kBlankGroups{
+    .name = "blank",
+    .role = Role::view,
+    .infer =
+        [](const Call& call) {
+          Dims shape = call.input(0).shape;
+          shape[0] = static_cast<std::int64_t>(call.input(1).bits);
+          return spec(shape, call.input(0).dtype, call.input(0).device);
+        },
+    .shape_only = 0,
+};
+
 }  // namespace
+
+void detail::check_id_vector(std::string_view op, const Tensor& ids, std::int64_t count) {
+  check_ids(op, ids);
+  if (count < 0) fail<ValueError>(op, ": the count must not be negative, got ", count, ".");
+  if (ids.ndim() != 1) {
+    fail<ValueError>(op, ": the ids must be a vector, got shape ",
+                     format_shape(value_of(ids)->shape), ".");
+  }
+}
+
+Array detail::blank_groups(const Array& rows, const Array& count) {
+  return call(kBlankGroups, {value_of(rows), value_of(count)});
+}
+
+Tensor detail::group_numbers(const Ragged& order) {
+  const std::shared_ptr<Graph> graph = graph_of(*value_of(order));
+  const Node producer = graph ? graph->nodes[value_of(order)->node] : Node{};
+  if (producer.op != &kGroupBy) return flat_index(blank_axes(order, 0, 1));
+  // The count alone says how many there are, so that nothing is sorted for this.
+  return flat_index(blank_groups(Array(graph->examples[producer.inputs[0]]),
+                                 Array(graph->examples[producer.inputs[1]])));
+}
 
 Ragged detail::ids_by_row(const Array& ids, const Array& count) {
   return call(kGroupBy, {value_of(ids), value_of(count)}, GroupByAttrs{.all_ids_valid = false});
@@ -114,25 +155,30 @@ std::optional<Array> detail::sum_without_grouping(const Array& batch) {
   if (lookup.op != &kLookup) return {};
   const Node& grouping = graph->nodes[lookup.inputs[1]];
   if (grouping.op != &kGroupBy || !grouping.attrs.as<GroupByAttrs>().all_ids_valid) return {};
-  const Node& keys = graph->nodes[grouping.inputs[0]];  // A cast of the checked ids.
-  if (keys.op != &kCast) return {};
+  // The keys are a cast of the checked ids, or else the ids of a Numbering.
+  const Node& keys = graph->nodes[grouping.inputs[0]];
+  if (keys.op != &kCast && keys.op != &kResult) return {};
   const Array values(graph->examples[lookup.inputs[0]]);
-  const Array ids(graph->examples[keys.inputs[0]]);
+  const Array ids(graph->examples[keys.op == &kCast ? keys.inputs[0] : grouping.inputs[0]]);
   const Array count(graph->examples[grouping.inputs[1]]);
   return add_elements(values, ids, count);
 }
 
 Grouping group_by(const Tensor& ids, std::int64_t count) {
-  check_ids("group_by", ids);
-  if (count < 0) fail<ValueError>("group_by: the count must not be negative, got ", count, ".");
-  if (ids.ndim() != 1) {
-    fail<ValueError>("group_by: the ids must be a vector, got shape ",
-                     format_shape(value_of(ids)->shape), ".");
-  }
+  check_id_vector("group_by", ids, count);
   const Array keys =
       call(kGroupKeys, {value_of(ids), integer(count)}, GroupKeyAttrs{key_dtype(count)});
   return Grouping(
       call(kGroupBy, {value_of(keys), integer(count)}, GroupByAttrs{.all_ids_valid = true}));
+}
+
+Grouping group_by(const Tensor& keys) {
+  check_id_vector("group_by", keys);
+  const auto [ids, distinct] = number_keys(keys);
+  const Array count = size_along(distinct, only(0));
+  return Grouping(
+      call(kGroupBy, {value_of(ids), value_of(count)}, GroupByAttrs{.all_ids_valid = true}),
+      distinct);
 }
 
 Ragged detail::group_rows(const Ragged& order, const Tensor& x) {
@@ -146,6 +192,7 @@ Tensor detail::ungroup_rows(const Ragged& order, const Ragged& x) {
   return scatter(x, order, x.values(), 1, Coverage::complete);
 }
 
+Tensor Grouping::keys() const { return keys_ ? *keys_ : group_numbers(order_); }
 Ragged Grouping::group(const Tensor& x) const { return group_rows(order_, x); }
 Tensor Grouping::ungroup(const Ragged& x) const { return ungroup_rows(order_, x); }
 

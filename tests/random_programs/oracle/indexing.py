@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from . import reductions
 from .arrays import Array, axes_of, batch_of, cast, limit, promoted, require, rows_for
 
 
@@ -113,9 +114,13 @@ def cartesian(a, b):
 
 
 class Grouping:
-    def __init__(self, ids, count):
-        require(((ids.data >= 0) & (ids.data < count)).all())
-        self._rows = [np.flatnonzero(ids.data == group) for group in range(count)]
+    def __init__(self, ids, count=None):
+        if count is None:
+            self.keys = Array(np.unique(ids.data), ids.dtype)
+        else:
+            require(((ids.data >= 0) & (ids.data < count)).all())
+            self.keys = Array(np.arange(count), "int64")
+        self._rows = [np.flatnonzero(ids.data == key) for key in self.keys.data]
         self._total = len(ids.data)
 
     def group(self, x):
@@ -128,6 +133,11 @@ class Grouping:
         for rows, part in zip(self._rows, x.parts, strict=True):
             data[rows] = part
         return Array(data, x.dtype)
+
+
+def bincount(ids, count, weights=None):
+    rows = Array(np.ones(len(ids.data), np.int64), "int64") if weights is None else weights
+    return reductions.FUNCTIONS["sum"](Grouping(ids, count).group(rows), axis=1)
 
 
 def searchsorted(vector, x, side="left", sorter=None):
@@ -171,6 +181,7 @@ FUNCTIONS = {
     "combinations": combinations,
     "cartesian": cartesian,
     "group_by": Grouping,
+    "bincount": bincount,
     "searchsorted": searchsorted,
     "isin": isin,
     "nonzero": lambda x: [Array(each, "int64") for each in np.nonzero(x.data)],
