@@ -241,6 +241,7 @@ def _indexing() -> Iterator[Record]:
         "row_ids",
         numpy=lambda np, ids: np.bincount(ids, minlength=len(ids)),
         torch=lambda torch, ids: torch.bincount(ids, minlength=len(ids)),
+        has_gradient=False,
     )
 
 
