@@ -1,6 +1,7 @@
 // Sorts rows by group. One counting sort on the high bits of the keys cuts them into buckets. If
 // those are not yet the groups, a second finishes each bucket within the cache.
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <numeric>
 #include <utility>
@@ -16,6 +17,29 @@ namespace {
 constexpr int kMaxBucketBits = 11;
 constexpr int kSplitBucketBits = 8;
 constexpr std::int64_t kGroupWorkPerRow = 4;
+
+// For each index: `item = read(index)`, and then `write(item, index, claim(item))`. A load may wait
+// until the addresses of earlier stores are known, and here those come from other loads. So each
+// stage is done for a few rows at a time, which is over twice as fast.
+template <class Read, class Claim, class Write>
+[[gnu::always_inline]] inline void place_rows(Range rows, Read read, Claim claim, Write write) {
+  constexpr int kRows = 8;
+  std::int64_t row = rows.begin;
+  for (; row + kRows <= rows.end; row += kRows) {
+    std::array<decltype(read(row)), kRows> items;
+    std::array<std::int64_t, kRows> places;
+#pragma GCC unroll kRows
+    for (int i = 0; i < kRows; ++i) items[i] = read(row + i);
+#pragma GCC unroll kRows
+    for (int i = 0; i < kRows; ++i) places[i] = claim(items[i]);
+#pragma GCC unroll kRows
+    for (int i = 0; i < kRows; ++i) write(items[i], row + i, places[i]);
+  }
+  for (; row < rows.end; ++row) {
+    const auto item = read(row);
+    write(item, row, claim(item));
+  }
+}
 
 template <class Key>
 class GroupSorter {
@@ -68,26 +92,33 @@ class GroupSorter {
   // Between the cursors of two parts, which must not share a cache line.
   std::int64_t stride() const { return buckets_ + 16; }
 
-  // Calls `visit(cursor, key, row)` for each row that is in a group, with its part's cursor for its
-  // bucket.
-  template <class Visit>
-  void for_each_row(Visit visit) {
+  // For each row that is in a group, advances its part's cursor for its bucket, and calls
+  // `write(key, row, place)` with where that cursor was.
+  template <class Write>
+  void for_each_row(Write write) {
     share_tasks(parts_, [&](Tasks& tasks) {
       const Key* const keys = keys_;
       const auto groups = static_cast<Key>(groups_);
       const int shift = shift_;
       while (const auto part = tasks.take()) {
         std::uint32_t* const cursors = &cursors_[*part * stride()];
-        const Range rows = part_of(rows_, parts_, *part);
-        for (std::int64_t row = rows.begin; row < rows.end; ++row) {
-          if (const Key key = keys[row]; key < groups) visit(cursors[key >> shift], key, row);
-        }
+        place_rows(
+            part_of(rows_, parts_, *part), [=](std::int64_t row) { return keys[row]; },
+            [=](Key key) {
+              if (key >= groups) [[unlikely]]
+                return std::int64_t{-1};
+              return std::int64_t{cursors[key >> shift]++};
+            },
+            [=](Key key, std::int64_t row, std::int64_t place) {
+              if (place >= 0) [[likely]]
+                write(key, row, place);
+            });
       }
     });
   }
 
   void count_buckets() {
-    for_each_row([](std::uint32_t& count, Key /*key*/, std::int64_t /*row*/) { ++count; });
+    for_each_row([](Key /*key*/, std::int64_t /*row*/, std::int64_t /*place*/) {});
     std::uint32_t next = 0;
     for (std::int64_t bucket = 0; bucket < buckets_; ++bucket) {
       for (std::int64_t part = 0; part < parts_; ++part) {
@@ -100,8 +131,7 @@ class GroupSorter {
   template <class T, class Make>
   void distribute(T* to, Make make) {
     constexpr std::int64_t kAhead = 64 / sizeof(T);  // The bucket's next cache line.
-    for_each_row([to, make, end = rows_](std::uint32_t& cursor, Key key, std::int64_t row) {
-      const std::int64_t place = cursor++;
+    for_each_row([to, make, end = rows_](Key key, std::int64_t row, std::int64_t place) {
       __builtin_prefetch(to + std::min(place + kAhead, end), 1);
       to[place] = make(key, row);
     });
@@ -119,7 +149,10 @@ class GroupSorter {
     if (own.empty()) return;
     for (const Entry entry : own) ++sizes[entry.key];
     std::exclusive_scan(first, last, first, start);
-    for (const Entry entry : own) order[sizes[entry.key]++] = entry.row;
+    place_rows(
+        {0, std::ssize(own)}, [=](std::int64_t i) { return own[i]; },
+        [=](Entry entry) { return sizes[entry.key]++; },
+        [=](Entry entry, std::int64_t /*i*/, std::int64_t place) { order[place] = entry.row; });
     std::adjacent_difference(first, last, first);
     *first -= start;
   }

@@ -4,6 +4,7 @@
 #include "cpu/group/numbering.hpp"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <bit>
 #include <span>
@@ -22,7 +23,6 @@ constexpr std::int64_t kKeySlotGrowth = 4;
 // table too, so that no keys can take quadratic time.
 constexpr std::int64_t kKeyBlockRows = 1024;
 constexpr std::int64_t kMaxProbesPerRow = 16;
-constexpr std::int64_t kKeyPrefetchRows = 16;
 constexpr std::int64_t kHashWorkPerRow = 8;
 
 // Calls `body(range)` for parts of `size` things, on the threads.
@@ -88,44 +88,48 @@ class KeyTable {
     return static_cast<std::uint32_t>(((mixed ^ (mixed >> 32)) * kGoldenRatio) >> shift);
   }
 
+  // Most keys are at their home slot. The others are listed with no branch, and probed for after.
   bool enter_block(const Key* keys, std::int64_t rows, std::uint32_t* slots) {
     Key* const table = table_;
     const int shift = shift_;
+    for (std::int64_t row = 0; row < rows; ++row) {
+      slots[row] = home_of(keys[row], shift);
+      __builtin_prefetch(table + slots[row], 0, 2);
+    }
+    std::array<std::uint16_t, kKeyBlockRows> missed;
+    std::int64_t misses = 0;
+    for (std::int64_t first = 0; first < rows; first += 64) {
+      std::uint64_t bits = 0;
+      for (std::int64_t row = std::min(first + 64, rows) - 1; row >= first; --row) {
+        const Key found = std::atomic_ref(table[slots[row]]).load(std::memory_order_relaxed);
+        bits = 2 * bits + ((found != keys[row]) | (found == kFree));
+      }
+      for (; bits != 0; bits &= bits - 1) missed[misses++] = first + std::countr_zero(bits);
+    }
+
     const auto last = static_cast<std::uint32_t>(slots_ - 1);
     std::int64_t entered = 0;
     std::int64_t probes_left = kKeyBlockRows * kMaxProbesPerRow;
-    const auto enter_row = [&](std::int64_t row) {
+    for (const std::int64_t row : std::span(missed.data(), misses)) {
       const Key key = keys[row];
-      if (key == kFree) [[unlikely]] {
+      if (key == kFree) {
         if (!has_free_key_) has_free_key_ = true;
         slots[row] = last + 1;
-        return true;
+        continue;
       }
-      for (std::uint32_t slot = home_of(key, shift);; slot = (slot + 1) & last) {
+      std::uint32_t slot = slots[row];
+      for (;; slot = (slot + 1) & last) {
         const std::atomic_ref entry(table[slot]);
         Key found = entry.load(std::memory_order_relaxed);
-        if (found != key) [[unlikely]] {
-          if (found == kFree &&
-              entry.compare_exchange_strong(found, key, std::memory_order_relaxed)) {
-            ++entered;
-          } else if (found != key) {
-            if (--probes_left < 0) return false;
-            continue;
-          }
+        if (found == kFree &&
+            entry.compare_exchange_strong(found, key, std::memory_order_relaxed)) {
+          ++entered;
+          break;
         }
-        slots[row] = slot;
-        return true;
+        if (found == key) break;
+        if (--probes_left < 0) return false;
       }
-    };
-    std::int64_t row = 0;
-    if (slots_ > kFirstKeySlots) {
-      for (; row < rows - kKeyPrefetchRows; ++row) {
-        __builtin_prefetch(table + home_of(keys[row + kKeyPrefetchRows], shift));
-        if (!enter_row(row)) return false;
-      }
-    }
-    for (; row < rows; ++row) {
-      if (!enter_row(row)) return false;
+      slots[row] = slot;
     }
     return entered == 0 || (entered_ += entered) <= slots_ / 2;
   }

@@ -137,7 +137,7 @@ Array detail::blank_groups(const Array& rows, const Array& count) {
 
 Tensor detail::group_numbers(const Ragged& order) {
   const std::shared_ptr<Graph> graph = graph_of(*value_of(order));
-  const Node producer = graph ? graph->nodes[value_of(order)->node] : Node{};
+  const Node producer = graph && is_tracing() ? graph->nodes[value_of(order)->node] : Node{};
   if (producer.op != &kGroupBy) return flat_index(blank_axes(order, 0, 1));
   // The count alone says how many there are, so that nothing is sorted for this.
   return flat_index(blank_groups(Array(graph->examples[producer.inputs[0]]),
