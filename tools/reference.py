@@ -33,7 +33,9 @@ TOPICS = {
     "Picking, sorting and searching": """
         take take_along_axis slice_segments sort argsort top_k nonzero searchsorted isin
         unique_values unique_counts unique_inverse unique_all""",
-    "Scans": "cumulative_sum cumulative_prod logcumsumexp linear_scan shift diff",
+    "Scans": """
+        cumulative_sum cumulative_prod cumulative_max cumulative_min logcumsumexp linear_scan
+        rolling shift diff""",
     "Tuples of rows": "combinations cartesian",
     "Matrix products": "matmul vecdot tensordot segment_outer",
     "Attention and norms": "attention layer_norm rms_norm",

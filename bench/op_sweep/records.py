@@ -126,6 +126,14 @@ def _along_an_axis() -> Iterator[Record]:
 
         yield record("cumulative_sum", torch=_named("cumsum", axis))
         yield record("cumulative_prod", "near_one", NUMBERS, torch=_named("cumprod", axis))
+        for name in ("max", "min"):
+            yield record(
+                f"cumulative_{name}",
+                "keys",
+                NUMBERS,
+                numpy=lambda n, x, f=f"{name}imum", a=axis: getattr(n, f).accumulate(x, a),
+                torch=lambda t, x, f=f"cum{name}", a=axis: getattr(t, f)(x, a).values,
+            )
         for name in ("logcumsumexp", "softmax", "log_softmax"):
             yield record(name, "x", FLOATS, numpy=None, torch=_named(name, axis))
         yield record("diff", "x", NUMBERS)
@@ -140,6 +148,9 @@ def _along_an_axis() -> Iterator[Record]:
         )
         shifted = lambda xp, x, axis=axis: _shifted(xp, x, axis)  # noqa: E731
         yield Record(f"shift:axis={axis}", _named("shift", 1, axis), numpy=shifted, torch=shifted)
+        pairs = lambda xp, x, axis=axis: x + _shifted(xp, x, axis)  # noqa: E731
+        rolling = _named("rolling", 2, "sum", axis=axis)
+        yield Record(f"rolling:axis={axis}", rolling, "x", FLOATS, pairs, pairs)
         yield Record(f"roll:axis={axis}", _named("roll", 3, axis))
         yield Record(
             f"repeat:axis={axis}",

@@ -85,6 +85,15 @@ Among batches, axis 0 joins them and axis 1 joins segment by segment. On a trail
       "arrays"_a, py::pos_only(), "axis"_a = 0, "Arrays of one shape, joined along a new axis.");
 }
 
+RollingOp to_rolling_op(py::handle given) {
+  constexpr std::array kNames = {"sum", "mean", "max", "min"};  // In the order of RollingOp.
+  for (std::size_t i = 0; i < kNames.size() && py::isinstance<py::str>(given); ++i) {
+    if (given.equal(py::str(kNames[i]))) return static_cast<RollingOp>(i);
+  }
+  throw ValueError("rolling: op must be 'sum', 'mean', 'max' or 'min', got " +
+                   py::repr(given).cast<std::string>() + ".");
+}
+
 void bind_scans(py::module_& module) {
   const auto cumulative = [&](const char* op, decltype(&cumulative_sum) scan, const char* doc) {
     const auto function = [op, scan](py::handle x, py::handle axis, py::handle dtype,
@@ -101,15 +110,31 @@ void bind_scans(py::module_& module) {
 >>> sr.cumulative_sum(sr.ragged([[1, 2, 3], [4]]), axis=1, reverse=True).tolist()
 [[6, 5, 3], [4]])doc");
   cumulative("cumulative_prod", cumulative_prod, "The running product along an axis.");
+  const auto running = [&](const char* op, decltype(&logcumsumexp) scan, const char* doc) {
+    const auto function = [op, scan](py::handle x, py::handle axis, bool reverse) {
+      return run(scan, to_array(op, x), ScanOptions{maybe(to_integer, op, axis), reverse});
+    };
+    define(module, op, function, "x"_a, py::pos_only(), none("axis"), py::kw_only(),
+           "reverse"_a = false, doc);
+  };
+  running("cumulative_max", cumulative_max, R"doc(The running maximum along an axis. NaN propagates.
+
+>>> sr.cumulative_max(sr.ragged([[2, 1, 3], [0]]), axis=1).tolist()
+[[2, 2, 3], [0]])doc");
+  running("cumulative_min", cumulative_min, "The running minimum along an axis. NaN propagates.");
+  running("logcumsumexp", logcumsumexp, "log(cumulative_sum(exp(x))), without overflow.");
   define(
-      module, "logcumsumexp",
-      [](py::handle x, py::handle axis, bool reverse) {
-        constexpr Name kOp = "logcumsumexp";
-        return run(logcumsumexp, to_array(kOp, x),
-                   ScanOptions{maybe(to_integer, kOp, axis), reverse});
+      module, "rolling",
+      [](py::handle x, py::handle size, py::handle op, py::handle axis) {
+        constexpr Name kOp = "rolling";
+        return run(rolling, to_array(kOp, x), to_integer(kOp, size), to_rolling_op(op),
+                   RollingOptions{maybe(to_integer, kOp, axis)});
       },
-      "x"_a, py::pos_only(), none("axis"), py::kw_only(), "reverse"_a = false,
-      "log(cumulative_sum(exp(x))), without overflow.");
+      "x"_a, py::pos_only(), "size"_a, "op"_a, py::kw_only(), none("axis"),
+      R"doc(The "sum", "mean", "max" or "min" of the last `size` rows, or fewer at the start.
+
+>>> sr.rolling(sr.ragged([[1, 2, 3, 4], [5]]), 2, "sum", axis=1).tolist()
+[[1, 3, 5, 7], [5]])doc");
   define(
       module, "linear_scan",
       [](py::handle x, py::handle decay, py::handle axis, bool reverse) {

@@ -91,6 +91,12 @@ class CpuEngine final : public Engine, public KeyHasher {
     run_segments(launch, pool_);
   }
 
+  bool try_run(const WindowLaunch& launch) override {
+    ++counters.launches;
+    run_windows(launch, pool_);
+    return true;
+  }
+
   void run(const MaskLaunch& launch) override {
     ++counters.launches;
     run_mask(launch);

@@ -7,12 +7,14 @@
 #include "program/attention.hpp"
 #include "program/launch.hpp"
 #include "program/select.hpp"
+#include "program/window.hpp"
 
 namespace serrate::detail::cpu {
 
 void run_map(const MapLaunch& launch);
 // The partial results of long segments come from `pool`.
 void run_segments(const SegmentLaunch& launch, Pool& pool);
+void run_windows(const WindowLaunch& launch, Pool& pool);
 void run_mask(const MaskLaunch& launch);
 void run_attention(const AttentionLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);

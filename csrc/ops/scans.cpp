@@ -42,6 +42,13 @@ Array define_cumulative(const Call& call) {
   return scanned(call, kOp, {value_of(accumulated(call))});
 }
 
+// Reverses the order of values exactly, and is its own inverse.
+Array mirrored(const Array& x) { return is_float(x.dtype()) ? -x : bitwise_invert(x); }
+
+Array define_cumulative_min(const Call& call) {
+  return mirrored(scanned(call, Op::maximum, {value_of(mirrored(accumulated(call)))}));
+}
+
 Array define_linear_scan(const Call& call) {
   const Array x = accumulated(call);
   return scanned(call, Op::add,
@@ -73,6 +80,8 @@ constexpr Primitive scan(std::string_view name) {
 
 constexpr Primitive kCumulativeSum = scan<define_cumulative<Op::add>>("cumulative_sum");
 constexpr Primitive kCumulativeProd = scan<define_cumulative<Op::multiply>>("cumulative_prod");
+constexpr Primitive kCumulativeMax = scan<define_cumulative<Op::maximum>>("cumulative_max");
+constexpr Primitive kCumulativeMin = scan<define_cumulative_min>("cumulative_min");
 constexpr Primitive kLogcumsumexp = scan<define_logcumsumexp>("logcumsumexp");
 constexpr Primitive kLinearScan = scan<define_linear_scan>("linear_scan");
 
@@ -116,6 +125,14 @@ Array cumulative_sum(const Array& x, const ScanOptions& options) {
 
 Array cumulative_prod(const Array& x, const ScanOptions& options) {
   return cumulative(kCumulativeProd, x, options, 1);
+}
+
+Array cumulative_max(const Array& x, const ScanOptions& options) {
+  return call_scan(kCumulativeMax, {value_of(x)}, options, x.dtype());
+}
+
+Array cumulative_min(const Array& x, const ScanOptions& options) {
+  return call_scan(kCumulativeMin, {value_of(x)}, options, x.dtype());
 }
 
 Array logcumsumexp(const Array& x, const ScanOptions& options) {

@@ -20,6 +20,8 @@
 
 namespace serrate::detail {
 
+struct WindowLaunch;
+
 // What serrate::stats reports. Engines update all of them but `transfers`.
 struct Counters {
   std::atomic<std::int64_t> launches = 0;
@@ -92,6 +94,8 @@ class Engine {
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;
+  // An engine may lack this family and return false. The op then runs as scans.
+  virtual bool try_run(const WindowLaunch& /*launch*/) { return false; }
   // Null on a device that the host never waits for.
   virtual TableChecker* table_checker() { return nullptr; }
 

@@ -57,7 +57,7 @@ enum class Kind : std::uint8_t {
   narrow,    // The argument as `storage` would hold it: an int32 wrapped to 8 or 16 bits, or a
              // float32 or float64 rounded once to a half type (the result is then a float32).
   reduce,    // The argument's rows combined by `reducer` (program/reducer.hpp).
-  scan,      // The first argument's rows so far, combined by add, multiply or (for floats) maximum,
+  scan,      // The first argument's rows so far, combined by add, multiply or maximum,
              // from the last row if `bits` is 1. With a second argument the op is add, and the
              // result of the row before is first multiplied by that. Integers are 64 bits wide.
   lookup,    // The element of inputs[slot] that the int64 argument numbers, converted as a load

@@ -930,6 +930,18 @@ def cumulative_sum(
 cumulative_prod = cumulative_sum
 
 def logcumsumexp(x: _A | _Host, /, axis: int | None = None, *, reverse: _Bool = False) -> _A: ...
+
+cumulative_max = logcumsumexp
+cumulative_min = logcumsumexp
+
+def rolling(
+    x: _A | _Host,
+    /,
+    size: int,
+    op: Literal["sum", "mean", "max", "min"],
+    *,
+    axis: int | None = None,
+) -> _A: ...
 @overload
 def linear_scan(
     x: _On[_D, _A],

@@ -185,6 +185,23 @@ def scan(d):
     d.step(f"sr.{name}({x}, {options})", accumulates=True)
 
 
+@_draw(3)
+def window(d):
+    x = d.pick(ranks=_NOT_SCALAR)
+    axis = _axis(d, x)
+    if d.chance(0.35):
+        options = d.options(reverse=(0.4, True))
+        d.step(
+            f"sr.cumulative_{d.choice(['max', 'min'])}({x}, axis={axis}{options})", accumulates=True
+        )
+    else:
+        size, op = (
+            d.choice([1, 2, 3, d.between(4, 40), 2**62]),
+            d.choice(["sum", "mean", "max", "min"]),
+        )
+        d.step(f"sr.rolling({x}, {size}, {op!r}, axis={axis})", accumulates=True)
+
+
 @_draw(5)
 def move_along(d):
     x = d.pick(ranks=_NOT_SCALAR)

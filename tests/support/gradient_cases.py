@@ -103,7 +103,12 @@ def _scans(names):
 
 
 _INDEXING = {
-    **_scans("cumulative_sum cumulative_prod logcumsumexp"),
+    **_scans("cumulative_sum cumulative_prod cumulative_max cumulative_min logcumsumexp"),
+    **{
+        f"rolling {op}": Case(lambda r, op=op: sr.rolling(r, 2, op, axis=1), (R3,))
+        for op in ("sum", "mean", "max")
+    },
+    "rolling min": Case(lambda x: sr.rolling(x, 3, "min", axis=0), ((7, 2),)),
     "cumulative_sum initial": Case(lambda r: sr.cumulative_sum(r, 1, include_initial=True), (R,)),
     "linear_scan": Case(lambda r, decay: sr.linear_scan(r, decay, axis=1), (R3, R3)),
     "linear_scan number": Case(lambda x: sr.linear_scan(x, 0.9, reverse=True), ((5,),)),

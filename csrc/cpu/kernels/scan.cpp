@@ -180,10 +180,9 @@ template <Op kOp>
 void install_scan(Kernels& kernels) {
   install<float, kOp>(kernels, DType::float32);
   install<double, kOp>(kernels, DType::float64);
-  if constexpr (kOp != Op::maximum) {
-    // Signed integers wrap to the same bits.
-    for (const DType dtype : {DType::int64, DType::uint64}) install<uint64_t, kOp>(kernels, dtype);
-  }
+  install<uint64_t, kOp>(kernels, DType::uint64);
+  // Signed sums and products wrap to the same bits.
+  install<std::conditional_t<kOp == Op::maximum, int64_t, uint64_t>, kOp>(kernels, DType::int64);
 }
 
 }  // namespace

@@ -134,9 +134,16 @@ SERRATE_ON(take_along_axis, either)
 SERRATE_ON(slice_segments, ragged)
 SERRATE_ON_2(cumulative_sum, ragged, ScanOptions)
 SERRATE_ON_2(cumulative_prod, ragged, ScanOptions)
+SERRATE_ON_2(cumulative_max, ragged, ScanOptions)
+SERRATE_ON_2(cumulative_min, ragged, ScanOptions)
 SERRATE_ON_2(logcumsumexp, ragged, ScanOptions)
 SERRATE_ON_3(linear_scan, ragged, ScanOptions)
 SERRATE_ON_3(shift, ragged, ShiftOptions)
+template <class D, class Kind>
+auto rolling(const On<D, Kind>& x, std::int64_t size, RollingOp op,
+             const RollingOptions& options = {}) {
+  return SERRATE_CALL(rolling, ragged, x, size, op, options);
+}
 SERRATE_ON_2(sort, ragged, SortOptions)
 SERRATE_ON_2(argsort, ragged, SortOptions)
 

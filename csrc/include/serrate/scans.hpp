@@ -18,11 +18,25 @@ struct ScanOptions {
 
 SERRATE_API Array cumulative_sum(const Array& x, const ScanOptions& options = {});
 SERRATE_API Array cumulative_prod(const Array& x, const ScanOptions& options = {});
+/// The largest or smallest element so far, in the dtype of `x`. NaN propagates.
+SERRATE_API Array cumulative_max(const Array& x, const ScanOptions& options = {});
+SERRATE_API Array cumulative_min(const Array& x, const ScanOptions& options = {});
 /// log(cumulative_sum(exp(x))), without overflow.
 SERRATE_API Array logcumsumexp(const Array& x, const ScanOptions& options = {});
 /// y[t] = x[t] + decay[t] * y[t - 1], from y[0] = x[0]. The decay broadcasts to the shape of `x`.
 SERRATE_API Array linear_scan(const Array& x, const Operand& decay,
                               const ScanOptions& options = {});
+
+enum class RollingOp : std::uint8_t { sum, mean, max, min };
+
+struct RollingOptions {
+  std::optional<std::int64_t> axis = {};  ///< Only for a vector may it be left out.
+};
+
+/// Reduces the last `size` rows up to each one, or fewer at the start. The dtype is the
+/// reduction's.
+SERRATE_API Array rolling(const Array& x, std::int64_t size, RollingOp op,
+                          const RollingOptions& options = {});
 
 struct ShiftOptions {
   std::optional<std::int64_t> axis = {};  ///< Only for a vector may it be left out.

@@ -11,7 +11,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd import attention, elementwise, indexing, norms, products, reductions
+from serrate._autograd import attention, elementwise, indexing, norms, products, reductions, windows
 from serrate._autograd.call import Array, Call, Rule
 from serrate._tracing.regions import axes_in
 
@@ -51,6 +51,7 @@ RULES: dict[str, Rule] = {
     **norms.RULES,
     **products.RULES,
     **indexing.RULES,
+    **windows.RULES,
     **attention.RULES,
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),

@@ -107,6 +107,42 @@ def linear_scan(x, decay, axis=None, reverse=False):
     return Array(result, dtype, lengths, error)
 
 
+def _over_windows(operation, line, size):
+    """Joins runs of 1, 2, 4, ... elements, one for each bit of `size`."""
+    size = min(size, line.shape[-1])
+
+    def joined(later, earlier, distance):
+        tail = operation(later[..., distance:], earlier[..., : line.shape[-1] - distance])
+        return np.concatenate([later[..., :distance], tail], -1)
+
+    result, taken, run, length = line, 1, line, 1
+    while taken < size:
+        if (size - 1) & length:
+            result, taken = joined(result, run, taken), taken + length
+        run, length = joined(run, run, length), 2 * length
+    return result
+
+
+def rolling(x, size, op, axis=None, reverse=False):
+    x = cast(x, result_dtype(op, x.dtype))
+    operation = {"max": np.maximum, "min": np.minimum}.get(op, np.add)
+
+    def reduce(line):
+        if operation is not np.add or not x.is_float:
+            return _over_windows(operation, line, size), np.zeros(line.shape)
+        count = np.minimum(_counts(line), size)
+        total = _over_windows(np.add, line.astype(np.longdouble), size)
+        error = _running_error(count, _over_windows(np.add, magnitude(line), size), x.dtype)
+        return (
+            (total, error)
+            if op == "sum"
+            else (total / count, error / count + roundings(1, 0, x.dtype))
+        )
+
+    (result, error), lengths = on_lines(reduce, x, axis, reverse=reverse)
+    return Array(result, x.dtype, lengths, error)
+
+
 def shift(x, n, axis=None, fill=0):
     def move(line):
         source = np.arange(line.shape[-1]) - n
@@ -131,6 +167,9 @@ def _ordered(x, axis, descending, k=None):
 FUNCTIONS = {
     "cumulative_sum": functools.partial(_cumulative, "sum"),
     "cumulative_prod": functools.partial(_cumulative, "prod"),
+    "cumulative_max": functools.partial(rolling, size=2**62, op="max"),
+    "cumulative_min": functools.partial(rolling, size=2**62, op="min"),
+    "rolling": rolling,
     "logcumsumexp": logcumsumexp,
     "linear_scan": linear_scan,
     "shift": shift,
