@@ -31,7 +31,7 @@ TOPICS = {
         reshape permute_dims moveaxis matrix_transpose expand_dims squeeze broadcast_to
         broadcast_arrays broadcast_shapes concat stack unstack repeat tile flip roll triu tril""",
     "Picking, sorting and searching": """
-        take take_along_axis slice_segments sort argsort top_k nonzero searchsorted isin
+        take take_along_axis slice_segments sort argsort rank top_k nonzero searchsorted isin
         unique_values unique_counts unique_inverse unique_all""",
     "Scans": """
         cumulative_sum cumulative_prod cumulative_max cumulative_min logcumsumexp linear_scan

@@ -146,6 +146,18 @@ def _along_an_axis() -> Iterator[Record]:
             torch=_named("argsort", dim=axis, stable=True),
             has_gradient=False,
         )
+        ranked = lambda xp, x, axis=axis: (
+            xp.argsort(xp.argsort(x, axis=axis, stable=True), axis) + 1
+        )
+        yield Record(
+            f"rank:axis={axis}",
+            _named("rank", axis=axis, ties="ordinal"),
+            "keys",
+            NUMBERS,
+            numpy=ranked,
+            torch=ranked,
+            has_gradient=False,
+        )
         shifted = lambda xp, x, axis=axis: _shifted(xp, x, axis)  # noqa: E731
         yield Record(f"shift:axis={axis}", _named("shift", 1, axis), numpy=shifted, torch=shifted)
         pairs = lambda xp, x, axis=axis: x + _shifted(xp, x, axis)  # noqa: E731

@@ -1,4 +1,4 @@
-// Searching and set ops (searchsorted, isin, nonzero, unique), built from sorts and gathers.
+// searchsorted and isin, which are binary searches made of gathers.
 #include "serrate/searching.hpp"
 
 #include <bit>
@@ -13,11 +13,9 @@
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "ops/integer_and_float.hpp"
-#include "ops/unique.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
-#include "serrate/scans.hpp"
 #include "serrate/sorting.hpp"
 
 namespace serrate {
@@ -90,47 +88,72 @@ constexpr Primitive kIsFound = inlined([](const Call& call) {
   return inside & equal(there, Array(call.inputs[1]));
 });
 
-// A dense `x` has a row for each segment of the set, or else one for all.
-Value infer_in_segments(const Call& call) {
-  const Value& x = call.input(0);
-  const std::int64_t count = call.input(1).shape[0];
+// The result of looking for `x` in the segments of `batch`. A dense `x` has a row for each segment,
+// or else one for all.
+Value spec_in_segments(const Call& call, const Value& x, const Value& batch, DType dtype) {
   const Device device = common_device(call.op.name, call.inputs);
   Dims shape = x.rank() > 0 ? x.shape : Dims{1};
-  if (!x.is_ragged() && shape[0] == 1) shape[0] = count;
-  if (differ(shape[0], count)) {
-    fail<ValueError>("isin: a ragged set is searched segment by segment, so the first sizes must ",
-                     "agree, got shapes ", format_shape(x.shape), " and ",
+  if (!x.is_ragged() && shape[0] == 1) shape[0] = batch.shape[0];
+  if (differ(shape[0], batch.shape[0])) {
+    fail<ValueError>(call.op.name, ": a Ragged is searched segment by segment, so the first sizes ",
+                     "must agree, got shapes ", format_shape(call.input(0).shape), " and ",
                      format_shape(call.input(1).shape), ". To search all of it, pass its values.");
   }
-  return spec(std::move(shape), DType::boolean, device, x.segments);
+  return spec(std::move(shape), dtype, device, x.segments);
 }
+
+// The flat indices at which the segments start and end, aligned with the axes of `like`.
+RowSpans aligned_spans(const Ragged& batch, const Value& like) {
+  const auto [starts, ends] = row_spans(batch);
+  return {padded_to_rank(starts, like.rank()), padded_to_rank(ends, like.rank())};
+}
+
+// Where each value goes in its own segment, as flat indices with the shape of `like`.
+Array search_segments(const Ragged& sorted, const Array& values, const Value& like, Side side) {
+  const auto [starts, ends] = aligned_spans(sorted, like);
+  return search(as_vector(sorted), values, broadcast_like(starts, Array(share(like))), ends,
+                value_of(sorted)->segments->length_bound(), side);
+}
+
+// (sorted batch, values), SideAttrs.
+constexpr Primitive kSearchSegments{
+    .name = "searchsorted",
+    .role = Role::opaque,
+    .infer =
+        [](const Call& call) {
+          return spec_in_segments(call, call.input(1), call.input(0), DType::int64);
+        },
+    .run =
+        [](const Call& call, Value& result) {
+          const Ragged sorted{Array(call.inputs[0])};
+          const Array cursors = search_segments(sorted, Array(call.inputs[1]), result,
+                                                call.attrs.as<SideAttrs>().side);
+          result = contiguous(*value_of(cursors - aligned_spans(sorted, result).starts));
+        },
+};
 
 // (x, ragged set).
 constexpr Primitive kIsinSegments{
     .name = "isin",
     .role = Role::opaque,
-    .infer = infer_in_segments,
+    .infer =
+        [](const Call& call) {
+          return spec_in_segments(call, call.input(0), call.input(1), DType::boolean);
+        },
     .run =
         [](const Call& call, Value& result) {
           const Array x(call.inputs[0]);
           const Value& set = call.input(1);
           const std::int64_t width = product(std::span(set.shape).subspan(2));
           const Segments segments(share(segments_value(scaled(set.segments, width))));
-          const Ragged members(as_vector(Array(call.inputs[1])), segments);
-          const Tensor sorted = as_vector(sort(members));
-          const auto bounds = [&](const Slice& slice) {
-            return padded_to_rank(index(segments.offsets(), {slice}), result.rank());
-          };
-          const Array starts = broadcast_like(bounds({.stop = -1}), Array(share(result)));
-          const Array ends = bounds({.start = 1});
-          const Array cursors = search(sorted, x, starts, ends,
-                                       value_of(segments)->segments->length_bound(), Side::left);
-          result =
-              *apply(kIsFound, {value_of(sorted), value_of(x), value_of(cursors), value_of(ends)});
+          const Ragged sorted = sort(Ragged(as_vector(Array(call.inputs[1])), segments));
+          const Array cursors = search_segments(sorted, x, result, Side::left);
+          result = *apply(kIsFound, {value_of(as_vector(sorted)), value_of(x), value_of(cursors),
+                                     value_of(aligned_spans(sorted, result).ends)});
         },
 };
 
-// (vector, sorter). It throws unless their shapes are equal.
+// (vector or batch, sorter). It throws unless their shapes are equal.
 constexpr Primitive kSorterFits{
     .name = "guard",
     .role = Role::view,
@@ -138,21 +161,26 @@ constexpr Primitive kSorterFits{
         [](const Call& call) {
           const Dims& shape = call.input(0).shape;
           const Dims& given = call.input(1).shape;
-          if (given.size() != 1 || differ(given[0], shape[0])) {
+          if (given.size() != shape.size() || differ(given[0], shape[0]) ||
+              call.input(0).is_ragged() != call.input(1).is_ragged()) {
             fail<ValueError>("searchsorted: the sorter must have shape ", format_shape(shape),
                              ", got ", format_shape(given), ".");
+          }
+          if (call.input(0).is_ragged()) {
+            check_same_lengths("searchsorted: a batch and its sorter", call.input(0).segments,
+                               call.input(1).segments);
           }
           return verdict(true);
         },
 };
 
-Array search_array(const Tensor& sorted, const Array& values, Side side) {
+Array search_array(const Array& sorted, const Array& values, Side side) {
   const Inputs inputs = {value_of(sorted), value_of(values)};
   common_device(kSearchsorted.name, inputs);
-  return call(kSearchsorted, inputs, SideAttrs{side});
+  return call(sorted.is_ragged() ? kSearchSegments : kSearchsorted, inputs, SideAttrs{side});
 }
 
-Array search_number(const Tensor& sorted, Scalar number, Side side) {
+Array search_number(const Array& sorted, Scalar number, Side side) {
   const DType dtype = result_type(sorted.dtype(), number);
   if (is_float(sorted.dtype()) || !is_float(dtype)) {
     return search_array(sorted, full({}, number, dtype, sorted.device()), side);
@@ -163,7 +191,9 @@ Array search_number(const Tensor& sorted, Scalar number, Side side) {
       integer_bound(side == Side::left ? Op::less : Op::less_equal, sorted.dtype(), real);
   const Array one = blank(kSearchsorted.name, {}, dtype, sorted.device());
   const Array position = search_array(sorted, broadcast_like(bound.value, one), side);
-  const Array end = where(broadcast_like(bound.answer, one), size_along(sorted, only(0)), 0);
+  const Array length =
+      sorted.is_ragged() ? Array(Ragged(sorted).segments().lengths()) : size_along(sorted, only(0));
+  const Array end = where(broadcast_like(bound.answer, one), length, 0);
   return where(bound.decides, end, position);
 }
 
@@ -182,52 +212,20 @@ Array is_member(Scalar number, const Array& set) {
   return any(equal(set, number), {.axis = axes});
 }
 
-// (sorted vector): where each run of equal elements starts.
-constexpr Primitive kStartsRun = inlined([](const Call& call) {
-  const Array sorted(call.inputs[0]);
-  return not_equal(sorted, shift(sorted, 1)) | equal(flat_index(sorted), 0);
-});
-
-Tensor starts_run(const Tensor& sorted) { return call(kStartsRun, {value_of(sorted)}); }
-
-// `firsts` has the index at which each run starts.
-Tensor run_lengths(const Tensor& sorted, const Tensor& firsts) {
-  const Array next = shift(firsts, -1);  // Only the last is 0.
-  return where(next > 0, next, size_along(sorted, only(0))) - firsts;
-}
-
 }  // namespace
 
-Array count_nonzero(const Array& x, const Axes& axis, bool keepdims) {
-  checked_axes("count_nonzero", axis, x.ndim());
-  return sum(converted(x, DType::boolean), {.axis = axis, .keepdims = keepdims});
-}
-
-std::vector<Tensor> nonzero(const Tensor& x) {
-  if (x.ndim() == 0) fail<ValueError>("nonzero: needs at least one axis, got shape ().");
-  Array rest = true_indices(converted(x, DType::boolean));
-  std::vector<Tensor> indices;
-  for (int axis = x.ndim() - 1; axis > 0; --axis) {
-    const Array size = size_along(x, only(axis));
-    indices.insert(indices.begin(), rest % size);
-    rest = floor_divide(rest, size);
-  }
-  indices.insert(indices.begin(), rest);
-  return indices;
-}
-
-Array searchsorted(const Tensor& sorted, const Operand& values, Side side,
+Array searchsorted(const Array& sorted, const Operand& values, Side side,
                    const std::optional<Array>& sorter) {
   constexpr std::string_view kOp = "searchsorted";
-  if (sorted.ndim() != 1) {
-    fail<ValueError>(kOp, ": searches a vector, got shape ", format_shape(value_of(sorted)->shape),
-                     ".");
+  if (sorted.ndim() != (sorted.is_ragged() ? 2 : 1)) {
+    fail<ValueError>(kOp, ": searches a vector or each segment of a (B, None), got shape ",
+                     format_shape(value_of(sorted)->shape), ".");
   }
   if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
-  const Tensor vector = sorter ? take(sorted, *sorter, 0) : Array(sorted);
+  const Array ordered = sorter ? take(sorted, *sorter, -1) : sorted;
   const Array* array = values.array();
-  return array != nullptr ? search_array(vector, *array, side)
-                          : search_number(vector, *values.scalar(), side);
+  return array != nullptr ? search_array(ordered, *array, side)
+                          : search_number(ordered, *values.scalar(), side);
 }
 
 Array isin(const Operand& x, const Operand& set, bool invert) {
@@ -238,30 +236,6 @@ Array isin(const Operand& x, const Operand& set, bool invert) {
                       : x.array() == nullptr ? is_member(*x.scalar(), *set.array())
                                              : is_member(*x.array(), *set.array());
   return invert ? ~found : found;
-}
-
-Tensor unique_values(const Tensor& x) {
-  const Tensor sorted = sort(as_vector(x));
-  return masked_rows(sorted, starts_run(sorted));
-}
-
-std::array<Tensor, 2> detail::unique_counts(const Tensor& x) {
-  const Tensor sorted = sort(as_vector(x));
-  const Tensor firsts = true_indices(starts_run(sorted));
-  return {gather(sorted, firsts, 1, Coverage::distinct), run_lengths(sorted, firsts)};
-}
-
-Unique<Tensor> unique_all(const Tensor& x) {
-  const Tensor elements = as_vector(x);
-  const Tensor order = argsort(elements);
-  const Tensor sorted = gather(elements, order, 1, Coverage::complete);
-  const Tensor is_first = starts_run(sorted);
-  const Tensor firsts = true_indices(is_first);
-  const Array run_of_each = cumulative_sum(is_first) - 1;
-  return {gather(sorted, firsts, 1, Coverage::distinct),
-          gather(order, firsts, 1, Coverage::distinct),
-          reshape_like(scatter(run_of_each, order, elements, 1, Coverage::complete), x),
-          run_lengths(sorted, firsts)};
 }
 
 }  // namespace serrate

@@ -7,6 +7,7 @@
 #include "graph/tape.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/sort_now.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
 
@@ -46,12 +47,12 @@ struct SortAttrs {
   SERRATE_ATTRS(axis, descending)
 };
 
-enum class Sorted : std::uint8_t { keys, order };
+}  // namespace
 
-// Sorts an array of a compute type, which is not empty. The axis is swapped to the end, so that
-// each sort is contiguous.
-Value sort_now(const Array& x, SortAttrs attrs, Sorted wanted) {
-  const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
+// The axis is swapped to the end, so that each sort is contiguous.
+Value detail::sort_now(const Array& x, int axis, bool descending, DType result_dtype,
+                       const std::function<void(SortLaunch&, Memory)>& ask) {
+  if (x.is_ragged()) --axis;
   Value keys = flat(*value_of(x));
   const std::int64_t size = keys.shape[axis];
   const std::int64_t others = element_count(keys) / size;
@@ -61,10 +62,10 @@ Value sort_now(const Array& x, SortAttrs attrs, Sorted wanted) {
 
   swap_axes(keys, axis, keys.rank() - 1);
   keys = contiguous(keys);
-  Value sorted = spec_like(keys, wanted == Sorted::keys ? keys.dtype : DType::int64);
+  Value sorted = spec_like(keys, result_dtype);
   allocate(sorted);
-  SortLaunch launch = {lines, keys.dtype, attrs.descending, keys.memory(), {}};
-  (wanted == Sorted::keys ? launch.sorted_keys : launch.order) = sorted.memory();
+  SortLaunch launch = {lines, keys.dtype, descending, keys.memory(), {}};
+  ask(launch, sorted.memory());
   engine_of(keys.device).run(launch);
   swap_axes(sorted, axis, sorted.rank() - 1);
 
@@ -73,6 +74,13 @@ Value sort_now(const Array& x, SortAttrs attrs, Sorted wanted) {
   result.strides = sorted.strides;
   result.buffer = sorted.buffer;
   return result;
+}
+
+namespace {
+
+Value keys_now(const Array& x, SortAttrs attrs) {
+  return sort_now(x, attrs.axis, attrs.descending, x.dtype(),
+                  [](SortLaunch& launch, Memory result) { launch.sorted_keys = result; });
 }
 
 // (x), SortAttrs.
@@ -84,8 +92,9 @@ constexpr Primitive kArgsort{
         [](const Call& call, Value& result) {
           if (element_count(result) == 0) return allocate(result);
           const Array x(call.inputs[0]);
-          result = sort_now(converted(x, compute_type(x.dtype())), call.attrs.as<SortAttrs>(),
-                            Sorted::order);
+          const auto [axis, descending] = call.attrs.as<SortAttrs>();
+          result = sort_now(converted(x, compute_type(x.dtype())), axis, descending, DType::int64,
+                            [](SortLaunch& launch, Memory order) { launch.order = order; });
         },
 };
 
@@ -119,7 +128,7 @@ constexpr Primitive kKeyToHalf = inlined([](const Call& call) {
 Array sort_halves(const Array& x, SortAttrs attrs) {
   const ValuePtr offset = value_of(full({}, half_key_offset(x.dtype()), DType::uint32, x.device()));
   const Array keys(apply(kHalfToKey, {value_of(reinterpreted(x, DType::uint16)), offset}));
-  const Array sorted(share(sort_now(reinterpreted(keys, DType::float32), attrs, Sorted::keys)));
+  const Array sorted(share(keys_now(reinterpreted(keys, DType::float32), attrs)));
   const Array bits(apply(kKeyToHalf, {value_of(reinterpreted(sorted, DType::uint32)), offset}));
   return reinterpreted(bits, x.dtype());
 }
@@ -139,7 +148,7 @@ constexpr Primitive kSort{
             return;
           }
           const Array keys = converted(x, compute_type(x.dtype()));
-          const Array sorted(share(sort_now(keys, attrs, Sorted::keys)));
+          const Array sorted(share(keys_now(keys, attrs)));
           result = contiguous(*value_of(converted(sorted, x.dtype())));
         },
 };

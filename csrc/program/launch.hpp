@@ -13,6 +13,10 @@
 #include "core/small_vector.hpp"
 #include "program/program.hpp"
 
+namespace serrate {
+enum class Ties : std::uint8_t;
+}
+
 namespace serrate::detail {
 
 // The map family: an elementwise Program over strided, broadcast operands.
@@ -205,6 +209,15 @@ struct SortLaunch : Segmentation {
 
   // In place of `order`: it gets the keys in that order, with their own bits.
   Memory sorted_keys = {};
+
+  // Only the CPU has the rest, where a sort is so cheap that further passes would cost more.
+  //
+  // With `sorted_keys`: the first of each run of equal keys is all that is kept, with no gaps
+  // between segments, and this gets each segment's int64 count. NaN equals nothing.
+  Memory distinct_counts = {};
+  // In place of `order`: it gets each key's rank, as an int64 or for Ties::average a float64.
+  Memory ranks = {};
+  Ties ties = {};
 
   // How many of a key's low bits tell it from the others.
   int bits() const {

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Generic, NamedTuple
 from serrate import _core
 
 if TYPE_CHECKING:
-    from serrate._core import _T, _Host
+    from serrate._core import _A, _T, _Host
 else:
     from typing import TypeVar
 
+    _A = TypeVar("_A")
     _T = TypeVar("_T")
 
 
@@ -21,9 +22,9 @@ class UniqueAll(NamedTuple, Generic[_T]):
     counts: _T
 
 
-class UniqueCounts(NamedTuple, Generic[_T]):
-    values: _T
-    counts: _T
+class UniqueCounts(NamedTuple, Generic[_A]):
+    values: _A
+    counts: _A
 
 
 class UniqueInverse(NamedTuple, Generic[_T]):
@@ -40,9 +41,13 @@ def unique_all(x: _T | _Host, /) -> UniqueAll[_T]:
     return UniqueAll(*_core._unique("unique_all", x))
 
 
-def unique_counts(x: _T | _Host, /) -> UniqueCounts[_T]:
-    """`unique_values`, and how often each occurs."""
-    return UniqueCounts(*_core._unique_counts(x))
+def unique_counts(x: _A | _Host, /, *, axis: int | None = None) -> UniqueCounts[_A]:
+    """`unique_values`, and how often each occurs.
+
+    >>> sr.unique_counts(sr.ragged([[7, 3, 7], [5]]), axis=1).counts.tolist()
+    [[1, 2], [1]]
+    """
+    return UniqueCounts(*_core._unique_counts(x, axis))
 
 
 def unique_inverse(x: _T | _Host, /) -> UniqueInverse[_T]:

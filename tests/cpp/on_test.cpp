@@ -127,6 +127,14 @@ void indexing_runs() {
   check(sr::bincount(ids, 3, x).template to_vector<float>() == Floats{8, 0, 16}, "bincount");
   const auto [values, places] = sr::top_k(sr::concat(std::vector{x, -x}), 2, {.largest = false});
   check(places.template to_vector<float>() == Floats{5, 4} && values.size(0) == 2, "top_k");
+  check(sr::take(x, ids + 1, 0, -1).template to_vector<float>() == Floats{-1, 8, -1}, "a fill");
+  const On<D, sr::Ragged> r = sr::ragged<D>(std::vector{Floats{4, 4, 6}, Floats{5}});
+  const On<D, sr::Ragged> ranks = sr::rank(r, {.ties = sr::Ties::min});
+  check(ranks.values().template to_vector<float>() == Floats{1, 1, 3, 1}, "rank");
+  const On<D, sr::Ragged> distinct = sr::unique_values(r, 1);
+  check(sr::searchsorted(distinct, 7).template to_vector<float>() == Floats{2, 1}, "searchsorted");
+  check(sr::unique_counts(r, 1).counts.values().template to_vector<float>() == Floats{2, 1, 1},
+        "unique_counts");
   check(!thrown<sr::IndexError>([&] { sr::take(x, ids + 1).template to_vector<float>(); }).empty(),
         "an id out of range");
 }

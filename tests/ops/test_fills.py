@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from support import tensor
 
 import serrate as sr
 
@@ -51,12 +50,11 @@ def test_other_forms_of_a_batch():
     assert sr.take_along_axis(wide, column, fill=7).tolist() == [[[-1], [2], [-3]], [], [[7]]]
 
 
-def test_extreme_ids_never_wrap_into_range(device):
-    x = tensor([1, 2], device, "int64")
-    unsigned = tensor([2**64 - 1, 2**63, 1], device, "uint64")
+def test_extreme_ids_never_wrap_into_range():
+    x = sr.asarray([1, 2])
+    unsigned = np.array([2**64 - 1, 2**63, 1], np.uint64)
     assert sr.take(x, unsigned, fill=2**62 + 1).tolist() == [2**62 + 1, 2**62 + 1, 2]
     assert sr.take(x, [-(2**63), 2**63 - 1, -2], fill=0).tolist() == [0, 0, 1]
-    sr.synchronize(device)
 
 
 @pytest.mark.parametrize(("dtype", "fill"), [("int32", np.nan), ("uint8", -1), ("bool", 2)])

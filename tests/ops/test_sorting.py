@@ -48,6 +48,18 @@ def test_every_dtype_and_length_with_ties(device, dtype):
         assert_same(sr.sort(r, axis=1, descending=descending), expected)
 
 
+@pytest.mark.parametrize("length", [49, 1024, 1025, 40_000])
+def test_order_of_keys_that_differ_only_in_their_last_bits(length):
+    rng = rng_for(str(length))
+    for spread in (4, 2**12, 2**20):
+        x = rng.choice([-(2**63), -5, 2**40, 2**63 - spread], length) + rng.integers(
+            0, spread, length
+        )
+        for keys in (x, x.view(np.float64), x & (spread - 1)):
+            assert_same(sr.argsort(keys), order_of(keys))
+            assert_same(sr.argsort(keys, descending=True), order_of(keys, True))
+
+
 def test_zeros_keep_their_signs_and_order(device):
     x = tensor([0.0, -0.0, -1, 0.0, -0.0], device, "float32")
     assert bits(sr.sort(x)) == np.float32([-1, 0.0, -0.0, 0.0, -0.0]).tobytes()

@@ -284,6 +284,13 @@ def _ids_in_segments(d, x, ragged, trailing):
     return d.input(form, d.integer_dtype(), bounds)
 
 
+def _perhaps_outside(d, x, ids):
+    """The ids and no option, or ids that may be out of range and a fill."""
+    if d.chance(0.7):
+        return ids, ""
+    return d.step(f"{ids} + {ids}", "add"), f", fill={d.number(x.dtype)}"
+
+
 @_draw(4)
 def take(d):
     x = d.pick(ragged=d.chance(0.4), ranks=_NOT_SCALAR)
@@ -294,7 +301,11 @@ def take(d):
         ids = _ids_in_segments(d, x, True, lambda rest: ())
     else:
         ids = _ids(d, x, axis, _vector)
-    d.step(f"{x}[{ids}]" if axis == 0 and d.chance(0.3) else f"sr.take({x}, {ids}, axis={axis})")
+    if axis == 0 and d.chance(0.3):
+        d.step(f"{x}[{ids}]")
+    else:
+        ids, fill = _perhaps_outside(d, x, ids)
+        d.step(f"sr.take({x}, {ids}, axis={axis}{fill})")
 
 
 @_draw(3)
@@ -308,7 +319,8 @@ def take_along_axis(d):
         ids = _ids_in_segments(d, x, d.chance(0.6), trailing)
     else:
         ids = _ids(d, x, axis, lambda sizes, form, count: _with(form, axis, count))
-    d.step(f"sr.take_along_axis({x}, {ids}, axis={axis})")
+    ids, fill = _perhaps_outside(d, x, ids)
+    d.step(f"sr.take_along_axis({x}, {ids}, axis={axis}{fill})")
 
 
 @_draw(1.5)
@@ -458,6 +470,26 @@ def search(d):
     else:
         name, count = d.choice([("values", 0), ("counts", 2), ("inverse", 2), ("all", 4)])
         d.step(f"sr.unique_{name}({x})" + (f"[{d.between(0, count - 1)}]" if count else ""))
+
+
+@_draw(2)
+def rank(d):
+    x = d.pick(ranks=_NOT_SCALAR)
+    ties, options = (
+        d.choice(["average", "min", "dense", "ordinal"]),
+        d.options(descending=(0.5, True)),
+    )
+    d.step(f"sr.rank({x}, axis={_axis(d, x)}, ties={ties!r}{options})")
+
+
+@_draw(2)
+def search_segments(d):
+    x, name = d.pick(True, [2]), d.choice(["searchsorted", "unique_values", "unique_counts"])
+    if name == "searchsorted":
+        keys = d.like(x, d.choice([tuple, lambda form: (form[0], 3)]), x.dtype)
+        d.step(f"sr.searchsorted({d.step(f'sr.sort({x})')}, {keys}, side={d.choice(_SIDES)})")
+    else:
+        d.step(f"sr.{name}({x}, axis=1)" + (f"[{d.between(0, 1)}]" * (name == "unique_counts")))
 
 
 @_draw(3)

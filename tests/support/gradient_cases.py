@@ -123,6 +123,7 @@ _INDEXING = {
     "top_k dense": Case(lambda x: sr.top_k(x, 2, largest=False)[0], ((3, 5),)),
     "take": Case(lambda x: sr.take(x, row_ids(x, 3), axis=0), ((5, 2),)),
     "take elements": Case(lambda x: sr.take(x, ids(x, [[1, -1], [1, 0]]), axis=1), ((2, 3),)),
+    "take fill": Case(lambda r: sr.take(r, ids(r, [0, -2, 2]), axis=1, fill=0.5), (R3,)),
     "take twice": Case(lambda x: x[row_ids(x, 3)][:, 1:][..., [1, 1]], ((5, 2),)),
     "take_along_axis": Case(lambda r: sr.take_along_axis(r, sr.positions(r) // 2, axis=1), (R,)),
     "take_along_axis one": Case(
@@ -159,6 +160,9 @@ _INDEXING = {
     "meshgrid": Case(lambda a, b: sr.multiply(*sr.meshgrid(a, b)), ((2,), (3,))),
     "broadcast_arrays": Case(lambda a, b: sr.multiply(*sr.broadcast_arrays(a, b)), ((2, 1), (3,))),
     "unique_values": Case(sr.unique_values, ((2, 3),)),
+    "unique_values segments": Case(lambda r: sr.unique_values(r, axis=1), (R,)),
+    "unique_counts segments": Case(lambda r: sr.unique_counts(r, axis=1).values, (R,)),
+    "rank": Case(lambda r: r * sr.astype(sr.rank(r, axis=1), r.dtype), (R3,)),
     **{
         name: Case(lambda x, name=name: getattr(sr, name)(x).values, ((2, 3),))
         for name in ("unique_all", "unique_counts", "unique_inverse")

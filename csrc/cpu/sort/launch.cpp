@@ -1,8 +1,9 @@
 // The sort family: a stable, segmented argsort. values.cpp sorts where no order is wanted.
 //
 // Each key is mapped to an unsigned integer with the same order, and paired with its position. A
-// short segment uses a branchless rank sort, which counts the keys before each key. Any other uses
-// an LSD radix sort. Threads take ranges of segments, and share each pass over a huge one.
+// short segment uses a branchless rank sort, which counts the keys before each key. A medium one
+// packs each pair into one integer for the vector quicksort, and a long one uses an LSD radix sort.
+// Threads take ranges of segments, and share each pass over a huge one.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -11,7 +12,10 @@
 #include <vector>
 
 #include "cpu/families.hpp"
+#include "cpu/runtime/isa.hpp"
 #include "cpu/segment/segmentation.hpp"
+#include "cpu/sort/kernels.hpp"
+#include "cpu/sort/ties.hpp"
 #include "cpu/sort/values.hpp"
 
 namespace serrate::detail::cpu {
@@ -21,10 +25,11 @@ constexpr std::int64_t kShortRows = 48;
 constexpr std::int64_t kWorkPerRow = 32;
 constexpr std::int64_t kMinHugeRows = 1 << 16;
 
-// Wider digits save passes, once there are enough rows to pay for the larger histogram.
-constexpr int kNarrowDigit = 8;
-constexpr int kWideDigit = 11;
-constexpr std::int64_t kRowsForWideDigits = 1 << 13;
+constexpr int kDigitBits = 11;
+
+// The radix sort wins from here on. Wide keys take it twice the passes.
+template <class Key>
+constexpr std::int64_t kMinRadixRows = sizeof(Key) == 4 ? 1 << 13 : kMinHugeRows;
 
 template <class Key>
 struct Item {
@@ -41,11 +46,25 @@ class Sorter {
     const std::int64_t start = start_of(launch_, segment);
     const std::int64_t rows = length_of(launch_, segment);
     const Key* keys = reinterpret_cast<const Key*>(launch_.keys.address()) + start;
-    std::int64_t* order = reinterpret_cast<std::int64_t*>(launch_.order.address()) + start;
+    if (launch_.ranks.buffer == nullptr) {
+      auto* order = reinterpret_cast<std::int64_t*>(launch_.order.address()) + start;
+      return find_order(keys, order, rows, parts);
+    }
+    auto* order = reserve<std::int64_t>(order_, rows);
+    find_order(keys, order, rows, parts);
+    write_ranks(launch_, start, {order, order + rows});
+  }
+
+ private:
+  static constexpr Key kTop = Key{1} << (8 * sizeof(Key) - 1);
+  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
+
+  void find_order(const Key* keys, std::int64_t* order, std::int64_t rows, std::int64_t parts) {
     if (rows <= kShortRows) return rank(keys, order, static_cast<int>(rows));
     if (order_if_monotone(keys, order, rows)) return;
+    if (rows < kMinRadixRows<Key>) return order_by_packing(keys, order, rows);
 
-    Item<Key>* items = reserve(rows);
+    auto* items = reserve<Item<Key>>(items_, 2 * rows);
     Item<Key>* alternate = items + rows;
     for_parts(rows, parts, [&](std::int64_t /*part*/, Range range) {
       for (std::int64_t i = range.begin; i < range.end; ++i) {
@@ -53,7 +72,7 @@ class Sorter {
       }
     });
     const int bits = launch_.bits();
-    const auto passes = divide_up(bits, rows < kRowsForWideDigits ? kNarrowDigit : kWideDigit);
+    const auto passes = divide_up(bits, kDigitBits);
     const auto width = static_cast<int>(divide_up(bits, std::max<std::int64_t>(passes, 1)));
     for (int shift = 0; shift < bits; shift += width) {
       if (radix_pass(items, alternate, rows, parts, shift, width)) std::swap(items, alternate);
@@ -62,10 +81,6 @@ class Sorter {
       for (std::int64_t i = range.begin; i < range.end; ++i) order[i] = items[i].position;
     });
   }
-
- private:
-  static constexpr Key kTop = Key{1} << (8 * sizeof(Key) - 1);
-  using Float = std::conditional_t<sizeof(Key) == 4, float, double>;
 
   Key ordered(Key bits) const {
     constexpr auto kInfinity = std::bit_cast<Key>(std::numeric_limits<Float>::infinity());
@@ -103,13 +118,64 @@ class Sorter {
     return true;
   }
 
-  Item<Key>* reserve(std::int64_t rows) {
-    const std::size_t bytes = 2 * rows * sizeof(Item<Key>);
-    if (!items_ || items_->bytes < bytes) {
-      items_.reset();
-      items_ = pool_.allocate(bytes);
+  // Sorts integers that have a key above its position. Where both do not fit, the key's lowest
+  // bits are left out, and the few runs that only those tell apart are sorted again.
+  void order_by_packing(const Key* given, std::int64_t* order, std::int64_t rows) {
+    Key* keys = reserve<Key>(items_, 2 * rows);
+    Key lowest = ~Key{0};
+    Key highest = 0;
+    for (std::int64_t i = 0; i < rows; ++i) {
+      const Key key = keys[i] = ordered(given[i]);
+      lowest = std::min(lowest, key);
+      highest = std::max(highest, key);
     }
-    return static_cast<Item<Key>*>(items_->data);
+    const auto position_bits = static_cast<int>(std::bit_width<std::uint64_t>(rows - 1));
+    const int bits = static_cast<int>(std::bit_width<Key>(highest - lowest)) + position_bits;
+    const std::int64_t positions = (std::int64_t{1} << position_bits) - 1;
+    const auto packed = [&](std::int64_t position, int dropped, Key mask) {
+      const auto part = static_cast<std::int64_t>((keys[position] - lowest) >> dropped & mask);
+      return part << position_bits | position;
+    };
+    if (bits < 32) {
+      auto* narrow = reinterpret_cast<std::int32_t*>(keys + rows);
+      for (std::int64_t i = 0; i < rows; ++i) narrow[i] = packed(i, 0, ~Key{0});
+      kernels().sort32->sort({narrow, rows, 0, std::numeric_limits<std::int32_t>::max()});
+      for (std::int64_t i = 0; i < rows; ++i) order[i] = narrow[i] & positions;
+      return;
+    }
+    constexpr int kPackedBits = 62;
+    const auto sort_packed = [](std::int64_t* first, std::int64_t* last) {
+      kernels().sort64->sort({first, last - first, 0, std::int64_t{1} << kPackedBits});
+    };
+    const auto has_smaller_key = [&](std::int64_t a, std::int64_t b) {
+      return keys[a & positions] < keys[b & positions];
+    };
+    const int dropped = std::max(bits - kPackedBits, 0);
+    std::int64_t* const end = order + rows;
+    for (std::int64_t i = 0; i < rows; ++i) order[i] = packed(i, dropped, ~Key{0});
+    sort_packed(order, end);
+    for (std::int64_t* done = order; dropped > 0;) {
+      std::int64_t* next = std::is_sorted_until(done, end, has_smaller_key);
+      if (next == end) break;
+      std::int64_t* const first = std::lower_bound(done, next, *next & ~positions);
+      const std::int64_t run = *next | positions;
+      for (next = first; next != end && *next <= run; ++next) {
+        *next = packed(*next & positions, 0, (Key{1} << dropped) - 1);
+      }
+      sort_packed(first, next);
+      done = next;
+    }
+    for (std::int64_t i = 0; i < rows; ++i) order[i] &= positions;
+  }
+
+  template <class T>
+  T* reserve(BufferPtr& buffer, std::int64_t count) {
+    const std::size_t bytes = std::max(count, kShortRows) * sizeof(T);
+    if (!buffer || buffer->bytes < bytes) {
+      buffer.reset();
+      buffer = pool_.allocate(bytes);
+    }
+    return static_cast<T*>(buffer->data);
   }
 
   template <class Visit>
@@ -162,6 +228,7 @@ class Sorter {
   Key sign_ = is_signed_integer(launch_.dtype) ? kTop : 0;
   Key flip_ = launch_.descending ? ~Key{0} : 0;
   BufferPtr items_;
+  BufferPtr order_;                     // Where ranks are wanted instead.
   std::vector<std::uint32_t> offsets_;  // A histogram per part, then its prefix sums.
 };
 
@@ -192,7 +259,11 @@ void sort_segments(const SortLaunch& launch, Pool& pool) {
 }  // namespace
 
 void run_sort(const SortLaunch& launch, Pool& pool) {
-  if (launch.sorted_keys.buffer != nullptr) return sort_values(launch);
+  if (launch.sorted_keys.buffer != nullptr) {
+    sort_values(launch);
+    if (launch.distinct_counts.buffer != nullptr) drop_repeats(launch);
+    return;
+  }
   if (size_of(launch.dtype) == 4) return sort_segments<std::uint32_t>(launch, pool);
   sort_segments<std::uint64_t>(launch, pool);
 }

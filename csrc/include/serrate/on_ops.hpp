@@ -126,8 +126,13 @@ SERRATE_ON_2(diff, ragged, detail::DiffOptionsOn<D>)
 SERRATE_ON_2(count_nonzero, either, Axes)
 SERRATE_ON(nonzero, either)
 SERRATE_ON(searchsorted, ragged)
+template <class D, class Values, class... Rest>
+  requires detail::OneDevice<On<D, Ragged>, Values, Rest...>
+auto searchsorted(const On<D, Ragged>& sorted, const Values& values, const Rest&... rest) {
+  return SERRATE_CALL(searchsorted, either, sorted, values, rest...);
+}
 SERRATE_ON(isin, either)
-SERRATE_ON(unique_values, either)
+SERRATE_ON(unique_values, ragged)
 
 SERRATE_ON(take, either)
 SERRATE_ON(take_along_axis, either)
@@ -146,6 +151,7 @@ auto rolling(const On<D, Kind>& x, std::int64_t size, RollingOp op,
 }
 SERRATE_ON_2(sort, ragged, SortOptions)
 SERRATE_ON_2(argsort, ragged, SortOptions)
+SERRATE_ON_2(rank, ragged, RankOptions)
 
 SERRATE_ON(matmul, ragged)
 SERRATE_ON(segment_outer, either)
@@ -183,6 +189,12 @@ template <class D>
 Unique<On<D>> unique_all(const On<D>& x) {
   const Unique<Tensor> all = unique_all(x.untyped());
   return {On<D>(all.values), On<D>(all.indices), On<D>(all.inverse_indices), On<D>(all.counts)};
+}
+template <class D, class Kind>
+UniqueCounts<On<D, Kind>> unique_counts(const On<D, Kind>& x,
+                                        std::optional<std::int64_t> axis = {}) {
+  const UniqueCounts<Array> both = unique_counts(x.untyped(), axis);
+  return {On<D, Kind>(both.values), On<D, Kind>(both.counts)};
 }
 template <class D>
 std::vector<On<D>> broadcast_arrays(const std::vector<On<D>>& arrays) {

@@ -1,6 +1,7 @@
 // Finding elements, as the Array API standard defines it. Positions and counts are int64.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <vector>
 
@@ -15,8 +16,8 @@ SERRATE_API Array count_nonzero(const Array& x, const Axes& axis = {}, bool keep
 SERRATE_API std::vector<Tensor> nonzero(const Tensor& x);
 
 /// Where each value would go in a vector that is sorted, or that `sorter` sorts: on that side of
-/// any that equal it.
-SERRATE_API Array searchsorted(const Tensor& sorted, const Operand& values, Side side = Side::left,
+/// any that equal it. A Ragged is searched segment by segment, along the first axis of `values`.
+SERRATE_API Array searchsorted(const Array& sorted, const Operand& values, Side side = Side::left,
                                const std::optional<Array>& sorter = {});
 /// Whether each element of `x` equals any of `set`, or with `invert` none. A Ragged set is
 /// searched segment by segment, along the first axis of `x`.
@@ -30,7 +31,17 @@ struct Unique {
   T counts;
 };
 
+template <class T>
+struct UniqueCounts {
+  T values;
+  T counts;
+};
+
 SERRATE_API Unique<Tensor> unique_all(const Tensor& x);
 SERRATE_API Tensor unique_values(const Tensor& x);
+/// With an axis, these take a vector, or a (B, kRagged), for which each result is a Ragged.
+SERRATE_API Array unique_values(const Array& x, std::optional<std::int64_t> axis);
+SERRATE_API UniqueCounts<Array> unique_counts(const Array& x,
+                                              std::optional<std::int64_t> axis = {});
 
 }  // namespace serrate

@@ -18,6 +18,23 @@ SERRATE_API Array sort(const Array& x, const SortOptions& options = {});
 /// The int64 positions that sort would take its elements from.
 SERRATE_API Array argsort(const Array& x, const SortOptions& options = {});
 
+/// The rank that equal elements get.
+enum class Ties : std::uint8_t {
+  average,  ///< The mean of their places, as float64. The others are int64.
+  min,      ///< The first of their places.
+  dense,    ///< One more than that of the value before.
+  ordinal,  ///< Each its own place.
+};
+
+struct RankOptions {
+  std::int64_t axis = -1;
+  bool descending = false;
+  Ties ties = Ties::average;
+};
+
+/// Each element's place in sorted order, from 1. NaN ties with NaN.
+SERRATE_API Array rank(const Array& x, const RankOptions& options = {});
+
 struct TopKOptions {
   std::int64_t axis = -1;
   bool largest = true;

@@ -1,6 +1,7 @@
 """The gradient rules of gathers, joins and scans.
 
-Every op that picks rows, other than a recorded `sort`, is on a tape as a gather or a scatter.
+Every op that picks rows, other than a recorded `sort` and the CPU's `unique_values` of segments, is
+on a tape as a gather or a scatter.
 """
 
 from __future__ import annotations
@@ -58,6 +59,17 @@ def _sort(call: Call, g: Array, i: int) -> Any:
     sources = sr.take_along_axis(x.with_values(indices) if is_ragged else indices, order, axis=axis)
     back = _recording.reshape_like(_recording.scatter(g, sources, elements, 1, _DISTINCT), rows)
     return x.with_values(back) if is_ragged else back
+
+
+def _unique_values(call: Call, g: Any, i: int) -> Any:
+    """Each value's gradient goes back to its first occurrence in its segment."""
+    x: Any = call.inputs[0]
+    rows = x.with_values(sr.cumulative_sum(sr.ones_like(x.values, dtype=sr.int64)) - 1)
+    order = sr.argsort(x)
+    ordered = sr.take_along_axis(_recording.stop_gradient(x), order)
+    is_first = ordered != sr.shift(ordered, 1, 1, fill=math.nan)
+    sources = sr.take_along_axis(rows, order).values[is_first.values]
+    return x.with_values(_recording.scatter(g.values, sources, x.values, 1, _DISTINCT))
 
 
 def _parts(call: Call, g: Array) -> Any:
@@ -133,6 +145,7 @@ RULES = {
     "gather": Rule(_gather, reads_values=False),
     "scatter": Rule(_scatter, reads_values=False),
     "sort": Rule(_sort),
+    "unique_values": Rule(_unique_values),
     "concat": Rule(lambda call, parts, i: parts[i], reads_values=False, prepare=_parts),
     "concat_part": Rule(_concat_part, reads_values=False),
     "shift": Rule(_shift, reads_values=False),

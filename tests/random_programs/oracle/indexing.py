@@ -48,34 +48,49 @@ def index(x, key):
     return _index_batch(x, key) if x.is_ragged else x.holding(x.data[tuple(map(_plain, key))])
 
 
-def take(x, ids, axis):
+def _with_fill(x, data, ids, axis, fill):
+    """The data with the fill appended along the axis, and ids that name it where they were bad."""
+    size = data.shape[axis]
+    if fill is None:
+        return data, _ids(ids, size)
+    inside = np.where((ids >= -size) & (ids < size), ids % max(size, 1), size)
+    return np.insert(data, size, cast(fill, x.dtype).data, axis), inside
+
+
+def take(x, ids, axis, fill=None):
     (axis,), indices = axes_of(axis, x.ndim), ids.data.astype(np.int64)
     if not x.is_ragged:
         require(axis == 0 or not ids.is_ragged)
         limit(indices.size, x.data.size // max(x.shape[axis], 1))
-        return Array(np.take(x.data, _ids(indices, x.shape[axis]), axis), x.dtype, ids.lengths)
-    if axis != 1:
-        return index(x, (*[slice(None)] * axis, ids))
+        return Array(
+            np.take(*_with_fill(x, x.data, indices, axis, fill), axis), x.dtype, ids.lengths
+        )
+    if axis == 0 and fill is not None:
+        parts, count = x.parts, len(x.lengths)
+        return batch_of([parts[i] if -count <= i < count else x.data[:0] for i in indices], x)
+    if axis == 0:
+        return index(x, (ids,))
+    if axis > 1:
+        return x.holding(np.take(*_with_fill(x, x.data, indices, axis - 1, fill), axis - 1))
     indices = indices.reshape(*[1] * (not ids.is_ragged), len(indices), *[1] * (x.ndim - 2))
-    return take_along_axis(x, Array(indices, "int64", ids.lengths), 1)
+    return take_along_axis(x, Array(indices, "int64", ids.lengths), 1, fill)
 
 
-def _along(data, ids, axis):
-    return np.take_along_axis(data, _ids(ids.astype(np.int64), data.shape[axis]), axis)
+def take_along_axis(x, ids, axis=-1, fill=None):
+    def along(data, ids, axis):
+        return np.take_along_axis(*_with_fill(x, data, ids.astype(np.int64), axis, fill), axis)
 
-
-def take_along_axis(x, ids, axis=-1):
     (axis,) = axes_of(axis, x.ndim)
     require(ids.ndim == x.ndim)
     if not x.is_ragged:
         require(not ids.is_ragged)
-        return x.holding(_along(x.data, ids.data, axis))
+        return x.holding(along(x.data, ids.data, axis))
     require(axis > 0)
     if axis > 1:
-        return x.holding(_along(x.data, rows_for(ids, x), axis - 1))
+        return x.holding(along(x.data, rows_for(ids, x), axis - 1))
     count = len(x.lengths)
     each = ids.parts if ids.is_ragged else np.broadcast_to(ids.data, (count, *ids.shape[1:]))
-    parts = [_along(part, indices, 0) for part, indices in zip(x.parts, each, strict=True)]
+    parts = [along(part, indices, 0) for part, indices in zip(x.parts, each, strict=True)]
     trailing = np.broadcast_shapes(x.shape[2:], ids.shape[2:])
     taken = batch_of(parts, Array(np.zeros((0, *trailing)), x.dtype))
     if ids.is_ragged:
@@ -141,6 +156,10 @@ def bincount(ids, count, weights=None):
 
 
 def searchsorted(vector, x, side="left", sorter=None):
+    if vector.is_ragged:
+        pairs = zip(vector.parts, x.parts if x.is_ragged else x.data, strict=True)
+        found = [each for part, keys in pairs for each in np.searchsorted(part, keys, side)]
+        return Array(np.array(found, np.int64).reshape(x.data.shape), "int64", x.lengths)
     dtype = promoted(vector, x)
     ordered, x = cast(vector, dtype).data, cast(x, dtype)
     ordered = ordered if sorter is None else ordered[sorter.data]
@@ -174,6 +193,15 @@ def unique_all(x):
     return x.holding(x.data.ravel()[first]), *(Array(each, "int64") for each in indices)
 
 
+def unique_counts(x, axis=None):
+    if axis is None:
+        return unique_all(x)[::3]
+    pairs = zip(x.parts, x.anchored().parts, strict=True)
+    each = [unique_counts(Array(part, x.dtype, anchor=anchor)) for part, anchor in pairs]
+    likes = x, Array(np.zeros(0, np.int64), "int64")
+    return [batch_of([both[i].data for both in each], like) for i, like in enumerate(likes)]
+
+
 FUNCTIONS = {
     "take": take,
     "take_along_axis": take_along_axis,
@@ -186,7 +214,7 @@ FUNCTIONS = {
     "isin": isin,
     "nonzero": lambda x: [Array(each, "int64") for each in np.nonzero(x.data)],
     "unique_all": unique_all,
-    "unique_values": lambda x: unique_all(x)[0],
-    "unique_counts": lambda x: unique_all(x)[::3],
+    "unique_values": lambda x, axis=None: unique_counts(x, axis)[0],
+    "unique_counts": unique_counts,
     "unique_inverse": lambda x: unique_all(x)[::2],
 }

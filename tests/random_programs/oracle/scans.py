@@ -164,6 +164,30 @@ def _ordered(x, axis, descending, k=None):
     return Array(values, x.dtype, lengths), Array(indices, "int64", lengths)
 
 
+def rank(x, axis=-1, descending=False, ties="average"):
+    def ranks(line):
+        distinct, codes = np.unique(line, return_inverse=True)
+        codes = len(distinct) - 1 - codes if descending else codes
+        counts = np.bincount(codes, minlength=len(distinct))
+        highest = np.cumsum(counts)[codes]
+        return {
+            "average": highest - (counts[codes] - 1) / 2,
+            "min": highest - counts[codes] + 1,
+            "dense": codes + 1,
+            "ordinal": np.argsort(np.argsort(codes, kind="stable")) + 1,
+        }[ties]
+
+    def of_lines(lines):
+        result = np.zeros(lines.shape, dtype)
+        for index in np.ndindex(lines.shape[:-1]):
+            result[index] = ranks(lines[index])
+        return [result]
+
+    dtype = "float64" if ties == "average" else "int64"
+    (result,), lengths = on_lines(of_lines, x.anchored(), axis)
+    return Array(result, dtype, lengths)
+
+
 FUNCTIONS = {
     "cumulative_sum": functools.partial(_cumulative, "sum"),
     "cumulative_prod": functools.partial(_cumulative, "prod"),
@@ -175,5 +199,6 @@ FUNCTIONS = {
     "shift": shift,
     "sort": lambda x, axis=-1, descending=False: _ordered(x, axis, descending)[0],
     "argsort": lambda x, axis=-1, descending=False: _ordered(x, axis, descending)[1],
+    "rank": rank,
     "top_k": lambda x, k, axis=-1, largest=True: _ordered(x, axis, largest, k),
 }

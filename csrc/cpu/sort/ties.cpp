@@ -1,0 +1,114 @@
+// Ranks, and distinct keys. Ties come at random, so the loops select rather than branch on them.
+#include "cpu/sort/ties.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <vector>
+
+#include "cpu/segment/segmentation.hpp"
+#include "serrate/sorting.hpp"
+
+namespace serrate::detail::cpu {
+namespace {
+
+// Calls `visit` with a number of a type whose == suits the keys.
+void with_key_type(DType dtype, auto visit) {
+  if (dtype == DType::float32) return visit(float{});
+  if (dtype == DType::float64) return visit(double{});
+  if (size_of(dtype) == 4) return visit(std::uint32_t{});
+  visit(std::uint64_t{});
+}
+
+template <class T>
+void rank_keys(const T* keys, std::span<const std::int64_t> order, Ties ties, std::int64_t* ranks) {
+  const std::int64_t rows = std::ssize(order);
+  // All ones if the key at this place in the order does not tie with the one before it.
+  const auto starts_tie = [&](std::int64_t place) {
+    const T a = keys[order[place - 1]];
+    const T b = keys[order[place]];
+    return -static_cast<std::int64_t>((a != b) & ((a == a) | (b == b)));  // NOLINT(*-redundant-*)
+  };
+  std::int64_t rank = ranks[order[0]] = 1;
+  for (std::int64_t place = 1; place < rows; ++place) {
+    const std::int64_t next = ties == Ties::dense ? rank + 1 : place + 1;
+    rank = ties == Ties::ordinal ? next : std::max(rank, next & starts_tie(place));
+    ranks[order[place]] = rank;
+  }
+  if (ties != Ties::average) return;
+  // Each has the lowest rank of its ties, which says where the ties before them end.
+  std::int64_t highest = rows;
+  for (std::int64_t place = rows; place > 0; --place) {
+    std::int64_t& slot = ranks[order[place - 1]];
+    const std::int64_t lowest = slot;
+    slot = std::bit_cast<std::int64_t>(0.5 * static_cast<double>(lowest + highest));
+    highest -= (highest - place + 1) & -static_cast<std::int64_t>(lowest == place);
+  }
+}
+
+// Returns the end of what it wrote. `to` is not past `from`.
+template <class T>
+T* copy_distinct(T* to, const T* from, const T* end) {
+  if (from == end) return to;
+  if (to == from) {  // Nothing moves until the first repeat.
+    const std::int64_t in_place = std::adjacent_find(from, end) - from;
+    to += in_place;
+    from += in_place;
+    if (from == end) return to;
+  }
+  T last = *to++ = *from++;
+  for (; from != end; ++from) {
+    const T key = *to = *from;
+    to += key != last ? 1 : 0;
+    last = key;
+  }
+  return to;
+}
+
+// Each thread packs a range of segments where it is, and then the gaps between those are closed.
+template <class T>
+void drop_repeated(const SortLaunch& launch, T* keys) {
+  auto* counts = reinterpret_cast<std::int64_t*>(launch.distinct_counts.address());
+  const auto cost_before = [&](std::int64_t segment) {
+    return start_of(launch, segment) + segment;
+  };
+  const std::int64_t parts = task_count(4 * cost_before(launch.count));
+  std::vector<std::span<T>> packed(parts);
+  share_tasks(parts, [&](Tasks& tasks) {
+    while (const auto task = tasks.take()) {
+      const Range segments = part_by_cost(launch, parts, *task, cost_before);
+      T* const first = keys + start_of(launch, segments.begin);
+      T* to = first;
+      for (std::int64_t i = segments.begin; i < segments.end; ++i) {
+        T* const end =
+            copy_distinct(to, keys + start_of(launch, i), keys + start_of(launch, i + 1));
+        counts[i] = end - to;
+        to = end;
+      }
+      packed[*task] = {first, to};
+    }
+  });
+  for (const std::span<T> part : packed) {
+    if (part.data() != keys) std::memmove(keys, part.data(), part.size_bytes());
+    keys += part.size();
+  }
+}
+
+}  // namespace
+
+void write_ranks(const SortLaunch& launch, std::int64_t start,
+                 std::span<const std::int64_t> order) {
+  if (order.empty()) return;
+  with_key_type(launch.dtype, [&]<class T>(T /*type*/) {
+    rank_keys(reinterpret_cast<const T*>(launch.keys.address()) + start, order, launch.ties,
+              reinterpret_cast<std::int64_t*>(launch.ranks.address()) + start);
+  });
+}
+
+void drop_repeats(const SortLaunch& launch) {
+  with_key_type(launch.dtype, [&]<class T>(T /*type*/) {
+    drop_repeated(launch, reinterpret_cast<T*>(launch.sorted_keys.address()));
+  });
+}
+
+}  // namespace serrate::detail::cpu
