@@ -26,7 +26,7 @@ TOPICS = {
     "Elementwise functions": "real imag conj",
     "Reductions and softmax": """
         sum prod mean var std max min argmax argmin logsumexp any all count_nonzero softmax
-        log_softmax""",
+        log_softmax median quantile""",
     "Shapes and joins": """
         reshape permute_dims moveaxis matrix_transpose expand_dims squeeze broadcast_to
         broadcast_arrays broadcast_shapes concat stack unstack repeat tile flip roll triu tril""",

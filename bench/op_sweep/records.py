@@ -100,8 +100,10 @@ def _reductions() -> Iterator[Record]:
         for name in ("max", "min"):
             yield record(name, "keys", NUMBERS, torch=_named(f"a{name}", dim))
             yield record(f"arg{name}", "keys", NUMBERS, has_gradient=False)
+        yield record("median", "keys", FLOATS, torch=_named("quantile", 0.5, axis))
         for name in ("std", "var"):
             yield record(name, "x", FLOATS, torch=_named(name, dim, correction=0))
+    yield Record("quantile", _named("quantile", 0.9, axis=1), "keys", FLOATS)
     yield Record(
         "vecdot", _named("vecdot"), "x y", FLOATS, torch=lambda t, *xs: t.linalg.vecdot(*xs)
     )

@@ -2,6 +2,8 @@
 #include "bindings/convert.hpp"
 #include "core/scalar.hpp"
 #include "ops/internal.hpp"
+#include "ops/quantile.hpp"
+#include "serrate/quantiles.hpp"
 
 namespace serrate::python {
 namespace {
@@ -20,6 +22,13 @@ constexpr const char* kExampleOfMean = R"doc(
 >>> r = sr.ragged([[1.0, 3.0, -9.0], [-1.0], []])
 >>> sr.mean(r, axis=1, where=r > 0, empty=0).tolist()
 [2.0, 0.0, 0.0])doc";
+
+constexpr const char* kAboutQuantile = R"doc( By default that is NaN.
+
+Between two elements it interpolates linearly. A NaN gives NaN, and integers give float64.
+
+>>> sr.quantile(sr.ragged([[5.0, 1.0, 2.0], [0.0, 8.0], []]), 0.25, axis=1).tolist()
+[1.5, 2.0, nan])doc";
 
 ReduceOptions reduce_options(Name op, py::handle axis, bool keepdims, py::handle where,
                              py::handle empty) {
@@ -77,6 +86,26 @@ void bind_reductions(py::module_& module, Classes& classes) {
         kAboutIndices);
   plain("argmin", argmin, "The index of the first NaN, else of the first smallest element,",
         kAboutIndices);
+
+  plain("median", median, "The quantile at 0.5");
+  const auto at_quantile = [](py::handle x, py::handle q, py::handle axis, bool keepdims,
+                              py::handle where, py::handle empty) {
+    constexpr const char* kOp = "quantile";
+    const std::optional<Scalar> fraction = try_scalar(q);
+    if (!fraction) refuse(kOp, "q as one Python number from 0 to 1", q);
+    return run(quantile, to_array(kOp, x), fraction->real(),
+               reduce_options(kOp, axis, keepdims, where, empty));
+  };
+  const std::string about_quantile =
+      std::string("The value at the fraction `q` of the sorted elements") + kAboutReductions +
+      kAboutQuantile;
+  define(module, "quantile", at_quantile, "x"_a, py::pos_only(), "q"_a, none("axis"), py::kw_only(),
+         "keepdims"_a = false, none("where"), none("empty"), about_quantile.c_str());
+  module.def("_quantile_weights", [](const Array& x, double q, py::handle axis, py::handle where) {
+    constexpr const char* kOp = "quantile";
+    return run(detail::quantile_weights, x, q,
+               ReduceOptions{.axis = to_axes(kOp, axis), .where = maybe(to_array, kOp, where)});
+  });
 
   // Each element's index along a set of axes, as argmin counts it.
   module.def("_positions_along", [](const Array& like, std::int64_t axes) {

@@ -4,13 +4,16 @@
 #include "serrate/reductions.hpp"
 
 #include <array>
+#include <cmath>
 #include <limits>
 
 #include "core/message.hpp"
 #include "core/scalar.hpp"
 #include "ops/indexing/scatter_add.hpp"
 #include "ops/internal.hpp"
+#include "ops/quantile.hpp"
 #include "serrate/math.hpp"
+#include "serrate/quantiles.hpp"
 
 namespace serrate {
 
@@ -22,7 +25,7 @@ constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 // Attributes of every composite here. Its inputs are x, then whichever of the mask, the empty
-// value and the correction it has.
+// value and a parameter (the correction, or q) it has.
 struct ReductionAttrs {
   AxisSet axes;
   DType dtype;
@@ -47,7 +50,7 @@ class ReductionCall {
   DType dtype() const { return attrs_.dtype; }
   DType working() const { return working_dtype(input(), dtype()); }
   Array widened() const { return converted(input(), working()); }
-  Array correction() const { return Array(call_.inputs.back()); }
+  Array parameter() const { return Array(call_.inputs.back()); }
 
   bool is_masked() const { return attrs_.is_masked; }
   // Whether it takes every row of each segment, in the dtype that a sum has by default.
@@ -69,6 +72,9 @@ class ReductionCall {
   // The input with -inf for what the mask leaves out. Its exponentials then need no mask, and a GPU
   // can sum them in the pass that finds the maximum.
   Array scores() const { return selected(widened(), -kInfinity); }
+  Sample sample() const {
+    return {input(), attrs_.axes, is_masked() ? std::optional(mask()) : std::nullopt, count()};
+  }
   Array position() const { return call(kPosition, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
 
   Array length() const { return call(kCount, {call_.inputs[0]}, AlongAttrs{attrs_.axes}); }
@@ -159,7 +165,7 @@ Array define_variance(const ReductionCall& r) {
   const auto [scaled, scale] =
       is_float(r.input().dtype()) ? float_deviations(r) : integer_deviations(r);
   const Array count = converted(r.count(), r.working());
-  const Array freedom = count - r.correction();
+  const Array freedom = count - r.parameter();
   const Array excess = r.sum(scaled);
   const Array variance = relu(r.sum(square(scaled)) - excess * (excess / count)) / freedom;
   const Array result = (kRoot ? sqrt(variance) : variance / scale) / scale;
@@ -187,6 +193,16 @@ Array define_arg_extreme(const ReductionCall& r) {
   if (is_float(x.dtype())) wins = wins | isnan(x);
   const Array first = r.min(where(wins, r.position(), kNone));
   return r.finish(first, first < kNone, -1 - r.length());
+}
+
+Array define_quantile(const ReductionCall& r) {
+  const Sample sample = r.sample();
+  const Array result = interpolated_quantile(sample, r.parameter());
+  return r.finish(converted(result, compute_type(r.dtype())), sample.count > 0, kNaN);
+}
+
+Array define_quantile_weights(const ReductionCall& r) {
+  return converted(weights_in_quantile(r.sample(), r.parameter()), r.dtype());
 }
 
 Array define_softmax(const ReductionCall& r) {
@@ -249,6 +265,13 @@ constexpr Primitive kStd = composite<define_variance<true>>("std");
 constexpr Primitive kLogsumexp = composite<define_logsumexp>("logsumexp");
 constexpr Primitive kArgmax = composite<define_arg_extreme<true>>("argmax", infer_extreme);
 constexpr Primitive kArgmin = composite<define_arg_extreme<false>>("argmin", infer_extreme);
+constexpr Primitive kQuantile = composite<define_quantile>("quantile");
+constexpr Primitive kMedian = composite<define_quantile>("median");
+constexpr Primitive kQuantileWeights = [] {
+  Primitive op = composite<define_quantile_weights>("quantile_weights", infer_normalized);
+  op.stops_gradient = true;
+  return op;
+}();
 constexpr Primitive kSoftmax = composite<define_softmax>("softmax", infer_normalized);
 constexpr Primitive kLogSoftmax = composite<define_log_softmax>("log_softmax", infer_normalized);
 
@@ -260,7 +283,8 @@ Array checked_mask(std::string_view op, const Array& mask, const Array& x) {
   return selects_rows ? insert_axes(mask, first_axes(x.ndim()) & ~first_axes(2)) : mask;
 }
 
-Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, DType dtype) {
+Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, DType dtype,
+             const ValuePtr& parameter = nullptr) {
   const AxisSet axes = checked_axes(op.name, options.axis, x.ndim());
   if (x.is_ragged() && has(axes, 0) && !has(axes, 1)) {
     fail<ValueError>(op.name, ": segments differ in length, so axis 0 of ragged shape ",
@@ -273,10 +297,7 @@ Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, 
     check_holds(op.name, "the empty value", dtype, *options.empty);
     inputs.push_back(scalar_value(op.name, *options.empty, dtype));
   }
-  if (&op == &kVar || &op == &kStd) {
-    const Scalar correction = options.correction == 0 ? Scalar(0) : Scalar(options.correction);
-    inputs.push_back(scalar_value(op.name, correction, working_dtype(x, dtype)));
-  }
+  if (parameter) inputs.push_back(parameter);
   return call(op, inputs,
               ReductionAttrs{.axes = axes,
                              .dtype = dtype,
@@ -296,7 +317,22 @@ Array reduce_real(const Primitive& op, const Array& x, const ReduceOptions& opti
 Array moment(const Primitive& op, const Array& x, const ReduceOptions& options) {
   const DType dtype = options.dtype.value_or(real_dtype(x.dtype()));
   if (!is_float(dtype)) fail<TypeError>(op.name, ": dtype= must be a float type, got ", dtype, ".");
-  return reduce(op, x, options, dtype);
+  if (&op == &kMean) return reduce(op, x, options, dtype);
+  const Scalar correction = options.correction == 0 ? Scalar(0) : Scalar(options.correction);
+  return reduce(op, x, options, dtype, scalar_value(op.name, correction, working_dtype(x, dtype)));
+}
+
+ValuePtr checked_q(std::string_view op, const Array& x, double q) {
+  if (std::isnan(q) || q < 0 || q > 1) {
+    fail<ValueError>(op, ": q must be one number from 0 to 1, got ", format_scalar(q), ".");
+  }
+  return scalar_value(op, q, interpolation_dtype(x.device()));
+}
+
+Array reduce_to_quantile(const Primitive& op, const Array& x, double q,
+                         const ReduceOptions& options) {
+  const DType dtype = is_float(x.dtype()) ? x.dtype() : DType::float64;
+  return reduce(op, x, options, dtype, checked_q(op.name, x, q));
 }
 
 }  // namespace
@@ -329,6 +365,18 @@ Array any(const Array& x, Options options) { return reduce(kAny, x, options, DTy
 Array all(const Array& x, Options options) { return reduce(kAll, x, options, DType::boolean); }
 Array argmax(const Array& x, Options options) { return reduce(kArgmax, x, options, DType::int64); }
 Array argmin(const Array& x, Options options) { return reduce(kArgmin, x, options, DType::int64); }
+
+Array median(const Array& x, Options options) {
+  return reduce_to_quantile(kMedian, x, 0.5, options);
+}
+
+Array quantile(const Array& x, double q, Options options) {
+  return reduce_to_quantile(kQuantile, x, q, options);
+}
+
+Array detail::quantile_weights(const Array& x, double q, Options options) {
+  return reduce(kQuantileWeights, x, options, compute_type(x.dtype()), checked_q("quantile", x, q));
+}
 
 Array softmax(const Array& x, const Axes& axis, const std::optional<Array>& where) {
   return reduce_real(kSoftmax, x, {.axis = axis, .where = where});

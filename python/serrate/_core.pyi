@@ -26,7 +26,7 @@ from typing_extensions import TypeVar
 
 from serrate._devices import Cpu, Device, DeviceLike, KnownDevice, UnknownDevice
 from serrate._elementwise import *  # noqa: F403
-from serrate._families import Create, CreateLike, Normalize, Reduce, ReduceMethod, Unary
+from serrate._families import Create, CreateLike, Normalize, Quantile, Reduce, ReduceMethod, Unary
 
 # The operands' device. It is invariant, or two devices would pass as their common base.
 _D = TypeVar("_D", bound=Device, default=Any)
@@ -124,6 +124,7 @@ class _Array(Generic[_D]):
     max: ReduceMethod[_D, Self]
     min: ReduceMethod[_D, Self]
     logsumexp: ReduceMethod[_D, Self]
+    median: ReduceMethod[_D, Self]
     any: ReduceMethod[_D, Self]
     all: ReduceMethod[_D, Self]
     argmax: ReduceMethod[_D, Self]
@@ -475,6 +476,8 @@ mean: Reduce[_DTypeLike]
 max: Reduce
 min: Reduce
 logsumexp: Reduce
+median: Reduce
+quantile: Quantile
 any: Reduce
 all: Reduce
 argmax: Reduce

@@ -97,6 +97,75 @@ class Reduce(Protocol[_X, _Y]):
         **kw: Unpack[_Options[_X, _Y]],
     ) -> Tensor[Cpu]: ...
 
+class Quantile(Protocol):
+    __name__: str
+    @overload
+    def __call__(
+        self,
+        x: Ragged[_D],
+        /,
+        q: float,
+        axis: _RaggedAxis = None,
+        *,
+        where: _Mask[_D] = None,
+        **kw: Unpack[_Options],
+    ) -> Tensor[_D]: ...
+    @overload
+    def __call__(
+        self,
+        x: Ragged[_D],
+        /,
+        q: float,
+        axis: _TrailingAxis,
+        *,
+        where: _Mask[_D] = None,
+        **kw: Unpack[_Options],
+    ) -> Ragged[_D]: ...
+    @overload
+    def __call__(
+        self,
+        x: Ragged[_D],
+        /,
+        q: float,
+        axis: _Axes,
+        *,
+        where: _Mask[_D] = None,
+        **kw: Unpack[_Options],
+    ) -> _Either[_D]: ...
+    @overload
+    def __call__(
+        self,
+        x: Tensor[_D],
+        /,
+        q: float,
+        axis: _Axes = None,
+        *,
+        where: _Mask[_D] = None,
+        **kw: Unpack[_Options],
+    ) -> Tensor[_D]: ...
+    @overload
+    def __call__(
+        self,
+        x: Ragged[Cpu],
+        /,
+        q: float,
+        axis: _Axes = None,
+        *,
+        where: _Host,
+        **kw: Unpack[_Options],
+    ) -> _Either[Cpu]: ...
+    @overload
+    def __call__(
+        self,
+        x: _CpuDense,
+        /,
+        q: float,
+        axis: _Axes = None,
+        *,
+        where: _CpuDense | None = None,
+        **kw: Unpack[_Options],
+    ) -> Tensor[Cpu]: ...
+
 class ReduceMethod(Generic[_D, _A_co, _X, _Y]):
     @overload
     def __call__(

@@ -196,6 +196,8 @@ std::vector<Case> indexing_cases() {
           {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
           {"ranked select of 8 bytes", gpu::ranked_select_source(8), 0},
           {"radix select of 2 bytes", gpu::radix_select_source(2), 0},
+          {"order statistics of 4 bytes", gpu::order_statistics_source(4), 0},
+          {"order statistics of 8 bytes", gpu::order_statistics_source(8), 0},
           {"scatter-add of floats", gpu::scatter_add_source(DType::float32, DType::int64), 0},
           {"scatter-add of integers", gpu::scatter_add_source(DType::int64, DType::int32), 0},
           {"scatter-add's leaders", gpu::leaders_source(), 0},

@@ -154,6 +154,17 @@ def reduction(d):
         d.step(f"sr.{name}({x}, {y})")
 
 
+@_draw(3)
+def quantile(d):
+    x = d.pick()
+    options = f"axis={_axes(d, x)}" + d.options(keepdims=(0.5, True), empty=(0.5, 2))
+    options += f", where={_mask(d, x)}" if d.chance(0.3) else ""
+    if d.chance(0.4):
+        d.step(f"sr.median({x}, {options})", accumulates=True)
+    else:
+        d.step(f"sr.quantile({x}, {d.choice([0, 0.1, 0.25, 0.7, 1])}, {options})", accumulates=True)
+
+
 @_draw(5)
 def softmax(d):
     name, x = d.choice(["softmax", "log_softmax"]), d.pick(ranks=_NOT_SCALAR)

@@ -217,7 +217,8 @@ _PRODUCTS = [
 CASES = {
     **_elementwise(),
     **_unary("ceiling truncate"),
-    **_reductions("sum prod mean max min var std logsumexp softmax log_softmax"),
+    **_reductions("sum prod mean max min var std logsumexp softmax log_softmax median"),
+    "quantile": Case(lambda r: sr.quantile(r, 0.3, axis=1, empty=0), (R3,)),
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
     **_INDEXING,
     **_ATTENTION,

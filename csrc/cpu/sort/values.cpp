@@ -49,13 +49,6 @@ class ValueSorter {
   static constexpr Key kSign = ~kMagnitude;
   static constexpr auto kInfinity = std::bit_cast<Key>(std::numeric_limits<Float>::infinity());
 
-  KeyCode<Key> key_code() const {
-    const Key flip = launch_.descending ? -1 : 0;
-    // The offset wraps the negative NaNs around, to join the others.
-    if (is_float(launch_.dtype)) return {kMagnitude, kMagnitude - kInfinity, flip};
-    return {0, is_signed_integer(launch_.dtype) ? 0 : kSign, flip};
-  }
-
   Span span_of(std::int64_t segment) const {
     return {to_ + start_of(launch_, segment), length_of(launch_, segment), kSign, kMagnitude};
   }
@@ -145,7 +138,7 @@ class ValueSorter {
   const SortKernels<Key>& kernels_;
   const Key* from_ = reinterpret_cast<const Key*>(launch_.keys.address());
   Key* to_ = reinterpret_cast<Key*>(launch_.sorted_keys.address());
-  KeyCode<Key> code_ = key_code();
+  KeyCode<Key> code_ = key_code<Key>(launch_.dtype, launch_.descending);
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "core/message.hpp"
 #include "gpu/select/source.hpp"
+#include "program/order_statistics.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -37,9 +38,53 @@ SelectShape select_shape(const SelectLaunch& select) {
           .infinity = order.infinity};
 }
 
+// How many warps a column needs to reach every line and chunk.
+i64 all_select_tasks(const SelectShape& shape, const Segmentation& batch) {
+  return shape.slots + (shape.slots > 0 && batch.segments == nullptr ? 0 : batch.count);
+}
+
+i64 histogram_bytes(const SelectShape& shape, int key_bytes) {
+  return shape.histograms * shape.columns.value * key_bytes * kSelectDigits *
+         i64{sizeof(std::uint32_t)};
+}
+
+i64 select_blocks(const Target& target, i64 warps) {
+  return divide_up(warps, i64{target.threads / target.warp});
+}
+
+void run_order_statistics(Runtime& runtime, const OrderStatisticsLaunch& select) {
+  constexpr i64 kSurroundingsBytes = 16;
+  const int size = size_of(select.dtype);
+  const ModulePtr module = runtime.module_for(
+      nullptr, message("order statistics", size),
+      [&](const Target& target) { return order_statistics_source(size, target); });
+  SelectShape shape = select_shape(select);
+  shape.k = 1;
+  shape.by_rank = 1;
+  const BufferPtr histograms = runtime.allocate(histogram_bytes(shape, size));
+  const BufferPtr of_chunks = runtime.allocate(shape.slots * select.columns * kSurroundingsBytes);
+  const Arguments common = {by_value(shape),    offsets_of(select),  offsets_of({nullptr, 0, 0}),
+                            reads(select.keys), reads(select.ranks), writes(histograms),
+                            writes(of_chunks)};
+  if (shape.slots > 0) {
+    const i64 blocks = select_blocks(module->target, shape.slots * select.columns);
+    runtime.zero({histograms.get()}, histogram_bytes(shape, size));
+    for (; shape.pass < size; ++shape.pass) {
+      runtime.launch(*module, kCountChunkDigits, blocks, common);
+    }
+    runtime.launch(*module, kSurveyChunks, blocks, common);
+  }
+  runtime.launch(*module, kWriteStatistics,
+                 select_blocks(module->target, all_select_tasks(shape, select) * select.columns),
+                 join(common, {writes(select.values)}));
+}
+
 }  // namespace
 
 void run(Runtime& runtime, const SelectLaunch& select) {
+  if (select.k == 0) {
+    return run_order_statistics(runtime, static_cast<const OrderStatisticsLaunch&>(select));
+  }
   const int size = size_of(select.dtype);
   const bool is_ranked = select.k <= kMaxRanked;
   const ModulePtr module = runtime.module_for(
@@ -52,12 +97,11 @@ void run(Runtime& runtime, const SelectLaunch& select) {
                             offsets_of({select.kept, select.count, select.k}), reads(select.keys),
                             writes(select.positions)};
   const auto launch = [&](int kernel, i64 tasks, const Arguments& scratch) {
-    const i64 block_warps = module->target.threads / module->target.warp;
-    runtime.launch(*module, kernel, divide_up(tasks * select.columns, block_warps),
+    runtime.launch(*module, kernel, select_blocks(module->target, tasks * select.columns),
                    join(common, scratch));
   };
   const bool has_long = shape.slots > 0;
-  const i64 all_tasks = shape.slots + (has_long && select.segments == nullptr ? 0 : select.count);
+  const i64 all_tasks = all_select_tasks(shape, select);
   const i64 entries = shape.slots * select.columns;
 
   if (is_ranked) {
@@ -66,13 +110,11 @@ void run(Runtime& runtime, const SelectLaunch& select) {
     if (has_long) launch(kMergeRanks, shape.slots, {reads(partial)});
     return;
   }
-  const i64 histogram_bytes =
-      shape.histograms * select.columns * size * kSelectDigits * i64{sizeof(std::uint32_t)};
-  const BufferPtr histograms = runtime.allocate(histogram_bytes);
+  const BufferPtr histograms = runtime.allocate(histogram_bytes(shape, size));
   const BufferPtr tallies = runtime.allocate(entries * sizeof(u64));
   const Arguments scratch = {writes(histograms), writes(tallies)};
   if (has_long) {
-    runtime.zero({histograms.get()}, histogram_bytes);
+    runtime.zero({histograms.get()}, histogram_bytes(shape, size));
     for (; shape.pass < size; ++shape.pass) launch(kCountChunkDigits, shape.slots, scratch);
     launch(kTallyChunks, shape.slots, scratch);
   }

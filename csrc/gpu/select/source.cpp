@@ -13,6 +13,11 @@ std::string select_text(int key_bytes, const Target& target) {
                  kSelectArgumentsText, kBestText, kLinesText);
 }
 
+Target with_digit_counts(const Target& target) {
+  const i64 warp_bytes = i64{sizeof(std::uint32_t)} * kSelectDigits;
+  return target.with_shared_bytes(warp_bytes / target.warp);
+}
+
 }  // namespace
 
 Source ranked_select_source(int key_bytes, const Target& target) {
@@ -22,10 +27,16 @@ Source ranked_select_source(int key_bytes, const Target& target) {
 }
 
 Source radix_select_source(int key_bytes, const Target& target) {
-  const i64 warp_bytes = i64{sizeof(std::uint32_t)} * kSelectDigits;
-  const Target fitted = target.with_shared_bytes(warp_bytes / target.warp);
+  const Target fitted = with_digit_counts(target);
   return {message(select_text(key_bytes, fitted), kSelectRadixText),
           {"count_chunk_digits", "tally_chunks", "compact_lines"},
+          fitted};
+}
+
+Source order_statistics_source(int key_bytes, const Target& target) {
+  const Target fitted = with_digit_counts(target);
+  return {message(select_text(key_bytes, fitted), kSelectRadixText, kOrderStatisticsText),
+          {"count_chunk_digits", "survey_chunks", "write_statistics"},
           fitted};
 }
 

@@ -14,4 +14,8 @@ Source ranked_select_source(int key_bytes, const Target& target = {});
 enum RadixSelectKernel : std::uint8_t { kCountChunkDigits, kTallyChunks, kCompactLines };
 Source radix_select_source(int key_bytes, const Target& target = {});
 
+// It starts with kCountChunkDigits too.
+enum OrderStatisticsKernel : std::uint8_t { kSurveyChunks = 1, kWriteStatistics };
+Source order_statistics_source(int key_bytes, const Target& target = {});
+
 }  // namespace serrate::detail::gpu

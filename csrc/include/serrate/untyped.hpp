@@ -17,6 +17,7 @@
 #include "serrate/math.hpp"
 #include "serrate/norms.hpp"
 #include "serrate/packing.hpp"
+#include "serrate/quantiles.hpp"
 #include "serrate/random.hpp"
 #include "serrate/reductions.hpp"
 #include "serrate/scans.hpp"

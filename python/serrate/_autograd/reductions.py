@@ -35,7 +35,8 @@ class _Reduction:
         return self._restored(self._call.result)
 
     @property
-    def correction(self) -> Any:
+    def parameter(self) -> Any:
+        """The correction, or q."""
         return self._call.inputs[-1]
 
     def x(self, absent: float = 0) -> Any:
@@ -114,7 +115,7 @@ def _half_residuals(r: _Reduction) -> Any:
 
 
 def _per_freedom(r: _Reduction, value: Array, is_smooth: Any = True) -> Any:
-    freedom = r.count() - r.correction
+    freedom = r.count() - r.parameter
     defined = (freedom > 0) & is_smooth
     return sr.where(defined, value * (r.g / sr.where(defined, freedom, 1)), 0)
 
@@ -125,7 +126,7 @@ def _var(r: _Reduction) -> Any:
 
 def _std(r: _Reduction) -> Any:
     y = r.y
-    is_smooth = (y != 0) & (r.count() > r.correction)
+    is_smooth = (y != 0) & (r.count() > r.parameter)
     return _per_freedom(r, _half_residuals(r) / sr.where(is_smooth, y, 1), is_smooth) * 2
 
 
@@ -133,6 +134,11 @@ def _logsumexp(r: _Reduction) -> Any:
     x = r.x(absent=-math.inf)
     counts = x != -math.inf
     return sr.where(counts, r.g * sr.softmax(x, r.axes, where=counts), 0)
+
+
+def _quantile(r: _Reduction) -> Any:
+    weights = sr._quantile_weights(r.like, r.parameter, r.axes, r.mask)
+    return sr.where(weights != 0, r.g * weights, 0)
 
 
 def _softmax(r: _Reduction) -> Any:
@@ -162,6 +168,8 @@ RULES = {
     "var": _rule(_var),
     "std": _rule(_std),
     "logsumexp": _rule(_logsumexp),
+    "quantile": _rule(_quantile),
+    "median": _rule(_quantile),
     "softmax": _rule(_softmax),
     "log_softmax": _rule(_log_softmax),
 }

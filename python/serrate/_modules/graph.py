@@ -14,7 +14,7 @@ from serrate._tree import Leaf, flatten, unflatten
 
 _MARKERS = ("region_result", "alias", "enter_region", "leave_region")
 _HIDDEN = ("argument", "constant", "result", *_MARKERS)
-_REDUCTIONS = "sum prod mean max min var std logsumexp any all argmax argmin"
+_REDUCTIONS = "sum prod mean max min var std logsumexp any all argmax argmin median quantile"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

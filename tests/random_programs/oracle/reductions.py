@@ -95,6 +95,20 @@ def _logsumexp(x, keep, dtype):
     return result, sum_error(_count(keep) + 8, 1, dtype) + roundings(4, magnitude(result), dtype)
 
 
+def _quantile(x, keep, dtype, q):
+    """Between its two neighbours, with the error of a weighted sum of them."""
+    count = _count(keep)
+    padded = np.concatenate([np.where(keep, x, INF), np.full(count.shape, INF)], -1)
+    place = np.maximum(count - 1, 0) * q
+    low, high = (
+        np.take_along_axis(np.sort(padded), each(place).astype(int), -1)
+        for each in (np.floor, np.ceil)
+    )
+    result = np.where(low == high, low, low * (1 - place % 1) + high * (place % 1))
+    is_nan = (count == 0) | (keep & np.isnan(x)).any(-1, keepdims=True)
+    return np.where(is_nan, NAN, result), roundings(4, magnitude(low) + magnitude(high), dtype)
+
+
 def _log_softmax(x, keep, dtype):
     shifted = x - _extreme("max", x, keep)
     result = shifted - np.log(_total(np.exp(shifted), keep))
@@ -109,7 +123,8 @@ def _softmax(x, keep, dtype):
 
 
 _INEXACT = {
-    "sum": _sum, "prod": _prod, "mean": _mean, "var": _var, "std": _std, "logsumexp": _logsumexp
+    "sum": _sum, "prod": _prod, "mean": _mean, "var": _var, "std": _std, "logsumexp": _logsumexp,
+    "quantile": _quantile,
 }  # fmt: skip
 _EXACT = {
     "sum": _total,
@@ -172,6 +187,10 @@ def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=Non
     return Array(results[0], dtype, lengths, results[1])
 
 
+def _reduce_to_quantile(x, q, **options):
+    return reduce("quantile", x, dtype=x.dtype if x.is_float else "float64", q=q, **options)
+
+
 def _normalize(function, x, axis=-1, where=None):
     x = cast(x, real(x.dtype))
     on_lines = functools.partial(function, dtype=x.dtype)
@@ -208,6 +227,8 @@ def _norm(centres, x, eps, weight=None, bias=None):
 
 FUNCTIONS = {
     **{name: functools.partial(reduce, name) for name in REDUCTIONS},
+    "quantile": _reduce_to_quantile,
+    "median": functools.partial(_reduce_to_quantile, q=0.5),
     "softmax": functools.partial(_normalize, _softmax),
     "log_softmax": functools.partial(_normalize, _log_softmax),
     "layer_norm": functools.partial(_norm, True, eps=1e-5),

@@ -92,7 +92,7 @@ INLINE Key ordered(const SelectShape* shape, Key bits) {
   const Key size = bits & ~sign;
   const Key by_magnitude = size > (Key)shape->infinity ? (Key)(Stored) ~(Key)0
                            : bits == size              ? sign + size
-                                                       : sign - size;
+                                                       : sign - size - (Key)shape->by_rank;
   return (shape->has_magnitude ? by_magnitude : bits ^ sign) ^ (Key)shape->flip;
 }
 

@@ -15,6 +15,7 @@ typedef struct {
   i64 slots;        // The rows of the batch over those of a chunk, or 0 if no segment is long.
   i64 histograms;   // How many long segments there can be.
   i64 pass;
+  i64 by_rank;  // Whether it is for order statistics: k is 1, and -0 is below 0.
   // As in KeyOrder.
   u64 flip;
   u64 sign;

@@ -58,7 +58,8 @@ INLINE Threshold narrowed(Threshold threshold, int pass, LOCAL const u32* counts
 
 // Before any pass. It keeps all of a line that is no longer than k.
 INLINE Threshold first_threshold(const SelectShape* shape, const Line* line) {
-  const Threshold threshold = {0, 0, (u32)smaller(shape->k, line->length)};
+  const i64 k = shape->by_rank ? *line->positions + 1 : shape->k;
+  const Threshold threshold = {0, 0, (u32)smaller(k, line->length)};
   return threshold;
 }
 
