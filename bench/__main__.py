@@ -17,6 +17,7 @@ from pathlib import Path
 
 import serrate as sr
 from bench import (
+    adl,
     attention,
     chart,
     dense,
@@ -53,6 +54,7 @@ MODULES = (
     scatter_add,
     group_by,
     tasks,
+    adl,
     host,
     inside_torch,
     dense,

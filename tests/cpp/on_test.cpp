@@ -110,6 +110,8 @@ void ops_run() {
   check((r - means).values().template to_vector<float>() == Floats{-1, 1, 0}, "centring");
   const On<D> padded = sr::pack_segments(r.values(), r.segments(), {.fill = 9});
   check(padded.template to_vector<float>() == Floats{1, 3, 5, 9}, "packing");
+  const On<D, sr::Ragged> second = sr::combinations(r, 2)[1];
+  check(sr::cartesian(r, second)[0].values().template to_vector<float>() == Floats{1, 3}, "tuples");
   check(r.split(2).back()[0].template item<float>() == 5, "split");
   check(!thrown<sr::TypeError>([&] { On<D, sr::Ragged>(sr::sum(r)).ndim(); }).empty(),
         "the wrong kind");

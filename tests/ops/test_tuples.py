@@ -131,5 +131,5 @@ def test_bad_arguments():
         sr.combinations(r, 2.5)
     with pytest.raises(TypeError, match="combinations"):
         sr.combinations(r.values)
-    with pytest.raises(ValueError, match="cartesian: .* same number of segments, got 2 and 1"):
+    with pytest.raises(ValueError, match=r"cartesian: .* same number of segments, got 2 and 1"):
         sr.cartesian(r, r[:1])

@@ -289,6 +289,8 @@ def indexing() -> None:
     assert_type(sr.unique_counts(rg, axis=1).counts, Ragged[Gpu])
     assert_type(sr.searchsorted(rg, g), Tensor[Gpu])
     assert_type(sr.take(g, ids, fill=0), Tensor[Gpu])
+    assert_type(sr.combinations(rg, 3)[0], Ragged[Gpu])
+    assert_type(sr.cartesian(rg, rg), tuple[Ragged[Gpu], Ragged[Gpu]])
     by = sr.group_by(ids, 3)
     assert_type(by.ungroup(by.group(g)), Tensor[Gpu])
     assert_type(sr.group_by(ids).keys, Tensor[Gpu])

@@ -1,0 +1,1 @@
+"""The eight ADL queries of particle physics. Run them with `python -m examples.adl`."""
