@@ -168,6 +168,7 @@ SERRATE_ON(positions, ragged)
 SERRATE_ON(segment_ids, ragged)
 SERRATE_ON(combinations, ragged)
 SERRATE_ON(cartesian, ragged)
+SERRATE_ON(bincount, ragged)
 SERRATE_ON(to_dlpack, either)
 
 #undef SERRATE_CALL
@@ -258,8 +259,6 @@ template <class D>
 GroupingOn<D> group_by(const On<D>& keys) {
   return GroupingOn<D>(keys);
 }
-
-SERRATE_ON(bincount, ragged)
 
 // Creation takes the device as a template argument: zeros<Cuda<0>>({2, 3}).
 
