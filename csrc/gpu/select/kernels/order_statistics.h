@@ -14,7 +14,7 @@ typedef struct {
 
 INLINE Key lowest_of_lanes(Key key) {
   UNROLLED for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    const Key other = warp_shuffle(Key, key, lane_index() ^ distance);
+    const Key other = (Key)warp_shuffle(u64, (u64)key, lane_index() ^ distance);
     if (other < key) key = other;
   }
   return key;
