@@ -1,5 +1,6 @@
 // A quicksort of signed integers, in place. It partitions a vector at a time, and ends in sorting
-// networks. A heapsort takes over where pivots keep failing, so no input is quadratic.
+// networks. A heapsort takes over where pivots keep failing, so no input is quadratic. The
+// quickselect has the same steps.
 #include "cpu/kernels/dispatch.hpp"
 #include "cpu/kernels/sorting_network.hpp"
 #include "cpu/sort/kernels.hpp"
@@ -149,9 +150,10 @@ int64_t partition(Key* keys, int64_t count, Key pivot) {
   return gap.left - keys;
 }
 
-// The median of a sample. Its places are uneven, so that periodic keys do not all look alike.
+// The key at some eighths of a sample. Its places are uneven, so that periodic keys do not all look
+// alike.
 template <class Key>
-Key choose_pivot(const Key* keys, int64_t count) {
+Key choose_pivot(const Key* keys, int64_t count, int64_t eighths) {
   constexpr int64_t kMost = kNetworkRows / 2 * kLanes<Key>;
   const int64_t size = count < 64 * kMost ? 8 : kMost;
   Key sample[kMost];
@@ -161,20 +163,24 @@ Key choose_pivot(const Key* keys, int64_t count) {
     sample[i] = keys[uint64_t{fraction} * static_cast<uint64_t>(count) >> 32];
   }
   sort_by_network(sample, size);
-  return sample[size / 2];
+  return sample[size / 8 * eighths];
 }
 
 // The bounds close in on a key that repeats, and then its span needs no more work.
 template <class Key>
-KeySpan<Key> split_keys(KeySpan<Key>& span) {
-  static_assert(kMinSplitKeys >= kNetworkRows * kLanes<Key>);
-  Key pivot = choose_pivot(span.keys, span.count);
+KeySpan<Key> split_at(KeySpan<Key>& span, Key pivot) {
   if (pivot == span.lowest) ++pivot;
   const int64_t below = partition(span.keys, span.count, pivot);
   const KeySpan<Key> upper = {span.keys + below, span.count - below, pivot, span.highest};
   span.count = below;
   span.highest = pivot - 1;
   return upper;
+}
+
+template <class Key>
+KeySpan<Key> split_keys(KeySpan<Key>& span) {
+  static_assert(kMinSplitKeys >= kNetworkRows * kLanes<Key>);
+  return split_at(span, choose_pivot(span.keys, span.count, 4));
 }
 
 template <class Key>
@@ -211,9 +217,42 @@ void sort_keys(const KeySpan<Key>& span) {
   quicksort(span, 2 * (64 - __builtin_clzll(span.count | 1)));
 }
 
+// If the pivots keep failing, it halves the range of the keys instead. That takes at most a pass
+// for each bit.
+template <class Key>
+void quickselect(KeySpan<Key> span, int64_t rank) {
+  constexpr int64_t kMostPasses = 8;  // Fair pivots take about 3.
+  for (int64_t budget = kMostPasses * span.count; span.lowest < span.highest;) {
+    if (span.count < kNetworkRows * kLanes<Key>) return sort_by_network(span.keys, span.count);
+    budget -= span.count;
+    // A pivot between the rank and the middle tends to leave the rank in the smaller part.
+    const int64_t eighths = 1 + 6 * rank / span.count;
+    const KeySpan<Key> upper = split_at(
+        span, budget >= 0 ? choose_pivot(span.keys, span.count, eighths)
+                          : static_cast<Key>((span.lowest >> 1) + (span.highest >> 1) + 1));
+    if (rank >= span.count) {
+      rank -= span.count;
+      span = upper;
+    } else if (rank + 1 == span.count && upper.count > 0) {
+      int64_t least = 0;
+      for (int64_t i = 1; i < upper.count; ++i)
+        least = upper.keys[i] < upper.keys[least] ? i : least;
+      const Key next = upper.keys[least];
+      upper.keys[least] = upper.keys[0];
+      upper.keys[0] = next;
+    }
+  }
+}
+
+template <class Key>
+void select_keys(const KeySpan<Key>& span, int64_t rank) {
+  if (span.count >= kNetworkRows * kLanes<Key>) return quickselect(span, rank);
+  if (span.count > 1) sort_by_network(span.keys, span.count);
+}
+
 template <class Key>
 constexpr SortKernels<Key> kSortKernels = {encode_keys<Key>, decode_keys<Key>, sort_keys<Key>,
-                                           split_keys<Key>};
+                                           split_keys<Key>, select_keys<Key>};
 
 }  // namespace
 

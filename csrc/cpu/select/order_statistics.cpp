@@ -1,16 +1,11 @@
-// Order statistics, by a quickselect on the sort's vectorized partition.
-//
-// A line is copied as integer keys, and split until the part with the rank is short enough to sort.
-// If the pivots keep failing, the range of the keys is halved instead. That takes at most a pass
-// for each bit, so the time is linear for every input.
+// Order statistics. A line is copied as the sort's integer keys, for its vectorized quickselect.
 #include "cpu/select/order_statistics.hpp"
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <limits>
-#include <numeric>
-#include <optional>
 #include <vector>
 
 #include "cpu/runtime/isa.hpp"
@@ -63,7 +58,6 @@ class RankSelector {
   static constexpr std::int64_t kWorkPerKey = 8;
   static constexpr std::int64_t kMinSharedKeys = 1 << 17;
   static constexpr std::int64_t kCachedKeys = 2048;
-  static constexpr std::int64_t kMostPasses = 8;  // Fair pivots take about 3.
   static constexpr Key kLowest = std::numeric_limits<Key>::min();
   static constexpr Key kHighest = std::numeric_limits<Key>::max();
 
@@ -109,43 +103,20 @@ class RankSelector {
     return {nan, nan};
   }
 
-  // Like the kernel's split, but at the middle of the bounds.
-  static Span bisect(Span& span) {
-    const Key middle = std::midpoint(span.lowest, span.highest);
-    Key* const end = span.keys + span.count;
-    Key* const cut = std::partition(span.keys, end, [=](Key key) { return key <= middle; });
-    const Span upper = {cut, end - cut, middle + 1, span.highest};
-    span = {span.keys, cut - span.keys, span.lowest, middle};
-    return upper;
+  // Once the kernel has put them in place.
+  static Pair pair_at(const Key* keys, std::int64_t count, std::int64_t rank) {
+    return count == 0 ? Pair{} : Pair{keys[rank], keys[std::min(rank + 1, count - 1)]};
   }
 
-  // It reorders the keys, of which there is at least one.
-  Pair select(Span span, std::int64_t rank) const {
-    std::optional<Key> next;
-    for (std::int64_t budget = kMostPasses * span.count;
-         span.count >= kMinSplitKeys && span.lowest < span.highest;) {
-      budget -= span.count;
-      const Span upper = budget >= 0 ? kernels_.split(span) : bisect(span);
-      if (rank >= span.count) {
-        rank -= span.count;
-        span = upper;
-      } else if (rank + 1 == span.count && upper.count > 0) {
-        next = *std::min_element(upper.keys, upper.keys + upper.count);
-      }
-    }
-    kernels_.sort(span);
-    const Key key = span.keys[rank];
-    return {key, rank + 1 < span.count ? span.keys[rank + 1] : next.value_or(key)};
+  Pair select(const Span& span, std::int64_t rank) const {
+    kernels_.select(span, rank);
+    return pair_at(span.keys, span.count, rank);
   }
 
   void select_line(std::int64_t line, Key* keys, std::int64_t count, bool may_have_nan) const {
-    if (count == 0) {
-      pairs_[line] = {};
-    } else if (may_have_nan && has_nan(keys, count)) {
-      pairs_[line] = nans();
-    } else {
-      pairs_[line] = select({keys, count, kLowest, kHighest}, ranks_[line]);
-    }
+    pairs_[line] = may_have_nan && has_nan(keys, count)
+                       ? nans()
+                       : select({keys, count, kLowest, kHighest}, ranks_[line]);
   }
 
   // For one column. It skips those longer than `huge`, and encodes short neighbors together.
@@ -156,12 +127,21 @@ class RankSelector {
       if (length_of(launch_, begin) > huge) continue;
       while (end < segments.end && start_of(launch_, end + 1) - first <= kCachedKeys) ++end;
       const std::int64_t count = start_of(launch_, end) - first;
-      Key* keys = scratch.room_for(count);
+      Key* const keys = scratch.room_for(count);
       const bool may_have_nan = encode(keys, first, count, 0);
+      const auto span_of = [&](std::int64_t segment) {
+        return Span{keys + (start_of(launch_, segment) - first), length_of(launch_, segment),
+                    kLowest, kHighest};
+      };
+      // A read straight after the kernel's masked store would stall, so the reads come later.
       for (std::int64_t segment = begin; segment < end; ++segment) {
-        const std::int64_t length = length_of(launch_, segment);
-        select_line(segment, keys, length, may_have_nan);
-        keys += length;
+        kernels_.select(span_of(segment), ranks_[segment]);
+      }
+      for (std::int64_t segment = begin; segment < end; ++segment) {
+        const Span span = span_of(segment);
+        pairs_[segment] = may_have_nan && has_nan(span.keys, span.count)
+                              ? nans()
+                              : pair_at(span.keys, span.count, ranks_[segment]);
       }
     }
   }

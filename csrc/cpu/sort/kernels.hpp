@@ -32,6 +32,8 @@ struct SortKernels {
   // One step of `sort`, for at least kMinSplitKeys with bounds that differ. It moves the larger
   // keys to the end, takes them out of `span`, and returns them.
   KeySpan<Key> (*split)(KeySpan<Key>& span);
+  // Puts the keys at `rank` and after it where `sort` would, in linear time.
+  void (*select)(const KeySpan<Key>& span, std::int64_t rank);
 };
 
 inline constexpr std::int64_t kMinSplitKeys = 256;
