@@ -31,6 +31,7 @@ from bench import (
     overhead,
     ragged,
     scaling,
+    statistics,
     sweeps,
     tasks,
 )
@@ -63,6 +64,7 @@ MODULES = (
     overhead,
     sweeps,
     scaling,
+    statistics,
     sorting,
 )
 ROWS = {row.name: row for module in MODULES for row in module.ROWS}
