@@ -34,13 +34,11 @@ Array ranks_in_order(const Array& sorted, int axis, Ties ties) {
   if (ties == Ties::ordinal) return ordinal;
   const Array is_first = starts_tie(sorted, axis);
   if (ties == Ties::dense) return cumulative_sum(is_first, {.axis = axis});
-  const auto running_max = [axis](const Array& each, bool reverse) {
-    return call(kScan, {value_of(each)}, AlongAttrs{only(axis), Op::maximum, reverse});
-  };
-  const Array lowest = running_max(where(is_first, ordinal, 0), false);
+  const Array lowest = cumulative_max(where(is_first, ordinal, 0), {.axis = axis});
   if (ties == Ties::min) return lowest;
   const Array is_last = shift(is_first, -1, {.axis = axis, .fill = true});
-  const Array highest = -running_max(where(is_last, -ordinal, -kLargest), true);
+  const Array highest =
+      cumulative_min(where(is_last, ordinal, kLargest), {.axis = axis, .reverse = true});
   return converted(lowest + highest, DType::float64) * 0.5;
 }
 

@@ -60,6 +60,21 @@ def test_order_of_keys_that_differ_only_in_their_last_bits(length):
             assert_same(sr.argsort(keys, descending=True), order_of(keys, True))
 
 
+def test_wide_keys_that_spread_or_crowd():
+    rng = rng_for("crowds")
+    lengths = [95, 96, 97, 2048, 2049, 9000, *rng.integers(100, 2000, 20)]
+    noise = rng.standard_normal(sum(lengths))
+    for values in (
+        noise,
+        noise * 5e-320,
+        noise / noise[::-1],
+        rng.integers(0, 40, len(noise)) + noise * 1e-9,
+        rng.integers(-(2**63), 2**63, len(noise)),
+    ):
+        r = sr.Ragged.from_lengths(values, lengths)
+        assert_same(sr.sort(r), [np.sort(x, kind="stable") for x in split(values, lengths)])
+
+
 def test_zeros_keep_their_signs_and_order(device):
     x = tensor([0.0, -0.0, -1, 0.0, -0.0], device, "float32")
     assert bits(sr.sort(x)) == np.float32([-1, 0.0, -0.0, 0.0, -0.0]).tobytes()

@@ -1,7 +1,9 @@
 // A quicksort of signed integers, in place. It partitions a vector at a time, and ends in sorting
-// networks. A heapsort takes over where pivots keep failing, so no input is quadratic. The
-// quickselect has the same steps.
+// networks. A heapsort takes over where pivots keep failing, so no input is quadratic. With AVX2,
+// spans of 64-bit keys that spread evenly enough end in narrow_sort.hpp. The quickselect has the
+// same steps.
 #include "cpu/kernels/dispatch.hpp"
+#include "cpu/kernels/narrow_sort.hpp"
 #include "cpu/kernels/sorting_network.hpp"
 #include "cpu/sort/kernels.hpp"
 
@@ -150,19 +152,24 @@ int64_t partition(Key* keys, int64_t count, Key pivot) {
   return gap.left - keys;
 }
 
-// The key at some eighths of a sample. Its places are uneven, so that periodic keys do not all look
-// alike.
+// A sorted sample. Its places are uneven, so that periodic keys do not all look alike.
 template <class Key>
-Key choose_pivot(const Key* keys, int64_t count, int64_t eighths) {
-  constexpr int64_t kMost = kNetworkRows / 2 * kLanes<Key>;
-  const int64_t size = count < 64 * kMost ? 8 : kMost;
-  Key sample[kMost];
+SERRATE_INLINE void draw_sample(Key* sample, int64_t size, const Key* keys, int64_t count) {
   auto fraction = static_cast<uint32_t>(count * 0x85ebca6b);
   for (int64_t i = 0; i < size; ++i) {
     fraction += 0x9e3779b9;
     sample[i] = keys[uint64_t{fraction} * static_cast<uint64_t>(count) >> 32];
   }
   sort_by_network(sample, size);
+}
+
+// The key at some eighths of a sample.
+template <class Key>
+Key choose_pivot(const Key* keys, int64_t count, int64_t eighths) {
+  constexpr int64_t kMost = kNetworkRows / 2 * kLanes<Key>;
+  const int64_t size = count < 64 * kMost ? 8 : kMost;
+  Key sample[kMost];
+  draw_sample(sample, size, keys, count);
   return sample[size / 8 * eighths];
 }
 
@@ -202,19 +209,41 @@ void heapsort(Key* keys, int64_t count) {
 }
 
 template <class Key>
-void quicksort(KeySpan<Key> span, int splits_left) {
+void sort_keys(const KeySpan<Key>& span);
+
+template <class Key>
+bool try_narrowing(const KeySpan<Key>& span) {
+  Key sample[8];
+  draw_sample(sample, 8, span.keys, span.count);
+  for (int i = 1; i < 8; ++i) {
+    if (sample[i - 1] == sample[i]) return false;  // With few values, splitting ends sooner.
+  }
+  return sort_by_narrowing(
+      span.keys, span.count, {sample[1], sample[4], sample[6]},
+      [](int32_t* narrow, int64_t count) { sort_keys<int32_t>({narrow, count, 0, 0x7fffffff}); });
+}
+
+// Narrowing gets one try, when the span is first small enough.
+template <class Key>
+void quicksort(KeySpan<Key> span, int splits_left, bool may_narrow) {
   while (span.lowest < span.highest && span.count > 1) {
     if (span.count <= kNetworkRows * kLanes<Key>) return sort_by_network(span.keys, span.count);
     if (splits_left-- == 0) return heapsort(span.keys, span.count);
+    if constexpr (sizeof(Key) == 8 && kVectorBytes == 32) {
+      if (may_narrow && span.count <= kMaxNarrowed) {
+        if (span.count >= kMinNarrowed && try_narrowing(span)) return;
+        may_narrow = false;
+      }
+    }
     const KeySpan<Key> upper = split_keys(span);
-    quicksort(span, splits_left);
+    quicksort(span, splits_left, may_narrow);
     span = upper;
   }
 }
 
 template <class Key>
 void sort_keys(const KeySpan<Key>& span) {
-  quicksort(span, 2 * (64 - __builtin_clzll(span.count | 1)));
+  quicksort(span, 2 * (64 - __builtin_clzll(span.count | 1)), true);
 }
 
 // If the pivots keep failing, it halves the range of the keys instead. That takes at most a pass

@@ -46,12 +46,25 @@ void rank_keys(const T* keys, std::span<const std::int64_t> order, Ties ties, st
   }
 }
 
+// The first key that equals the next, or the end. Often there is none, so it tests whole blocks.
+template <class T>
+const T* first_repeat(const T* keys, const T* end) {
+  constexpr std::int64_t kBlock = 16;
+  for (; end - keys > kBlock; keys += kBlock) {
+    T repeats = 0;
+#pragma omp simd reduction(+ : repeats)
+    for (std::int64_t i = 0; i < kBlock; ++i) repeats += keys[i] == keys[i + 1] ? T{1} : T{0};
+    if (repeats != 0) break;
+  }
+  return std::adjacent_find(keys, end);
+}
+
 // Returns the end of what it wrote. `to` is not past `from`.
 template <class T>
 T* copy_distinct(T* to, const T* from, const T* end) {
   if (from == end) return to;
   if (to == from) {  // Nothing moves until the first repeat.
-    const std::int64_t in_place = std::adjacent_find(from, end) - from;
+    const std::int64_t in_place = first_repeat(from, end) - from;
     to += in_place;
     from += in_place;
     if (from == end) return to;
