@@ -1,8 +1,9 @@
-// Ranks, and distinct keys. Ties come at random, so the loops select rather than branch on them.
+// Ranks, and distinct keys.
 #include "cpu/sort/ties.hpp"
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <vector>
 
@@ -20,29 +21,38 @@ void with_key_type(DType dtype, auto visit) {
   visit(std::uint64_t{});
 }
 
+// Calls `visit` with each run of places in the order whose keys tie.
+template <class T>
+void for_ties(const T* keys, std::span<const std::int64_t> order, auto visit) {
+  const std::int64_t rows = std::ssize(order);
+  for (std::int64_t first = 0, end = 0; first < rows; first = end) {
+    const T key = keys[order[first]];
+    end = first + 1;
+    if (std::isnan(key)) {
+      while (end < rows && std::isnan(keys[order[end]])) ++end;
+    } else {
+      while (end < rows && keys[order[end]] == key) ++end;
+    }
+    visit(Range{first, end});
+  }
+}
+
 template <class T>
 void rank_keys(const T* keys, std::span<const std::int64_t> order, Ties ties, std::int64_t* ranks) {
-  const std::int64_t rows = std::ssize(order);
-  // All ones if the key at this place in the order does not tie with the one before it.
-  const auto starts_tie = [&](std::int64_t place) {
-    const T a = keys[order[place - 1]];
-    const T b = keys[order[place]];
-    return -static_cast<std::int64_t>((a != b) & ((a == a) | (b == b)));  // NOLINT(*-redundant-*)
+  const auto give = [&](auto rank_of) {
+    for_ties(keys, order, [&](Range run) {
+      const auto bits = std::bit_cast<std::int64_t>(rank_of(run));
+      for (std::int64_t place = run.begin; place < run.end; ++place) ranks[order[place]] = bits;
+    });
   };
-  std::int64_t rank = ranks[order[0]] = 1;
-  for (std::int64_t place = 1; place < rows; ++place) {
-    const std::int64_t next = ties == Ties::dense ? rank + 1 : place + 1;
-    rank = ties == Ties::ordinal ? next : std::max(rank, next & starts_tie(place));
-    ranks[order[place]] = rank;
-  }
-  if (ties != Ties::average) return;
-  // Each has the lowest rank of its ties, which says where the ties before them end.
-  std::int64_t highest = rows;
-  for (std::int64_t place = rows; place > 0; --place) {
-    std::int64_t& slot = ranks[order[place - 1]];
-    const std::int64_t lowest = slot;
-    slot = std::bit_cast<std::int64_t>(0.5 * static_cast<double>(lowest + highest));
-    highest -= (highest - place + 1) & -static_cast<std::int64_t>(lowest == place);
+  std::int64_t count = 0;
+  switch (ties) {
+    case Ties::average:
+      return give([](Range run) { return 0.5 * static_cast<double>(run.begin + 1 + run.end); });
+    case Ties::min: return give([](Range run) { return run.begin + 1; });
+    case Ties::dense: return give([&count](Range /*run*/) { return ++count; });
+    case Ties::ordinal:
+      for (const std::int64_t position : order) ranks[position] = ++count;
   }
 }
 
@@ -111,7 +121,6 @@ void drop_repeated(const SortLaunch& launch, T* keys) {
 
 void write_ranks(const SortLaunch& launch, std::int64_t start,
                  std::span<const std::int64_t> order) {
-  if (order.empty()) return;
   with_key_type(launch.dtype, [&]<class T>(T /*type*/) {
     rank_keys(reinterpret_cast<const T*>(launch.keys.address()) + start, order, launch.ties,
               reinterpret_cast<std::int64_t*>(launch.ranks.address()) + start);
