@@ -54,8 +54,8 @@ def _sum_cell(machine: Machine, form: str, x: NDArray[Any], ids: NDArray[Any], c
         return functools.partial(_FORMS[form], *given)
 
     def with_torch(deterministic: bool) -> Call:
-        given = (place("torch", each, machine) for each in (x, ids))
-        return functools.partial(_index_add, *given, count, deterministic)
+        values, index = (place("torch", each, machine) for each in (x, ids))
+        return functools.partial(_index_add, values, index, count, deterministic)
 
     peers = [Way("index_add_", functools.partial(with_torch, False))]
     rival = None

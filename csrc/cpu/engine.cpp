@@ -10,7 +10,7 @@
 
 #include "core/message.hpp"
 #include "cpu/families.hpp"
-#include "cpu/group/numbering.hpp"
+#include "cpu/group/grouper.hpp"
 #include "cpu/runtime/host.hpp"
 #include "cpu/runtime/isa.hpp"
 #include "cpu/runtime/pool.hpp"
@@ -48,7 +48,7 @@ class ClockMark final : public Mark {
 };
 
 // Every call finishes its work before it returns, so there is nothing to order or wait for.
-class CpuEngine final : public Engine, public KeyHasher {
+class CpuEngine final : public Engine, public Grouper {
  public:
   CpuEngine() {
     // A bad setting should fail the first call, whatever its size.
@@ -136,6 +136,13 @@ class CpuEngine final : public Engine, public KeyHasher {
   std::optional<DistinctKeys> number(const NumberingLaunch& launch) override {
     ++counters.launches;
     return run_numbering(launch, pool_);
+  }
+
+  bool suits(const GroupGatherLaunch& launch) const override { return suits_group_gather(launch); }
+
+  void gather(const GroupGatherLaunch& launch) override {
+    ++counters.launches;
+    run_group_gather(launch);
   }
 
   void run(const AttentionLaunch& launch) override {

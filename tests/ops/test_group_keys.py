@@ -39,6 +39,15 @@ def test_the_table_grows_on_several_threads(count):
     check_groups(np.sort(keys), "cpu")
 
 
+@pytest.mark.parametrize(("dtype", "size"), [("float64", 1_100_001), ("int32", 2_200_003)])
+def test_a_long_vector_is_grouped_a_window_at_a_time(dtype, size):
+    rng = np.random.default_rng(size)
+    ids, x = rng.integers(1, 90, size), rng.integers(0, 2**15, size).astype(dtype)
+    ids[size // 3 : size // 2] = 95  # Some groups are empty, and some miss whole windows.
+    groups = sr.group_by(ids, 100).group(sr.asarray(x))
+    assert_array_equal(groups.values.numpy(), x[np.argsort(ids.astype("uint8"), kind="stable")])
+
+
 def test_keys_that_all_collide_are_sorted_instead():
     inverse = np.uint64(pow(0x9E3779B97F4A7C15, -1, 2**64))
     mixed = np.arange(100_000, dtype=np.uint64) * inverse  # Their hashes will be 0, 1, 2, ...

@@ -1,8 +1,6 @@
 // Numbers the distinct keys in rising order. The threads enter all keys in one hash table, and
 // note each row's slot. Then only the table's keys are sorted, and each slot becomes its key's
 // number. Which slot a key gets may differ from run to run, but its number cannot.
-#include "cpu/group/numbering.hpp"
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -10,6 +8,7 @@
 #include <span>
 
 #include "cpu/families.hpp"
+#include "cpu/group/grouper.hpp"
 #include "cpu/runtime/threads.hpp"
 
 namespace serrate::detail::cpu {
@@ -50,7 +49,9 @@ class KeyTable {
   bool enter(const Key* keys, std::int64_t rows, std::uint32_t* slots) {
     in_key_parts(rows, kHashWorkPerRow, [&](Range own) {
       for (std::int64_t row = own.begin; row < own.end && !has_failed_; row += kKeyBlockRows) {
-        if (!enter_block(keys + row, std::min(kKeyBlockRows, own.end - row), slots + row)) {
+        const Key* const next =
+            keys + (row + 2 * kKeyBlockRows <= rows ? row + kKeyBlockRows : row);
+        if (!enter_block(keys + row, std::min(kKeyBlockRows, own.end - row), slots + row, next)) {
           has_failed_ = true;
         }
       }
@@ -89,7 +90,8 @@ class KeyTable {
   }
 
   // Most keys are at their home slot. The others are listed with no branch, and probed for after.
-  bool enter_block(const Key* keys, std::int64_t rows, std::uint32_t* slots) {
+  // Meanwhile it fetches as many keys from `next`.
+  bool enter_block(const Key* keys, std::int64_t rows, std::uint32_t* slots, const Key* next) {
     Key* const table = table_;
     const int shift = shift_;
     for (std::int64_t row = 0; row < rows; ++row) {
@@ -101,6 +103,7 @@ class KeyTable {
     for (std::int64_t first = 0; first < rows; first += 64) {
       std::uint64_t bits = 0;
       for (std::int64_t row = std::min(first + 64, rows) - 1; row >= first; --row) {
+        __builtin_prefetch(next + row);
         const Key found = std::atomic_ref(table[slots[row]]).load(std::memory_order_relaxed);
         bits = 2 * bits + ((found != keys[row]) | (found == kFree));
       }

@@ -12,6 +12,7 @@
 #include "ops/indexing/numbering.hpp"
 #include "ops/indexing/scatter_add.hpp"
 #include "ops/indexing/selection.hpp"
+#include "program/grouper.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/sorting.hpp"
 
@@ -107,6 +108,26 @@ constexpr Primitive kFitsGroups{
         },
 };
 
+// The groups of a real vector, if its engine has a faster way than a gather.
+std::optional<Ragged> gather_groups(const Value& order, const Value& x) {
+  check_real("group", x);
+  check_real("group", order);
+  auto* const grouper = dynamic_cast<Grouper*>(&engine_of(x.device));
+  if (grouper == nullptr || x.rank() != 1 || x.strides[0] != 1) return {};
+  GroupGatherLaunch launch = {
+      .rows = x.shape[0], .groups = order.shape[0], .element_size = size_of(x.dtype)};
+  if (!grouper->suits(launch)) return {};
+  const Value rows = contiguous(order);
+  Value result = spec(order.shape, x.dtype, x.device, order.segments);
+  allocate(result);
+  launch.from = x.memory();
+  launch.order = rows.memory();
+  launch.offsets = {order.segments->offsets.get()};
+  launch.to = result.memory();
+  grouper->gather(launch);
+  return Ragged(Array(share(std::move(result))));
+}
+
 // (rows, count).
 constexpr Primitive kBlankGroups{
     .name = "blank",
@@ -184,6 +205,10 @@ Grouping group_by(const Tensor& keys) {
 Ragged detail::group_rows(const Ragged& order, const Tensor& x) {
   apply(kFitsGroups, {value_of(x), value_of(order)});
   check_rank("group", x.ndim() + 1);
+  if (!is_recorded(*value_of(x))) {
+    if (std::optional<Ragged> groups = gather_groups(*value_of(order), *value_of(x)))
+      return *groups;
+  }
   return gather(x, order, 1, Coverage::complete);
 }
 

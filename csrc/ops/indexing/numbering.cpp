@@ -7,7 +7,7 @@
 #include "graph/memory.hpp"
 #include "graph/results.hpp"
 #include "ops/internal.hpp"
-#include "program/key_hasher.hpp"
+#include "program/grouper.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/searching.hpp"
 
@@ -15,13 +15,13 @@ namespace serrate::detail {
 namespace {
 
 std::optional<Numbering> number_by_hashing(const Tensor& given) {
-  auto* const hasher = dynamic_cast<KeyHasher*>(&engine_of(given.device()));
+  auto* const grouper = dynamic_cast<Grouper*>(&engine_of(given.device()));
   const std::int64_t rows = element_count(*value_of(given));
-  if (hasher == nullptr || rows == 0) return {};
+  if (grouper == nullptr || rows == 0) return {};
   const Value keys = contiguous(*value_of(converted(given, compute_type(given.dtype()))));
   const Tensor ids = empty({rows}, DType::int32, keys.device);
   const std::optional<DistinctKeys> found =
-      hasher->number({keys.dtype, keys.memory(), value_of(ids)->memory(), rows});
+      grouper->number({keys.dtype, keys.memory(), value_of(ids)->memory(), rows});
   if (!found) return {};
   Value distinct = spec({found->count}, keys.dtype, keys.device);
   distinct.buffer = found->keys;
