@@ -125,6 +125,8 @@ void indexing_runs() {
   const sr::GroupingOn<D> by = sr::group_by(ids, 3);
   const On<D> sums = by.ungroup(sr::linear_scan(by.group(x), 2, {.axis = 1}));
   check(sums.template to_vector<float>() == Floats{7, 8, 23}, "a scan within groups");
+  const On<D> pairs = sr::rolling(sr::cumulative_min(x), 2, sr::RollingOp::sum, {.axis = 0});
+  check(pairs.template to_vector<float>() == Floats{7, 14, 14}, "rolling");
   check(sr::group_by(ids - 1).keys().template to_vector<float>() == Floats{-1, 1}, "keys");
   check(sr::bincount(ids, 3, x).template to_vector<float>() == Floats{8, 0, 16}, "bincount");
   const auto [values, places] = sr::top_k(sr::concat(std::vector{x, -x}), 2, {.largest = false});

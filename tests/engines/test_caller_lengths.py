@@ -67,6 +67,7 @@ def padded_gradient(side):
 OPS = {
     "softmax": lambda r: sr.softmax(r, axis=1).values,
     "cumsum": lambda r: sr.cumulative_sum(r, axis=1).values,
+    "rolling": lambda r: sr.rolling(r, 50, "mean", axis=1).values,
     "sort": lambda r: sr.sort(r, axis=1).values,
     "sum of all": lambda r: sr.sum(r, axis=(1, 2)),
     "padded": lambda r: r.to_padded(max_length=20),

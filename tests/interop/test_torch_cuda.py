@@ -69,6 +69,7 @@ OPS = {
     "logsumexp": lambda r: sr.logsumexp(r, axis=1, empty=0),
     "center": lambda r: (r - sr.mean(r, axis=1, keepdims=True)).values,
     "scan": lambda r: sr.cumulative_sum(r, axis=1).values,
+    "rolling": lambda r: sr.rolling(r, 50, "mean", axis=1).values,
     "sort": lambda r: sr.sort(r[..., 0], axis=1).values,
     "positions": lambda r: (r * sr.positions(r)[..., None]).values,
     "lengths": lambda r: sr.sum(r, axis=1) * r.lengths[:, None],

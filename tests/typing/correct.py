@@ -283,6 +283,7 @@ def indexing() -> None:
     assert_type(sr.concat([g, g]), Tensor[Gpu])
     assert_type(sr.concat([rg, rg], axis=1), Ragged[Gpu])
     assert_type(sr.linear_scan(rg, 0.5, axis=1), Ragged[Gpu])
+    assert_type(sr.rolling(sr.cumulative_max(rg, axis=1), 3, "mean", axis=1), Ragged[Gpu])
     assert_type(sr.top_k(rg, 1)[0], Ragged[Gpu])
     assert_type(sr.rank(rg, ties="min"), Ragged[Gpu])
     assert_type(sr.unique_values(rg, axis=1), Ragged[Gpu])
