@@ -39,6 +39,7 @@ TOPICS = {
     "Tuples of rows": "combinations cartesian",
     "Matrix products": "matmul vecdot tensordot segment_outer",
     "Attention and norms": "attention layer_norm rms_norm",
+    "Nearest neighbours": "nearest",
     "Fusion and pipelines": "fuse Fused CacheInfo Plan Kernel pipeline Pipeline steps",
     "Gradients and modules": """
         grad value_and_grad vjp stop_gradient tree_map Module Spec trace Graph Node producer""",

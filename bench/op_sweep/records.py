@@ -22,7 +22,7 @@ WITHOUT_RECORD = {
     "is timed by the benchmark's ADL queries": "cartesian combinations",
     "is another name for an op": "ceiling truncate",
     "has nothing to do without complex numbers": "conj imag real",
-    "has rows of its own in the benchmark": "attention segment_outer",
+    "has rows of its own in the benchmark": "attention nearest segment_outer",
 }
 
 _TORCH_NAMES = {"bitwise_invert": "bitwise_not", "equal": "eq"}

@@ -130,6 +130,7 @@ struct Classes {
 
 Classes bind_arrays(py::module_& module);
 void bind_attention(py::module_& module);
+void bind_nearest(py::module_& module);
 void bind_backend(py::module_& parent);
 void bind_bridge(py::module_& parent);
 void bind_creation(py::module_& module);

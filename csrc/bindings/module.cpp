@@ -173,6 +173,7 @@ PYBIND11_MODULE(_core, module) {
   bind_manipulation(module, classes);
   bind_recording(module);
   bind_attention(module);
+  bind_nearest(module);
   bind_searching(module);
   bind_tracing(module);
   bind_backend(module);

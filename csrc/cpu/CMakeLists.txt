@@ -1,6 +1,6 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-serrate_add_folders(serrate_cpu . matmul attention)
+serrate_add_folders(serrate_cpu . matmul attention nearest)
 target_link_libraries(serrate_cpu PRIVATE OpenMP::OpenMP_CXX)
 target_link_libraries(serrate_core INTERFACE ${OpenMP_CXX_LIBRARIES})
 

@@ -123,6 +123,11 @@ class CpuEngine final : public Engine, public Grouper {
     run_select(launch, pool_);
   }
 
+  void run(const NearestLaunch& launch) override {
+    ++counters.launches;
+    run_nearest(launch, pool_);
+  }
+
   void run(const ScatterAddLaunch& launch) override {
     ++counters.launches;
     run_scatter_add(launch, pool_);

@@ -6,6 +6,7 @@
 #include "cpu/runtime/pool.hpp"
 #include "program/attention.hpp"
 #include "program/launch.hpp"
+#include "program/nearest.hpp"
 #include "program/select.hpp"
 #include "program/window.hpp"
 
@@ -17,6 +18,7 @@ void run_segments(const SegmentLaunch& launch, Pool& pool);
 void run_windows(const WindowLaunch& launch, Pool& pool);
 void run_mask(const MaskLaunch& launch);
 void run_attention(const AttentionLaunch& launch, Pool& pool);
+void run_nearest(const NearestLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);

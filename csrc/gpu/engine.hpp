@@ -8,6 +8,7 @@
 #include "gpu/mask/launch.hpp"
 #include "gpu/matmul/launch.hpp"
 #include "gpu/move/launch.hpp"
+#include "gpu/nearest/launch.hpp"
 #include "gpu/offsets/checked_tables.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/scatter_add/launch.hpp"
@@ -31,6 +32,7 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void run(const LeaderLaunch& leaders) final { gpu::run(*this, leaders); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }
   void run(const AttentionLaunch& attention) override { gpu::run(*this, attention); }
+  void run(const NearestLaunch& nearest) final { gpu::run(*this, nearest); }
   LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) final {
     return gpu::make_offsets(*this, lengths, count, offsets);
   }

@@ -100,7 +100,8 @@ void Tape::note(const Call& call, const ValuePtr& result) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (node.inputs[i] < 0) node.inputs[i] = add({.constant = call.inputs[i]}, call.inputs[i]);
   }
-  follow(*result, add(std::move(node), result));
+  const int added = add(std::move(node), result);
+  if (is_float(result->dtype)) follow(*result, added);
 }
 
 bool Tape::any_follows(const Value& value) {
@@ -117,7 +118,9 @@ void Tape::check_all_current(std::string_view op, const Value& value) {
 }
 
 void Tape::note_on_all(const Call& call, const ValuePtr& result) {
-  if (!is_float(result->dtype) || result->form == Form::segments) return;
+  // A rule may read any result of a tuple, so even its integers are saved.
+  const bool is_of_tuple = !call.inputs.empty() && call.input(0).results != nullptr;
+  if ((!is_float(result->dtype) && !is_of_tuple) || result->form == Form::segments) return;
   for (Tape* tape = innermost(); tape != nullptr; tape = tape->outer_) tape->note(call, result);
 }
 

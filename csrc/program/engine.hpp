@@ -13,6 +13,7 @@
 #include "program/by_ids.hpp"
 #include "program/launch.hpp"
 #include "program/mark.hpp"
+#include "program/nearest.hpp"
 #include "program/select.hpp"
 #include "program/table_checker.hpp"
 #include "program/user_kernel.hpp"
@@ -91,6 +92,7 @@ class Engine {
   virtual void run(const LeaderLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
   virtual void run(const AttentionLaunch& launch) = 0;
+  virtual void run(const NearestLaunch& launch) = 0;
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;

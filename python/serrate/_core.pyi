@@ -59,6 +59,7 @@ _RaggedShape: TypeAlias = Sequence[SupportsIndex | None]
 _Lengths: TypeAlias = Segments | Tensor | NDArray[Any] | Sequence[SupportsIndex]
 _Seed: TypeAlias = int | np.integer[Any] | Tensor[_D] | _List
 _Side: TypeAlias = Literal["left", "right"]
+_Metric: TypeAlias = Literal["sqeuclidean", "dot"]
 _Precision: TypeAlias = Literal["full", "tf32"] | None
 # Not SupportsIndex, which a Tensor on any device is.
 _Int: TypeAlias = int | np.integer[Any]
@@ -808,6 +809,18 @@ def attention(
     seed: Tensor[_D] | _Int | None = None,
     return_logsumexp: _Bool,
 ) -> _A | tuple[_A, _A]: ...
+@overload
+def nearest(
+    a: _On[_D, _A], b: _Array[_D], k: _Int = 1, *, metric: _Metric = "sqeuclidean"
+) -> tuple[_A, _A]: ...
+@overload
+def nearest(
+    a: _On[Cpu, _A] | _Host,
+    b: _Array[Cpu] | _Host,
+    k: _Int = 1,
+    *,
+    metric: _Metric = "sqeuclidean",
+) -> tuple[_A, _A]: ...
 def segment_outer(
     a: Ragged[_D], b: Ragged[_D], *, precision: _Precision = "full"
 ) -> Tensor[_D]: ...

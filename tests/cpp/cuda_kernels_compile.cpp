@@ -22,6 +22,7 @@
 #include "gpu/mask/launch.hpp"
 #include "gpu/matmul/source.hpp"
 #include "gpu/move/source.hpp"
+#include "gpu/nearest/source.hpp"
 #include "gpu/offsets/source.hpp"
 #include "gpu/scatter_add/source.hpp"
 #include "gpu/segment/source.hpp"
@@ -198,6 +199,8 @@ std::vector<Case> indexing_cases() {
           {"radix select of 2 bytes", gpu::radix_select_source(2), 0},
           {"order statistics of 4 bytes", gpu::order_statistics_source(4), 0},
           {"order statistics of 8 bytes", gpu::order_statistics_source(8), 0},
+          {"nearest floats", gpu::nearest_source(DType::float32, false), 0},
+          {"nearest doubles by dot product", gpu::nearest_source(DType::float64, true), 0},
           {"scatter-add of floats", gpu::scatter_add_source(DType::float32, DType::int64), 0},
           {"scatter-add of integers", gpu::scatter_add_source(DType::int64, DType::int32), 0},
           {"scatter-add's leaders", gpu::leaders_source(), 0},

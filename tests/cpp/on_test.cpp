@@ -161,6 +161,14 @@ void attention_runs() {
         "dropout without a seed");
 }
 
+template <class D>
+void nearest_runs() {
+  const On<D> points = sr::reshape(sr::asarray<D>(Floats{2, 4, 5}), {1, 3, 1});
+  const auto [values, indices] = sr::nearest(points, points, 1, {.metric = sr::Metric::dot});
+  check(values.template to_vector<float>() == Floats{10, 20, 25}, "the largest products");
+  check(indices.template to_vector<std::int64_t>() == Ints{2, 2, 2}, "their rows");
+}
+
 // NOLINTBEGIN(bugprone-use-after-move)
 template <class D>
 void moves() {
@@ -185,6 +193,7 @@ void run_if_present() {
     ops_run<D>();
     indexing_runs<D>();
     attention_runs<D>();
+    nearest_runs<D>();
     moves<D>();
   }
 }

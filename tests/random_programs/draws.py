@@ -595,6 +595,14 @@ def attention(d):
 
 
 @_draw(2)
+def nearest(d):
+    a = d.pick(ranks=[3])
+    b = d.choice([a, d.like(a), d.pick(ranks=[3])])
+    k, options = d.choice([1, 2, 3, 40]), d.options(metric=(0.5, "'dot'"))
+    d.step(f"sr.nearest({a}, {b}, {k}{options})[0]", accumulates=True)
+
+
+@_draw(2)
 def random(d):
     x, seed = d.pick(), f"seed={d.between(0, 99)}"
     shape = tuple(d.choice([1, 2, 3, 4]) for _ in range(d.between(0, 3)))

@@ -222,6 +222,11 @@ CASES = {
     **{f"matmul {pair}": Case(sr.matmul, pair) for pair in _PRODUCTS},
     **_INDEXING,
     **_ATTENTION,
+    "nearest": Case(lambda a, b: sr.exp(-sr.nearest(a, b, 2)[0]), (R3, R3)),
+    "nearest dense b": Case(lambda a, b: sr.nearest(a, b, 2, metric="dot")[0], (R3, (4, 3, 3))),
+    "nearest dense a": Case(
+        lambda a, b: sr.exp(sr.nearest(a, b, metric="dot")[0]), ((4, 2, 3), R3)
+    ),
     "pow integer": Case(lambda x: x**3 + x**2 + x**1 + x**0, ((5,),)),
     "var corrected": Case(lambda r: sr.var(r, axis=1, correction=1, keepdims=True, empty=1), (R3,)),
     "where": Case(lambda r, x: sr.where(keep(r), r, x), (R, (4, 1))),

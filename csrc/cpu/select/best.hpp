@@ -91,6 +91,9 @@ class Best {
     cut_if_full();
   }
 
+  // Only an item that is better than this can still be among the best k.
+  Item bound() const { return bound_; }
+
   // The best k, or all if there are fewer, in no order.
   std::span<const Item> unordered() {
     if (size_ > k_) cut();

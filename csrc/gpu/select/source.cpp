@@ -10,7 +10,7 @@ namespace {
 std::string select_text(int key_bytes, const Target& target) {
   return message(common_text(target), "#define KEY u", key_bytes == 8 ? 64 : 32, "\n",
                  "#define STORED u", 8 * key_bytes, "\n", kSegmentArgumentsText, kTasksText,
-                 kSelectArgumentsText, kBestText, kLinesText);
+                 kSelectArgumentsText, kBestText, kRowSearchText, kLinesText);
 }
 
 Target with_digit_counts(const Target& target) {

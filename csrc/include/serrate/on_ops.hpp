@@ -221,6 +221,13 @@ TopK<On<D, Kind>> top_k(const On<D, Kind>& x, std::int64_t k, const TopKOptions&
   return {On<D, Kind>(best.values), On<D, Kind>(best.indices)};
 }
 
+template <class D, class A, class B>
+TopK<On<D, A>> nearest(const On<D, A>& a, const On<D, B>& b, std::int64_t k = 1,
+                       const NearestOptions& options = {}) {
+  const TopK<Array> best = nearest(a.untyped(), b.untyped(), k, options);
+  return {On<D, A>(best.values), On<D, A>(best.indices)};
+}
+
 template <class D, class Q, class K, class V>
 On<D, Q> attention(const On<D, Q>& q, const On<D, K>& k, const On<D, V>& v,
                    const AttentionOptions& options = {}) {

@@ -15,6 +15,7 @@
 #include "serrate/linalg.hpp"
 #include "serrate/manipulation.hpp"
 #include "serrate/math.hpp"
+#include "serrate/nearest.hpp"
 #include "serrate/norms.hpp"
 #include "serrate/packing.hpp"
 #include "serrate/quantiles.hpp"

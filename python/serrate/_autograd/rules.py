@@ -11,7 +11,16 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd import attention, elementwise, indexing, norms, products, reductions, windows
+from serrate._autograd import (
+    attention,
+    elementwise,
+    indexing,
+    nearest,
+    norms,
+    products,
+    reductions,
+    windows,
+)
 from serrate._autograd.call import Array, Call, Rule
 from serrate._tracing.regions import axes_in
 
@@ -53,6 +62,7 @@ RULES: dict[str, Rule] = {
     **indexing.RULES,
     **windows.RULES,
     **attention.RULES,
+    **nearest.RULES,
     **dict.fromkeys(("alias", "astype", "copy"), _SAME),
     **dict.fromkeys(("broadcast", "broadcast_to"), _moving(lambda call, g: g, broadcasts=True)),
     **dict.fromkeys(("flip", "triu", "tril", "dropout"), _OWN_ADJOINT),

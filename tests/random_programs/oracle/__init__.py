@@ -12,6 +12,7 @@ from . import (
     elementwise,
     indexing,
     manipulation,
+    nearest,
     packing,
     products,
     reductions,
@@ -41,6 +42,7 @@ OPERATORS = {
 
 _FAMILIES = (
     attention,
+    nearest,
     creation,
     elementwise,
     indexing,

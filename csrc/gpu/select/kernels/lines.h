@@ -39,20 +39,6 @@ typedef struct {
   const Line line = line_of_warp(&shape, offsets, kept, keys, positions); \
   if (line.begin == line.end) return
 
-INLINE i64 segment_with_row(const SelectShape* shape, GLOBAL const i64* offsets, i64 row) {
-  if (!offsets) return row / shape->length;
-  i64 low = 0;
-  for (i64 high = shape->count - 1; low < high;) {
-    const i64 middle = low + (high - low) / 2;
-    if (offsets[middle + 1] > row) {
-      high = middle;
-    } else {
-      low = middle + 1;
-    }
-  }
-  return low;
-}
-
 INLINE Line line_of_warp(const SelectShape* shape, GLOBAL const i64* offsets,
                          GLOBAL const i64* kept, GLOBAL const Stored* keys, GLOBAL i64* positions) {
   const int shift = (int)shape->chunk_shift;
@@ -61,7 +47,8 @@ INLINE Line line_of_warp(const SelectShape* shape, GLOBAL const i64* offsets,
   const bool has_slot = task < shape->slots;
   Line line = {keys, positions, 0, 0, warp - task * shape->columns.value, 0, 0, 0, 0, 0};
   line.segment =
-      has_slot ? segment_with_row(shape, offsets, ((task + 1) << shift) - 1) : task - shape->slots;
+      has_slot ? segment_with_row(offsets, shape->length, shape->count, ((task + 1) << shift) - 1)
+               : task - shape->slots;
   if (line.segment >= shape->count) return line;
 
   const Segment segment = segment_in(offsets, shape->length, line.segment);
