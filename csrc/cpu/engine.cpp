@@ -118,6 +118,11 @@ class CpuEngine final : public Engine, public Grouper {
     run_sort(launch, pool_);
   }
 
+  void run(const OrderStatisticsLaunch& launch) override {
+    ++counters.launches;
+    run_order_statistics(launch, pool_);
+  }
+
   void run(const SelectLaunch& launch) override {
     ++counters.launches;
     run_select(launch, pool_);

@@ -23,6 +23,7 @@ void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
 void run_select(const SelectLaunch& launch, Pool& pool);
+void run_order_statistics(const OrderStatisticsLaunch& launch, Pool& pool);
 // For a launch with group sizes. It leaves the keys that are in no group out of the order.
 void run_group_sort(const SortLaunch& launch, Pool& pool);
 void run_leaders(const LeaderLaunch& launch, Pool& pool);

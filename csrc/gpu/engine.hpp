@@ -28,6 +28,7 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }
   void run(const SelectLaunch& select) final { gpu::run(*this, select); }
+  void run(const OrderStatisticsLaunch& select) final { gpu::run(*this, select); }
   void run(const ScatterAddLaunch& add) final { gpu::run(*this, add); }
   void run(const LeaderLaunch& leaders) final { gpu::run(*this, leaders); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }

@@ -6,7 +6,7 @@
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/segments.hpp"
-#include "program/order_statistics.hpp"
+#include "program/select.hpp"
 #include "serrate/math.hpp"
 
 namespace serrate::detail {
@@ -67,10 +67,8 @@ void run_order_statistics(const Call& call, Value& result) {
     fail<ValueError>("quantile: can select from up to ", kMaxSortedRows, " elements, got ",
                      batch.max_length(), ".");
   }
-  engine_of(x.device).run(OrderStatisticsLaunch{
-      {batch, columns, x.dtype, false, keys.memory(), batch.length, {columns, 1}, 0, nullptr, {}},
-      ranks.memory(),
-      result.memory()});
+  engine_of(x.device).run(OrderStatisticsLaunch{batch, columns, x.dtype, keys.memory(),
+                                                ranks.memory(), result.memory()});
 }
 
 // (x, ranks), AxesAttrs. The ranks have the reduced shape. So has the result, but for its pair

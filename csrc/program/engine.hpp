@@ -88,6 +88,7 @@ class Engine {
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;
   virtual void run(const SelectLaunch& launch) = 0;
+  virtual void run(const OrderStatisticsLaunch& launch) = 0;
   virtual void run(const ScatterAddLaunch& launch) = 0;
   virtual void run(const LeaderLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;

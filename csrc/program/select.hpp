@@ -1,4 +1,5 @@
-// What the select family is given: it finds the positions of the best k keys of each line.
+// What the select family is given: it finds the positions of the best k keys of each line, or the
+// keys at given ranks.
 #pragma once
 
 #include <cstdint>
@@ -47,6 +48,17 @@ struct SelectLaunch : Segmentation {
   std::int64_t k;            // From 1 to the longest length.
   const SegmentTable* kept;  // With a table: its lengths, cut to k.
   Memory positions;          // Contiguous int64: (rows that are kept, columns).
+};
+
+// For each line, it finds the key that a rising sort would put at a given rank, and the next one.
+// The last key is its own next. -0 is below 0, and a line with a NaN gives NaN for both. An empty
+// line gives anything. There is at least one key, and all the arrays are contiguous.
+struct OrderStatisticsLaunch : Segmentation {
+  std::int64_t columns;
+  DType dtype;    // A compute type.
+  Memory keys;    // (rows, columns).
+  Memory ranks;   // int64 (segments, columns). Each is below its line's length.
+  Memory values;  // (segments, columns, 2).
 };
 
 }  // namespace serrate::detail

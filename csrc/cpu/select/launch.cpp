@@ -17,7 +17,6 @@
 #include "cpu/families.hpp"
 #include "cpu/segment/segmentation.hpp"
 #include "cpu/select/best.hpp"
-#include "cpu/select/order_statistics.hpp"
 #include "program/select.hpp"
 
 namespace serrate::detail::cpu {
@@ -238,9 +237,6 @@ void select_lines(const SelectLaunch& launch, Pool& pool) {
 }  // namespace
 
 void run_select(const SelectLaunch& launch, Pool& pool) {
-  if (launch.k == 0) {
-    return run_order_statistics(static_cast<const OrderStatisticsLaunch&>(launch), pool);
-  }
   switch (size_of(launch.dtype)) {
     case 1: return select_lines<std::int8_t>(launch, pool);
     case 2: return select_lines<std::int16_t>(launch, pool);

@@ -1,6 +1,4 @@
 // Order statistics. A line is copied as the sort's integer keys, for its vectorized quickselect.
-#include "cpu/select/order_statistics.hpp"
-
 #include <algorithm>
 #include <array>
 #include <atomic>
@@ -8,6 +6,7 @@
 #include <limits>
 #include <vector>
 
+#include "cpu/families.hpp"
 #include "cpu/runtime/isa.hpp"
 #include "cpu/segment/segmentation.hpp"
 #include "cpu/sort/kernels.hpp"

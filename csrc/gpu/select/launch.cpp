@@ -5,7 +5,6 @@
 
 #include "core/message.hpp"
 #include "gpu/select/source.hpp"
-#include "program/order_statistics.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -52,14 +51,25 @@ i64 select_blocks(const Target& target, i64 warps) {
   return divide_up(warps, i64{target.threads / target.warp});
 }
 
-void run_order_statistics(Runtime& runtime, const OrderStatisticsLaunch& select) {
+}  // namespace
+
+void run(Runtime& runtime, const OrderStatisticsLaunch& select) {
   constexpr i64 kSurroundingsBytes = 16;
   const int size = size_of(select.dtype);
   const ModulePtr module = runtime.module_for(
       nullptr, message("order statistics", size),
       [&](const Target& target) { return order_statistics_source(size, target); });
-  SelectShape shape = select_shape(select);
-  shape.k = 1;
+  // The ranks are laid out as the positions of the best one key would be.
+  SelectShape shape = select_shape({select,
+                                    select.columns,
+                                    select.dtype,
+                                    false,
+                                    select.keys,
+                                    select.length * select.columns,
+                                    {select.columns, 1},
+                                    1,
+                                    nullptr,
+                                    select.ranks});
   shape.by_rank = 1;
   const BufferPtr histograms = runtime.allocate(histogram_bytes(shape, size));
   const BufferPtr of_chunks = runtime.allocate(shape.slots * select.columns * kSurroundingsBytes);
@@ -79,12 +89,7 @@ void run_order_statistics(Runtime& runtime, const OrderStatisticsLaunch& select)
                  join(common, {writes(select.values)}));
 }
 
-}  // namespace
-
 void run(Runtime& runtime, const SelectLaunch& select) {
-  if (select.k == 0) {
-    return run_order_statistics(runtime, static_cast<const OrderStatisticsLaunch&>(select));
-  }
   const int size = size_of(select.dtype);
   const bool is_ranked = select.k <= kMaxRanked;
   const ModulePtr module = runtime.module_for(

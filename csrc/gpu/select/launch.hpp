@@ -7,5 +7,6 @@
 namespace serrate::detail::gpu {
 
 void run(Runtime& runtime, const SelectLaunch& select);
+void run(Runtime& runtime, const OrderStatisticsLaunch& select);
 
 }  // namespace serrate::detail::gpu
