@@ -6,7 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from support import DTYPES, EPSILON, INF, NAN, cases, draw, rng_for, split, tensor
+from support import DTYPES, EPSILON, INF, NAN, cases, draw, is_sampled, rng_for, split, tensor
 
 import serrate as sr
 
@@ -14,6 +14,13 @@ pytestmark = pytest.mark.kernels
 
 # Around a warp, a split and a chunk, with long segments side by side.
 LENGTHS = [0, 1, 2, 31, 32, 33, 255, 256, 257, 4095, 4096, 6200, 0, 3, 1030]
+
+
+@pytest.fixture
+def quick_device(device):
+    if is_sampled(device):
+        pytest.skip("it would compile too many kernels")
+    return device
 
 
 def quantile_of(x, q):
@@ -49,22 +56,24 @@ def test_segments_of_every_dtype(device):
             assert_allclose(result.astype(sr.float64).numpy(), expected, 0, error)
 
 
-def test_any_axes_of_a_strided_tensor(device):
+def test_any_axes_of_a_strided_tensor(quick_device):
     x = rng_for("axes").standard_normal((5, 4, 7), np.float32)
-    given = sr.permute_dims(tensor(x.transpose(2, 0, 1).copy(), device), (1, 2, 0))
+    given = sr.permute_dims(tensor(x.transpose(2, 0, 1).copy(), quick_device), (1, 2, 0))
     axes = [None, 0, 1, -1, (0, 2), (1, 2), ()]
-    for axis, keepdims in cases(device, 4, axes, (False, True)):
+    for axis, keepdims in cases(quick_device, 4, axes, (False, True)):
         expected = x if axis == () else np.quantile(x, 0.3, axis, keepdims=keepdims)
         result = sr.quantile(given, 0.3, axis=axis, keepdims=keepdims).numpy()
         assert result.shape == expected.shape
         assert_allclose(result, expected, 1e-6, 1e-6)
 
 
-def test_any_axes_of_a_batch(device):
+def test_any_axes_of_a_batch(quick_device):
     lengths = [3, 0, 40, 1]
     x = rng_for("batch").standard_normal((44, 2, 3), np.float32)
-    r = sr.Ragged.from_lengths(tensor(x, device), lengths)
-    for (axes,) in cases(device, 3, [(1, 2), (1, 3), (1, 2, 3), (0, 1), (0, 1, 3), (2,), (2, 3)]):
+    r = sr.Ragged.from_lengths(tensor(x, quick_device), lengths)
+    for (axes,) in cases(
+        quick_device, 3, [(1, 2), (1, 3), (1, 2, 3), (0, 1), (0, 1, 3), (2,), (2, 3)]
+    ):
         result, within = sr.median(r, axis=axes), tuple(each - 1 for each in axes if each)
         if 0 in axes or 1 not in axes:
             expected = np.median(x, within)
@@ -86,15 +95,15 @@ def test_infinities_nan_and_huge_floats(device):
         assert np.signbit(result[-1])
 
 
-def test_the_ends_of_64_bit_integers_and_floats(device):
+def test_the_ends_of_64_bit_integers_and_floats(quick_device):
     top = np.finfo(np.float64).max
     extremes = [
         np.int64([[-(2**63), 2**63 - 1], [2**63 - 1] * 2, [-(2**60) - 1, 2**60 + 3], [-3, 0]]),
         np.uint64([[0, 2**64 - 1], [2**64 - 1] * 2]),
         np.float64([[-top, top], [top, top], [top / 2, top], [5e-324, 5e-324]]),
     ]
-    for (x,) in cases(device, 3, extremes):
-        result = sr.median(sr.asarray(x, device=device), axis=1)
+    for (x,) in cases(quick_device, 3, extremes):
+        result = sr.median(sr.asarray(x, device=quick_device), axis=1)
         assert result.tolist() == [quantile_of(row, 0.5) for row in x]
 
 
