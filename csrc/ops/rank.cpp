@@ -30,11 +30,11 @@ Array starts_tie(const Array& sorted, int axis) {
 }
 
 Array ranks_in_order(const Array& sorted, int axis, Ties ties) {
-  const Array ordinal = positions_along(sorted, only(axis)) + 1;
+  Array ordinal = positions_along(sorted, only(axis)) + 1;
   if (ties == Ties::ordinal) return ordinal;
   const Array is_first = starts_tie(sorted, axis);
   if (ties == Ties::dense) return cumulative_sum(is_first, {.axis = axis});
-  const Array lowest = cumulative_max(where(is_first, ordinal, 0), {.axis = axis});
+  Array lowest = cumulative_max(where(is_first, ordinal, 0), {.axis = axis});
   if (ties == Ties::min) return lowest;
   const Array is_last = shift(is_first, -1, {.axis = axis, .fill = true});
   const Array highest =

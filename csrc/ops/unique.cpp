@@ -35,7 +35,7 @@ Array starts_run(const Array& sorted) { return call(kStartsRun, {value_of(sorted
 Array run_lengths(const Array& sorted, const Array& firsts) {
   const Tensor starts = as_vector(firsts);
   const Array next = shift(starts, -1);  // Only the last is 0.
-  const Tensor lengths = where(next > 0, next, size_along(as_vector(sorted), only(0))) - starts;
+  Tensor lengths = where(next > 0, next, size_along(as_vector(sorted), only(0))) - starts;
   if (!firsts.is_ragged()) return lengths;
   return Ragged(firsts).with_values(lengths);
 }
