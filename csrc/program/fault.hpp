@@ -16,15 +16,17 @@ namespace serrate::detail {
 inline constexpr std::int64_t kBadId = ~(std::int64_t{1} << 62);
 
 // The public op whose indices are checked, for the error message.
-enum class Indexer : std::uint8_t { index, take, take_along_axis, group_by };
+enum class Indexer : std::uint8_t { index, take, take_along_axis, group_by, bincount };
 
 constexpr std::string_view label_of(Indexer indexer) {
-  constexpr std::array kNames = {"index", "take", "take_along_axis", "group_by"};
+  constexpr std::array kNames = {"index", "take", "take_along_axis", "group_by", "bincount"};
   return kNames[static_cast<int>(indexer)];
 }
 
 // Whether negative indices count from the end.
-constexpr bool wraps(Indexer indexer) { return indexer != Indexer::group_by; }
+constexpr bool wraps(Indexer indexer) {
+  return indexer != Indexer::group_by && indexer != Indexer::bincount;
+}
 
 [[noreturn]] inline void raise_fault(Indexer indexer, std::int64_t index, std::int64_t size) {
   if (!wraps(indexer)) {

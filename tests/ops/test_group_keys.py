@@ -137,7 +137,7 @@ def test_a_new_count_builds_no_recipe(device, trailing):
 @pytest.mark.parametrize(("bad", "count"), [(-1, 3), (3, 3), (2**40, 50), (0, 0)])
 def test_bincount_refuses_a_bad_id(device, shape, bad, count):
     weights = shape and sr.ones(shape, device=device)
-    with pytest.raises(IndexError, match=rf"ids must be in \[0, {count}\), got {bad}"):
+    with pytest.raises(IndexError, match=rf"bincount: ids must be in \[0, {count}\), got {bad}"):
         sr.bincount(tensor([0, bad], device), count, weights=weights).tolist()
         sr.synchronize(device)
 

@@ -35,7 +35,7 @@ Array sum_into_bins(const Array& ids, const Array& count, const Array& weights) 
   // A vector of half floats is widened here, so that all that read its sums see them rounded.
   const DType real = weights.ndim() == 1 ? compute_type(dtype) : dtype;
   const Array rows = converted(weights, is_float(dtype) ? real : DType::int64);
-  const Array sums = scatter(rows, checked(Indexer::group_by, ids, count),
+  const Array sums = scatter(rows, checked(Indexer::bincount, ids, count),
                              blank_groups(rows, count), 1, Coverage::any);
   return converted(sums, total_dtype(dtype));
 }
