@@ -32,7 +32,7 @@ enum class Role : std::uint8_t {
   view,       // `infer` is all there is: the result shares the memory of input 0, or needs none.
   relabel,    // A view that only adds or removes axes of size 1, so it can follow a reduction.
   opaque,     // `run` computes it, as a step of its own.
-  composite,  // `expand` writes it in other ops.
+  composite,  // `expand` writes it in other ops. An eager call prefers its `run`, if it has one.
   pointwise,  // `emit` computes each element from the inputs' elements at the same index.
   // The last two work along the axes of input 0 that their AlongAttrs name, through `emit`.
   reduction,  // The result has size 1 on those axes.

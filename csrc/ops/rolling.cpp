@@ -136,7 +136,11 @@ constexpr Primitive kRolling{
     .expand =
         [](const Call& call) {
           const DType dtype = rolled_dtype(call);
-          const Array x = in_accumulator(Array(call.inputs[0]), dtype);
+          const Array given(call.inputs[0]);
+          // For a mean, float32 would round large integers before they cancel.
+          const bool widens = is_float(dtype) && !is_float(given.dtype()) &&
+                              size_of(given.dtype()) >= 4 && engine_of(given.device()).has_float64;
+          const Array x = in_accumulator(given, widens ? DType::float64 : dtype);
           return converted(detail::call(kWindows, {value_of(x), call.inputs[1]}, call.attrs),
                            dtype);
         },

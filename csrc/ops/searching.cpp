@@ -224,6 +224,11 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side,
   if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
   const Array ordered = sorter ? take(sorted, *sorter, -1) : sorted;
   const Array* array = values.array();
+  if (sorted.is_ragged() && array != nullptr && array->ndim() == 1) {
+    fail<ValueError>(kOp, ": a vector of values is ambiguous for a Ragged, got shape ",
+                     format_shape(value_of(*array)->shape),
+                     ". Pass b[:, None] for one in each segment, or b[None] for all in each.");
+  }
   return array != nullptr ? search_array(ordered, *array, side)
                           : search_number(ordered, *values.scalar(), side);
 }

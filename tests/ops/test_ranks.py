@@ -146,6 +146,7 @@ def test_search_in_segments_for_dense_values_of_other_dtypes(side):
         (lambda r: sr.unique_values(r, axis=0), "unique_values: segments differ in length"),
         (lambda r: sr.unique_counts(r[..., None], axis=1), r"unique_counts: .* \(B, None\)"),
         (lambda r: sr.searchsorted(r, r[:1]), "searchsorted: .* first sizes must agree"),
+        (lambda r: sr.searchsorted(r, [1, 2]), r"searchsorted: .* ambiguous .* b\[:, None\]"),
         (lambda r: sr.searchsorted(r[..., None], r), r"searchsorted: .* \(B, None\)"),
         (lambda r: sr.searchsorted(r, r, sorter=sr.ragged([[0], [0]])), "its sorter"),
     ],

@@ -146,3 +146,9 @@ def test_errors():
         sr.rolling(r, 2.5, "sum", axis=1)
     with pytest.raises(ValueError, match="cannot run along axis 0"):
         sr.rolling(r, 2, "sum", axis=0)
+
+
+def test_a_mean_of_large_integers_rounds_once():
+    data = np.int32([2**31 - 1, 33, -(2**31), 2**24 + 1, -(2**24)])
+    exact = [data[max(i - 2, 0) : i + 1].mean() for i in range(len(data))]
+    assert sr.rolling(sr.asarray(data), 3, "mean").tolist() == np.float32(exact).tolist()
