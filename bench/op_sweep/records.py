@@ -148,9 +148,10 @@ def _along_an_axis() -> Iterator[Record]:
             torch=_named("argsort", dim=axis, stable=True),
             has_gradient=False,
         )
-        ranked = lambda xp, x, axis=axis: (
-            xp.argsort(xp.argsort(x, axis=axis, stable=True), axis) + 1
-        )
+
+        def ranked(xp: Any, x: Any, axis: int = axis) -> Any:
+            return xp.argsort(xp.argsort(x, axis=axis, stable=True), axis) + 1
+
         yield Record(
             f"rank:axis={axis}",
             _named("rank", axis=axis, ties="ordinal"),
