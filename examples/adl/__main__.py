@@ -29,7 +29,8 @@ def run_queries(path: Path, device: sr.Device) -> list[Histogram]:
         title = f"{number}. {query.title}"
         for axis, ours, theirs in zip(query.axes, query.run(events), twin(records), strict=True):
             counts = ours.to(sr.cpu()).numpy()
-            print(f"{title:36}{counts.sum():10,}{theirs.sum():12,}", flush=True)
+            name = title if axis == query.axes[0] else f"   and its {axis.label}"
+            print(f"{name:36}{counts.sum():10,}{theirs.sum():12,}", flush=True)
             if not agree(counts, theirs):
                 sys.exit(f"adl: query {number} differs from Awkward's by {counts - theirs}")
             histograms.append(Histogram(title, axis, counts))

@@ -22,7 +22,7 @@ def test_the_queries_agree_with_awkward_and_are_plotted(monkeypatch, capsys, tmp
     picture, can_plot = tmp_path / "adl.png", importlib.util.find_spec("matplotlib") is not None
     run(monkeypatch, "--events", 3000, f"--plot={picture}" if can_plot else "--no-plot")
     printed = capsys.readouterr().out
-    entries = re.findall(r"^\d\. .* ([\d,]+) +[\d,]+$", printed, re.MULTILINE)
+    entries = re.findall(r"^.* ([\d,]+) +[\d,]+$", printed, re.MULTILINE)
     assert len(entries) == 9 and min(int(each.replace(",", "")) for each in entries) > 200
     assert "All histograms agree" in printed
     assert not can_plot or picture.read_bytes().startswith(b"\x89PNG")
