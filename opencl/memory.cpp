@@ -43,6 +43,7 @@ class DeviceMemory::PooledBuffer final : public DeviceBuffer {
     memory_.counters_.count_bytes(size);
   }
 
+  // NOLINTNEXTLINE(bugprone-exception-escape): the loader has opened if there is a buffer.
   ~PooledBuffer() override {
     memory_.counters_.count_bytes(-static_cast<std::int64_t>(bytes));
     if (is_forked_child()) return;

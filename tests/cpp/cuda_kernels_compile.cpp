@@ -119,6 +119,7 @@ gpu::Source dense_norm(DType dtype, gpu::Strips strips, const SegmentOperand& x 
   builder.store(builder.cast(result, dtype), Level::row);
   const ProgramBuilder::Result built = builder.finish();
   std::vector<SegmentOperand> inputs;
+  inputs.reserve(built.input_tags.size());
   for (const int tag : built.input_tags) {
     inputs.push_back(tag == 0 ? x : SegmentOperand{.along = Along::position});
   }
@@ -195,7 +196,8 @@ std::vector<Case> indexing_cases() {
           {"sort of 8 bytes", gpu::sort_source(8, true), 0},
           {"argsort of 8 bytes", gpu::sort_source(8, false), 0},
           {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
-          {"ranked select of 8 bytes", gpu::ranked_select_source(8), 0},
+          // A few registers spill to keep within 64. An array of keys would take more than this.
+          {"ranked select of 8 bytes", gpu::ranked_select_source(8), 32},
           {"radix select of 2 bytes", gpu::radix_select_source(2), 0},
           {"order statistics of 4 bytes", gpu::order_statistics_source(4), 0},
           {"order statistics of 8 bytes", gpu::order_statistics_source(8), 0},

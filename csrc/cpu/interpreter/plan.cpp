@@ -156,11 +156,11 @@ class Planner {
   }
 
   KernelCall lower_lookup(const Instruction& instruction, KernelCalls& calls) {
-    const KernelCall call{.action = Action::lookup,
-                          .level = instruction.level,
-                          .size = size_of(instruction.storage),
-                          .args = operands_of(instruction, calls),
-                          .slot = instruction.slot};
+    KernelCall call{.action = Action::lookup,
+                    .level = instruction.level,
+                    .size = size_of(instruction.storage),
+                    .args = operands_of(instruction, calls),
+                    .slot = instruction.slot};
     if (instruction.storage == instruction.type) return call;
     return conversion(emit(call, calls), call.level, instruction.storage, instruction.type);
   }

@@ -51,6 +51,7 @@ struct NarrowFold {
     if constexpr (kSums) {
       total += static_cast<int64_t>(codes) - rows * kBias;
     } else {
+      // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is an int8.
       const Total extreme = bit_cast<Raw<S>>(static_cast<Code>(codes ^ kFlipped));
       total = kReducer == Reducer::max ? greatest(total, extreme) : least(total, extreme);
     }

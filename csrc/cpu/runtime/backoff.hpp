@@ -14,6 +14,8 @@ class Backoff {
  public:
   using Clock = std::chrono::steady_clock;
 
+  Backoff() noexcept = default;
+
   bool is_paused(Clock::time_point now) const { return now < resume_; }
 
   // Notes a parallel call. `work` is the sum of the times that its threads spent on tasks, which is
