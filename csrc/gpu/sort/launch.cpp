@@ -63,7 +63,8 @@ void run(Runtime& runtime, const SortLaunch& sort) {
     runtime.launch(*module, kSortSegments, blocks_for(*module, warps),
                    join(common, {reads(schedule.mediums)}));
   }
-  if (keys_only && shape.warps > 0 && sort.max_length() > kWarpSortRows) {
+  if (keys_only && stages_chunks(module->target) && shape.warps > 0 &&
+      sort.max_length() > kWarpSortRows) {
     runtime.launch(*module, kSortInBlocks, shape.warps, join(common, {reads(schedule.mediums)}));
   }
   if (schedule.counts.chunks > 0) run_long_sort(runtime, *module, schedule, shape, common);

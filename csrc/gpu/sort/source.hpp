@@ -17,6 +17,8 @@ enum SortKernel : std::uint8_t {
 };
 // In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
 int digit_bits(const Target& target);
+// Whether a chunk of keys fits in its shared memory.
+bool stages_chunks(const Target& target);
 Source sort_source(int key_bytes, bool keys_only, const Target& target = {});
 
 }  // namespace serrate::detail::gpu

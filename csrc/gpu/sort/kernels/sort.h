@@ -9,7 +9,7 @@
 // for each pass a launch to count and one to scatter. The counts are laid out as (segment, digit,
 // chunk), so their running sum, which the host has taken in between, gives the offsets.
 //
-// The emitter provides KEY, KEYS_ONLY and DIGIT_BITS.
+// The emitter provides KEY, KEYS_ONLY, DIGIT_BITS, and STAGES if a chunk fits in shared memory.
 
 typedef KEY Key;
 #define shuffle_key(type, key, lane) warp_shuffle(type, key, lane)  // Expands KEY first.
@@ -194,7 +194,7 @@ KERNEL sort_segments(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
   const i64 warp = block_index() * kBlockWarps + warp_index();
   if (warp < shape.warps) {
     const Segment segment = offered_in(offsets, shape.length, mediums, warp);
-    if (!is_medium(segment) || (KEYS_ONLY && segment.length > kWarpSortRows)) return;
+    if (!is_medium(segment) || (KEYS_ONLY && STAGES && segment.length > kWarpSortRows)) return;
     ROLLED for (int pass = 0; pass < shape.passes; ++pass) {
       const RadixPass radix = pass_over(&shape, offsets, segment, pass, keys, items, results);
       count_digits(&shape, &radix, own);
@@ -261,7 +261,7 @@ INLINE void stage_rows(const SortShape* shape, const RadixPass* radix, const Key
   block_barrier();
 }
 
-#if KEYS_ONLY
+#if KEYS_ONLY && STAGES
 // A block takes each medium segment of more than kWarpSortRows, which stays in shared memory for
 // all the passes.
 KERNEL sort_in_blocks(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
@@ -314,6 +314,7 @@ KERNEL count_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(i64, all_
   }
 }
 
+#if STAGES
 // The chunk is first sorted by its digit in shared memory, so that neighboring threads write
 // neighboring rows.
 KERNEL scatter_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(const i64, sums)) {
@@ -338,6 +339,19 @@ KERNEL scatter_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(const i
              in_segment[digit] + (slot - in_chunk[digit]));
   }
 }
+#else
+// One warp moves each row straight to its place.
+KERNEL scatter_chunks(SORT_PARAMETERS, BUFFER(const Task, tasks), BUFFER(const i64, sums)) {
+  OPEN_CHUNK;
+  OPEN(const i64, sums);
+  if (warp_index() != 0) return;
+  for (int digit = lane_index(); digit < kDigits; digit += kWarp) {
+    own[digit] = (u32)(sums[entry + digit * chunks] - sums[entry - task.chunk]);
+  }
+  warp_barrier();
+  scatter_rows(&shape, &radix, own);
+}
+#endif
 
 // Where the keys from `key` up start in the order.
 INLINE i64 first_from(GLOBAL const Key* keys, GLOBAL const i64* order, i64 low, i64 high, i64 key) {
