@@ -1,5 +1,6 @@
 // Picking, joining, scanning and sorting.
 #include "bindings/convert.hpp"
+#include "graph/trace.hpp"
 #include "ops/indexing/grouping.hpp"
 #include "ops/indexing/selection.hpp"
 
@@ -15,6 +16,14 @@ std::optional<Operand> to_bound(py::handle given, Device device) {
   if (given.is_none()) return {};
   if (const auto number = try_scalar(given)) return *number;
   return to_ids("slice_segments", given, device);
+}
+
+// NumPy's rule, which libraries such as scikit-learn expect of any namespace that has a bincount.
+std::int64_t bins_for(const Tensor& ids, std::int64_t least) {
+  if (detail::is_tracing()) throw TraceError("bincount: under fuse it needs a count.");
+  if (is_float(ids.dtype())) return least;  // bincount refuses them.
+  const auto largest = max(astype(ids, DType::int64), {.empty = -1}).item<std::int64_t>();
+  return std::max(std::min(largest, detail::kLargest - 1) + 1, least);
 }
 
 void bind_picking(py::module_& module) {
@@ -192,22 +201,23 @@ void bind_sorting(py::module_& module) {
 
   define(
       module, "bincount",
-      [](py::handle given, py::handle count, py::handle weights) {
+      [](py::handle given, py::handle count, py::handle weights, py::handle minlength) {
         constexpr Name kOp = "bincount";
-        const std::int64_t bins = to_integer(kOp, count);
-        const auto ids_on = [&](Device device) {
-          return to_tensor(kOp, wrap(to_ids(kOp, given, device)));
-        };
-        if (weights.is_none()) {
-          const Tensor ids = ids_on({});
-          return run([&] { return bincount(ids, bins); });
-        }
-        const Tensor rows = to_tensor(kOp, weights);
-        const Tensor ids = ids_on(rows.device());
-        return run([&] { return bincount(ids, bins, rows); });
+        const std::optional<Tensor> rows = maybe(to_tensor, kOp, weights);
+        const Tensor ids =
+            to_tensor(kOp, wrap(to_ids(kOp, given, rows ? rows->device() : Device{})));
+        const std::optional<std::int64_t> bins = maybe(to_integer, kOp, count);
+        const std::int64_t least = maybe(to_integer, kOp, minlength).value_or(0);
+        if (bins && least != 0) throw ValueError("bincount: give a count or minlength, not both.");
+        return run([&] {
+          const std::int64_t size = bins ? *bins : bins_for(ids, least);
+          return rows ? bincount(ids, size, *rows) : bincount(ids, size);
+        });
       },
-      "ids"_a, "count"_a, py::kw_only(), none("weights"),
+      "ids"_a, none("count"), py::kw_only(), none("weights"), "minlength"_a = 0,
       R"doc(How often each id in [0, count) occurs, or the sums of the rows of `weights` by their ids.
+
+With no count it reads the largest id, which `fuse` cannot, and gives at least `minlength` bins, as in NumPy.
 
 >>> sr.bincount([2, 0, 2], 4).tolist()
 [1, 0, 2, 0]

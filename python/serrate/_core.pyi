@@ -1047,13 +1047,27 @@ def count_nonzero(
 def nonzero(x: _T | _Host, /) -> tuple[_T, ...]: ...
 @overload
 def bincount(
-    ids: Tensor[_D], count: SupportsIndex, *, weights: Tensor[_D] | None = None
+    ids: Tensor[_D],
+    count: SupportsIndex | None = None,
+    *,
+    weights: Tensor[_D] | None = None,
+    minlength: SupportsIndex = 0,
 ) -> Tensor[_D]: ...
 @overload
-def bincount(ids: _List, count: SupportsIndex, *, weights: Tensor[_D]) -> Tensor[_D]: ...
+def bincount(
+    ids: _List,
+    count: SupportsIndex | None = None,
+    *,
+    weights: Tensor[_D],
+    minlength: SupportsIndex = 0,
+) -> Tensor[_D]: ...
 @overload
 def bincount(
-    ids: _CpuDense, count: SupportsIndex, *, weights: _CpuDense | None = None
+    ids: _CpuDense,
+    count: SupportsIndex | None = None,
+    *,
+    weights: _CpuDense | None = None,
+    minlength: SupportsIndex = 0,
 ) -> Tensor[Cpu]: ...
 @overload
 def searchsorted(

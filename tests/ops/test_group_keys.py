@@ -157,3 +157,12 @@ def test_bincount_refuses_a_bad_id(device, shape, bad, count):
 def test_misuse_is_explained(call, error, words):
     with pytest.raises(error, match=words):
         call()
+
+
+@pytest.mark.parametrize("ids", [[], [0], [4, 1, 4]])
+@pytest.mark.parametrize("least", [0, 3, 7])
+def test_bincount_without_a_count_is_numpys(ids, least):
+    ids = np.array(ids, np.uint8)
+    assert sr.bincount(ids, minlength=least).tolist() == np.bincount(ids, minlength=least).tolist()
+    with pytest.raises(sr.TraceError, match="needs a count"):
+        sr.fuse(sr.bincount)(sr.asarray(ids))
