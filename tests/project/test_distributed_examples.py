@@ -43,7 +43,7 @@ def test_dask_on_a_given_folder(tmp_path):
     assert (row[0], row[-1]) == ("4", "yes")
     refused = run_python("-m", "examples.dask_parquet", tmp_path, "id")
     assert refused.returncode == 2
-    assert "must be list or large_list, got int64" in refused.stderr
+    assert "must be a list, got int64" in refused.stderr
 
 
 @needs("torch")
