@@ -127,6 +127,7 @@ def test_verdicts():
     assert "not measured" in Target("every", "x", "<=", 3, "b").verdict(results)
 
 
+@pytest.mark.slow
 def test_every_row_runs_and_agrees_with_float64(device, tmp_path):
     files = ["--json", tmp_path / "figures.json", "--markdown", tmp_path / "table.md"]
     names = ["sum", "pack"] if is_sampled(device) else []

@@ -129,6 +129,7 @@ def test_poison_fills_a_large_buffer_to_its_end(device):
     assert output_of(script, device, SERRATE_POISON=1) == "True"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("isa", ISAS)
 def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
     if device != sr.cpu():
@@ -137,6 +138,8 @@ def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
         pytest.skip(f"this processor has no {isa}")
     arguments = ["-m", "pytest", "-qx", "-p", "no:cacheprovider", "-m", "kernels"]
     settings = {"SERRATE_CPU_ISA": isa, "SERRATE_POISON": 1, "SERRATE_TEST_DEVICES": "cpu"}
+    if isa == sr.cpu_isa():  # The other tests run every case on it, without the poison.
+        settings["SERRATE_TEST_CASES"] = "sample"
     # The sets past avx512 add only matmul kernels.
     only = ["-k", "matmul"] if ISAS.index(isa) > ISAS.index("avx512") else []
     done = run_python(*arguments, *only, ROOT / "tests", **settings)

@@ -54,10 +54,10 @@ def hardware_of(device):
 
 @functools.cache
 def is_sampled(device):
-    """Whether it is OpenCL on the CPU, where compiling every case takes too long to wait for."""
-    if not isinstance(device, sr.OpenCL) or os.environ.get("SERRATE_TEST_CASES") == "all":
-        return False
-    return hardware_of(device).kind == "cpu"
+    """Unless set, whether it is OpenCL on the CPU, where compiling every case takes too long."""
+    if setting := os.environ.get("SERRATE_TEST_CASES"):
+        return setting == "sample"
+    return isinstance(device, sr.OpenCL) and hardware_of(device).kind == "cpu"
 
 
 def has_float64(device):
