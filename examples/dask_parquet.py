@@ -58,7 +58,9 @@ def partitions_of(path: Path, column: str) -> list[Partition]:
 
 
 def read(partition: Partition) -> Any:
-    with ParquetFile(partition.file) as parquet:
+    # An I/O thread that reads ahead keeps the row group's bytes until it is next scheduled, so on
+    # a busy machine a worker would hold those of earlier tasks too.
+    with ParquetFile(partition.file, pre_buffer=False) as parquet:
         table = parquet.read_row_group(partition.row_group, [partition.column], use_threads=False)
     return table[partition.column]
 

@@ -1,9 +1,10 @@
 """The examples that use several processes, each run as a user runs it."""
 
 import importlib.util
+import sys
 
 import pytest
-from support import ROOT, run_python
+from support import ROOT, output_of, run_python
 
 
 def needs(*packages):
@@ -31,6 +32,24 @@ def test_dask_gives_the_same_bits_in_memory_that_follows_the_partition():
     assert one_process > 3
     assert worker < 1.5
     assert float(large[3]) < float(large[1]) / 4
+
+
+@needs("distributed", "pyarrow")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_dask_task_frees_its_partition_without_the_collector_or_another_thread(tmp_path):
+    script = """
+        import gc, pathlib, pickle, pyarrow
+        from examples import dask_parquet as example
+
+        file = example.write_sample(pathlib.Path(sys.argv[1], "x.parquet"), "x", 2)
+        gc.disable()
+        threads = os.listdir("/proc/self/task")
+        for partition in example.partitions_of(file, "x"):
+            example.run_partition(partition, pickle.loads(pickle.dumps(example.SPREAD)))
+            print(pyarrow.total_allocated_bytes(), sr.stats("cpu").bytes_in_use)
+        print(os.listdir("/proc/self/task") == threads)
+    """
+    assert output_of(script, tmp_path, SERRATE_NUM_THREADS=1) == "0 0\n0 0\nTrue"
 
 
 @needs("distributed", "pyarrow")
