@@ -34,8 +34,10 @@ def _difference(step, values, tangents):
         return step.expect(moved)
 
     middle = at(0)
-    ahead, behind = ((at(each).data - middle.data) / each for each in (stride, -stride))
-    doubt = np.abs(ahead - behind)
+    distances = stride, -stride, stride / 2
+    ahead, behind, nearer = ((at(each).data - middle.data) / each for each in distances)
+    # At an inflection, such as rms_norm has at 0, both sides err alike. Half the stride shows it.
+    doubt = np.maximum(np.abs(ahead - behind), 2 * np.abs(ahead - nearer))
     jumps = np.abs(ahead) * stride > 0.1 * np.maximum(np.abs(middle.data), 1)
     doubt = np.where(jumps | (doubt > 1e3 * speed), INF, doubt)  # Or it is near a pole.
     error = 0 if middle.error is None else middle.error / EPSILON[accumulator(middle.dtype)]

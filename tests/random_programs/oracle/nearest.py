@@ -3,7 +3,7 @@
 import numpy as np
 from support import FLOATS, INF
 
-from .arrays import LARGEST, Array, accumulator, limit, promoted, require, roundings
+from .arrays import LARGEST, Array, accumulator, limit, magnitude, promoted, require, roundings
 
 
 def _terms(x, y, metric):
@@ -11,12 +11,32 @@ def _terms(x, y, metric):
     return -x * y if metric == "dot" else (x - y) ** 2
 
 
+def _moved(costs, anchors, error):
+    """The costs in the order of their anchors, each of which has that error.
+
+    Rounding decides the order within a run of anchors that are closer than their errors, unless
+    all are equal. That is a kink: each moves as the run's fastest does, so its two one-sided slopes
+    span those of the run.
+    """
+    order = np.argsort(anchors, axis=1, kind="stable")
+    costs, anchors, error = (np.take_along_axis(x, order, 1) for x in (costs, anchors, error))
+    is_first = np.ones(costs.shape, bool)
+    is_first[:, 1:] = ~(np.diff(anchors) <= error[:, 1:] + error[:, :-1])
+
+    def largest_in_run(x):
+        largest = np.maximum.reduceat(x.ravel(), np.flatnonzero(is_first))
+        return largest[np.cumsum(is_first) - 1].reshape(x.shape)
+
+    is_kink = largest_in_run(anchors) > -largest_in_run(-anchors)
+    return np.where(is_kink, anchors + largest_in_run(costs - anchors), costs)
+
+
 def _segment(x, y, anchor_of_x, anchor_of_y, k, metric, dtype):
     """The costs of the best k, and their error."""
     limit(len(x), len(y), x.shape[1])
-    terms = _terms(x, y, metric)
-    order = np.argsort(_terms(anchor_of_x, anchor_of_y, metric).sum(-1), axis=1, kind="stable")
-    costs = np.take_along_axis(terms.sum(-1), order[:, :k], 1)
+    terms, anchors = _terms(x, y, metric), _terms(anchor_of_x, anchor_of_y, metric)
+    doubt = roundings(x.shape[1] + 4, magnitude(anchors).sum(-1), dtype)
+    costs = _moved(terms.sum(-1), anchors.sum(-1), doubt)[:, :k]
     size = np.abs(terms).sum(-1).max(initial=0)
     error = (
         roundings(x.shape[1] + 4, size, dtype) if size < LARGEST[accumulator(dtype)] / 2 else INF

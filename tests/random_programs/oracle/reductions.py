@@ -95,14 +95,17 @@ def _logsumexp(x, keep, dtype):
     return result, sum_error(_count(keep) + 8, 1, dtype) + roundings(4, magnitude(result), dtype)
 
 
-def _quantile(x, keep, dtype, q):
+def _quantile(x, keep, dtype, anchors, q):
     """Between its two neighbours, with the error of a weighted sum of them."""
     count = _count(keep)
-    padded = np.concatenate([np.where(keep, x, INF), np.full(count.shape, INF)], -1)
+    padded, anchors = (
+        np.concatenate([np.where(keep, each, INF), np.full(count.shape, INF)], -1)
+        for each in (x, anchors)
+    )
+    ordered = np.take_along_axis(padded, np.argsort(anchors, kind="stable"), -1)
     place = np.maximum(count - 1, 0) * q
     low, high = (
-        np.take_along_axis(np.sort(padded), each(place).astype(int), -1)
-        for each in (np.floor, np.ceil)
+        np.take_along_axis(ordered, each(place).astype(int), -1) for each in (np.floor, np.ceil)
     )
     result = np.where(low == high, low, low * (1 - place % 1) + high * (place % 1))
     is_nan = (count == 0) | (keep & np.isnan(x)).any(-1, keepdims=True)
@@ -138,17 +141,16 @@ _EXACT = {
 }
 
 
-def _over(function, x, axes, where, reduces):
+def _over(function, x, axes, where, *others, reduces):
     """Joins the axes into a last one for `function`, and parts them again."""
     axes = sorted(axes)
     order = [axis for axis in range(x.ndim) if axis not in axes] + axes
-    back, others = np.argsort(order), x.ndim - len(axes)
+    back, kept = np.argsort(order), x.ndim - len(axes)
 
-    def on_dense(data, keep):
-        data, keep = data.transpose(order), keep.transpose(order)
-        outer, inner = data.shape[:others], data.shape[others:]
-        lines = (*outer, math.prod(inner))
-        results = function(data.reshape(lines), keep.reshape(lines))
+    def on_dense(*arrays):
+        arrays = [each.transpose(order) for each in arrays]
+        outer, inner = arrays[0].shape[:kept], arrays[0].shape[kept:]
+        results = function(*(each.reshape(*outer, math.prod(inner)) for each in arrays))
         shape = (*outer, *((1,) * len(axes) if reduces else inner))
         return [each.reshape(shape).transpose(back) for each in results]
 
@@ -156,7 +158,7 @@ def _over(function, x, axes, where, reduces):
         where = Array(True, "bool")
     elif where.is_ragged and where.ndim == 2 and x.is_ragged:
         where = where.holding(where.data.reshape(-1, *(1,) * (x.ndim - 2)))
-    return along(on_dense, x, axes, x.data, stretched(where, x))
+    return along(on_dense, x, axes, x.data, stretched(where, x), *others)
 
 
 def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=None, **options):
@@ -165,11 +167,11 @@ def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=Non
     if name in ("max", "min", "argmax", "argmin") and empty is None and not by_segment:
         require(all(x.shape[each] != 0 for each in axes))
     if not name.startswith("arg"):
-        x = cast(x, "float64" if name in ("var", "std") and not x.is_float else dtype)
+        x = cast(x, "float64" if name in ("mean", "var", "std") and not x.is_float else dtype)
 
-    def on_lines(data, keep):
+    def on_lines(data, keep, *others):
         if x.is_float and name in _INEXACT:
-            result, error = _INEXACT[name](data, keep, dtype, **options)
+            result, error = _INEXACT[name](data, keep, dtype, *others, **options)
         else:
             result = _EXACT[name](data, keep)
             error = np.zeros(result.shape)
@@ -178,7 +180,8 @@ def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=Non
         is_empty = _count(keep) <= options.get("correction", 0)
         return np.where(is_empty, cast(empty, dtype).data, result), np.where(is_empty, 0, error)
 
-    results, lengths = _over(on_lines, x, axes, where, reduces=True)
+    others = [x.anchored().data] if name == "quantile" else []
+    results, lengths = _over(on_lines, x, axes, where, *others, reduces=True)
     if by_segment:
         results, lengths = [each[:, None] for each in results], None
     if not keepdims:
