@@ -106,7 +106,7 @@ py::object moved(py::handle self, py::handle device) {
 
 void bind_shared(py::class_<Array>& array) {
   array.attr("__array_priority__") = 1000;  // NumPy leaves `ndarray + tensor` to us.
-  array.def_property_readonly("shape", shape_of, "The sizes, with None for the ragged axis.")
+  array.def_property_readonly("shape", shape_of, "The sizes, with None for a ragged axis.")
       .def_property_readonly("ndim", &Array::ndim, "The number of axes.")
       .def_property_readonly(
           "dtype", [](const Array& x) { return wrap(x.dtype()); }, "The type of the elements.")
@@ -216,7 +216,7 @@ Classes bind_arrays(py::module_& module) {
                           R"doc(A batch of variable-length segments.
 
 `Ragged(values, segments)` takes rows of shape (total, ...), which it does not copy, and a
-`Segments` or lengths.
+`Segments` or lengths. If the values are a Ragged, the batch is nested.
 
 >>> r = sr.Ragged(sr.zeros((5, 8)), [2, 0, 3])
 >>> r.shape, r[2].shape

@@ -33,12 +33,16 @@ Shape to_new_shape(const Array& x, py::handle given) {
     if (shape[0] == -1) shape[0] = x.size(0);
     return shape;
   }
-  if (!keeps_axis) {
-    detail::fail<ValueError>("reshape: only the rows of a Ragged can change, so its shape must ",
-                             "start with (-1, None), got ", py::repr(given).cast<std::string>(),
-                             ". To join the segments, reshape x.values.");
+  for (int axis = 1; axis <= x.ragged_axes(); ++axis) {
+    if (axis >= std::ssize(sizes) || !sizes[axis].is_none()) {
+      std::string start = "(-1";
+      for (int each = 0; each < x.ragged_axes(); ++each) start += ", None";
+      detail::fail<ValueError>("reshape: only the rows of a Ragged can change, so its shape must ",
+                               "start with ", start, "), got ", py::repr(given).cast<std::string>(),
+                               ". To join the segments, reshape x.values.");
+    }
+    sizes[axis] = kRagged;
   }
-  sizes[1] = kRagged;
   return to_integers("reshape", sizes);
 }
 
@@ -140,6 +144,15 @@ void bind_manipulation(py::module_& module, Classes& classes) {
   triangle("triu", triu, "x with zeros below the k-th diagonal of its last two axes.");
   triangle("tril", tril, "x with zeros above the k-th diagonal of its last two axes.");
 
+  define(
+      module, "merge_axes",
+      [](py::handle r, py::handle axis) {
+        return run(merge_axes, to_ragged("merge_axes", r), to_integer("merge_axes", axis));
+      },
+      "r"_a, "axis"_a, R"doc(A view in which `axis` and the ragged axis after it are one.
+
+>>> sr.merge_axes(sr.ragged([[[1, 2], [3]], [[4]]], ragged_axes=2), 1).tolist()
+[[1, 2, 3], [4]])doc");
   define(
       module, "flip",
       [](py::handle x, py::handle axis) {

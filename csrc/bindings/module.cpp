@@ -153,6 +153,7 @@ void bind_devices(py::module_& module) {
 PYBIND11_MODULE(_core, module) {
   module.attr("_VERSION") = SERRATE_VERSION;
   module.attr("_MAX_RANK") = kMaxRank;
+  module.attr("_MAX_RAGGED_AXES") = kMaxRaggedAxes;
   py::options options;
   options.disable_function_signatures();  // Docstrings open with ours. See keywords.hpp.
   bind_errors();

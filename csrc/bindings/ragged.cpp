@@ -80,7 +80,7 @@ void bind_segments(py::class_<Segments>& segments) {
 }
 
 Ragged make_ragged(py::handle values, py::handle lengths) {
-  const Tensor rows = to_tensor("Ragged", values);
+  const Array rows = to_array("Ragged", values);
   const Segments segments = to_segments(lengths);
   return without_gil([&] { return Ragged(rows, segments); });
 }
@@ -164,15 +164,23 @@ have a null, and `fill` replaces the nulls instead. A list of structs gives a di
                      "max_length"_a = py::none(), "side"_a = "right", "mask"_a = py::none(),
                      R"doc(The batch as (B, L, ...). With a mask, the rows go to its true positions.
 
+A nested batch has every ragged axis padded, and takes no `max_length` or mask.
+
 >>> sr.ragged([[1, 2], [3]]).to_padded(-1, max_length=3).tolist()
 [[1, 2, -1], [3, -1, -1]])doc");
   ragged
       .def_property_readonly(
-          "values", [](const Ragged& x) { return wrap(x.values()); },
-          "A view of all rows, of shape (total, ...).")
+          "values", [](const Ragged& x) { return wrap(x.values<Array>()); },
+          "A view with one ragged axis less: the rows, or a nested batch's inner segments.")
+      .def_property_readonly(
+          "flat_values", [](const Ragged& x) { return wrap(x.flat_values()); },
+          "A view of all rows at any depth, of shape (total, ...).")
+      .def_property_readonly(
+          "ragged_axes", [](const Ragged& x) { return x.ragged_axes(); },
+          "The number of ragged axes, which follow axis 0.")
       .def_property_readonly(
           "segments", [](const Ragged& x) { return wrap(x.segments()); },
-          "The `Segments`, which other batches may share.")
+          "The `Segments` of axis 1, which other batches may share.")
       .def_property_readonly(
           "offsets", [](const Ragged& x) { return wrap(x.segments().offsets()); },
           "`segments.offsets`.")
@@ -185,9 +193,15 @@ have a null, and `fill` replaces the nulls instead. A list of structs gives a di
   def_with_signature(
       ragged, "with_values",
       [](Ragged x, py::handle values) {
-        return run(&Ragged::with_values, x, to_tensor("with_values", values));
+        return run(&Ragged::with_values, x, to_array("with_values", values));
       },
       "values"_a, "A batch with these segments and other values.");
+  def_with_signature(
+      ragged, "with_flat_values",
+      [](Ragged x, py::handle values) {
+        return run(&Ragged::with_flat_values, x, to_array("with_flat_values", values));
+      },
+      "values"_a, "A batch with all of these ragged axes and other rows.");
   def_with_signature(
       ragged, "tolist",
       [](py::handle self) { return helper("serrate._convert", "to_lists")(self); },
@@ -257,7 +271,7 @@ Lengths above L are cut only with `max_length=L`.
   def_with_signature(
       module, "positions", [](py::handle r) { return run(positions, to_ragged("positions", r)); },
       "r"_a,
-      R"doc(Each row's position in its segment, as an int64 batch of shape (B, None).
+      R"doc(Each row's position in its segment, as an int64 batch with no trailing axes.
 
 >>> sr.positions(sr.ragged([[7, 8], [], [9]])).tolist()
 [[0, 1], [], [0]])doc");

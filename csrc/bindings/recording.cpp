@@ -192,10 +192,13 @@ void bind_tape(py::module_& module) {
 // Sizes are as `sizes` gives them.
 py::object placeholder(const Shape& shape, py::handle dtype, py::handle given_device) {
   const Device device = to_device("Module", given_device);
-  const bool is_ragged = shape.size() > 1 && shape[1] == kRagged;
-  return leaf_of(
-      share(detail::spec({shape.begin(), shape.end()}, to_dtype("Module", dtype), device,
-                         is_ragged ? detail::unknown_segment_table(device, shape[0]) : nullptr)));
+  std::vector<detail::SegmentTablePtr> tables;
+  for (std::size_t axis = 1; axis < shape.size() && shape[axis] == kRagged; ++axis) {
+    tables.push_back(
+        detail::unknown_segment_table(device, axis == 1 ? shape[0] : detail::kUnknown));
+  }
+  return leaf_of(share(detail::spec({shape.begin(), shape.end()}, to_dtype("Module", dtype), device,
+                                    detail::SegmentTables(std::move(tables)))));
 }
 
 void bind_markers(py::module_& module) {

@@ -35,9 +35,12 @@ struct SegmentTable {
   // Tables with one identity are known to be equal, which saves comparing them again.
   mutable std::atomic<std::uint64_t> identity = 0;
 
-  mutable std::mutex mutex;                // Guards the two members below.
+  mutable std::mutex mutex;                // Guards the members below.
   mutable std::shared_ptr<void> schedule;  // Whatever the device's engine derives from the lengths.
   mutable std::vector<std::shared_ptr<const SegmentTable>> copies;  // On other devices.
+  // The last table that this one was merged with as the outer of the two, and the result.
+  mutable std::weak_ptr<const SegmentTable> merged_with;
+  mutable std::shared_ptr<const SegmentTable> merged;
 };
 
 using SegmentTablePtr = std::shared_ptr<const SegmentTable>;

@@ -22,10 +22,13 @@ inline constexpr std::int64_t kLargest = std::numeric_limits<std::int64_t>::max(
 // One bit per axis.
 using AxisSet = std::int64_t;
 inline constexpr AxisSet kBatchAxis = 1;
-inline constexpr AxisSet kRaggedAxis = 2;
+inline constexpr AxisSet kRaggedAxis = 2;  // Of a batch that has only one.
 
 constexpr AxisSet only(std::int64_t axis) { return AxisSet{1} << axis; }
 constexpr AxisSet first_axes(std::int64_t count) { return only(count) - 1; }
+constexpr AxisSet axes_between(std::int64_t first, std::int64_t end) {
+  return first_axes(end) & ~first_axes(first);
+}
 constexpr bool has(AxisSet axes, std::int64_t axis) { return (axes & only(axis)) != 0; }
 
 constexpr bool differ(std::int64_t a, std::int64_t b) {
@@ -45,8 +48,8 @@ void check_part_count(std::string_view op, std::int64_t count, std::int64_t leas
 // The product of the sizes, or kUnknown if any size is. Throws ValueError if the product overflows.
 std::int64_t product(std::span<const std::int64_t> sizes);
 
-// Row-major strides. A ragged shape's batch axis gets 0: its rows are stored flat, and indexed
-// across the whole batch.
+// Row-major strides. The axes before the innermost ragged one get 0: rows are stored flat, and
+// indexed across the whole batch.
 Dims row_major(const Dims& shape);
 
 int checked_axis(std::string_view op, std::int64_t axis, std::int64_t rank);

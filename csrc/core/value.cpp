@@ -7,7 +7,7 @@ namespace serrate::detail {
 namespace {
 
 Dims flat_shape(const Value& batch) {
-  Dims shape(batch.shape.begin() + 1, batch.shape.end());
+  Dims shape(batch.shape.begin() + batch.ragged_axes(), batch.shape.end());
   shape[0] = batch.segments->total;
   return shape;
 }
@@ -21,7 +21,12 @@ const ValuePtr& value_of(const Handle& handle) {
   return handle.value_;
 }
 
-Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments) {
+Value spec(Dims shape, DType dtype, Device device, SegmentTables segments) {
+  if (segments) {
+    int end = 1;
+    while (end < std::ssize(shape) && shape[end] == kRagged) ++end;
+    if (end <= segments.size()) segments = segments.of_axes(1, end);
+  }
   Value value;  // Braces would zero all of it first, which takes as long as the rest.
   value.form = segments ? Form::ragged : Form::tensor;
   value.dtype = dtype;
@@ -43,14 +48,21 @@ Value segments_value(SegmentTablePtr table) {
   return value;
 }
 
-Value flat(Value value) {
-  if (!value.is_ragged()) return value;
-  value.form = Form::tensor;
-  value.shape.erase(0);
-  value.strides.erase(0);
-  value.shape[0] = value.segments->total;
-  value.segments = nullptr;
+Value without_outer_axes(Value value, int count) {
+  if (count == 0) return value;
+  for (int axis = 0; axis < count; ++axis) {
+    value.shape.erase(0);
+    value.strides.erase(0);
+  }
+  value.shape[0] = value.segments.of_axis(count)->total;
+  value.segments = value.segments.of_axes(count + 1, value.first_trailing_axis());
+  if (!value.segments) value.form = Form::tensor;
   return value;
+}
+
+Value flat(Value value) {
+  const int count = value.is_ragged() ? value.ragged_axes() : 0;
+  return without_outer_axes(std::move(value), count);
 }
 
 std::int64_t element_count(const Value& value) {
@@ -58,11 +70,11 @@ std::int64_t element_count(const Value& value) {
 }
 
 bool is_row_major(const Value& value) {
-  const int first = value.is_ragged() ? 1 : 0;
+  const int first = value.is_ragged() ? value.ragged_axes() : 0;
   std::uint64_t wanted = 1;  // As in row_major.
   for (int axis = value.rank() - 1; axis >= first; --axis) {
     const std::int64_t size =
-        value.is_ragged() && axis == 1 ? value.segments->total : value.shape[axis];
+        value.is_ragged() && axis == first ? value.segments->total : value.shape[axis];
     if (size != 1 && value.strides[axis] != static_cast<std::int64_t>(wanted)) {
       return element_count(value) == 0;
     }
@@ -70,6 +82,11 @@ bool is_row_major(const Value& value) {
     wanted *= std::max<std::int64_t>(size, 1);
   }
   return true;
+}
+
+bool is_per_segment(const Value& operand, const Value& reader) {
+  return operand.ragged_axes() < reader.ragged_axes() && operand.rank() == reader.rank() &&
+         operand.shape[0] == reader.shape[0];
 }
 
 std::pair<std::int64_t, std::int64_t> reach(const Dims& shape, const Dims& strides) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "core/buffer.hpp"
-#include "core/segment_table.hpp"
+#include "core/segment_tables.hpp"
 #include "core/shape.hpp"
 #include "serrate/array.hpp"
 
@@ -52,11 +52,11 @@ struct Value {
   Mutability access = Mutability::writable;
   bool untyped = false;  // Made from empty lists with no dtype, so concat ignores its dtype.
   Device device;
-  Dims shape;    // (B, kRagged, ...) for a ragged value, and (B, kRagged) for segments.
-  Dims strides;  // In elements. A ragged value's are (0, stride of a row, ...).
+  Dims shape;  // A batch's has a kRagged for each table after B. That of segments is (B, kRagged).
+  Dims strides;  // In elements. A row's is on the innermost ragged axis, and those before are 0.
   BufferPtr buffer;
   std::int64_t offset = 0;  // In elements.
-  SegmentTablePtr segments;
+  SegmentTables segments;
   std::shared_ptr<const std::vector<Value>> results;  // Of a tuple (see graph/results.hpp).
 
   std::uint64_t bits = 0;  // A scalar's value, in its compute type.
@@ -69,14 +69,19 @@ struct Value {
 
   int rank() const { return static_cast<int>(shape.size()); }
   bool is_ragged() const { return form == Form::ragged; }
+  // Their number, which is also the index of the innermost.
+  int ragged_axes() const { return segments.size(); }
+  // The first axis of a row's shape. All of a dense value's axes count as trailing.
+  int first_trailing_axis() const { return segments ? ragged_axes() + 1 : 0; }
   Memory memory() const { return {buffer.get(), offset * size_of(dtype)}; }
 };
 
 // The object is allocated non-const, because a stand-in is later overwritten with its real value.
 inline ValuePtr share(Value value) { return std::make_shared<Value>(std::move(value)); }
 
-// A row-major spec. It is ragged if it has segments.
-Value spec(Dims shape, DType dtype, Device device, SegmentTablePtr segments = nullptr);
+// A row-major spec. It keeps as many of the tables as the shape has ragged axes, from the
+// outermost.
+Value spec(Dims shape, DType dtype, Device device, SegmentTables segments = nullptr);
 // A row-major spec with the shape, device and segments of `like`.
 Value spec_like(const Value& like, DType dtype);
 Value segments_value(SegmentTablePtr table);
@@ -86,10 +91,15 @@ inline std::uint64_t version_of(const Value& value) {
   return value.buffer ? value.buffer->version.load() : 0;
 }
 
+// A batch without its first `count` axes, whose entries the next axis then numbers in one run.
+Value without_outer_axes(Value value, int count);
 // A ragged value as a dense one of shape (total rows, ...). Other values are returned unchanged.
 Value flat(Value value);
 std::int64_t element_count(const Value& value);
 bool is_row_major(const Value& value);
+// Whether an operand has a value for each segment of its reader, at any depth, and none for each
+// row.
+bool is_per_segment(const Value& operand, const Value& reader);
 
 // The lowest and highest element offsets that a strided view touches, relative to its first
 // element. The view must have at least one element.

@@ -9,28 +9,33 @@
 namespace serrate::detail {
 namespace {
 
-void check_same_batch(std::string_view op, const Value& a, const Value& b) {
-  if (a.rank() != b.rank()) {
-    fail<ValueError>(op, ": two ragged batches need the same rank, got shapes ",
-                     format_shape(a.shape), " and ", format_shape(b.shape),
-                     ". For one value per row, pass x[..., None].");
+// An operand has the batch's ragged axes, or the outer ones of them and size 1 for the rest.
+void check_against_batch(std::string_view op, const Value& x, const Value& batch) {
+  if (x.is_ragged()) {
+    if (x.rank() != batch.rank()) {
+      fail<ValueError>(op, ": two ragged batches need the same rank, got shapes ",
+                       format_shape(batch.shape), " and ", format_shape(x.shape),
+                       ". For one value per row, pass x[..., None].");
+    }
+    check_same_lengths(op, batch.segments, x.segments);
   }
-  check_same_lengths(op, a.segments, b.segments);
-}
-
-void check_dense_against(std::string_view op, const Value& dense, const Value& batch) {
   const auto refuse = [&](const auto&... reason) {
-    fail<ValueError>(op, ": cannot broadcast shape ", format_shape(dense.shape),
+    fail<ValueError>(op, ": cannot broadcast shape ", format_shape(x.shape),
                      " against ragged shape ", format_shape(batch.shape), ": ", reason...);
   };
-  const int missing = batch.rank() - dense.rank();
+  const int missing = batch.rank() - x.rank();
   if (missing < 0) refuse("no axis can come before the batch axis.");
-  if (missing <= 1 && differ(dense.shape[1 - missing], 1)) {
-    refuse(dense.shape[1 - missing],
-           " meets the ragged axis.\nFor one value per segment, pass x[:, None].");
+  for (int axis = std::max(x.ragged_axes() + 1, missing); axis <= batch.ragged_axes(); ++axis) {
+    const std::int64_t size = x.shape[axis - missing];
+    if (!differ(size, 1)) continue;
+    if (batch.ragged_axes() == 1) {
+      refuse(size, " meets the ragged axis.\nFor one value per segment, pass x[:, None].");
+    }
+    refuse(size, " meets ragged axis ", axis,
+           ".\nOnly a size of 1 does, which keepdims=True leaves.");
   }
-  if (missing == 0 && dense.shape[0] != 1 && differ(dense.shape[0], batch.shape[0])) {
-    refuse(dense.shape[0], " is neither 1 nor the number of segments.");
+  if (missing == 0 && x.shape[0] != 1 && differ(x.shape[0], batch.shape[0])) {
+    refuse(x.shape[0], " is neither 1 nor the number of segments.");
   }
 }
 
@@ -68,17 +73,13 @@ Device common_device(std::string_view op, std::span<const ValuePtr> inputs) {
 
 Value broadcast_spec(std::string_view op, std::span<const ValuePtr> inputs, DType dtype) {
   const Device device = common_device(op, inputs);
-  const auto ragged = std::ranges::find_if(inputs, &Value::is_ragged);
-  const Value* batch = ragged != inputs.end() ? ragged->get() : nullptr;
-  Dims shape = (batch != nullptr ? *batch : *inputs[0]).shape;
+  const Value& deepest = **std::ranges::max_element(inputs, {}, &Value::ragged_axes);
+  Dims shape = deepest.shape;
   for (const ValuePtr& input : inputs) {
-    if (batch != nullptr) {
-      input->is_ragged() ? check_same_batch(op, *batch, *input)
-                         : check_dense_against(op, *input, *batch);
-    }
-    if (input->shape != shape) widen(op, shape, input->shape, batch != nullptr ? 2 : 0);
+    if (deepest.is_ragged()) check_against_batch(op, *input, deepest);
+    if (input->shape != shape) widen(op, shape, input->shape, deepest.first_trailing_axis());
   }
-  return spec(std::move(shape), dtype, device, batch != nullptr ? batch->segments : nullptr);
+  return spec(std::move(shape), dtype, device, deepest.segments);
 }
 
 void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr& like) {
@@ -90,7 +91,7 @@ void check_broadcasts_to(std::string_view op, const ValuePtr& x, const ValuePtr&
 }
 
 Value reduced_spec(const Value& x, AxisSet axes, DType dtype) {
-  return spec(keepdims_shape(x.shape, axes), dtype, x.device, has(axes, 1) ? nullptr : x.segments);
+  return spec(keepdims_shape(x.shape, axes), dtype, x.device, x.segments);
 }
 
 }  // namespace serrate::detail

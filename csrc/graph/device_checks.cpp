@@ -29,7 +29,9 @@ DeviceChecks::~DeviceChecks() {
 void DeviceChecks::note_input(const Value& input) {
   // A tuple's results were checked when they were computed.
   if (!is_outermost_ || input.device.framework == Framework::cpu || input.results) return;
-  if (input.segments && input.segments->is_checked_on_device) add_once(tables_, input.segments);
+  for (const SegmentTablePtr& table : input.segments.all()) {
+    if (table->is_checked_on_device) add_once(tables_, table);
+  }
   if (input.device == polled_ || current_caller() == nullptr) return;
   polled_ = input.device;
   engine_of(polled_).table_checker()->poll_faults();

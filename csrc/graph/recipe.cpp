@@ -19,7 +19,7 @@ constexpr int kSourceWords = StridedAxes::word_count(kMaxRank);
 Term offset_in_source(const Graph& graph, int source, ProgramBuilder& builder, Term index) {
   const Value& example = *graph.examples[source];
   const int first = static_cast<int>(graph.nodes.size()) + source * kSourceWords;
-  std::vector<Term> words(StridedAxes::word_count(example.rank() - (example.is_ragged() ? 1 : 0)));
+  std::vector<Term> words(StridedAxes::word_count(example.rank() - example.ragged_axes()));
   for (int i = 0; i < std::ssize(words); ++i) words[i] = builder.scalar(first + i, DType::int64);
   return words.empty() ? index : strided_offset(builder, index, words);
 }
@@ -178,7 +178,7 @@ Kernel describe(const Graph& graph, const Group& group) {
 void append_argument_key(ArgumentKey& argument_key, std::span<const ValuePtr> arguments) {
   for (const ValuePtr& argument : arguments) {
     AxisSet ones = 0;
-    for (int axis = argument->segments ? 2 : 0; axis < argument->rank(); ++axis) {
+    for (int axis = argument->first_trailing_axis(); axis < argument->rank(); ++axis) {
       if (argument->shape[axis] == 1) ones |= only(axis);
     }
     const auto field = [](auto value, int shift) {
@@ -186,7 +186,8 @@ void append_argument_key(ArgumentKey& argument_key, std::span<const ValuePtr> ar
     };
     argument_key.push_back(ones | field(argument->rank(), 32) | field(argument->dtype, 40) |
                            field(argument->form, 48) | field(argument->device.framework, 56));
-    argument_key.push_back(argument->device.index | field(argument->untyped, 32));
+    argument_key.push_back(argument->device.index | field(argument->untyped, 32) |
+                           field(argument->ragged_axes(), 40));
   }
 }
 

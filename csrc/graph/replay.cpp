@@ -119,7 +119,11 @@ class Replay {
     const Node& node = nodes_[current_];
     if (!is_sized_view(node)) return false;
     const Value& batch = *values_[node.inputs[0]];
-    if (!batch.segments->offsets || std::ranges::count(batch.shape, kUnknown) > 0) return false;
+    const auto is_computed = [](const SegmentTablePtr& table) { return table->offsets != nullptr; };
+    if (!std::ranges::all_of(batch.segments.all(), is_computed) ||
+        std::ranges::count(batch.shape, kUnknown) > 0) {
+      return false;
+    }
     Value view = *values_[current_];
     node.op->run({*node.op, inputs_of(node, values_), node.attrs}, view);
     values_[current_] = share(std::move(view));
@@ -210,7 +214,7 @@ class Replay {
     if (!node.op->data_dependent) return;
     if (is_revealed_.empty() || !is_revealed_[index]) return infer_after(index);
     Value view = *values_[index];
-    view.segments = inferred->segments;  // The table that later nodes were inferred with.
+    view.segments = inferred->segments;  // The tables that later nodes were inferred with.
     values_[index] = share(std::move(view));
   }
 

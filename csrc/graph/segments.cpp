@@ -1,9 +1,9 @@
-// Segment tables: their construction, their cached copies on other devices, and equality of
-// lengths.
+// Segment tables: their construction, their cached copies and merges, and equality of lengths.
 #include "graph/segments.hpp"
 
 #include <algorithm>
 #include <array>
+#include <string>
 
 #include "core/caller.hpp"
 #include "core/message.hpp"
@@ -31,6 +31,46 @@ bool offsets_equal(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   std::uint8_t result = 0;
   engine_of(a->device).read(&result, all->memory(), 1);
   return result != 0;
+}
+
+// The first one, in words.
+std::optional<std::string> difference_between(const SegmentTablePtr& a, const SegmentTablePtr& b) {
+  if (differ(a->count, b->count)) {
+    return message("one has ", a->count, " segments and the other ", b->count);
+  }
+  if (!a->offsets || !b->offsets || a->identity == b->identity) return {};
+  if ((a->is_checked_on_device || b->is_checked_on_device) && current_caller() != nullptr &&
+      a->device == b->device) {
+    if (a->total != b->total)
+      return message("one has ", a->total, " rows and the other ", b->total);
+    DeviceChecks::note_equal(a, b);
+    return {};
+  }
+  if (same_lengths(a, b)) return {};
+  const HostOffsets first(a);
+  const HostOffsets second(b);
+  const auto end = std::ranges::mismatch(first, second).in1 - first.begin();
+  return message("segment ", end - 1, " has ", first[end] - first[end - 1], " rows in one and ",
+                 second[end] - second[end - 1], " in the other");
+}
+
+ValuePtr merged_offsets(const SegmentTable& outer, const SegmentTable& inner) {
+  return apply(kLookup, {share(offsets_of(inner)), share(offsets_of(outer))});
+}
+
+// It waits for the device.
+std::int64_t longest_between(const Value& offsets) {
+  if (offsets.shape[0] == 1) return 0;
+  Value starts = offsets;
+  --starts.shape[0];
+  Value ends = starts;
+  ++ends.offset;
+  const ValuePtr lengths = combine(Op::subtract, share(std::move(ends)), share(std::move(starts)));
+  const ValuePtr longest =
+      apply(kReduce, {lengths}, AlongAttrs{.axes = only(0), .reducer = Reducer::max});
+  std::int64_t result = 0;
+  engine_of(offsets.device).read(&result, longest->memory(), sizeof result);
+  return result;
 }
 
 }  // namespace
@@ -125,6 +165,11 @@ SegmentTablePtr segment_table_on(const SegmentTablePtr& table, Device device) {
   return found != table->copies.end() ? *found : table->copies.emplace_back(copy);
 }
 
+SegmentTables segment_tables_on(const SegmentTables& tables, Device device) {
+  return tables.transformed(
+      [device](const SegmentTablePtr& table) { return segment_table_on(table, device); });
+}
+
 HostOffsets::HostOffsets(const SegmentTablePtr& table)
     : held_(segment_table_on(table, Device{})->offsets) {
   span::operator=(
@@ -141,6 +186,33 @@ SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor) {
   return make_segment_table(*offsets, table->total * factor, table->max_length * factor);
 }
 
+SegmentTablePtr merged(const SegmentTablePtr& outer, const SegmentTablePtr& inner) {
+  if (!outer->offsets || !inner->offsets) {
+    return unknown_segment_table(inner->device, outer->count, inner->total);
+  }
+  if (outer->is_checked_on_device || inner->is_checked_on_device) {
+    return device_checked_segment_table(*merged_offsets(*outer, *inner), true, inner->total,
+                                        (outer->is_checked_on_device ? outer : inner).get());
+  }
+  {
+    const std::scoped_lock lock(outer->mutex);
+    if (outer->merged_with.lock() == inner) return outer->merged;
+  }
+  const LastingMemory lasting;
+  const ValuePtr offsets = merged_offsets(*outer, *inner);
+  SegmentTablePtr table = make_segment_table(*offsets, inner->total, longest_between(*offsets));
+  SegmentTablePtr replaced = table;  // Freed outside the lock.
+  const std::scoped_lock lock(outer->mutex);
+  outer->merged_with = inner;
+  outer->merged.swap(replaced);
+  return table;
+}
+
+SegmentTablePtr merged(const SegmentTables& tables, int first) {
+  const SegmentTablePtr& outer = tables.of_axis(first);
+  return first == tables.size() ? outer : merged(outer, merged(tables, first + 1));
+}
+
 bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   if (a->identity == b->identity) return true;
   if (a->count != b->count || a->total != b->total || longest_length(*a) != longest_length(*b) ||
@@ -152,25 +224,14 @@ bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b) {
   return true;
 }
 
-void check_same_lengths(std::string_view op, const SegmentTablePtr& a, const SegmentTablePtr& b) {
-  if (differ(a->count, b->count)) {
-    fail<ValueError>(op, ": two ragged batches need equal lengths, but one has ", a->count,
-                     " segments and the other ", b->count, ".");
+void check_same_lengths(std::string_view op, const SegmentTables& a, const SegmentTables& b) {
+  const bool is_nested = a.size() > 1 || b.size() > 1;
+  for (int axis = 1; axis <= std::min(a.size(), b.size()); ++axis) {
+    if (const auto difference = difference_between(a.of_axis(axis), b.of_axis(axis))) {
+      fail<ValueError>(op, ": two ragged batches need equal lengths, but ",
+                       is_nested ? message("on axis ", axis, " ") : "", *difference, ".");
+    }
   }
-  if (!a->offsets || !b->offsets || a->identity == b->identity) return;
-  if ((a->is_checked_on_device || b->is_checked_on_device) && current_caller() != nullptr &&
-      a->device == b->device) {
-    if (a->total == b->total) return DeviceChecks::note_equal(a, b);
-    fail<ValueError>(op, ": two ragged batches need equal lengths, but one has ", a->total,
-                     " rows and the other ", b->total, ".");
-  }
-  if (same_lengths(a, b)) return;
-  const HostOffsets first(a);
-  const HostOffsets second(b);
-  const auto end = std::ranges::mismatch(first, second).in1 - first.begin();
-  fail<ValueError>(op, ": two ragged batches need equal lengths, but segment ", end - 1, " has ",
-                   first[end] - first[end - 1], " rows in one and ", second[end] - second[end - 1],
-                   " in the other.");
 }
 
 }  // namespace serrate::detail

@@ -33,6 +33,8 @@ Value offsets_of(const SegmentTable& table);
 // The table on `device`. Copies are cached in the original.
 SegmentTablePtr segment_table_on(const SegmentTablePtr& table, Device device);
 
+SegmentTables segment_tables_on(const SegmentTables& tables, Device device);
+
 // The offsets of a table on any device, for the host to read.
 class HostOffsets : public std::span<const std::int64_t> {
  public:
@@ -45,9 +47,15 @@ class HostOffsets : public std::span<const std::int64_t> {
 // The table with every length multiplied by `factor`.
 SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor);
 
+// The table that divides the rows as `outer` divides the segments of `inner`. It is cached there.
+SegmentTablePtr merged(const SegmentTablePtr& outer, const SegmentTablePtr& inner);
+// The same for all ragged axes from `first` on.
+SegmentTablePtr merged(const SegmentTables& tables, int first);
+
 bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b);
-// Throws ValueError, naming the first difference. Unknown tables pass if their counts can agree.
-// In a CallerScope, those that are checked on the device are compared there (see DeviceChecks).
-void check_same_lengths(std::string_view op, const SegmentTablePtr& a, const SegmentTablePtr& b);
+// Throws ValueError, naming the first difference on the ragged axes that both have. Unknown tables
+// pass if their counts can agree. In a CallerScope, those that are checked on the device are
+// compared there (see DeviceChecks).
+void check_same_lengths(std::string_view op, const SegmentTables& a, const SegmentTables& b);
 
 }  // namespace serrate::detail

@@ -36,9 +36,7 @@ bool maps_onto_first(const Call& call) {
   for (const ValuePtr& input : call.inputs) {
     check_real(label_of(call.op, call.attrs), *input);
     checks.note_input(*input);
-    const bool is_per_segment = target.is_ragged() && !input->is_ragged() &&
-                                input->rank() == target.rank() && input->shape[0] != 1;
-    if (is_per_segment) return false;
+    if (is_per_segment(*input, target)) return false;
   }
   const Value result = call.op.infer(call);
   return result.dtype == target.dtype && result.shape == target.shape && !checks.any();

@@ -11,17 +11,14 @@
 namespace serrate::detail {
 namespace {
 
-// A batch's first two axes are never broadcast.
-int first_broadcastable(const Value& x) { return x.is_ragged() ? 2 : 0; }
-
 // Two sets of axes of `x`: those where `like` has size 1 or no axis, and the subset that
 // broadcasting expanded, which must be summed to get back to `like`.
 std::pair<AxisSet, AxisSet> broadcast_axes(const Value& x, const Value& like) {
   const int missing = x.rank() - like.rank();
   AxisSet single = first_axes(missing);
   AxisSet expanded = single;
-  for (int axis = missing + first_broadcastable(like); axis < x.rank(); ++axis) {
-    // A dense size that meets the ragged axis can only be 1, even if it is not known yet.
+  for (int axis = missing + like.first_trailing_axis(); axis < x.rank(); ++axis) {
+    // A dense size that meets a ragged axis can only be 1, even if it is not known yet.
     if (like.shape[axis - missing] != 1 && x.shape[axis] != kRagged) continue;
     single |= only(axis);
     if (x.shape[axis] != 1) expanded |= only(axis);
@@ -163,7 +160,7 @@ Array sum_like(const Array& x, const Array& like) {
   Array sums = axes == 0 ? x : sum(x, {.axis = listed, .keepdims = true});
   if (x.ndim() > like.ndim()) sums = remove_axes(sums, first_axes(x.ndim() - like.ndim()));
   const Dims& shape = value_of(like)->shape;
-  if (std::count(shape.begin() + first_broadcastable(*value_of(like)), shape.end(), kUnknown) > 0) {
+  if (std::count(shape.begin() + first_trailing_axis(like), shape.end(), kUnknown) > 0) {
     return call(kSumLikeLater, {value_of(sums), value_of(like)});
   }
   guard_verdict(kSumsToLike, {value_of(x), value_of(like)}, AxesAttrs{axes});

@@ -17,7 +17,7 @@ namespace {
 Value infer_on_device(const Call& call) {
   Value result = infer_like_input(call);
   result.device = call.attrs.as<DeviceAttrs>().device();
-  if (result.segments) result.segments = segment_table_on(result.segments, result.device);
+  result.segments = segment_tables_on(result.segments, result.device);
   return result;
 }
 
@@ -56,6 +56,7 @@ Tensor detail::on_host(std::string_view op, const Array& x) {
 
 Device Array::device() const { return value_of(*this)->device; }
 bool Array::is_ragged() const { return value_of(*this)->is_ragged(); }
+int Array::ragged_axes() const { return value_of(*this)->ragged_axes(); }
 DType Array::dtype() const { return value_of(*this)->dtype; }
 int Array::ndim() const { return value_of(*this)->rank(); }
 
@@ -69,9 +70,7 @@ Shape Array::shape() const {
   return sizes;
 }
 
-std::int64_t Array::element_count() const {
-  return product((is_ragged() ? Ragged(*this).values() : *this).shape());
-}
+std::int64_t Array::element_count() const { return product(rows_of(*this).shape()); }
 
 Array Array::to(Device target) const {
   if (target == device()) return *this;

@@ -5,6 +5,7 @@
 #include "ops/adjoints.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
 
@@ -55,7 +56,7 @@ constexpr Primitive kConcat{
           const int axis = call.attrs.as<AxisAttrs>().axis;
           for (const ValuePtr& part : call.inputs) {
             check_agree(first, *part, only(axis), axis);
-            if (first.is_ragged()) check_same_lengths("concat", first.segments, part->segments);
+            check_same_lengths("concat", first.segments, part->segments);
           }
           Dims shape = first.shape;
           shape[axis] = size_sum(call.inputs, axis);
@@ -96,8 +97,8 @@ constexpr Primitive kConcatPart{
 };
 
 // (part, batch), AxisAttrs: the shape that a part is broadcast to before it is joined to a batch. A
-// dense part may be shared by all segments. On a trailing axis it is shared by all of a segment's
-// rows.
+// dense part may be shared by all segments. On a trailing axis, a part that lacks a ragged axis is
+// shared all along it.
 constexpr Primitive kRepeatedPart{
     .name = "blank",
     .role = Role::view,
@@ -107,17 +108,19 @@ constexpr Primitive kRepeatedPart{
           const Value& batch = call.input(1);
           const int axis = call.attrs.as<AxisAttrs>().axis;
           const bool serves_all = !part.is_ragged() && part.shape[0] == 1;
-          check_agree(batch, part, only(axis) | kRaggedAxis | (serves_all ? kBatchAxis : 0), axis);
-          if (axis > 1 && !part.is_ragged() && differ(part.shape[1], 1)) {
-            fail<ValueError>("concat: on a trailing axis of ragged shape ",
-                             format_shape(batch.shape),
-                             ", a dense part needs one row for each segment, got shape ",
-                             format_shape(part.shape), ".");
+          const int end = batch.first_trailing_axis();
+          check_agree(batch, part, only(axis) | axes_between(serves_all ? 0 : 1, end), axis);
+          for (int lacked = part.ragged_axes() + 1; axis >= end && lacked < end; ++lacked) {
+            if (!differ(part.shape[lacked], 1)) continue;
+            fail<ValueError>(
+                "concat: on a trailing axis of ragged shape ", format_shape(batch.shape),
+                ", a part with fewer ragged axes needs one row for each segment, got shape ",
+                format_shape(part.shape), ".");
           }
           Dims shape = batch.shape;
           shape[axis] = part.shape[axis];
           return spec(std::move(shape), DType::int64, batch.device,
-                      axis > 1 ? batch.segments : part.segments);
+                      axis >= end ? batch.segments : part.segments);
         },
 };
 
@@ -129,11 +132,12 @@ constexpr Primitive kStacks{
         [](const Call& call) {
           const Value& a = call.input(0);
           const Value& b = call.input(1);
-          if (a.form != b.form || !std::ranges::equal(a.shape, b.shape, std::not_fn(differ))) {
+          if (a.ragged_axes() != b.ragged_axes() ||
+              !std::ranges::equal(a.shape, b.shape, std::not_fn(differ))) {
             fail<ValueError>("stack: all arrays need one shape, got ", format_shape(a.shape),
                              " and ", format_shape(b.shape), ".");
           }
-          if (a.is_ragged()) check_same_lengths("stack", a.segments, b.segments);
+          check_same_lengths("stack", a.segments, b.segments);
           return verdict(true);
         },
 };
@@ -163,6 +167,15 @@ Array joined(const Arrays& parts, int axis) {
   return call(kConcat, inputs, AxisAttrs{axis});
 }
 
+void check_same_depth(const Arrays& parts, int axis) {
+  for (const Array& part : parts) {
+    if (part.ragged_axes() == parts[0].ragged_axes()) continue;
+    fail<ValueError>(
+        "concat: along axis ", axis, ", the parts need the same ragged axes, got shapes ",
+        format_shape(value_of(parts[0])->shape), " and ", format_shape(value_of(part)->shape), ".");
+  }
+}
+
 Array join_batches(const Arrays& parts) {
   Arrays values;
   Arrays lengths;
@@ -171,10 +184,11 @@ Array join_batches(const Arrays& parts) {
       fail<TypeError>("concat: axis 0 joins batches, so all must be ragged, got a Tensor of shape ",
                       format_shape(value_of(part)->shape), ".");
     }
-    values.push_back(Ragged(part).values());
+    values.push_back(Ragged(part).values<Array>());
     lengths.push_back(Ragged(part).segments().lengths());
   }
-  const Array rows = joined(values, 0);
+  check_same_depth(parts, 0);
+  const Array rows = values[0].is_ragged() ? join_batches(values) : joined(values, 0);
   return Ragged(rows, Segments::from_lengths(joined(lengths, 0)));
 }
 
@@ -200,6 +214,39 @@ Array join_segments(const Arrays& parts) {
     scattered.push_back({parts[i], call(kPartRows, {value_of(parts[i]), value_of(firsts)})});
   }
   return scatter_parts(scattered, like, 2);
+}
+
+// Along axis 1 of nested batches: it joins the numbers of their inner segments, and gathers those.
+Array join_nested(const Arrays& parts) {
+  Arrays values;
+  Arrays blanks;
+  for (const Array& part : parts) {
+    values.push_back(Ragged(part).values<Array>());
+    blanks.push_back(blank_axes(values.back(), 0, 1));
+  }
+  const Ragged all = join_batches(values);
+  Arrays ids = parts_of_concat(flat_index(blank_axes(all, 0, 1)), blanks, 0);
+  for (std::size_t i = 0; i < parts.size(); ++i) ids[i] = Ragged(parts[i]).with_values(ids[i]);
+  const Ragged order = join_segments(ids);
+  return order.with_values(gather_segments(all, order.values(), Coverage::complete));
+}
+
+// Along a ragged or a trailing axis of the deepest part.
+Array join_within(Arrays parts, int axis) {
+  const Array deepest = deepest_of(parts);
+  const bool is_ragged = is_ragged_axis(deepest, axis);
+  const bool is_outer = axis < deepest.ragged_axes();
+  if (is_outer) check_same_depth(parts, axis);
+  const OuterAxes outer("concat", deepest, is_ragged ? axis - 1 : 0);
+  const Array batch = whole_blank(outer.strip(deepest));
+  for (Array& part : parts) {
+    part = outer.strip(part);
+    const Array like = call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)},
+                            AxisAttrs{axis - outer.count()});
+    if (part.ragged_axes() < batch.ragged_axes()) part = broadcast_like(part, like);
+  }
+  if (!is_ragged) return joined(parts, axis);
+  return outer.restore(is_outer ? join_nested(parts) : join_segments(parts));
 }
 
 // Checks that the parts have one device and one rank, and converts them to their promoted dtype.
@@ -257,17 +304,11 @@ Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
   }
   parts = promoted_parts("concat", std::move(parts));
   const int chosen = checked_axis("concat", axis.value_or(0), parts[0].ndim());
-  const auto ragged = std::ranges::find_if(parts, &Array::is_ragged);
-  if (ragged == parts.end()) return typed_as_parts(joined(parts, chosen), arrays);
-  if (chosen == 0) return typed_as_parts(join_batches(parts), arrays);
-
-  const Array batch = whole_blank(*ragged);
-  for (Array& part : parts) {
-    const Array like =
-        call(kRepeatedPart, {value_of(whole_blank(part)), value_of(batch)}, AxisAttrs{chosen});
-    if (!part.is_ragged()) part = broadcast_like(part, like);
+  if (std::ranges::none_of(parts, &Array::is_ragged)) {
+    return typed_as_parts(joined(parts, chosen), arrays);
   }
-  return typed_as_parts(chosen == 1 ? join_segments(parts) : joined(parts, chosen), arrays);
+  return typed_as_parts(chosen == 0 ? join_batches(parts) : join_within(std::move(parts), chosen),
+                        arrays);
 }
 
 Array stack(const Arrays& arrays, std::int64_t axis) {
@@ -276,7 +317,7 @@ Array stack(const Arrays& arrays, std::int64_t axis) {
   const int chosen = checked_axis("stack", axis, parts[0].ndim() + 1);
   for (const Array& part : parts) {
     apply(kStacks, {value_of(parts[0]), value_of(part)});
-    if (part.is_ragged() && chosen < 2) {
+    if (chosen < first_trailing_axis(part)) {
       fail<ValueError>("stack: batches take a new axis only among their trailing ones, got axis ",
                        chosen, ". To join them, use concat.");
     }

@@ -38,12 +38,11 @@ constexpr Primitive kVecdot{
           const Value both =
               broadcast_spec(call.op.name, call.inputs, result_type(a.dtype, b.dtype));
           const std::int64_t axis = both.rank() + from_end;
-          if (both.is_ragged() && axis == 0) {
+          if (axis < both.ragged_axes()) {
             fail<ValueError>("vecdot: segments have different lengths, so shape ",
-                             format_shape(both.shape), " cannot be summed along axis 0.");
+                             format_shape(both.shape), " cannot be summed along axis ", axis, ".");
           }
-          return spec(squeezed(both.shape, only(axis)), both.dtype, both.device,
-                      axis == 1 ? nullptr : both.segments);
+          return spec(squeezed(both.shape, only(axis)), both.dtype, both.device, both.segments);
         },
     .expand =
         [](const Call& call) {

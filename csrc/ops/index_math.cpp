@@ -22,9 +22,8 @@ constexpr Primitive kBlankAxes{
         [](const Call& call) {
           const Value& x = call.input(0);
           const auto [first, end] = call.attrs.as<AxisRangeAttrs>();
-          const bool is_ragged = first == 0 && end >= 2;
           return spec({x.shape.begin() + first, x.shape.begin() + end}, DType::int64, x.device,
-                      is_ragged ? x.segments : nullptr);
+                      first == 0 ? x.segments : nullptr);
         },
     .shape_only = 0,
 };
@@ -51,9 +50,6 @@ constexpr Primitive kSize{
     .shape_only = 0,
 };
 
-bool is_ragged_axis(const Array& x, int axis) { return x.is_ragged() && axis == 1; }
-AxisSet axes_between(int first, int end) { return first_axes(end) & ~first_axes(first); }
-
 }  // namespace
 
 Array blank_axes(const Array& x, int first, int end) {
@@ -64,7 +60,7 @@ Array blank_batch(const Segments& segments, const Array& x, int leading) {
   return call(kBlankBatch, {value_of(x), value_of(segments)}, RowsAttrs{leading});
 }
 
-Tensor as_vector(const Array& x) { return reshape(x.is_ragged() ? Ragged(x).values() : x, {-1}); }
+Tensor as_vector(const Array& x) { return reshape(rows_of(x), {-1}); }
 
 Array padded_to_rank(const Array& x, int rank) {
   return x.ndim() == rank ? x : insert_axes(x, axes_between(x.ndim(), rank));
@@ -78,12 +74,14 @@ Array flat_index(const Array& like) { return positions_along(like, first_axes(li
 
 Array lengths_along(const Array& x, int axis, int end) {
   if (!is_ragged_axis(x, axis)) return size_along(x, axes_between(axis, end));
-  return call(kCount, {value_of(blank_axes(x, 0, 2))}, AlongAttrs{kRaggedAxis});
+  return call(kCount, {value_of(blank_axes(x, 0, axis + 1))}, AlongAttrs{only(axis)});
 }
 
 Array starts_along(const Array& x, int axis, int end) {
   if (is_ragged_axis(x, axis)) {
-    return index(Ragged(x).segments().offsets(), {Slice{.stop = -1}, NewAxis{}});
+    const Ragged batch(x);
+    if (axis > 1) return batch.with_values(starts_along(batch.values<Array>(), axis - 1, end - 1));
+    return index(batch.segments().offsets(), {Slice{.stop = -1}, NewAxis{}});
   }
   const AxisSet axes = axes_between(axis, end);
   return call(kSegmentIndex, {value_of(blank_axes(x, 0, end))}, AlongAttrs{axes}) *
@@ -106,9 +104,10 @@ int single_axis(std::string_view op, const Array& x, std::optional<std::int64_t>
     fail<ValueError>(op, ": only a vector has a default axis. Pass axis= for shape ", shape(), ".");
   }
   const int chosen = checked_axis(op, axis.value_or(0), x.ndim());
-  if (x.is_ragged() && chosen == 0) {
-    fail<ValueError>(op, ": segments differ in length, so it cannot run along axis 0 of ragged ",
-                     "shape ", shape(), ". Axis 1 runs along each segment.");
+  if (chosen < x.ragged_axes()) {
+    fail<ValueError>(op, ": segments differ in length, so it cannot run along axis ", chosen,
+                     " of ragged shape ", shape(), ". Axis ", x.ragged_axes(),
+                     " runs along each segment.");
   }
   return chosen;
 }

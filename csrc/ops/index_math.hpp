@@ -17,7 +17,7 @@ constexpr Primitive inlined(Array (*expand)(const Call&)) {
 
 inline ValuePtr integer(std::int64_t value) { return scalar_value("index", value, DType::int64); }
 
-// A spec of the axes of `x` from `first` up to `end`. It is ragged if it has the first two.
+// A spec of the axes of `x` from `first` up to `end`. It has all the outer axes of any ragged one.
 Array blank_axes(const Array& x, int first, int end);
 inline Array whole_blank(const Array& x) { return blank_axes(x, 0, x.ndim()); }
 // A spec with these segments, and the axes of `x` after its first `leading` as the trailing shape.
@@ -41,7 +41,7 @@ Array lengths_along(const Array& x, int axis, int end);
 Array starts_along(const Array& x, int axis, int end);
 
 // For each row along one axis of `x`: its position, the axis's length, and the flat index of
-// position 0. On the ragged axis, the last two are per segment.
+// position 0. On a ragged axis, the last two are per segment.
 struct AxisLayout {
   AxisLayout(const Array& x, int axis)
       : rows(blank_axes(x, 0, axis + 1)),
@@ -61,7 +61,8 @@ Array checked(Indexer indexer, const Array& ids, const Array& sizes);
 // Throws TypeError unless they are integers.
 void check_ids(std::string_view op, const Array& ids);
 
-// Validates the axis of an op that runs along exactly one. A Ragged's batch axis is refused.
+// Validates the axis of an op that runs along exactly one. Those before a Ragged's innermost ragged
+// axis are refused.
 int single_axis(std::string_view op, const Array& x, std::optional<std::int64_t> axis);
 
 }  // namespace serrate::detail

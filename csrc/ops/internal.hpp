@@ -81,6 +81,8 @@ Array blank_on(const Array& like, Device device);
 Array blank_rows(const Segments& segments);
 
 AxisSet checked_axes(std::string_view op, const Axes& axes, std::int64_t rank);
+// Throws ValueError unless the axes hold, with any one before a ragged axis, that ragged axis too.
+void check_reducible(std::string_view op, const Value& x, AxisSet axes);
 Array insert_axes(const Array& x, AxisSet axes);
 Array remove_axes(const Array& x, AxisSet axes);
 // A read-only view of `x` with the shape of `like`.
@@ -88,8 +90,20 @@ Tensor broadcast_view(const Tensor& x, const Array& like);
 // Views with one element, and a slice, of a dense axis.
 Array selected(const Array& x, int axis, std::int64_t position);
 Array sliced(const Array& x, int axis, const Slice& slice);
-// A view of the segments start:stop, as Python slices.
+// Views of one segment, and of the segments start:stop, as Python indexes.
+Array segment_at(const Ragged& x, std::int64_t index);
 Ragged slice_batch(const Ragged& x, std::int64_t start, std::int64_t stop);
+
+// A Tensor itself, or all rows of a batch.
+inline Tensor rows_of(const Array& x) {
+  return x.is_ragged() ? Ragged(x).flat_values() : Tensor(x);
+}
+// The reverse: `rows` with the segments of `like`, if it has any.
+inline Array with_rows(const Array& like, const Array& rows) {
+  return like.is_ragged() ? Ragged(like).with_flat_values(rows) : rows;
+}
+inline int first_trailing_axis(const Array& x) { return value_of(x)->first_trailing_axis(); }
+inline bool is_ragged_axis(const Array& x, int axis) { return value_of(x)->shape[axis] == kRagged; }
 
 // Throws ValueError unless `values` has one row for each row of `segments`.
 void check_rows(std::string_view op, const Value& values, const SegmentTable& segments);

@@ -63,8 +63,7 @@ constexpr Primitive kBlankRepeated{
 Array repeat_along(std::string_view op, const Array& x, int axis, std::int64_t times, bool whole) {
   if (times < 0) fail<ValueError>(op, ": cannot repeat ", times, " times.");
   if (x.is_ragged()) {
-    const Ragged batch(x);
-    return batch.with_values(repeat_along(op, batch.values(), axis - 1, times, whole));
+    return with_rows(x, repeat_along(op, rows_of(x), axis - x.ragged_axes(), times, whole));
   }
   const auto blank_at = [&](RepeatStage stage) {
     return call(kBlankRepeated, {value_of(x), integer(times)}, RepeatAttrs{axis, whole, stage});
@@ -122,8 +121,8 @@ Array matrix_transpose(const Array& x) {
 
 std::vector<Array> unstack(const Array& x, std::int64_t axis) {
   const int chosen = checked_axis("unstack", axis, x.ndim());
-  if (x.is_ragged() && chosen == 1) {
-    fail<ValueError>("unstack: segments differ in length, so axis 1 of ragged shape ",
+  if (is_ragged_axis(x, chosen)) {
+    fail<ValueError>("unstack: segments differ in length, so axis ", chosen, " of ragged shape ",
                      format_shape(value_of(x)->shape), " has no number of entries.");
   }
   std::vector<Index> indices(chosen + 1, Slice{});
@@ -168,7 +167,7 @@ std::vector<Tensor> meshgrid(const std::vector<Tensor>& vectors, bool cartesian)
 Array repeat(const Array& x, const Operand& repeats, std::optional<std::int64_t> axis) {
   if (!axis) return repeat(as_vector(x), repeats, 0);
   const int chosen = checked_axis("repeat", *axis, x.ndim());
-  if (x.is_ragged() && chosen < 2) {
+  if (chosen < first_trailing_axis(x)) {
     fail<ValueError>("repeat: takes only the trailing axes of ragged shape ",
                      format_shape(value_of(x)->shape), ", got axis ", chosen, ". See take.");
   }

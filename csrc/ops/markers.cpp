@@ -48,7 +48,7 @@ constexpr Primitive kSavedResult{
         [](const Call& call) {
           const Array like = detail::call(kResult, {call.inputs[0]}, call.attrs);
           const Array saved(call.inputs[1]);
-          return like.is_ragged() ? Array(Ragged(like).with_values(saved)) : saved;
+          return with_rows(like, saved);
         },
 };
 

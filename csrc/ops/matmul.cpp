@@ -6,6 +6,7 @@
 #include "graph/launch/matmul.hpp"
 #include "graph/segments.hpp"
 #include "ops/internal.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/linalg.hpp"
 #include "serrate/views.hpp"
 
@@ -41,13 +42,13 @@ Dims broadcast_batches(const Call& call, const Dims& a, const Dims& b) {
 }
 
 bool has_matrix_per_segment(const Value& a, const Value& b) {
-  return a.is_ragged() && a.rank() == 3 && b.rank() == 3;
+  return a.ragged_axes() == 1 && a.rank() == 3 && b.rank() == 3;
 }
 
 void check_ragged_forms(const Call& call) {
   const Value& a = call.input(0);
   const Value& b = call.input(1);
-  if (b.is_ragged() || a.rank() == 2) {
+  if (b.is_ragged() || a.shape.back() == kRagged) {
     refuse(call,
            "only the left operand may be ragged, and it needs an axis after the ragged one.\n",
            "To sum products along the ragged axis, call segment_outer or vecdot.");
@@ -57,7 +58,7 @@ void check_ragged_forms(const Call& call) {
       refuse(call, b.shape[0], " matrices are neither 1 nor one for each of ", a.shape[0],
              " segments.");
     }
-  } else if (b.rank() > std::max(2, a.rank() - 2)) {
+  } else if (b.rank() > std::max(2, a.rank() - a.first_trailing_axis())) {
     refuse(call, "a batch axis of the right operand meets the ragged axis.");
   }
 }
@@ -156,9 +157,9 @@ constexpr Primitive kSegmentOuter{
           const Value& a = call.input(0);
           const Value& b = call.input(1);
           const Device device = common_device(call.op.name, call.inputs);
-          if (a.rank() != 3 || b.rank() != 3) {
+          if (a.rank() != 3 || b.rank() != 3 || a.ragged_axes() > 1 || b.ragged_axes() > 1) {
             refuse(call, "they must be (B, None, K) and (B, None, N). For rows that are numbers, ",
-                   "pass x[..., None].");
+                   "pass x[..., None]. For a nested batch, pass x.values.");
           }
           check_same_lengths(call.op.name, a.segments, b.segments);
           return spec({a.shape[0], a.shape[2], b.shape[2]}, a.dtype, device);
@@ -180,7 +181,10 @@ Array promote_and_call(const Primitive& op, const Array& a, const Array& b, Prec
 }  // namespace
 
 Array matmul(const Array& a, const Array& b, Precision precision) {
-  return promote_and_call(kMatmul, a, b, precision);
+  const bool has_own_matrices = a.ndim() == a.ragged_axes() + 2 && b.ndim() == a.ndim();
+  if (!has_own_matrices) return promote_and_call(kMatmul, a, b, precision);
+  const OuterAxes outer("matmul", a);
+  return outer.restore(promote_and_call(kMatmul, outer.strip(a), outer.strip(b), precision));
 }
 
 Tensor segment_outer(const Ragged& a, const Ragged& b, Precision precision) {

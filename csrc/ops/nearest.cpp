@@ -11,6 +11,7 @@
 #include "graph/results.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "program/nearest.hpp"
 #include "serrate/math.hpp"
 #include "serrate/nearest.hpp"
@@ -171,10 +172,13 @@ TopK<Array> nearest(const Array& a, const Array& b, std::int64_t k, const Neares
   if (k < 1) fail<ValueError>("nearest: k must be 1 or more, got ", k, ".");
   const DType common = result_type(a.dtype(), b.dtype());
   const DType dtype = is_float(common) ? common : DType::float64;
-  const auto widened = [&](const Array& x) { return value_of(converted(x, compute_type(dtype))); };
+  const OuterAxes outer("nearest", std::array{a, b});
+  const auto widened = [&](const Array& x) {
+    return value_of(converted(outer.strip(x), compute_type(dtype)));
+  };
   const Inputs results = apply_for_results(kNearest, {widened(a), widened(b)},
                                            NearestAttrs{k, options.metric == Metric::dot});
-  return {converted(Array(results[0]), dtype), Array(results[1])};
+  return {outer.restore(converted(Array(results[0]), dtype)), outer.restore(Array(results[1]))};
 }
 
 }  // namespace serrate

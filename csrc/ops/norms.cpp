@@ -26,10 +26,11 @@ Value infer_norm(const Call& call) {
   const std::string_view op = call.op.name;
   const Value& x = call.input(0);
   if (x.rank() == 0) fail<ValueError>(op, ": x needs an axis to normalize over, got shape ().");
-  if (x.is_ragged() && x.rank() == 2) {
+  if (x.shape.back() == kRagged) {
     fail<ValueError>(op, ": the last axis must be dense, but in shape ", format_shape(x.shape),
                      " it is the ragged one. To normalize each segment, use mean and var with "
-                     "axis=1 and keepdims=True.");
+                     "axis=",
+                     x.ragged_axes(), " and keepdims=True.");
   }
   common_device(op, call.inputs);
   for (int i = kFirstParameter; i < std::ssize(call.inputs); ++i) {

@@ -29,39 +29,28 @@ Value with_axes_last(const Value& x, AxisSet last) {
   return contiguous(moved);
 }
 
-// The segments of a batch in which each row has become `factor` rows.
-SegmentTablePtr with_rows_split(const Ragged& x, std::int64_t factor) {
-  const SegmentTablePtr& table = value_of(x)->segments;
-  if (factor == 1) return table;
-  const Tensor lengths = x.segments().lengths() * factor;
-  if (table->is_checked_on_device) {
-    return device_checked_segment_table(*value_of(lengths), false, table->total * factor,
-                                        table.get());
-  }
-  return value_of(Segments::from_lengths(lengths))->segments;
-}
-
 void run_order_statistics(const Call& call, Value& result) {
   const Value& x = call.input(0);
   const AxisSet axes = call.attrs.as<AxesAttrs>().axes;
   const Value ranks = contiguous(flat(call.input(1)));
   result.strides = call.input(1).strides;
   std::int64_t stride = 2;
-  for (int axis = result.rank() - 1; axis >= (result.is_ragged() ? 1 : 0); --axis) {
+  for (int axis = result.rank() - 1; axis >= result.ragged_axes(); --axis) {
     result.strides[axis] = axis == pair_axis(axes) ? 1 : stride;
     stride *= has(axes, axis) || result.shape[axis] <= 0 ? 1 : result.shape[axis];
   }
   allocate(result);
   if (element_count(x) == 0) return;
 
-  const AxisSet flat_axes = x.is_ragged() ? axes >> 1 : axes;
+  const AxisSet flat_axes = axes >> x.ragged_axes();
   const std::int64_t lines = element_count(ranks);
-  const bool by_segment = x.is_ragged() && has(axes, 1) && !has(axes, 0);
+  const int first = std::countr_zero(static_cast<std::uint64_t>(axes));
+  const bool by_segment = first > 0 && first <= x.ragged_axes();
   const Value keys = with_axes_last(flat(x), by_segment ? ~flat_axes : flat_axes);
-  const std::int64_t columns = by_segment ? lines / x.shape[0] : 1;
+  const std::int64_t columns = by_segment ? lines / x.segments.of_axis(first)->count : 1;
   const std::int64_t rows = element_count(keys) / columns;
   const SegmentTablePtr table =
-      by_segment ? with_rows_split(Array(call.inputs[0]), rows / x.segments->total) : nullptr;
+      by_segment ? scaled(merged(x.segments, first), rows / x.segments->total) : nullptr;
   const Segmentation batch = {table.get(), lines / columns, table ? 0 : rows / lines};
   if (batch.max_length() > kMaxSortedRows) {
     fail<ValueError>("quantile: can select from up to ", kMaxSortedRows, " elements, got ",

@@ -179,7 +179,7 @@ constexpr Primitive kUnpack{
         },
     .run =
         [](const Call& call, Value& result) {
-          SegmentTablePtr table = call.input(1).segments;
+          SegmentTablePtr table = call.input(1).segments.innermost();
           const std::int64_t length = call.input(0).shape[1];
           if (is_fit_left_to_device(*table, length)) {
             table = device_checked_segment_table(offsets_of(*table), true, table->total,
@@ -206,7 +206,7 @@ Array checked_mask(std::string_view op, const Tensor& mask) {
 
 SegmentTablePtr segment_per_element(const ValuePtr& mask) {
   const Array lengths = reshape(astype(Array(mask), DType::int64), {element_count(*mask)});
-  return value_of(Segments::from_lengths(lengths))->segments;
+  return value_of(Segments::from_lengths(lengths))->segments.innermost();
 }
 
 // (padded, mask, the mask's segments).
@@ -251,6 +251,12 @@ constexpr Primitive kPackMasked{
         },
 };
 
+[[noreturn]] void refuse_nested(std::string_view option, const Ragged& x) {
+  fail<ValueError>("to_padded: ", option, "= takes one ragged axis, got shape ",
+                   format_shape(value_of(x)->shape), ". Pad one at a time, as in ",
+                   "x.with_values(x.values.to_padded(...)).to_padded(...).");
+}
+
 }  // namespace
 
 Tensor pack_segments(const Tensor& data, const Segments& segments, const PackOptions& options) {
@@ -285,10 +291,13 @@ Ragged from_padded(const Tensor& padded, const Tensor& mask) {
 }
 
 Tensor to_padded(const Ragged& x, const PackOptions& options) {
-  return pack_segments(x.values(), x.segments(), options);
+  if (x.ragged_axes() == 1) return pack_segments(x.values(), x.segments(), options);
+  if (options.max_length.value_or(-1) != -1) refuse_nested("max_length", x);
+  return pack_segments(to_padded(x.values<Ragged>(), options), x.segments(), options);
 }
 
 Tensor to_padded(const Ragged& x, const Tensor& mask, Scalar fill) {
+  if (x.ragged_axes() > 1) refuse_nested("mask", x);
   const Array present = checked_mask("to_padded", mask);
   const Segments segments = Segments::from_lengths(sum(present, {.axis = 1}));
   return call(kPackMasked, {value_of(x), value_of(present), value_of(segments),

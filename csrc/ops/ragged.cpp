@@ -1,10 +1,12 @@
 // Builds a Ragged from values and segments, and takes views of its parts.
 #include <algorithm>
+#include <utility>
+#include <vector>
 
 #include "core/message.hpp"
 #include "graph/segments.hpp"
 #include "graph/trace.hpp"
-#include "ops/internal.hpp"
+#include "ops/index_math.hpp"
 #include "program/engine.hpp"
 #include "serrate/math.hpp"
 #include "serrate/packing.hpp"
@@ -26,6 +28,34 @@ std::int64_t offset_at(const SegmentTablePtr& table, std::int64_t index) {
   return serrate::index(Array(share(offsets_of(*table))), {index}).item<std::int64_t>();
 }
 
+// A real view of the entries from `start` up to `stop` on axis 0, at any depth.
+Value entries_between(Value x, std::int64_t start, std::int64_t stop) {
+  x.shape[0] = stop - start;
+  std::vector<SegmentTablePtr> tables;
+  for (const SegmentTablePtr& table : x.segments.all()) {
+    const Array offsets(share(offsets_of(*table)));
+    const Array lengths =
+        index(offsets, {Slice{start + 1, stop + 1}}) - index(offsets, {Slice{start, stop}});
+    tables.push_back(value_of(Segments::from_lengths(lengths))->segments.innermost());
+    start = offset_at(table, start);
+    stop = start + tables.back()->total;
+  }
+  x.offset += start * x.strides[x.ragged_axes()];
+  x.segments = SegmentTables(std::move(tables));
+  return x;
+}
+
+// A view of `count` entries on axis 0, before it is known which.
+Value some_entries(Value x, std::int64_t count) {
+  x.shape[0] = count;
+  x.segments = x.segments.transformed([&count](const SegmentTablePtr& table) {
+    return unknown_segment_table(table->device, std::exchange(count, kUnknown));
+  });
+  return x;
+}
+
+Value values_of_batch(const Value& batch) { return without_outer_axes(view_of(batch), 1); }
+
 // (values, segments).
 constexpr Primitive kMakeRagged{
     .name = "Ragged",
@@ -33,13 +63,19 @@ constexpr Primitive kMakeRagged{
     .infer =
         [](const Call& call) {
           Value batch = view_of(call.input(0));
-          const SegmentTablePtr& table = call.input(1).segments;
+          const SegmentTablePtr& table = call.input(1).segments.innermost();
           check_rows(call.op.name, batch, *table);
           check_rank(call.op.name, batch.rank() + 1);
+          if (batch.ragged_axes() == kMaxRaggedAxes) {
+            fail<ValueError>("Ragged: a batch can have at most ", kMaxRaggedAxes,
+                             " ragged axes, and these values already do: their shape is ",
+                             format_shape(batch.shape), ".");
+          }
           batch.form = Form::ragged;
-          batch.segments = table->total == kUnknown
-                               ? unknown_segment_table(batch.device, table->count, batch.shape[0])
-                               : segment_table_on(table, batch.device);
+          batch.segments = batch.segments.inside(
+              table->total == kUnknown
+                  ? unknown_segment_table(batch.device, table->count, batch.shape[0])
+                  : segment_table_on(table, batch.device));
           batch.shape[0] = kRagged;
           batch.shape.insert(0, table->count);
           batch.strides.insert(0, 0);
@@ -52,14 +88,14 @@ constexpr Primitive kMakeRagged{
 constexpr Primitive kValues{
     .name = "values",
     .role = Role::view,
-    .infer = [](const Call& call) { return flat(view_of(call.input(0))); },
+    .infer = [](const Call& call) { return values_of_batch(call.input(0)); },
     .keeps_rows = true,
 };
 
 constexpr Primitive kSegmentsOf{
     .name = "segments",
     .role = Role::view,
-    .infer = [](const Call& call) { return segments_value(call.input(0).segments); },
+    .infer = [](const Call& call) { return segments_value(call.input(0).segments.of_axis(1)); },
     .shape_only = 0,
 };
 
@@ -83,18 +119,15 @@ constexpr Primitive kSelectSegment{
           const std::int64_t count = call.input(0).shape[0];
           if (count != kUnknown)
             checked_index(call.attrs.as<SelectSegmentAttrs>().segment, count, "a batch of size");
-          Value rows = flat(view_of(call.input(0)));
-          rows.shape[0] = kUnknown;
-          return rows;
+          return some_entries(values_of_batch(call.input(0)), kUnknown);
         },
     .run =
         [](const Call& call, Value& rows) {
-          const SegmentTablePtr& table = call.input(0).segments;
+          const SegmentTablePtr& table = call.input(0).segments.of_axis(1);
           std::int64_t index = call.attrs.as<SelectSegmentAttrs>().segment;
           if (index < 0) index += table->count;
-          const std::int64_t first = offset_at(table, index);
-          rows.shape[0] = offset_at(table, index + 1) - first;
-          rows.offset += first * rows.strides[0];
+          rows = entries_between(values_of_batch(call.input(0)), offset_at(table, index),
+                                 offset_at(table, index + 1));
         },
     .data_dependent = true,
 };
@@ -111,27 +144,19 @@ constexpr Primitive kSliceBatch{
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          Value batch = view_of(call.input(0));
-          std::int64_t& count = batch.shape[0];
+          std::int64_t count = call.input(0).shape[0];
           if (count != kUnknown) {
             const auto [start, stop] = call.attrs.as<SliceBatchAttrs>();
             count = std::max<std::int64_t>(
                 0, slice_bound(stop, count, false) - slice_bound(start, count, false));
           }
-          batch.segments = unknown_segment_table(batch.device, count);
-          return batch;
+          return some_entries(view_of(call.input(0)), count);
         },
     .run =
         [](const Call& call, Value& batch) {
-          const SegmentTablePtr& table = call.input(0).segments;
           const std::int64_t start =
-              slice_bound(call.attrs.as<SliceBatchAttrs>().start, table->count, false);
-          const Array offsets(share(offsets_of(*table)));
-          const std::int64_t stop = start + batch.shape[0];
-          const Array lengths =
-              index(offsets, {Slice{start + 1, stop + 1}}) - index(offsets, {Slice{start, stop}});
-          batch.segments = value_of(Segments::from_lengths(lengths))->segments;
-          batch.offset += offset_at(table, start) * batch.strides[1];
+              slice_bound(call.attrs.as<SliceBatchAttrs>().start, call.input(0).shape[0], false);
+          batch = entries_between(view_of(call.input(0)), start, start + batch.shape[0]);
         },
     .data_dependent = true,
 };
@@ -154,8 +179,9 @@ constexpr Primitive kSegmentIds{
 void detail::check_rows(std::string_view op, const Value& values, const SegmentTable& segments) {
   if (values.rank() == 0) fail<ValueError>(op, ": the values need an axis of rows, got shape ().");
   if (differ(values.shape[0], segments.total)) {
-    fail<ValueError>(op, ": the lengths add up to ", segments.total, ", but the values have ",
-                     values.shape[0], " rows.");
+    fail<ValueError>(op, ": the lengths", values.is_ragged() ? " of axis 1" : "", " add up to ",
+                     segments.total, ", but the values have ", values.shape[0],
+                     values.is_ragged() ? " segments." : " rows.");
   }
 }
 
@@ -167,21 +193,31 @@ Ragged detail::slice_batch(const Ragged& x, std::int64_t start, std::int64_t sto
   return call(kSliceBatch, {value_of(x)}, SliceBatchAttrs{start, stop});
 }
 
-Ragged::Ragged(const Tensor& values, const Segments& segments)
+Array detail::segment_at(const Ragged& x, std::int64_t index) {
+  return call(kSelectSegment, {value_of(x)}, SelectSegmentAttrs{index});
+}
+
+Ragged::Ragged(const Array& values, const Segments& segments)
     : Array(call(kMakeRagged, {value_of(values), value_of(segments)})) {}
 
-Tensor Ragged::values() const { return call(kValues, {value_of(*this)}); }
+Array Ragged::any_values() const { return call(kValues, {value_of(*this)}); }
+Tensor Ragged::flat_values() const { return rows_of(any_values()); }
 Segments Ragged::segments() const { return Segments(apply(kSegmentsOf, {value_of(*this)})); }
-Ragged Ragged::with_values(const Tensor& values) const { return {values, segments()}; }
+Ragged Ragged::with_values(const Array& values) const { return {values, segments()}; }
 
-Tensor Ragged::operator[](std::int64_t index) const {
-  return call(kSelectSegment, {value_of(*this)}, SelectSegmentAttrs{index});
+Ragged Ragged::with_flat_values(const Array& values) const {
+  return with_values(ragged_axes() == 1 ? values : Ragged(any_values()).with_flat_values(values));
 }
+
+Tensor Ragged::operator[](std::int64_t index) const { return segment_at(*this, index); }
 
 std::vector<Ragged> Ragged::split(std::int64_t count) const {
   check_part_count("split", count, 1);
   check_real("split", *value_of(*this));
-  const HostOffsets offsets(value_of(*this)->segments);
+  const HostOffsets offsets([this] {
+    const Untraced untraced;
+    return merged(value_of(*this)->segments, 1);
+  }());
   const std::int64_t segment_count = std::ssize(offsets) - 1;
   std::vector<Ragged> parts;
   parts.reserve(count);
@@ -198,8 +234,17 @@ std::vector<Ragged> Ragged::split(std::int64_t count) const {
   return parts;
 }
 
-Ragged positions(const Ragged& x) { return positions_along(blank_rows(x.segments()), kRaggedAxis); }
+Ragged positions(const Ragged& x) {
+  return positions_along(blank_axes(x, 0, x.ragged_axes() + 1), only(x.ragged_axes()));
+}
 
-Ragged segment_ids(const Ragged& x) { return call(kSegmentIds, {value_of(x.segments())}); }
+Ragged segment_ids(const Ragged& x) {
+  if (x.ragged_axes() > 1) {
+    fail<ValueError>("segment_ids: takes one ragged axis, got shape ",
+                     format_shape(value_of(x)->shape),
+                     ". Pass x.values for the inner segments, or merge_axes(x, 1) for the outer.");
+  }
+  return call(kSegmentIds, {value_of(x.segments())});
+}
 
 }  // namespace serrate

@@ -166,22 +166,24 @@ constexpr Primitive kDropout{
         },
 };
 
-// (like, seed).
+// (like, seed). Under a seed for each entry of axis 0, an entry's keys are those that it has alone.
 constexpr Primitive kSegmentKeys{
     .name = "attention",
     .role = Role::composite,
     .infer =
         [](const Call& call) {
           check_seed(call, true);
-          return spec({call.input(0).shape[0]}, DType::uint64, call.input(0).device);
+          return spec_like(call.input(0), DType::uint64);
         },
     .expand =
         [](const Call& call) {
-          const Array segments = blank_axes(Array(call.inputs[0]), 0, 1);
+          const Array segments(call.inputs[0]);
           const Array seed(call.inputs[1]);
-          Array keys = key_of_seed(converted(broadcast_like(seed, segments), DType::uint64));
-          if (seed.ndim() == 1) return keys;
-          return key_of_seed(keys + converted(flat_index(segments), DType::uint64));
+          const Array aligned = seed.ndim() == 1 ? padded_to_rank(seed, segments.ndim()) : seed;
+          Array keys = key_of_seed(converted(broadcast_like(aligned, segments), DType::uint64));
+          if (seed.ndim() == segments.ndim()) return keys;
+          const Array index = positions_along(segments, axes_between(seed.ndim(), segments.ndim()));
+          return key_of_seed(keys + converted(index, DType::uint64));
         },
     .shape_only = 0,
 };
@@ -196,7 +198,7 @@ Array drawn(const Primitive& op, const Array& like, const Operand& seed, DType d
 }  // namespace
 
 Tensor detail::segment_keys(std::string_view op, const Operand& seed, const Array& like) {
-  return call(kSegmentKeys, {value_of(like), seed_value(op, seed)});
+  return rows_of(call(kSegmentKeys, {value_of(like), seed_value(op, seed)}));
 }
 
 // The multipliers and shifts are those of Wellons's triple32. They work on 32 bits, since AVX2 and

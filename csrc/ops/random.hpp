@@ -7,8 +7,8 @@
 
 namespace serrate::detail {
 
-// A well-mixed uint64 key for each element of the first axis of `like`, a Ragged or a Tensor. With
-// a (B,) seed a key depends on its own seed alone. Throws for what is not a seed.
+// A well-mixed uint64 key for each element of `like`, which has one for each segment. With a (B,)
+// seed, a key depends on no other entry of axis 0. Throws for what is not a seed.
 Tensor segment_keys(std::string_view op, const Operand& seed, const Array& like);
 
 // Hashes a uint64 counter, such as a key plus an index, to a uint32 whose high bits are the best.

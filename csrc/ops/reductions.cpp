@@ -9,8 +9,8 @@
 
 #include "core/message.hpp"
 #include "core/scalar.hpp"
+#include "ops/index_math.hpp"
 #include "ops/indexing/scatter_add.hpp"
-#include "ops/internal.hpp"
 #include "ops/quantile.hpp"
 #include "serrate/math.hpp"
 #include "serrate/quantiles.hpp"
@@ -236,7 +236,7 @@ Value infer_reduced(const Call& call) {
 Value infer_extreme(const Call& call) {
   const Value& x = call.input(0);
   const auto attrs = call.attrs.as<ReductionAttrs>();
-  const bool by_segment = x.is_ragged() && has(attrs.axes, 1);
+  const bool by_segment = x.is_ragged() && has(attrs.axes, x.ragged_axes());
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (has(attrs.axes, axis) && x.shape[axis] == 0 && !by_segment && !attrs.has_empty) {
       fail<ValueError>(call.op.name, ": axis ", axis, " of shape ", format_shape(x.shape),
@@ -279,18 +279,15 @@ Array checked_mask(std::string_view op, const Array& mask, const Array& x) {
   if (mask.dtype() != DType::boolean) {
     fail<TypeError>(op, ": where= must be a bool mask, got ", mask.dtype(), ".");
   }
-  const bool selects_rows = mask.is_ragged() && mask.ndim() == 2 && x.is_ragged() && x.ndim() > 2;
-  return selects_rows ? insert_axes(mask, first_axes(x.ndim()) & ~first_axes(2)) : mask;
+  const bool selects_rows = mask.is_ragged() && mask.ndim() == first_trailing_axis(mask) &&
+                            x.is_ragged() && x.ndim() > mask.ndim();
+  return selects_rows ? padded_to_rank(mask, x.ndim()) : mask;
 }
 
 Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, DType dtype,
              const ValuePtr& parameter = nullptr) {
   const AxisSet axes = checked_axes(op.name, options.axis, x.ndim());
-  if (x.is_ragged() && has(axes, 0) && !has(axes, 1)) {
-    fail<ValueError>(op.name, ": segments differ in length, so axis 0 of ragged shape ",
-                     format_shape(value_of(x)->shape),
-                     " can only be reduced together with axis 1.");
-  }
+  check_reducible(op.name, *value_of(x), axes);
   Inputs inputs = {value_of(x)};
   if (options.where) inputs.push_back(value_of(checked_mask(op.name, *options.where, x)));
   if (options.empty) {
@@ -340,6 +337,15 @@ Array reduce_to_quantile(const Primitive& op, const Array& x, double q,
 AxisSet detail::checked_axes(std::string_view op, const Axes& axes, std::int64_t rank) {
   const auto& list = axes.list();
   return list ? checked_axes(op, *list, rank) : first_axes(rank);
+}
+
+void detail::check_reducible(std::string_view op, const Value& x, AxisSet axes) {
+  for (int axis = 0; axis < x.ragged_axes(); ++axis) {
+    if (!has(axes, axis) || has(axes, axis + 1)) continue;
+    fail<ValueError>(op, ": segments differ in length, so axis ", axis, " of ragged shape ",
+                     format_shape(x.shape), " can only be reduced together with ",
+                     format_axes(axes_between(axis + 1, x.first_trailing_axis())), ".");
+  }
 }
 
 Array detail::in_accumulator(const Array& x, DType dtype) {

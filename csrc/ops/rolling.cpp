@@ -94,10 +94,10 @@ void run_windows(const Call& call, Value& result) {
   const auto [given_axis, op] = call.attrs.as<RollingAttrs>();
   const auto size = static_cast<std::int64_t>(call.input(1).bits);
   const Value rows = contiguous(flat(call.input(0)));
-  const int axis = given_axis - (result.is_ragged() ? 1 : 0);
+  const int axis = given_axis - result.ragged_axes();
   const std::int64_t width = product(std::span(rows.shape).subspan(axis + 1));
   const std::int64_t total = element_count(rows) / width;
-  const SegmentTablePtr table = axis == 0 ? result.segments : nullptr;
+  const SegmentTablePtr table = axis == 0 ? result.segments.innermost() : nullptr;
   const Segmentation lines =
       table ? Segmentation{table.get(), table->count, 0}
             : Segmentation{nullptr, total / rows.shape[axis], rows.shape[axis]};

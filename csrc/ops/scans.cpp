@@ -116,6 +116,9 @@ constexpr Primitive kFlipRows{
 }  // namespace
 
 Ragged detail::flip_rows(const Ragged& x) {
+  if (x.ragged_axes() > 1) {
+    return gather_entries(x, flip_rows(flat_index(blank_axes(x, 0, 2))), Coverage::complete);
+  }
   return call(kFlipRows, {value_of(x)}, AxesAttrs{kRaggedAxis});
 }
 

@@ -13,6 +13,7 @@
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
 #include "ops/integer_and_float.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
@@ -145,7 +146,7 @@ constexpr Primitive kIsinSegments{
           const Array x(call.inputs[0]);
           const Value& set = call.input(1);
           const std::int64_t width = product(std::span(set.shape).subspan(2));
-          const Segments segments(share(segments_value(scaled(set.segments, width))));
+          const Segments segments(share(segments_value(scaled(set.segments.innermost(), width))));
           const Ragged sorted = sort(Ragged(as_vector(Array(call.inputs[1])), segments));
           const Array cursors = search_segments(sorted, x, result, Side::left);
           result = *apply(kIsFound, {value_of(as_vector(sorted)), value_of(x), value_of(cursors),
@@ -162,14 +163,12 @@ constexpr Primitive kSorterFits{
           const Dims& shape = call.input(0).shape;
           const Dims& given = call.input(1).shape;
           if (given.size() != shape.size() || differ(given[0], shape[0]) ||
-              call.input(0).is_ragged() != call.input(1).is_ragged()) {
+              call.input(0).ragged_axes() != call.input(1).ragged_axes()) {
             fail<ValueError>("searchsorted: the sorter must have shape ", format_shape(shape),
                              ", got ", format_shape(given), ".");
           }
-          if (call.input(0).is_ragged()) {
-            check_same_lengths("searchsorted: a batch and its sorter", call.input(0).segments,
-                               call.input(1).segments);
-          }
+          check_same_lengths("searchsorted: a batch and its sorter", call.input(0).segments,
+                             call.input(1).segments);
           return verdict(true);
         },
 };
@@ -198,7 +197,11 @@ Array search_number(const Array& sorted, Scalar number, Side side) {
 }
 
 Array is_member(const Array& x, const Array& set) {
-  if (set.is_ragged()) return call(kIsinSegments, {value_of(x), value_of(set)});
+  if (set.is_ragged()) {
+    const OuterAxes outer("isin", set);
+    return outer.restore(
+        call(kIsinSegments, {value_of(outer.strip(x)), value_of(outer.strip(set))}));
+  }
   common_device("isin", std::array{value_of(x), value_of(set)});
   const Tensor sorted = sort(as_vector(set));
   return call(kIsFound, {value_of(sorted), value_of(x), value_of(searchsorted(sorted, x)),
@@ -206,7 +209,7 @@ Array is_member(const Array& x, const Array& set) {
 }
 
 Array is_member(Scalar number, const Array& set) {
-  const int first = set.is_ragged() ? 1 : 0;
+  const int first = set.ragged_axes();
   Shape axes(set.ndim() - first);
   std::iota(axes.begin(), axes.end(), first);
   return any(equal(set, number), {.axis = axes});
@@ -217,20 +220,24 @@ Array is_member(Scalar number, const Array& set) {
 Array searchsorted(const Array& sorted, const Operand& values, Side side,
                    const std::optional<Array>& sorter) {
   constexpr std::string_view kOp = "searchsorted";
-  if (sorted.ndim() != (sorted.is_ragged() ? 2 : 1)) {
-    fail<ValueError>(kOp, ": searches a vector or each segment of a (B, None), got shape ",
+  if (sorted.ndim() != sorted.ragged_axes() + 1) {
+    fail<ValueError>(kOp,
+                     ": searches a vector, or each segment of a Ragged with no trailing axes such "
+                     "as (B, None), got shape ",
                      format_shape(value_of(sorted)->shape), ".");
   }
   if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
-  const Array ordered = sorter ? take(sorted, *sorter, -1) : sorted;
+  const OuterAxes outer(kOp, sorted);
+  const Array ordered = outer.strip(sorter ? take(sorted, *sorter, -1) : sorted);
   const Array* array = values.array();
-  if (sorted.is_ragged() && array != nullptr && array->ndim() == 1) {
+  if (array == nullptr) return outer.restore(search_number(ordered, *values.scalar(), side));
+  const Array wanted = outer.strip(*array);
+  if (sorted.is_ragged() && wanted.ndim() == 1) {
     fail<ValueError>(kOp, ": a vector of values is ambiguous for a Ragged, got shape ",
                      format_shape(value_of(*array)->shape),
                      ". Pass b[:, None] for one in each segment, or b[None] for all in each.");
   }
-  return array != nullptr ? search_array(ordered, *array, side)
-                          : search_number(ordered, *values.scalar(), side);
+  return outer.restore(search_array(ordered, wanted, side));
 }
 
 Array isin(const Operand& x, const Operand& set, bool invert) {

@@ -185,7 +185,7 @@ constexpr Primitive kSegmentsTo{
     .infer =
         [](const Call& call) {
           const Device device = call.attrs.as<DeviceAttrs>().device();
-          return segments_value(segment_table_on(call.input(0).segments, device));
+          return segments_value(segment_table_on(call.input(0).segments.innermost(), device));
         },
 };
 
@@ -236,7 +236,7 @@ bool Segments::operator==(const Segments& other) const {
   check_real("Segments ==", *value_of(*this));
   check_real("Segments ==", *value_of(other));
   const Untraced untraced;
-  return same_lengths(value_of(*this)->segments, value_of(other)->segments);
+  return same_lengths(value_of(*this)->segments.innermost(), value_of(other)->segments.innermost());
 }
 
 }  // namespace serrate

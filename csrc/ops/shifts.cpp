@@ -44,7 +44,7 @@ class SliceCopier {
   SliceCopier(const Call& call, const Value& result)
       : from_(flat(call.input(0))),
         to_(flat(result)),
-        axis_(call.attrs.as<AxisAttrs>().axis - (result.is_ragged() ? 1 : 0)) {}
+        axis_(call.attrs.as<AxisAttrs>().axis - result.ragged_axes()) {}
 
   std::int64_t size() const { return to_.shape[axis_]; }
 
@@ -103,7 +103,7 @@ struct Mover {
   }
 
   Array operator()(const Inputs& inputs, int axis) const {
-    return call(inputs[0]->is_ragged() && axis == 1 ? ragged : dense, inputs, AxisAttrs{axis});
+    return call(inputs[0]->shape[axis] == kRagged ? ragged : dense, inputs, AxisAttrs{axis});
   }
 
   Primitive ragged;
@@ -138,8 +138,7 @@ Array roll(const Array& x, const Shape& shifts, const Axes& axis) {
   }
   if (!axis.list()) {
     const Tensor rolled = kRoll({value_of(as_vector(x)), integer(shifts[0])}, 0);
-    if (!x.is_ragged()) return reshape_like(rolled, x);
-    return Ragged(x).with_values(reshape_like(rolled, Ragged(x).values()));
+    return with_rows(x, reshape_like(rolled, rows_of(x)));
   }
   Array rolled = axes.empty() ? copy(x) : x;
   for (std::size_t i = 0; i < axes.size(); ++i) {

@@ -30,15 +30,15 @@ void swap_axes(Value& value, int a, int b) {
 }
 
 // The segment table for sorting each column of a batch: its lengths, repeated once per column.
-SegmentTablePtr for_each_column(const Ragged& x, std::int64_t columns) {
-  const SegmentTablePtr& table = value_of(x)->segments;
+SegmentTablePtr for_each_column(const SegmentTablePtr& table, std::int64_t columns) {
   if (columns == 1) return table;
-  const Tensor lengths = reshape(broadcast_to(x.segments().lengths(), {columns, x.size(0)}), {-1});
+  const Segments segments(share(segments_value(table)));
+  const Tensor lengths = reshape(broadcast_to(segments.lengths(), {columns, table->count}), {-1});
   if (table->is_checked_on_device) {
     return device_checked_segment_table(*value_of(lengths), false, table->total * columns,
                                         table.get());
   }
-  return value_of(Segments::from_lengths(lengths))->segments;
+  return value_of(Segments::from_lengths(lengths))->segments.innermost();
 }
 
 struct SortAttrs {
@@ -52,11 +52,13 @@ struct SortAttrs {
 // The axis is swapped to the end, so that each sort is contiguous.
 Value detail::sort_now(const Array& x, int axis, bool descending, DType result_dtype,
                        const std::function<void(SortLaunch&, Memory)>& ask) {
-  if (x.is_ragged()) --axis;
+  const bool by_segment = is_ragged_axis(x, axis);
+  axis -= x.ragged_axes();
   Value keys = flat(*value_of(x));
   const std::int64_t size = keys.shape[axis];
   const std::int64_t others = element_count(keys) / size;
-  const SegmentTablePtr table = x.is_ragged() && axis == 0 ? for_each_column(x, others) : nullptr;
+  const SegmentTablePtr table =
+      by_segment ? for_each_column(value_of(x)->segments.innermost(), others) : nullptr;
   const Segmentation lines = {table.get(), table ? table->count : others, table ? 0 : size};
   check_sortable("sort", lines.max_length());
 
@@ -70,8 +72,7 @@ Value detail::sort_now(const Array& x, int axis, bool descending, DType result_d
   swap_axes(sorted, axis, sorted.rank() - 1);
 
   Value result = spec_like(*value_of(x), sorted.dtype);
-  if (x.is_ragged()) sorted.strides.insert(0, 0);
-  result.strides = sorted.strides;
+  std::ranges::copy(sorted.strides, result.strides.begin() + x.ragged_axes());
   result.buffer = sorted.buffer;
   return result;
 }

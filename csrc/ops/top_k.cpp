@@ -7,6 +7,7 @@
 #include "graph/memory.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "program/select.hpp"
 #include "serrate/math.hpp"
 #include "serrate/sorting.hpp"
@@ -24,7 +25,7 @@ struct MergedAxes {
 };
 
 // The axes from `first` up to `end`, but for `skipped`, if one stride steps through them.
-std::optional<MergedAxes> merge_axes(const Value& x, int first, int end, int skipped) {
+std::optional<MergedAxes> as_one_axis(const Value& x, int first, int end, int skipped) {
   MergedAxes merged;
   for (int axis = end - 1; axis >= first; --axis) {
     if (axis == skipped || x.shape[axis] == 1) continue;
@@ -42,12 +43,12 @@ struct LinesAlong {
   MergedAxes columns;
 };
 
-std::optional<LinesAlong> lines_along(const Value& x, int axis, bool is_ragged_axis) {
+std::optional<LinesAlong> lines_along(const Value& x, int axis, bool by_segment) {
   // The first split that is tried gives a row-major result.
-  for (int tried = 0; tried < (is_ragged_axis ? 1 : x.rank()); ++tried) {
+  for (int tried = 0; tried < (by_segment ? 1 : x.rank()); ++tried) {
     const int split = (axis + tried) % x.rank();
-    const auto segments = merge_axes(x, 0, split, axis);
-    const auto columns = merge_axes(x, split, x.rank(), axis);
+    const auto segments = as_one_axis(x, 0, split, axis);
+    const auto columns = as_one_axis(x, split, x.rank(), axis);
     if (segments && columns) return LinesAlong{split, *segments, *columns};
   }
   return std::nullopt;
@@ -97,19 +98,19 @@ constexpr Primitive kBestPositions{
           if (element_count(result) == 0) return allocate(result);
           const Value& x = call.input(0);
           const auto attrs = call.attrs.as<BestAttrs>();
-          const bool is_ragged_axis = call.inputs.size() > 1;
+          const bool by_segment = call.inputs.size() > 1;
           const int axis = attrs.axis - (x.is_ragged() ? 1 : 0);
           Value keys = flat(x);
-          if (!lines_along(keys, axis, is_ragged_axis)) keys = contiguous(keys);
-          const LinesAlong lines = lines_along(keys, axis, is_ragged_axis).value();
+          if (!lines_along(keys, axis, by_segment)) keys = contiguous(keys);
+          const LinesAlong lines = lines_along(keys, axis, by_segment).value();
           const Segmentation batch =
-              is_ragged_axis ? Segmentation{x.segments.get(), x.segments->count, 0}
-                             : Segmentation{nullptr, lines.segments.size, keys.shape[axis]};
+              by_segment ? Segmentation{x.segments.get(), x.segments->count, 0}
+                         : Segmentation{nullptr, lines.segments.size, keys.shape[axis]};
           if (batch.max_length() > kMaxSortedRows) {
             fail<ValueError>("top_k: can select from up to ", kMaxSortedRows,
                              " elements along an axis, got ", batch.max_length(), ".");
           }
-          if (!is_ragged_axis) {
+          if (!by_segment) {
             result.strides = strides_of_lines(flat(result).shape, axis, lines.split);
             if (x.is_ragged()) result.strides.insert(0, 0);
           }
@@ -122,26 +123,34 @@ constexpr Primitive kBestPositions{
                                                lines.segments.stride,
                                                {keys.strides[axis], lines.columns.stride},
                                                std::min(attrs.k, batch.max_length()),
-                                               is_ragged_axis ? result.segments.get() : nullptr,
+                                               by_segment ? result.segments.get() : nullptr,
                                                result.memory()});
         },
 };
+
+// `x` has one ragged axis at most.
+TopK<Array> best_along(const Array& x, std::int64_t k, int axis, bool largest) {
+  Inputs inputs = {value_of(x)};
+  if (x.is_ragged() && axis == 1) {
+    inputs.push_back(value_of(Segments::from_lengths(minimum(Ragged(x).segments().lengths(), k))));
+  }
+  const Array positions = call(kBestPositions, inputs, BestAttrs{axis, largest, k});
+  const Array values = take_unchecked(x, positions, axis, Coverage::distinct);
+  if (k <= kMaxRanked) return {values, positions};
+  const Array order = argsort(values, {.axis = axis, .descending = largest});
+  return {take_unchecked(values, order, axis, Coverage::complete),
+          take_unchecked(positions, order, axis, Coverage::complete)};
+}
 
 }  // namespace
 
 TopK<Array> top_k(const Array& x, std::int64_t k, const TopKOptions& options) {
   if (k < 0) fail<ValueError>("top_k: k must not be negative, got ", k, ".");
   const int axis = single_axis("top_k", x, options.axis);
-  Inputs inputs = {value_of(x)};
-  if (x.is_ragged() && axis == 1) {
-    inputs.push_back(value_of(Segments::from_lengths(minimum(Ragged(x).segments().lengths(), k))));
-  }
-  const Array positions = call(kBestPositions, inputs, BestAttrs{axis, options.largest, k});
-  const Array values = take_unchecked(x, positions, axis, Coverage::distinct);
-  if (k <= kMaxRanked) return {values, positions};
-  const Array order = argsort(values, {.axis = axis, .descending = options.largest});
-  return {take_unchecked(values, order, axis, Coverage::complete),
-          take_unchecked(positions, order, axis, Coverage::complete)};
+  const OuterAxes outer("top_k", x);
+  const auto [values, indices] =
+      best_along(outer.strip(x), k, axis - outer.count(), options.largest);
+  return {outer.restore(values), outer.restore(indices)};
 }
 
 }  // namespace serrate

@@ -6,6 +6,7 @@
 #include "ops/index_math.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
+#include "serrate/packing.hpp"
 
 namespace serrate {
 
@@ -15,9 +16,7 @@ namespace {
 
 // Each element's index on the next-to-last axis.
 Array row_index(const Array& x) {
-  if (x.is_ragged() && x.ndim() == 3) {
-    return insert_axes(positions_along(blank_rows(Ragged(x).segments()), kRaggedAxis), only(2));
-  }
+  if (is_ragged_axis(x, x.ndim() - 2)) return insert_axes(positions(x), only(x.ndim() - 1));
   return call(kSegmentIndex, {value_of(x)}, AlongAttrs{only(x.ndim() - 1)}) %
          size_along(x, only(x.ndim() - 2));
 }
@@ -69,7 +68,7 @@ constexpr Primitive kEye{
 };
 
 Array on_diagonals(const Primitive& op, const Array& x, std::int64_t k) {
-  if (x.ndim() < (x.is_ragged() ? 3 : 2)) {
+  if (x.ndim() < x.ragged_axes() + 2) {
     fail<ValueError>(op.name, ": needs matrices on the last two axes, got shape ",
                      format_shape(value_of(x)->shape), ".");
   }

@@ -11,6 +11,7 @@
 #include "graph/trace.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/gather.hpp"
+#include "ops/nesting.hpp"
 #include "ops/tuple_counts.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
@@ -48,7 +49,7 @@ std::int64_t member_bytes(const Ragged& x) {
 // A batch's lengths, which are copied to the host only if one is read.
 class LazyLengths {
  public:
-  explicit LazyLengths(const Value& segments) : table_(segments.segments) {}
+  explicit LazyLengths(const Value& segments) : table_(segments.segments.innermost()) {}
 
   std::int64_t operator[](std::int64_t i) {
     if (!offsets_) offsets_.emplace(table_);
@@ -222,8 +223,8 @@ constexpr Primitive kSharesSegments{
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const SegmentTablePtr& a = call.input(0).segments;
-          const SegmentTablePtr& b = call.input(1).segments;
+          const SegmentTablePtr& a = call.input(0).segments.innermost();
+          const SegmentTablePtr& b = call.input(1).segments.innermost();
           return verdict(!a->offsets || !b->offsets || same_lengths(a, b));
         },
 };
@@ -249,18 +250,20 @@ Segments segments_for_tuples(const Ragged& x) {
 
 }  // namespace
 
-std::vector<Ragged> combinations(const Ragged& x, std::int64_t n) {
+std::vector<Ragged> combinations(const Ragged& batch, std::int64_t n) {
   if (n < 1 || n > kMaxTupleMembers) {
     fail<ValueError>("combinations: n must be from 1 to ", kMaxTupleMembers, ", got ", n, ".");
   }
-  if (n == 1) return {copy(x)};
+  if (n == 1) return {copy(batch)};
+  const OuterAxes outer("combinations", batch);
+  const Ragged x = outer.strip(batch);
   const ValuePtr segments = value_of(segments_for_tuples(x));
   const ValuePtr tuples = apply(kCombinationSegments, {segments}, TuplesAttrs{n, member_bytes(x)});
   const ValuePtr table = apply(kCombinationTable, {tuples, segments}, TupleMemberAttrs{n, 0});
   std::vector<Ragged> members;
   for (std::int64_t member = 0; member < n; ++member) {
     const Array ids = call(kCombinationIds, {tuples, segments, table}, TupleMemberAttrs{n, member});
-    members.emplace_back(gather(x, ids, 2, Coverage::any));
+    members.emplace_back(outer.restore(gather(x, ids, 2, Coverage::any)));
     if (tuples->segments->total == 0) return std::vector<Ragged>(n, members[0]);
   }
   return members;
@@ -268,15 +271,24 @@ std::vector<Ragged> combinations(const Ragged& x, std::int64_t n) {
 
 std::vector<Ragged> cartesian(const Ragged& a, const Ragged& b) {
   common_device("cartesian", std::array{value_of(a), value_of(b)});
-  const ValuePtr first = value_of(segments_for_tuples(a));
-  const ValuePtr second = value_of(segments_for_tuples(b));
-  const ValuePtr tuples = apply(kCartesianSegments, {first, second},
-                                TuplesAttrs{2, std::midpoint(member_bytes(a), member_bytes(b))});
-  const auto rows_of = [&](const Ragged& x, std::int64_t member) -> Ragged {
+  if (a.ragged_axes() != b.ragged_axes()) {
+    fail<ValueError>("cartesian: the batches need the same number of ragged axes, got shapes ",
+                     format_shape(value_of(a)->shape), " and ", format_shape(value_of(b)->shape),
+                     ".");
+  }
+  const OuterAxes outer("cartesian", a);
+  const Ragged left = outer.strip(a);
+  const Ragged right = outer.strip(b);
+  const ValuePtr first = value_of(segments_for_tuples(left));
+  const ValuePtr second = value_of(segments_for_tuples(right));
+  const ValuePtr tuples =
+      apply(kCartesianSegments, {first, second},
+            TuplesAttrs{2, std::midpoint(member_bytes(left), member_bytes(right))});
+  const auto members_from = [&](const Ragged& x, std::int64_t member) -> Ragged {
     const Array ids = call(kCartesianIds, {tuples, first, second}, TupleMemberAttrs{2, member});
-    return gather(x, ids, 2, Coverage::any);
+    return outer.restore(gather(x, ids, 2, Coverage::any));
   };
-  return {rows_of(a, 0), rows_of(b, 1)};
+  return {members_from(left, 0), members_from(right, 1)};
 }
 
 }  // namespace serrate

@@ -5,6 +5,7 @@
 #include "ops/adjoints.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "ops/sort_now.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/math.hpp"
@@ -35,9 +36,8 @@ Array starts_run(const Array& sorted) { return call(kStartsRun, {value_of(sorted
 Array run_lengths(const Array& sorted, const Array& firsts) {
   const Tensor starts = as_vector(firsts);
   const Array next = shift(starts, -1);  // Only the last is 0.
-  Tensor lengths = where(next > 0, next, size_along(as_vector(sorted), only(0))) - starts;
-  if (!firsts.is_ragged()) return lengths;
-  return Ragged(firsts).with_values(lengths);
+  const Tensor lengths = where(next > 0, next, size_along(as_vector(sorted), only(0))) - starts;
+  return with_rows(firsts, lengths);
 }
 
 // (a batch of a compute type on the CPU), whose sort drops the repeats itself.
@@ -75,12 +75,15 @@ Array checked_lines(std::string_view op, const Array& x, std::optional<std::int6
   if (!axis && !x.is_ragged()) return as_vector(x);
   const auto shape = [&x] { return format_shape(value_of(x)->shape); };
   if (!axis) {
-    fail<TypeError>(op, ": ragged shape ", shape(), " needs axis=1, for each segment. For the ",
-                    "whole batch, pass its values.");
+    fail<TypeError>(op, ": ragged shape ", shape(), " needs axis=", x.ragged_axes(),
+                    ", for each segment. For the whole batch, pass its ",
+                    x.ragged_axes() > 1 ? "flat_values." : "values.");
   }
-  if (x.ndim() != (x.is_ragged() ? 2 : 1)) {
-    fail<ValueError>(op, ": an axis needs a vector or a Ragged of shape (B, None), got shape ",
-                     shape(), ".");
+  if (x.ndim() != x.ragged_axes() + 1) {
+    fail<ValueError>(
+        op,
+        ": an axis needs a vector, or a Ragged with no trailing axes such as (B, None), got shape ",
+        shape(), ".");
   }
   single_axis(op, x, axis);
   return x;
@@ -91,18 +94,21 @@ Array checked_lines(std::string_view op, const Array& x, std::optional<std::int6
 Tensor unique_values(const Tensor& x) { return unique_values(x, std::nullopt); }
 
 Array unique_values(const Array& x, std::optional<std::int64_t> axis) {
-  const Array lines = checked_lines("unique_values", x, axis);
+  const OuterAxes outer("unique_values", x);
+  const Array lines = outer.strip(checked_lines("unique_values", x, axis));
   if (x.is_ragged() && x.device() == serrate::cpu() && x.dtype() == compute_type(x.dtype())) {
-    return call(kDistinctInSort, {value_of(x)});
+    return outer.restore(call(kDistinctInSort, {value_of(lines)}));
   }
   const Array sorted = sort(lines);
-  return masked_rows(sorted, starts_run(sorted));
+  return outer.restore(masked_rows(sorted, starts_run(sorted)));
 }
 
 UniqueCounts<Array> unique_counts(const Array& x, std::optional<std::int64_t> axis) {
-  const Array sorted = sort(checked_lines("unique_counts", x, axis));
+  const OuterAxes outer("unique_counts", x);
+  const Array sorted = sort(outer.strip(checked_lines("unique_counts", x, axis)));
   const Array firsts = true_rows(starts_run(sorted));
-  return {gather(sorted, firsts, sorted.ndim(), Coverage::distinct), run_lengths(sorted, firsts)};
+  return {outer.restore(gather(sorted, firsts, sorted.ndim(), Coverage::distinct)),
+          outer.restore(run_lengths(sorted, firsts))};
 }
 
 Unique<Tensor> unique_all(const Tensor& x) {

@@ -6,6 +6,7 @@
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 
 namespace serrate {
 
@@ -14,7 +15,7 @@ using namespace detail;
 namespace {
 
 void check_trailing(std::string_view op, const Value& x, AxisSet axes) {
-  if (x.is_ragged() && (axes & first_axes(2)) != 0) {
+  if ((axes & first_axes(x.first_trailing_axis())) != 0) {
     fail<ValueError>(op, ": only the trailing axes of ragged shape ", format_shape(x.shape),
                      " can change, got ", format_axes(axes), ".");
   }
@@ -126,12 +127,12 @@ constexpr Primitive kFlip{
 
 // What a reshape rearranges: all of a Tensor, or one row of a Ragged.
 Dims reshaped_axes(const Value& x, const Dims& all) {
-  return {all.begin() + (x.is_ragged() ? 2 : 0), all.end()};
+  return {all.begin() + x.first_trailing_axis(), all.end()};
 }
 
-// The inverse, which takes a Ragged's first two axes from `kept`.
+// The inverse, which takes a Ragged's other axes from `kept`.
 Dims with_batch_axes(const Value& x, const Dims& kept, Dims reshaped) {
-  for (int axis = 0; x.is_ragged() && axis < 2; ++axis) reshaped.insert(axis, kept[axis]);
+  for (int axis = 0; axis < x.first_trailing_axis(); ++axis) reshaped.insert(axis, kept[axis]);
   return reshaped;
 }
 
@@ -139,14 +140,18 @@ Dims resolved_shape(const Value& x, const Dims& asked) {
   const auto refuse = [&](std::string_view why) {
     std::string text;  // Not format_shape, which would show every -1 as the ragged axis.
     for (int axis = 0; axis < std::ssize(asked); ++axis) {
-      const bool is_ragged = x.is_ragged() && axis == 1 && asked[axis] == kRagged;
+      const bool is_ragged = axis > 0 && axis <= x.ragged_axes() && asked[axis] == kRagged;
       text += message(axis == 0 ? "" : ", ", is_ragged ? "None" : std::to_string(asked[axis]));
     }
     fail<ValueError>("reshape: cannot give shape ", format_shape(x.shape), " the shape (", text,
                      "): ", why, ".");
   };
   if (x.is_ragged()) {
-    if (asked.size() < 2 || asked[1] != kRagged) refuse("the ragged axis must stay second");
+    for (int axis = 1; axis <= x.ragged_axes(); ++axis) {
+      if (axis >= std::ssize(asked) || asked[axis] != kRagged) {
+        refuse(message("axis ", axis, " must stay ragged"));
+      }
+    }
     if (asked[0] < -1 || (asked[0] >= 0 && differ(asked[0], x.shape[0]))) {
       refuse("the first size must be the number of segments, or -1");
     }
@@ -276,9 +281,13 @@ Tensor detail::broadcast_view(const Tensor& x, const Array& like) {
 
 Array flip(const Array& x, const Axes& axis) {
   const AxisSet axes = checked_axes("flip", axis, x.ndim());
-  const AxisSet of_batch = x.is_ragged() ? axes & first_axes(2) : 0;
+  const AxisSet of_batch = axes & first_axes(first_trailing_axis(x));
   Array flipped = has(of_batch, 0) ? strided_segments(x, {.step = -1}) : x;
-  if (has(of_batch, 1)) flipped = flip_rows(flipped);
+  for (int ragged = 1; ragged <= x.ragged_axes(); ++ragged) {
+    if (!has(axes, ragged)) continue;
+    const OuterAxes outer("flip", flipped, ragged - 1);
+    flipped = outer.restore(flip_rows(outer.strip(flipped)));
+  }
   if (of_batch != 0 && axes == of_batch) return flipped;
   return call(kFlip, {value_of(flipped)}, AxesAttrs{axes & ~of_batch});
 }

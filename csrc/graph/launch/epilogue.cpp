@@ -67,14 +67,15 @@ class EpilogueLaunch {
 
   // Notes that the epilogue must know each row's segment. A launch has only one table.
   bool use_segments(const Value& batch) {
-    if (!segments_) segments_ = batch.segments;
-    return batch.rank() == 3 && are_known_equal(*segments_, *batch.segments);
+    if (!segments_) segments_ = batch.segments.innermost();
+    return batch.rank() == batch.first_trailing_axis() + 1 &&
+           are_known_equal(*segments_, *batch.segments);
   }
 
   bool has_result_shape(const Value& value) const {
     if (!value.is_ragged()) return value.shape == result_.shape;
-    return value.rank() == result_.rank() + 1 && value.segments->total == result_.shape[0] &&
-           std::ranges::equal(std::span(value.shape).subspan(2),
+    return value.segments->total == result_.shape[0] &&
+           std::ranges::equal(std::span(value.shape).subspan(value.first_trailing_axis()),
                               std::span(result_.shape).subspan(1));
   }
 
@@ -99,9 +100,9 @@ class EpilogueLaunch {
       const Node& user = graph_.nodes[member.node];
       const Value& reader = *values_[member.node];
       const bool reads = is_fusible(user.op->role) && std::ranges::count(user.inputs, node) > 0;
-      const bool is_per_segment = reader.is_ragged() && !input.is_ragged() &&
-                                  input.rank() == reader.rank() && input.shape[0] != 1;
-      return !reads || !is_per_segment || use_segments(reader);
+      const bool serves_all = !input.is_ragged() && input.rank() > 0 && input.shape[0] == 1;
+      if (!reads || serves_all || !is_per_segment(input, reader)) return true;
+      return input.ragged_axes() == reader.ragged_axes() - 1 && use_segments(reader);
     });
   }
 

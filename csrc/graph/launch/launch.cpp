@@ -22,12 +22,6 @@ namespace {
 
 using Scalars = SmallVector<std::uint64_t, 4>;
 
-// Whether a dense operand of a ragged reader has a value for each segment.
-bool is_per_segment(const Value& operand, const Value& reader) {
-  return reader.is_ragged() && !operand.is_ragged() && operand.rank() == reader.rank() &&
-         operand.shape[0] == reader.shape[0];
-}
-
 // Whether a step's lookups should read through strides, rather than from contiguous copies.
 bool looks_up_strided(const Step& step, const Values& values) {
   return step.strided_program && std::ranges::any_of(step.loads, [&](const Load& load) {
@@ -134,13 +128,15 @@ class SegmentInputs {
     }
 
     const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
-    if (layout_.has_segment_table() ? layout_.splits_rows(*value, load.extent)
-                                    : is_per_segment(*value, *reader)) {
+    const bool meets_table = layout_.has_segment_table() && load.extent == Extent::full;
+    if (meets_table ? layout_.splits_rows(*value, load.extent) : is_per_segment(*value, *reader)) {
       if (load.extent == Extent::full && can_gather_by_segment(*value) &&
           budget_.try_add_ids_or_strides()) {
-        return gathered(*value, segment_ids());
+        return gathered(*value, segment_ids(value->ragged_axes() + 1));
       }
       value = apply(kBroadcastLike, {value, reader});
+    } else if (meets_table && is_per_segment(*value, *reader)) {
+      value = for_each_segment(value);
     }
     holders_.push_back(nullptr);
     const SegmentOperand result =
@@ -152,14 +148,28 @@ class SegmentInputs {
   // Whether a per-segment operand can be broadcast to the rows by gathering with segment ids, which
   // avoids materializing it.
   bool can_gather_by_segment(const Value& value) const {
-    return layout_.reduces_within(2) && std::ranges::equal(std::span(value.shape).subspan(2),
-                                                           std::span(domain_->shape).subspan(2));
+    const int first = domain_->first_trailing_axis();
+    return layout_.reduces_within(first) &&
+           std::ranges::equal(std::span(value.shape).subspan(first),
+                              std::span(domain_->shape).subspan(first));
   }
 
-  ValuePtr segment_ids() const {
-    const ValuePtr rows =
-        share(spec({domain_->shape[0], kRagged}, DType::int64, domain_->device, domain_->segments));
-    return apply(kBroadcastLike, {apply(kSegmentIndex, {rows}, AlongAttrs{kRaggedAxis}), rows});
+  // For each row, the index in the whole batch of the segment of this ragged axis that holds it.
+  ValuePtr segment_ids(int axis) const {
+    const int end = domain_->first_trailing_axis();
+    const ValuePtr rows = share(spec({domain_->shape.begin(), domain_->shape.begin() + end},
+                                     DType::int64, domain_->device, domain_->segments));
+    return apply(kBroadcastLike,
+                 {apply(kSegmentIndex, {rows}, AlongAttrs{axes_between(axis, end)}), rows});
+  }
+
+  // Repeats an operand from further out, so that it has a value for each segment of the launch.
+  ValuePtr for_each_segment(const ValuePtr& value) const {
+    if (value->ragged_axes() == layout_.first_axis() - 1) return value;
+    Dims shape = value->shape;
+    std::copy_n(domain_->shape.begin(), layout_.first_axis(), shape.begin());
+    const Value like = spec(std::move(shape), value->dtype, value->device, domain_->segments);
+    return apply(kBroadcastLike, {value, share(like)});
   }
 
   // Ids that each select a row of the launch, or else a whole segment.
@@ -270,7 +280,9 @@ void launch_segment_step(const Step& step, Values& values, const ChosenProgram& 
 
   if (!has_work) return;
   const SegmentTablePtr table =
-      layout.has_segment_table() ? scaled(domain->segments, layout.rows_per_row()) : nullptr;
+      layout.has_segment_table()
+          ? scaled(merged(domain->segments, layout.first_axis()), layout.rows_per_row())
+          : nullptr;
   engine_for(chosen.program, domain->device)
       .run(SegmentLaunch{{table.get(), layout.count(), layout.length()},
                          chosen.program,
@@ -283,14 +295,18 @@ void launch_segment_step(const Step& step, Values& values, const ChosenProgram& 
 // The axes that become the segment family's rows, or nothing if the map family can run the step.
 std::optional<AxisSet> axes_to_launch(const Step& step, const Values& values) {
   if (step.group.axes) return step.group.axes;
-  bool per_segment = false;
+  const Value& domain = *values[step.group.domain];
+  int first_broadcast = 0;  // The first ragged axis that the finest per-segment operand lacks.
   int leading = 0;
   for (const Load& load : step.loads) {
+    const Value& operand = *values[load.node];
     if (load.ids >= 0) leading = values[load.ids]->rank();
-    per_segment = per_segment || (!load.is_gather_source &&
-                                  is_per_segment(*values[load.node], *values[step.group.domain]));
+    if (!load.is_gather_source && is_per_segment(operand, domain)) {
+      first_broadcast = std::max(first_broadcast, operand.ragged_axes() + 1);
+    }
   }
-  if (per_segment && leading <= 2) return kRaggedAxis;
+  const int end = domain.first_trailing_axis();
+  if (first_broadcast > 0 && leading <= end) return axes_between(first_broadcast, end);
   return leading > 0 ? std::optional(first_axes(leading)) : std::nullopt;
 }
 

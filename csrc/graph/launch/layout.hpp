@@ -2,11 +2,13 @@
 //
 // The reduced axes become a segment's rows. The other axes before the last reduced one number the
 // segments, and those after it are the columns. So summing a dense (a, b, c) over axis 1 launches a
-// segments of b rows of c columns. "Before" and "after" are meant in the step's AxisOrder.
+// segments of b rows of c columns. "Before" and "after" are meant in the step's AxisOrder. A run of
+// ragged axes counts as one, so an engine sees a single segment table at any depth.
 #pragma once
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <optional>
 
@@ -36,22 +38,26 @@ class SegmentLayout {
       : domain_(domain),
         sizes_(domain.shape),
         axes_(axes),
-        has_segment_table_(domain.is_ragged() && has(axes, 1) && !has(axes, 0)) {
-    if (domain.is_ragged()) {  // Rows are indexed across the whole batch.
-      sizes_[1] = domain.segments->total;
-      if (!has_segment_table_) sizes_[0] = 1;
+        first_axis_(std::countr_zero(static_cast<std::uint64_t>(axes))),
+        has_segment_table_(first_axis_ > 0 && first_axis_ <= domain.ragged_axes()) {
+    if (domain.is_ragged()) {  // Rows, and segments, are indexed across the whole batch.
+      std::fill_n(sizes_.begin(), domain.ragged_axes(), 1);
+      sizes_[domain.ragged_axes()] = domain.segments->total;
+      if (has_segment_table_) sizes_[first_axis_ - 1] = domain.segments.of_axis(first_axis_)->count;
     }
     AxisSet to_come = axes;
     for (int i = 0; i < domain.rank(); ++i) {
       const int axis = order.empty() ? i : order[i];
       to_come &= ~only(axis);
-      const bool outer = has_segment_table_ ? axis == 0 : axes == 0 || to_come != 0;
+      const bool outer = has_segment_table_ ? axis < first_axis_ : axes == 0 || to_come != 0;
       parts_[has(axes, axis) ? kRows : outer ? kSegments : kColumns].push_back(axis);
     }
   }
 
   // Whether the segments are a Ragged's own, rather than all of one length.
   bool has_segment_table() const { return has_segment_table_; }
+  // The first that is reduced.
+  int first_axis() const { return first_axis_; }
   std::int64_t count() const { return size_of_part(kSegments); }
   std::int64_t length() const { return has_segment_table_ ? 0 : size_of_part(kRows); }
   std::int64_t width() const { return size_of_part(kColumns); }
@@ -59,13 +65,14 @@ class SegmentLayout {
   // How many rows each row of a Ragged becomes, when trailing axes are reduced with it.
   std::int64_t rows_per_row() const {
     std::int64_t factor = 1;
-    for (const int axis : parts_[kRows]) factor *= axis == 1 ? 1 : sizes_[axis];
+    for (const int axis : parts_[kRows]) factor *= axis <= domain_.ragged_axes() ? 1 : sizes_[axis];
     return factor;
   }
 
-  // Whether a dense operand changes along trailing axes that are reduced with the ragged one.
+  // Whether an operand with no value for each row still changes along the reduced axes.
   bool splits_rows(const Value& value, Extent extent) const {
-    return has_segment_table_ && !value.is_ragged() && varies(aligned(value, extent), kRows);
+    return has_segment_table_ && value.ragged_axes() < domain_.ragged_axes() &&
+           varies(aligned(value, extent), kRows);
   }
 
   // Describes a value as an input of the launch, copying it if its strides require. `holder`
@@ -125,7 +132,7 @@ class SegmentLayout {
     for (const int part : {kColumns, kRows, kSegments}) {
       for (auto i = std::ssize(parts_[part]) - 1; i >= 0; --i) {
         const int axis = parts_[part][i];
-        if (axis == 0 && domain_.is_ragged()) continue;
+        if (axis < domain_.ragged_axes()) continue;
         strides[axis] = stride;
         stride *= std::max<std::int64_t>(sizes_[axis], 1);
       }
@@ -152,7 +159,7 @@ class SegmentLayout {
       if (extent == Extent::squeezed && has(axes_, axis)) continue;
       if (value.shape[--own] != domain_.shape[axis]) continue;
       view.strides[axis] = value.strides[own];
-      const bool of_batch = value.is_ragged() && own < 2;
+      const bool of_batch = own < value.first_trailing_axis();
       if (of_batch || value.strides[own] != 0 || value.shape[own] == 1) view.spans |= only(axis);
     }
     return view;
@@ -204,6 +211,7 @@ class SegmentLayout {
   const Value& domain_;
   Dims sizes_;
   AxisSet axes_;
+  int first_axis_;
   bool has_segment_table_;
   std::array<Part, 3> parts_;
 };

@@ -2,7 +2,7 @@
 // groups that read it:
 //
 // - a view that only adds or removes the segments, and a group that is all elementwise;
-// - a sum, max or min over the ragged axis, if nothing else needs the product;
+// - a sum, max or min over the innermost ragged axis, if nothing else needs the product;
 // - else the first elementwise ops of a group, where that saves memory traffic.
 //
 // What it takes is remembered as separate parts, for the launches that an epilogue does not suit.
@@ -153,7 +153,8 @@ class EpilogueFuser {
     const Value& rows = *graph_.examples[reads(node)[0]];
     const bool folds = attrs.reducer == Reducer::sum || attrs.reducer == Reducer::max ||
                        attrs.reducer == Reducer::min;
-    return folds && attrs.axes == kRaggedAxis && rows.is_ragged() && rows.rank() == 3 &&
+    return folds && rows.is_ragged() && attrs.axes == only(rows.ragged_axes()) &&
+           rows.rank() == rows.first_trailing_axis() + 1 &&
            compute_type(rows.dtype) == compute_type(dtype(product));
   }
 

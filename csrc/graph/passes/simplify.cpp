@@ -69,10 +69,11 @@ Graph mask_unit_batch_sizes(Graph graph) {
     if (node.op != nullptr) {
       example = node.op->infer({*node.op, inputs_of(node, graph.examples), node.attrs});
     } else if (i < graph.argument_count && example.segments) {
-      const SegmentTablePtr table = example.segments;
-      example.shape[0] = hidden(table->count);
-      example.segments = unknown_segment_table(table->device, example.shape[0],
-                                               hidden(table->total), hidden(table->max_length));
+      example.shape[0] = hidden(example.shape[0]);
+      example.segments = example.segments.transformed([&hidden](const SegmentTablePtr& table) {
+        return unknown_segment_table(table->device, hidden(table->count), hidden(table->total),
+                                     hidden(table->max_length));
+      });
     }
     graph.examples[i] = share(std::move(example));
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -19,9 +20,10 @@ namespace serrate {
 
 using Shape = std::vector<std::int64_t>;
 
-/// Stands for the ragged axis in a shape.
+/// Stands for a ragged axis in a shape.
 inline constexpr std::int64_t kRagged = -1;
 inline constexpr int kMaxRank = 32;
+inline constexpr int kMaxRaggedAxes = 8;
 
 namespace detail {
 
@@ -50,6 +52,8 @@ class SERRATE_API Array : public detail::Handle {
 
   Device device() const;
   bool is_ragged() const;
+  /// How many there are. They follow axis 0, so this is also the index of the innermost.
+  int ragged_axes() const;
   DType dtype() const;
   int ndim() const;
   /// The size of one axis, or kRagged. Under `fuse`, one that depends on data is refused.
@@ -141,22 +145,35 @@ class SERRATE_API Segments : public detail::Handle {
   bool operator==(const Segments& other) const;
 };
 
-/// A batch of variable-length segments, with shape (B, kRagged, trailing...).
+/// A batch of variable-length segments, with shape (B, kRagged, trailing...). A nested one has more
+/// ragged axes, as in (B, kRagged, kRagged, trailing...), and its values are a Ragged too.
 class SERRATE_API Ragged : public Array {
  public:
   /// Throws TypeError for a Tensor.
   Ragged(Array array);  // NOLINT(*-explicit-*)
-  /// Shares `values`, of shape (total, trailing...). The segments follow it to its device.
-  Ragged(const Tensor& values, const Segments& segments);
+  /// Shares `values`, whose axis 0 the segments divide. They follow it to its device.
+  Ragged(const Array& values, const Segments& segments);
 
-  Tensor values() const;
+  /// A view with one ragged axis less. For a nested batch, ask for a Ragged or an Array.
+  template <std::derived_from<Array> Kind = Tensor>
+  Kind values() const {
+    return any_values();
+  }
+  /// A view of all rows, at any depth.
+  Tensor flat_values() const;
+  /// Those of axis 1.
   Segments segments() const;
-  Ragged with_values(const Tensor& values) const;
+  Ragged with_values(const Array& values) const;
+  Ragged with_flat_values(const Array& values) const;
 
-  /// A view of one segment. Negative indices count from the end.
+  /// A view of one segment. Negative indices count from the end. A nested batch's is a Ragged,
+  /// which `index` gives.
   Tensor operator[](std::int64_t index) const;
   /// `count` consecutive batches with near-equal numbers of rows.
   std::vector<Ragged> split(std::int64_t count) const;
+
+ private:
+  Array any_values() const;
 };
 
 /// What an elementwise op takes: an array or a number.

@@ -50,7 +50,8 @@ class On {
     requires std::same_as<Kind, Array> || std::same_as<Other, Array>
   On(const On<D, Other>& other) : array_(other.untyped()) {}  // NOLINT(*-explicit-*)
   /// Shares `values`. The segments may be on any device.
-  On(const On<D>& values, const Segments& segments)
+  template <class Inner>
+  On(const On<D, Inner>& values, const Segments& segments)
     requires kIsRagged
       : array_(values.untyped(), segments) {}
 
@@ -72,6 +73,7 @@ class On {
 
   Device device() const { return array_.device(); }
   bool is_ragged() const { return array_.is_ragged(); }
+  int ragged_axes() const { return array_.ragged_axes(); }
   DType dtype() const { return array_.dtype(); }
   int ndim() const { return array_.ndim(); }
   std::int64_t size(int axis) const { return array_.size(axis); }
@@ -86,20 +88,33 @@ class On {
     return array_.template to_vector<T>();
   }
 
-  On<D> values() const
+  template <class Inner = Tensor>
+  On<D, Inner> values() const
     requires kIsRagged
   {
-    return On<D>(array_.values());
+    return On<D, Inner>(array_.template values<Array>());
+  }
+  On<D> flat_values() const
+    requires kIsRagged
+  {
+    return On<D>(array_.flat_values());
   }
   Segments segments() const
     requires kIsRagged
   {
     return array_.segments();
   }
-  On with_values(const On<D>& values) const
+  template <class Inner>
+  On with_values(const On<D, Inner>& values) const
     requires kIsRagged
   {
     return On(array_.with_values(values.untyped()));
+  }
+  template <class Inner>
+  On with_flat_values(const On<D, Inner>& values) const
+    requires kIsRagged
+  {
+    return On(array_.with_flat_values(values.untyped()));
   }
   On<D> operator[](std::int64_t index) const
     requires kIsRagged

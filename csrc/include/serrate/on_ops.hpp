@@ -119,6 +119,7 @@ SERRATE_ON_2(permute_dims, ragged, Shape)
 SERRATE_ON_2(expand_dims, ragged, Shape)
 SERRATE_ON_2(squeeze, ragged, Shape)
 SERRATE_ON_2(flip, ragged, Axes)
+SERRATE_ON(merge_axes, either)
 
 SERRATE_ON(matrix_transpose, ragged)
 SERRATE_ON(unstack, either)

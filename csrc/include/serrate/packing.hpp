@@ -29,13 +29,14 @@ SERRATE_API Ragged from_padded(const Tensor& padded, const Segments& segments,
                                Side side = Side::right);
 /// Keeps the rows where a (B, L) bool or integer mask is true.
 SERRATE_API Ragged from_padded(const Tensor& padded, const Tensor& mask);
+/// Pads every ragged axis. Only a batch with one takes a `max_length`, or a mask.
 SERRATE_API Tensor to_padded(const Ragged& x, const PackOptions& options = {});
 /// Puts the rows at the mask's true positions.
 SERRATE_API Tensor to_padded(const Ragged& x, const Tensor& mask, Scalar fill = 0);
 
-/// Each row's position in its segment, as int64 (B, kRagged).
+/// Each row's position in its segment, as int64 with no trailing axes.
 SERRATE_API Ragged positions(const Ragged& x);
-/// The index of each row's segment, as int64 (B, kRagged).
+/// The index of each row's segment, as int64 (B, kRagged). A nested batch is refused.
 SERRATE_API Ragged segment_ids(const Ragged& x);
 
 }  // namespace serrate

@@ -11,7 +11,7 @@
 namespace serrate {
 
 /// Every choice of `n` different rows of a segment, with rising positions.
-SERRATE_API std::vector<Ragged> combinations(const Ragged& x, std::int64_t n = 2);
+SERRATE_API std::vector<Ragged> combinations(const Ragged& batch, std::int64_t n = 2);
 /// Every row of a segment of `a` with every row of that segment of `b`, which changes faster.
 SERRATE_API std::vector<Ragged> cartesian(const Ragged& a, const Ragged& b);
 

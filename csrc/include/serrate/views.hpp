@@ -22,7 +22,7 @@ struct Ellipsis {};
 using Index = std::variant<std::int64_t, Slice, NewAxis, Ellipsis, Array>;
 
 /// Indexing as in NumPy, except that a mask must be the only array among the indices. It gives a
-/// view unless there is an array, a step between segments, or anything but ':' on the ragged axis.
+/// view unless there is an array, a step between segments, or anything but ':' on a ragged axis.
 SERRATE_API Array index(const Array& x, const std::vector<Index>& indices);
 
 /// Writes `source`, converted and broadcast, into `target`, as if it had been copied first.
@@ -35,7 +35,7 @@ SERRATE_API void assign_at(const Array& target, const std::vector<Index>& indice
 SERRATE_API Array copy(const Array& x);
 
 /// One size may be -1. It gives a view where it can; `copy` demands or forbids a copy. A Ragged has
-/// its rows reshaped: its shape starts with B or -1, and kRagged.
+/// its rows reshaped: its shape starts with B or -1, and a kRagged for each ragged axis.
 SERRATE_API Array reshape(const Array& x, const Shape& shape, std::optional<bool> copy = {});
 /// A read-only view.
 SERRATE_API Tensor broadcast_to(const Tensor& x, const Shape& shape);
@@ -45,7 +45,10 @@ SERRATE_API Array permute_dims(const Array& x, const Shape& axes);
 SERRATE_API Array expand_dims(const Array& x, const Shape& axes);
 SERRATE_API Array squeeze(const Array& x, const Shape& axes);
 
-/// A reversed copy. On the ragged axis each segment is reversed.
+/// A view in which `axis` and the ragged axis after it are one. For axis 0 that is `x.values()`.
+SERRATE_API Array merge_axes(const Ragged& x, std::int64_t axis);
+
+/// A reversed copy. On a ragged axis each segment is reversed.
 SERRATE_API Array flip(const Array& x, const Axes& axis = {});
 
 }  // namespace serrate

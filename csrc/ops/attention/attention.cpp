@@ -10,6 +10,7 @@
 #include "ops/attention/primitives.hpp"
 #include "ops/attention/trace_formula.hpp"
 #include "ops/index_math.hpp"
+#include "ops/nesting.hpp"
 #include "program/attention.hpp"
 
 namespace serrate {
@@ -57,7 +58,8 @@ std::pair<std::int64_t, std::int64_t> window_bounds(const AttentionOptions& opti
 AttentionAttrs attrs_for(const Formula& formula) { return {&formula, formula.digest}; }
 
 // Traces the score and dropout, if there is either, and appends their operands to `inputs`.
-AttentionAttrs add_formula(const Array& q, const AttentionOptions& options, Inputs& inputs) {
+AttentionAttrs add_formula(const Array& q, const OuterAxes& outer, const AttentionOptions& options,
+                           Inputs& inputs) {
   if (!options.score && options.dropout == 0) return {};
   // Ops on bad operands would give errors of their own.
   check_attention({kAttention, inputs, {}});
@@ -65,7 +67,8 @@ AttentionAttrs add_formula(const Array& q, const AttentionOptions& options, Inpu
   ValuePtr seeds;
   if (options.dropout != 0) {
     if (!options.seed) fail<ValueError>(kAttentionName, ": dropout needs a seed.");
-    seeds = value_of(segment_keys(kAttentionName, *options.seed, q));
+    const Array segments = outer.count() > 0 ? outer.entries() : blank_axes(q, 0, 1);
+    seeds = value_of(segment_keys(kAttentionName, *options.seed, segments));
   }
   const auto of_pair = [&](const Pair& pair) {
     PairResults results;
@@ -84,11 +87,17 @@ AttentionAttrs add_formula(const Array& q, const AttentionOptions& options, Inpu
 Attended<Array> attention_with_logsumexp(const Array& q, const Array& k, const Array& v,
                                          const AttentionOptions& options) {
   const auto [left, right] = window_bounds(options);
-  Inputs inputs = {value_of(q),   value_of(k),   value_of(v), attention_scale(q, options.scale),
-                   integer(left), integer(right)};
-  const AttentionAttrs attrs = add_formula(q, options, inputs);
+  const OuterAxes outer(kAttentionName, std::array{q, k, v});
+  const Array queries = outer.strip(q);
+  Inputs inputs = {value_of(queries),
+                   value_of(outer.strip(k)),
+                   value_of(outer.strip(v)),
+                   attention_scale(q, options.scale),
+                   integer(left),
+                   integer(right)};
+  const AttentionAttrs attrs = add_formula(queries, outer, options, inputs);
   const Inputs results = apply_for_results(kAttention, inputs, attrs);
-  return {Array(results[0]), Array(results[1])};
+  return {outer.restore(Array(results[0])), outer.restore(Array(results[1]))};
 }
 
 Array attention(const Array& q, const Array& k, const Array& v, const AttentionOptions& options) {

@@ -9,6 +9,7 @@
 #include "ops/index_math.hpp"
 #include "ops/indexing/key.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/math.hpp"
 
 namespace serrate {
@@ -34,14 +35,16 @@ ValuePtr prepared_source(const ValuePtr& target, const Operand& source) {
     return scalar_value("assign", number, target->dtype);
   }
   Array array = fitted(target, *source.array());
-  if (target->is_ragged() && !array.is_ragged() && array.ndim() == target->rank()) {
-    if (array.size(0) == 1) return value_of(remove_axes(array, only(0)));
-    Dims shape = value_of(array)->shape;  // It has a row for each segment.
-    shape[1] = kRagged;
+  const Value& given = *value_of(array);
+  if (is_per_segment(given, *target)) {
+    Dims shape = given.shape;
+    std::copy_n(target->shape.begin(), target->first_trailing_axis(), shape.begin());
     const ValuePtr rows = share(spec(shape, target->dtype, target->device, target->segments));
     array = call(kBroadcastLike, {value_of(array), rows});
   }
-  return array.is_ragged() ? share(flat(*value_of(array))) : value_of(array);
+  if (array.is_ragged()) return share(flat(*value_of(array)));
+  const int extra = array.ndim() - (target->rank() - target->ragged_axes());
+  return value_of(extra > 0 ? remove_axes(array, first_axes(extra)) : array);
 }
 
 void check_assignable(const ValuePtr& value, const Operand& source) {
@@ -56,7 +59,7 @@ void check_assignable(const ValuePtr& value, const Operand& source) {
 }
 
 // A spec of what `pick` would read, with ids of this shape.
-ValuePtr picked_spec(const Pick& pick, const Dims& id_shape, const SegmentTablePtr& id_segments) {
+ValuePtr picked_spec(const Pick& pick, const Dims& id_shape, const SegmentTables& id_segments) {
   const Value& view = *value_of(pick.view);
   Dims shape(view.shape.begin(), view.shape.begin() + pick.axis);
   for (const std::int64_t size : id_shape) shape.push_back(size);
@@ -73,7 +76,7 @@ void scatter_picked(const Pick& pick, const Array& by, ScatterIds kind, const Va
   engine_of(to.device).raise_faults();  // Before anything is written.
   if (element_count(to) == 0) return;
   ++to.buffer->version;
-  const int merged = pick.view.is_ragged() ? 1 : 0;
+  const int merged = pick.view.ragged_axes();
   scatter_into(to, std::max(pick.axis - merged, 0), pick.end - merged, flat(*value_of(by)), kind,
                *from);
 }
@@ -83,12 +86,16 @@ void assign_by_ids(const Pick& pick, const Array& ids, ScatterIds kind, const Op
   scatter_picked(pick, ids, kind, picked, source);
 }
 
-// Whether a source is the same all along an axis of what it broadcasts to.
-bool is_uniform_along(const Operand& source, int axis, int rank) {
+// Whether a source is the same all along the axes from `first` up to `end` of what it broadcasts
+// to.
+bool is_uniform_along(const Operand& source, int first, int end, int rank) {
   if (source.array() == nullptr) return true;
   const Value& value = *value_of(*source.array());
-  const int own = axis - (rank - value.rank());
-  return own < 0 || value.shape[own] == 1;
+  const int missing = rank - value.rank();
+  for (int axis = std::max(first, missing); axis < end; ++axis) {
+    if (value.shape[axis - missing] != 1) return false;
+  }
+  return true;
 }
 
 // The true elements are counted and listed only if they get different values.
@@ -96,8 +103,7 @@ void assign_by_mask(const Pick& pick, const Array& mask, const Operand& source) 
   const ValuePtr picked = mask.is_ragged()
                               ? picked_spec(pick, value_of(mask)->shape, value_of(mask)->segments)
                               : picked_spec(pick, {kUnknown}, nullptr);
-  if (is_uniform_along(source, pick.axis, picked->rank()) &&
-      (!mask.is_ragged() || is_uniform_along(source, 1, picked->rank()))) {
+  if (is_uniform_along(source, pick.axis, pick.axis + mask.ragged_axes() + 1, picked->rank())) {
     return scatter_picked(pick, mask, ScatterIds::mask, picked, source);
   }
   const Array ids = mask.is_ragged() ? masked_rows(flat_index(whole_blank(mask)), mask)
@@ -111,8 +117,9 @@ void assign_picked(const Pick& pick, const Operand& source) {
   if (by.dtype() == DType::boolean) return assign_by_mask(pick, by, source);
   common_device("index", std::array{value_of(pick.view), value_of(by)});
   if (by.is_ragged() && pick.axis != 0) {
-    fail<ValueError>("index: ragged ids go on axis 0 of a tensor or axis 1 of a batch, got axis ",
-                     pick.axis, " of shape ", format_shape(value_of(pick.view)->shape), ".");
+    fail<ValueError>(
+        "index: ragged ids go on axis 0 of a tensor or a ragged axis of a batch, got axis ",
+        pick.axis, " of shape ", format_shape(value_of(pick.view)->shape), ".");
   }
   const Array size(integer(pick.view.size(pick.axis)));
   assign_by_ids(pick, pick.end > pick.axis + 1 ? by : checked(Indexer::index, by, size),
@@ -150,30 +157,56 @@ Array picked_row_ids(const Ragged& x, const Index& segments, const Index& rows) 
   return call(kRowsAtPositions, {value_of(spans.starts), value_of(spans.ends), positions});
 }
 
-void assign_in_batch(const Ragged& x, std::span<const Index> indices, const Operand& source) {
+// The same for the indices of all axes before the trailing ones. Each ragged axis picks among the
+// entries that the one before it has picked.
+Array picked_row_ids(const Ragged& x, std::span<const Index> indices) {
+  const auto* first = std::get_if<Array>(indices.data());
+  const bool masks = first != nullptr && first->is_ragged() && first->dtype() == DType::boolean;
+  Array ids = masks ? masked_rows(flat_index(whole_blank(*first)), *first)
+                    : picked_row_ids(x, indices[0], indices[1]);
+  const auto inner = indices.subspan(masks ? 1 : 2);
+  for (int i = 0; i < std::ssize(inner); ++i) {
+    if (ids.ndim() > 1) ids = as_batch(ids);
+    const OuterAxes outer("index", ids, ids.ragged_axes());
+    Index each = inner[i];
+    if (auto* own = std::get_if<Array>(&each)) {
+      check_ids_in_segments("index", x, *own, ids.ndim());
+      if (own->is_ragged()) *own = outer.strip(*own);
+    }
+    const int count = x.ragged_axes() - static_cast<int>(inner.size()) + i;
+    const Ragged entries = OuterAxes("index", x, count).strip(x);
+    ids = outer.restore(picked_row_ids(entries, outer.strip(ids), each));
+  }
+  return ids;
+}
+
+// For spelled-out indices.
+void assign_any(const Array& x, std::span<const Index> indices, const Operand& source) {
+  if (!x.is_ragged()) return assign_picked(pick_axes(x, 0, indices), source);
   if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
-    return assign_picked(pick_axes(x[*at], 0, indices.subspan(1)), source);
+    return assign_any(segment_at(x, *at), indices.subspan(1), source);
   }
   const auto* first = std::get_if<Array>(indices.data());
   if (first != nullptr && first->ndim() == 0 && first->dtype() != DType::boolean) {
     const auto at = checked(Indexer::index, *first, Array(integer(x.size(0)))).item<std::int64_t>();
-    return assign_picked(pick_axes(x[at], 0, indices.subspan(1)), source);
+    return assign_any(segment_at(x, at), indices.subspan(1), source);
   }
+  const int end = first_trailing_axis(x);
   const std::span<const Index> trailing = trailing_indices(x, indices);
   const std::vector<Index> leading(indices.begin(), indices.end() - std::ssize(trailing));
   const auto is_array = [](const Index& each) { return std::holds_alternative<Array>(each); };
   if (std::ranges::any_of(trailing, is_array)) {
     // Slices name no row twice, so a copy of their rows can be written back.
     const Array rows = index(x, leading);
-    const Pick pick = pick_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+    const Pick pick = pick_axes(rows, rows.ndim() - (x.ndim() - end), trailing);
     assign_picked(pick, source);
     if (!gives_view(x, leading)) assign_at(x, leading, rows);
     return;
   }
-  const Pick rows = {.view = pick_axes(x, 2, trailing).view, .axis = 0, .end = 2};
+  const Pick rows = {.view = pick_axes(x, end, trailing).view, .axis = 0, .end = end};
   if (leading.size() == 1) return assign_by_mask(rows, std::get<Array>(leading[0]), source);
   const bool may_repeat = std::ranges::any_of(leading, is_array);
-  assign_by_ids(rows, picked_row_ids(x, leading[0], leading[1]),
+  assign_by_ids(rows, picked_row_ids(x, leading),
                 may_repeat ? ScatterIds::repeating : ScatterIds::distinct, source);
 }
 
@@ -207,9 +240,7 @@ void assign_at(const Array& target, const std::vector<Index>& indices, const Ope
   check_assignable(value_of(target), source);
   if (gives_view(target, indices)) return assign(index(target, indices), source);
   check_writable("assign", *value_of(target));
-  const std::vector<Index> all = spelled_out(target, indices);
-  if (target.is_ragged()) return assign_in_batch(target, all, source);
-  assign_picked(pick_axes(target, 0, all), source);
+  assign_any(target, spelled_out(target, indices), source);
 }
 
 }  // namespace serrate

@@ -106,7 +106,7 @@ Array expand_gather(const Call& call) {
   const Array ids(call.inputs[1]);
   const int leading = call.attrs.as<GatherAttrs>().leading;
   const bool picks_columns = call.attrs.as<GatherAttrs>().coverage == Coverage::single &&
-                             leading == source.ndim() && (!source.is_ragged() || leading > 2);
+                             leading == source.ndim() && leading > first_trailing_axis(source);
   if (picks_columns && is_float(source.dtype()) && is_elementwise(producer_of(source))) {
     const std::shared_ptr<Graph> graph = graph_of(call.input(0));
     if (const std::optional<Array> picked =

@@ -96,9 +96,12 @@ constexpr Primitive kFitsGroups{
     .infer =
         [](const Call& call) {
           const Value& x = call.input(0);
-          const SegmentTablePtr& groups = call.input(1).segments;
+          const SegmentTables& groups = call.input(1).segments;
           common_device(x.is_ragged() ? "ungroup" : "group", call.inputs);
-          if (x.is_ragged()) {
+          if (x.ragged_axes() > 1) {
+            fail<ValueError>("ungroup: takes one ragged axis, got shape ", format_shape(x.shape),
+                             ".");
+          } else if (x.is_ragged()) {
             check_same_lengths("ungroup: a batch and its groups", x.segments, groups);
           } else if (x.rank() == 0 || differ(x.shape[0], groups->total)) {
             fail<ValueError>("group: needs a row for each of ", groups->total, " ids, got shape ",

@@ -6,6 +6,7 @@
 #include "ops/index_math.hpp"
 #include "ops/indexing/key.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/math.hpp"
 
 namespace serrate {
@@ -140,27 +141,35 @@ Ragged index_segments(const Ragged& x, const Index& each) {
   return select_segments(Indexer::index, x, true_indices(array), Coverage::distinct);
 }
 
-Array index_batch(const Ragged& x, Indices indices) {
+Array index_ragged_axis(const Array& x, int axis, const Index& each) {
+  if (is_whole(each)) return x;
+  if (const auto* ids = std::get_if<Array>(&each)) return take_on(Indexer::index, x, *ids, axis);
+  const OuterAxes outer("index", x, axis - 1);
+  const auto* at = std::get_if<std::int64_t>(&each);
+  return outer.restore(at != nullptr ? row_of_each(outer.strip(x), *at)
+                                     : slice_rows(outer.strip(x), std::get<Slice>(each)));
+}
+
+// For spelled-out indices.
+Array index_any(const Array& x, Indices indices) {
+  if (!x.is_ragged()) return index_axes(x, 0, indices);
   if (const auto* at = std::get_if<std::int64_t>(indices.data())) {
-    return index_axes(x[*at], 0, indices.subspan(1));
+    return index_any(segment_at(x, *at), indices.subspan(1));
   }
   const auto* first = std::get_if<Array>(indices.data());
   if (first != nullptr && first->ndim() == 0 && !is_mask(*first)) {
-    return index_axes(take_on(Indexer::index, x, *first, 0), 0, indices.subspan(1));
+    return index_any(take_on(Indexer::index, x, *first, 0), indices.subspan(1));
   }
   const Indices trailing = trailing_indices(x, indices);
-  if (trailing.size() + 1 == indices.size()) return index_axes(masked_rows(x, *first), 2, trailing);
-
-  const auto* second = std::get_if<Array>(&indices[1]);
-  Array rows = index_segments(x, indices[0]);
-  if (const auto* at = std::get_if<std::int64_t>(&indices[1])) {
-    rows = row_of_each(rows, *at);
-  } else if (second != nullptr) {
-    rows = take_on(Indexer::index, rows, *second, 1);
-  } else if (!is_whole(indices[1])) {
-    rows = slice_rows(rows, std::get<Slice>(indices[1]));
+  int axis = axes_used(indices[0]);
+  Array rows =
+      axis > 1 ? masked_rows(x, std::get<Array>(indices[0])) : index_segments(x, indices[0]);
+  for (const Index& each : indices.first(indices.size() - trailing.size()).subspan(1)) {
+    const int rank = rows.ndim();
+    rows = index_ragged_axis(rows, axis, each);
+    if (rows.ndim() == rank) ++axis;
   }
-  return index_axes(rows, rows.ndim() - (x.ndim() - 2), trailing);
+  return index_axes(rows, axis, trailing);
 }
 
 }  // namespace
@@ -209,38 +218,42 @@ Indices detail::trailing_indices(const Ragged& x, Indices indices) {
   };
   const auto* first = std::get_if<Array>(indices.data());
   const bool masks_rows = first != nullptr && is_mask(*first) && first->ndim() > 1;
-  const Indices trailing = indices.subspan(masks_rows ? 1 : 2);
-  const Indices leading = indices.first(indices.size() - trailing.size());
-  if (std::ranges::any_of(leading, is_a<Array>) &&
+  const int end = first_trailing_axis(x);
+  if (masks_rows && first->ndim() > end) {
+    refuse("a mask with no trailing axes, such as (B, None), which keeps whole rows");
+  }
+  std::size_t count = masks_rows ? 1 : 0;  // Of the indices before the trailing ones.
+  for (int axis = masks_rows ? first->ndim() : 0; axis < end; ++axis, ++count) {
+    if (axes_used(indices[count]) != 1) {
+      refuse(message("new axes, and masks of several axes, only after its first ",
+                     end == 2 ? "two" : std::to_string(end)));
+    }
+    const auto* array = std::get_if<Array>(&indices[count]);
+    if (axis > 0 && array != nullptr && is_mask(*array)) refuse("a mask for its rows as x[mask]");
+  }
+  if (std::ranges::any_of(indices.first(count), is_a<Array>) &&
       std::ranges::count_if(indices, is_a<Array>) > 1) {
     refuse(
         "no second array beside one for its segments or rows. For one row of each segment, use "
         "take_along_axis");
   }
-  if (masks_rows) {
-    if (first->ndim() > 2) refuse("a mask of shape (B, None), which keeps whole rows");
-    check_mask(x, *first, 0);
-    return trailing;
-  }
-  const auto* second = std::get_if<Array>(&indices[1]);
-  if (axes_used(indices[0]) != 1 || axes_used(indices[1]) != 1) {
-    refuse("new axes, and masks of several axes, only after its first two");
-  }
-  if (second != nullptr && is_mask(*second)) refuse("a mask for its rows as x[mask]");
-  return trailing;
+  if (masks_rows) check_mask(x, *first, 0);
+  return indices.subspan(count);
 }
 
 bool detail::gives_view(const Array& x, const std::vector<Index>& indices) {
   if (std::ranges::any_of(indices, is_a<Array>)) return false;
   if (!x.is_ragged()) return true;
   const std::vector<Index> all = spelled_out(x, indices);
-  const auto* segments = std::get_if<Slice>(all.data());
-  return segments == nullptr || (segments->step == 1 && is_whole(all[1]));
+  const auto batch_axis = std::ranges::find_if_not(all, is_a<std::int64_t>);
+  if (batch_axis - all.begin() >= x.ragged_axes()) return true;
+  const auto* segments = std::get_if<Slice>(&*batch_axis);
+  return segments != nullptr && segments->step == 1 &&
+         std::all_of(batch_axis + 1, all.begin() + first_trailing_axis(x), is_whole);
 }
 
 Array index(const Array& x, const std::vector<Index>& indices) {
-  const std::vector<Index> all = spelled_out(x, indices);
-  return x.is_ragged() ? index_batch(x, all) : index_axes(x, 0, all);
+  return index_any(x, spelled_out(x, indices));
 }
 
 }  // namespace serrate

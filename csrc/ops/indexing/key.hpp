@@ -26,7 +26,7 @@ std::vector<Index> spelled_out(const Array& x, std::vector<Index> indices);
 Pick pick_axes(Array x, int axis, std::span<const Index> indices);
 
 // Checks a spelled-out key that keeps the batch axis, and returns its indices of the trailing axes.
-// Before them is a mask of rows, or an index of segments and one of rows.
+// Before them is an index for each of the other axes, but that the first may be a mask of several.
 std::span<const Index> trailing_indices(const Ragged& x, std::span<const Index> indices);
 
 }  // namespace serrate::detail

@@ -5,6 +5,7 @@
 #include "graph/memory.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/math.hpp"
 
 namespace serrate {
@@ -88,7 +89,10 @@ Array detail::true_rows(const Array& mask) {
 }
 
 Array detail::masked_rows(const Array& x, const Array& mask) {
-  return gather(x, true_rows(mask), mask.is_ragged() ? 2 : mask.ndim(), Coverage::distinct);
+  if (!mask.is_ragged()) return gather(x, true_indices(mask), mask.ndim(), Coverage::distinct);
+  const OuterAxes outer("index", mask);
+  return outer.restore(
+      gather_entries(outer.strip(x), true_rows(outer.strip(mask)), Coverage::distinct));
 }
 
 }  // namespace serrate

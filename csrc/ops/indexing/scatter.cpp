@@ -78,12 +78,12 @@ constexpr Primitive kScatterAny{
           const Array rows(call.inputs[1]);
           const Array ids(call.inputs[2]);
           const int leading = call.attrs.as<ScatterAttrs>().leading;
-          const Array dense = like.is_ragged() ? Ragged(like).values() : like;
-          const Array count = size_along(dense, first_axes(leading - (like.is_ragged() ? 1 : 0)));
+          const Array dense = rows_of(like);
+          const Array count = size_along(dense, first_axes(leading - like.ragged_axes()));
           const std::optional<Array> added =
               leading == like.ndim() ? add_elements(rows, ids, count) : std::nullopt;
           const Array sums = reshape_like(added ? *added : add_rows(rows, ids, count), dense);
-          return like.is_ragged() ? Array(Ragged(like).with_values(sums)) : sums;
+          return with_rows(like, sums);
         },
     .shape_only = 0,
 };

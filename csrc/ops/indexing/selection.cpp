@@ -5,6 +5,7 @@
 #include "graph/segments.hpp"
 #include "ops/adjoints.hpp"
 #include "ops/index_math.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
 
@@ -24,7 +25,7 @@ constexpr Primitive kMaskFits{
           const Value& mask = call.input(1);
           const int first = call.attrs.as<AxisAttrs>().axis;
           common_device("index", call.inputs);
-          if (mask.is_ragged() && x.is_ragged() && first == 0) {
+          if (first == 0) {
             check_same_lengths("index: a batch and its mask", x.segments, mask.segments);
           }
           for (int axis = 0; axis < mask.rank(); ++axis) {
@@ -116,11 +117,13 @@ constexpr Primitive kBoundsFit{
         },
 };
 
-ValuePtr checked_bound(const Ragged& x, const Operand& bound) {
+ValuePtr checked_bound(const OuterAxes& outer, const Ragged& x, const Operand& bound) {
   if (const Array* array = bound.array()) {
     check_ids("slice_segments", *array);
-    apply(kBoundsFit, {value_of(x), value_of(*array)});
-    return value_of(*array);
+    const int rank = array->ndim() == 0 ? 0 : std::max(array->ndim(), outer.count() + 1);
+    const Array bounds = outer.strip(padded_to_rank(*array, rank));
+    apply(kBoundsFit, {value_of(x), value_of(bounds)});
+    return value_of(bounds);
   }
   const Scalar number = *bound.scalar();
   if (default_dtype(number) != DType::int64) {
@@ -150,7 +153,19 @@ Ragged detail::gather_segments(const Ragged& x, const Array& ids, Coverage cover
   const auto [all_starts, all_ends] = row_spans(x);
   const Array starts = gather(all_starts, ids, 1, coverage);
   const Ragged rows = spaced_ids(gather(all_ends, ids, 1, coverage) - starts, starts, 1);
-  return gather(x, rows, 2, coverage);
+  return gather_entries(x, rows, coverage);
+}
+
+Array detail::gather_entries(const Ragged& x, const Array& ids, Coverage coverage) {
+  if (x.ragged_axes() == 1) return gather(x, ids, 2, coverage);
+  const Ragged entries = as_batch(ids);
+  const Coverage of_rows = coverage == Coverage::single ? Coverage::distinct : coverage;
+  return entries.with_values(gather_segments(x.values<Ragged>(), entries.values(), of_rows));
+}
+
+Ragged detail::as_batch(const Array& ids) {
+  if (ids.is_ragged()) return ids;
+  return {as_vector(ids), Segments::from_lengths(remove_axes(count_along(ids, only(1)), only(1)))};
 }
 
 Ragged detail::strided_segments(const Ragged& x, const Slice& slice) {
@@ -171,14 +186,17 @@ Ragged detail::sliced_row_ids(const RowSpans& spans, const Slice& slice) {
 }
 
 Ragged detail::slice_rows(const Ragged& x, const Slice& slice) {
-  return gather(x, sliced_row_ids(row_spans(x), slice), 2, Coverage::distinct);
+  return gather_entries(x, sliced_row_ids(row_spans(x), slice), Coverage::distinct);
 }
 
 Ragged slice_segments(const Ragged& x, const std::optional<Operand>& start,
                       const std::optional<Operand>& stop) {
-  const Ragged rows = ids_in_slices(row_spans(x), checked_bound(x, start.value_or(0)),
-                                    checked_bound(x, stop.value_or(kLargest)), 1);
-  return gather(x, rows, 2, Coverage::distinct);
+  const OuterAxes outer("slice_segments", x);
+  const Ragged inner = outer.strip(x);
+  const Ragged rows =
+      ids_in_slices(row_spans(inner), checked_bound(outer, inner, start.value_or(0)),
+                    checked_bound(outer, inner, stop.value_or(kLargest)), 1);
+  return outer.restore(gather(inner, rows, 2, Coverage::distinct));
 }
 
 }  // namespace serrate

@@ -18,13 +18,15 @@ Array take_on(Indexer indexer, const Array& x, const Array& ids, int axis);
 Array take_unchecked(const Array& x, const Array& indices, int axis, Coverage coverage);
 // The flat indices of the elements that it takes.
 Array flat_ids_along(const Array& x, const Array& indices, int axis);
-// The row at `position` in each segment.
-Tensor row_of_each(const Ragged& x, std::int64_t position);
+// The entry at `position` on axis 1 of each segment.
+Array row_of_each(const Ragged& x, std::int64_t position);
+// Throws ValueError unless the ids suit this ragged axis: the same for all segments, or their own.
+void check_ids_in_segments(std::string_view op, const Array& x, const Array& ids, int axis);
 
 // Whether `index` would share the memory of `x`.
 bool gives_view(const Array& x, const std::vector<Index>& indices);
 
-// The rows where a mask over the first axes of `x` is true.
+// The rows where a mask over the first axes of `x` is true. A ragged one picks along its last axis.
 Array masked_rows(const Array& x, const Array& mask);
 // The flat indices at which a dense mask is true.
 Tensor true_indices(const Tensor& mask);
@@ -36,6 +38,11 @@ void check_mask(const Array& x, const Array& mask, int axis);
 Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Coverage coverage);
 // The same for a gather's ids, of which a negative one gives an empty segment.
 Ragged gather_segments(const Ragged& x, const Array& ids, Coverage coverage);
+// The entries of axis 1 that flat ids name: rows, or a nested batch's inner segments. The ids are
+// (B, kRagged) or (B, k).
+Array gather_entries(const Ragged& x, const Array& ids, Coverage coverage);
+// A (B, k) as a batch whose lengths are all k. A Ragged stays as it is.
+Ragged as_batch(const Array& ids);
 // Python's start:stop:step among the segments, and in each of them.
 Ragged strided_segments(const Ragged& x, const Slice& slice);
 Ragged slice_rows(const Ragged& x, const Slice& slice);

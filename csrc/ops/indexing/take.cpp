@@ -2,6 +2,7 @@
 #include "core/message.hpp"
 #include "ops/index_math.hpp"
 #include "ops/indexing/selection.hpp"
+#include "ops/nesting.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
 
@@ -122,7 +123,7 @@ bool picks_rows(const Value& /*x*/, const Value& ids, int axis) {
 
 // Whether one element is picked along the axis, and `x` is not broadcast, so none is picked twice.
 bool picks_one(const Value& x, const Value& ids, int axis) {
-  for (int other = x.is_ragged() ? 2 : 0; other < x.rank(); ++other) {
+  for (int other = x.first_trailing_axis(); other < x.rank(); ++other) {
     const bool may_be_one = x.shape[other] == 1 || x.shape[other] == kUnknown;
     if (other != axis && may_be_one && ids.shape[other] != 1) return false;
   }
@@ -160,7 +161,8 @@ Array take_dense(const Bounds& bounds, const Array& x, const Array& ids, int axi
     return remove_axes(take_dense(bounds, x, insert_axes(ids, only(0)), axis, end), only(axis));
   }
   if (ids.is_ragged() && axis != 0) {
-    fail<ValueError>(op, ": ragged ids go on axis 0 of a tensor or axis 1 of a batch, got axis ",
+    fail<ValueError>(op,
+                     ": ragged ids go on axis 0 of a tensor or a ragged axis of a batch, got axis ",
                      axis, " of shape ", format_shape(value_of(x)->shape), ".");
   }
   check_rank(op, x.ndim() - (end - axis) + ids.ndim());
@@ -177,21 +179,33 @@ Ragged take_segments(const Bounds& bounds, const Ragged& x, const Array& ids, Co
   return gather_segments(x, chosen, coverage);
 }
 
+// Removes an axis 1 that has one entry in each segment.
+Array only_entries(const Array& x) {
+  return x.is_ragged() ? Ragged(x).values<Array>() : remove_axes(x, only(1));
+}
+
+// Along axis 1, by ids of shape (B, kRagged) or (1, k).
+Array take_entries(const Bounds& bounds, const Ragged& x, const Array& ids) {
+  if (x.ragged_axes() == 1) return take_along(bounds, x, padded_to_rank(ids, x.ndim()), 1);
+  const Array flat = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), value_of(ids)},
+                          TakeAlongAttrs{bounds.indexer, bounds.outside(), 1});
+  return gather_entries(x, flat, Coverage::any);
+}
+
 Array take_any(const Bounds& bounds, const Array& x, const Array& ids, int axis) {
   const std::string_view op = label_of(bounds.indexer);
-  if (!x.is_ragged() || axis > 1) return take_dense(bounds, x, ids, axis, axis + 1);
+  if (axis >= first_trailing_axis(x)) return take_dense(bounds, x, ids, axis, axis + 1);
   common_device(op, std::array{value_of(x), value_of(ids)});
   if (axis == 0 && ids.ndim() == 0) {
-    return take_segments(bounds, x, insert_axes(ids, only(0)), Coverage::distinct).values();
+    return take_segments(bounds, x, insert_axes(ids, only(0)), Coverage::distinct).values<Array>();
   }
   if (axis == 0) return take_segments(bounds, x, ids, Coverage::any);
-  if (ids.ndim() > (ids.is_ragged() ? 2 : 1)) {
-    fail<ValueError>(op, ": ids on the ragged axis must have shape (k,) or (B, None), got ",
-                     format_shape(value_of(ids)->shape), ". See take_along_axis.");
-  }
-  const Array for_each = ids.is_ragged() ? ids : insert_axes(ids, only(0));
-  const Array taken = take_along(bounds, x, padded_to_rank(for_each, x.ndim()), 1);
-  return ids.ndim() == 0 ? remove_axes(taken, only(1)) : taken;
+  check_ids_in_segments(op, x, ids, axis);
+  const OuterAxes outer(op, x, axis - 1);
+  const Array for_each =
+      ids.is_ragged() ? outer.strip(ids) : padded_to_rank(insert_axes(ids, only(0)), 2);
+  const Array taken = take_entries(bounds, outer.strip(x), for_each);
+  return outer.restore(ids.ndim() == 0 ? only_entries(taken) : taken);
 }
 
 }  // namespace
@@ -214,10 +228,21 @@ Array detail::take_unchecked(const Array& x, const Array& indices, int axis, Cov
   return gather(x, flat_ids_along(x, indices, axis), x.ndim(), coverage);
 }
 
-Tensor detail::row_of_each(const Ragged& x, std::int64_t position) {
+Array detail::row_of_each(const Ragged& x, std::int64_t position) {
   const Array rows = call(kAlongIds, {value_of(blank_axes(x, 0, 2)), integer(position)},
                           TakeAlongAttrs{Indexer::index, Outside::fault, 1});
-  return remove_axes(gather(x, rows, 2, Coverage::single), only(1));
+  return only_entries(gather_entries(x, rows, Coverage::single));
+}
+
+void detail::check_ids_in_segments(std::string_view op, const Array& x, const Array& ids,
+                                   int axis) {
+  if (ids.is_ragged() ? ids.ragged_axes() == axis && ids.ndim() == axis + 1 : ids.ndim() <= 1)
+    return;
+  std::string own = "(B";
+  for (int each = 0; each < axis; ++each) own += ", None";
+  fail<ValueError>(op, ": ids on ragged axis ", axis, " of shape ",
+                   format_shape(value_of(x)->shape), " must have shape (k,) or ", own, "), got ",
+                   format_shape(value_of(ids)->shape), ". See take_along_axis.");
 }
 
 Array take(const Array& x, const Array& ids, std::optional<std::int64_t> axis,
@@ -237,7 +262,7 @@ Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis,
                      ", got shape ", format_shape(value_of(ids)->shape), ".");
   }
   return take_along(bounds_for(Indexer::take_along_axis, x, fill), x, ids,
-                    single_axis(kOp, ids.is_ragged() ? ids : x, axis));
+                    single_axis(kOp, deepest_of(std::array{ids, x}), axis));
 }
 
 }  // namespace serrate

@@ -126,5 +126,5 @@ class Cotangents:
 
 def _elements(x: Array) -> int | None:
     """Its size, unless that depends on data. A trace is not specialized on it."""
-    sizes = _recording.sizes(x.values if isinstance(x, _core.Ragged) else x)
+    sizes = _recording.sizes(x.flat_values if isinstance(x, _core.Ragged) else x)
     return None if _recording.UNKNOWN in sizes else math.prod(sizes)

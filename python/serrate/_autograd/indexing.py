@@ -28,7 +28,7 @@ def scatter_all(gathers: Sequence[tuple[Call, Any]]) -> Iterator[Any]:
     for call, g in gathers:
         table, ids = call.inputs
         if isinstance(ids, sr.Ragged):
-            ids, g = ids.values, g.values
+            ids, g = ids.flat_values, g.flat_values
         if ids.ndim != 1:
             ids = sr.reshape(ids, (-1,))
             like = _recording.gather(_recording.stop_gradient(table), ids, call.attrs.leading, _ANY)
@@ -51,14 +51,15 @@ def _sort(call: Call, g: Array, i: int) -> Any:
     """Each element's gradient goes back to the flat index that it came from."""
     x: Any = call.inputs[0]
     axis, is_ragged = call.attrs.axis, isinstance(x, sr.Ragged)
-    rows = x.values if is_ragged else x
+    rows = x.flat_values if is_ragged else x
     elements = sr.reshape(rows, (-1,))
     indices = sr.cumulative_sum(sr.ones_like(elements, dtype=sr.int64)) - 1
     indices = _recording.reshape_like(indices, rows)
     order = sr.argsort(x, axis=axis, descending=call.attrs.descending)
-    sources = sr.take_along_axis(x.with_values(indices) if is_ragged else indices, order, axis=axis)
+    indices = x.with_flat_values(indices) if is_ragged else indices
+    sources = sr.take_along_axis(indices, order, axis=axis)
     back = _recording.reshape_like(_recording.scatter(g, sources, elements, 1, _DISTINCT), rows)
-    return x.with_values(back) if is_ragged else back
+    return x.with_flat_values(back) if is_ragged else back
 
 
 def _unique_values(call: Call, g: Any, i: int) -> Any:

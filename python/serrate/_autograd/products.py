@@ -20,8 +20,8 @@ def _matmul(call: Call, g: Array, i: int) -> Any:
         if i == 0:
             return sr.matmul(g, b.mT, precision=precision)
         return _recording.sum_like(sr.segment_outer(a, g, precision=precision), b)
-    pulled = _dense(a.values, b, g.values, i, precision)
-    return a.with_values(pulled) if i == 0 else pulled
+    pulled = _dense(a.flat_values, b, g.flat_values, i, precision)
+    return a.with_flat_values(pulled) if i == 0 else pulled
 
 
 def _dense(a: Any, b: Any, g: sr.Tensor[Any], i: int, precision: _Precision) -> Any:

@@ -53,11 +53,14 @@ def shapes_agree(a: Sequence[int | None], b: Sequence[int | None]) -> bool:
 def tied_to(op: str, g: _Array, x: _Array) -> _Array:
     """`g`, checked to have the sizes and lengths of `x`. A trace checks again on every replay."""
     if not _core._is_tracing():
-        if isinstance(g, _core.Ragged) and isinstance(x, _core.Ragged) and g.segments != x.segments:
-            raise ValueError(
-                f"{op}: a gradient's lengths differ from those of its array: {g.lengths} and "
-                f"{x.lengths}."
-            )
+        ours, theirs = g, x
+        while isinstance(ours, _core.Ragged) and isinstance(theirs, _core.Ragged):
+            if ours.segments != theirs.segments:
+                raise ValueError(
+                    f"{op}: a gradient's lengths differ from those of its array: {ours.lengths} "
+                    f"and {theirs.lengths}."
+                )
+            ours, theirs = ours.values, theirs.values
         return g
     for axis, size in enumerate(shape_of(x)):
         if size is not None:
