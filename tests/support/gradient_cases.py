@@ -118,6 +118,7 @@ _INDEXING = {
     "shift": Case(lambda r: sr.shift(r, 2, axis=1, fill=1.5), (R3,)),
     "shift back": Case(lambda x: sr.shift(x, -1, axis=-1), ((2, 3),)),
     "flip segments": Case(sr.flip, (R3,)),
+    "merge_axes": Case(lambda r: sr.merge_axes(sr.Ragged(r, [1, 3]), 1), (R3,)),
     "sort": Case(lambda r: sr.sort(r, axis=1) * sr.positions(r)[..., None], (R3,)),
     "top_k": Case(lambda r: sr.top_k(r, 2, axis=1)[0], (R,)),
     "top_k dense": Case(lambda x: sr.top_k(x, 2, largest=False)[0], ((3, 5),)),
