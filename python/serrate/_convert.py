@@ -111,49 +111,135 @@ def from_dlpack(x: Any, /, *, device: DeviceLike | None = None, copy: bool | Non
 
 @overload
 def ragged(
-    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: UnknownDevice
+    seqs: Iterable[object],
+    dtype: _DTypeLike = None,
+    *,
+    device: UnknownDevice,
+    ragged_axes: int | None = None,
 ) -> Ragged: ...
 @overload
-def ragged(seqs: Iterable[object], dtype: _DTypeLike, device: UnknownDevice) -> Ragged: ...
-@overload
-def ragged(seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To) -> Ragged[_To]: ...
-@overload
-def ragged(seqs: Iterable[object], dtype: _DTypeLike, device: _To) -> Ragged[_To]: ...
+def ragged(
+    seqs: Iterable[object],
+    dtype: _DTypeLike,
+    device: UnknownDevice,
+    *,
+    ragged_axes: int | None = None,
+) -> Ragged: ...
 @overload
 def ragged(
-    seqs: Iterable[Tensor[_D]], dtype: _DTypeLike = None, device: None = None
+    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To, ragged_axes: int | None = None
+) -> Ragged[_To]: ...
+@overload
+def ragged(
+    seqs: Iterable[object], dtype: _DTypeLike, device: _To, *, ragged_axes: int | None = None
+) -> Ragged[_To]: ...
+@overload
+def ragged(
+    seqs: Iterable[Tensor[_D]],
+    dtype: _DTypeLike = None,
+    device: None = None,
+    *,
+    ragged_axes: int | None = None,
 ) -> Ragged[_D]: ...
 @overload
 def ragged(
-    seqs: Iterable[Tensor[Cpu] | OnHost], dtype: _DTypeLike = None, device: None = None
+    seqs: Iterable[Tensor[Cpu] | OnHost],
+    dtype: _DTypeLike = None,
+    device: None = None,
+    *,
+    ragged_axes: int | None = None,
 ) -> Ragged[Cpu]: ...
 @overload
 def ragged(
-    seqs: Iterable[Tensor[_D] | list[Never]], dtype: _DTypeLike = None, device: None = None
+    seqs: Iterable[Tensor[_D] | list[Never]],
+    dtype: _DTypeLike = None,
+    device: None = None,
+    *,
+    ragged_axes: int | None = None,
 ) -> Ragged[_D]: ...
 @overload
-def ragged(seqs: Iterable[Foreign], dtype: _DTypeLike = None, device: None = None) -> Ragged: ...
 def ragged(
-    seqs: Iterable[Any], dtype: _DTypeLike = None, device: DeviceLike | None = None
+    seqs: Iterable[Foreign],
+    dtype: _DTypeLike = None,
+    device: None = None,
+    *,
+    ragged_axes: int | None = None,
+) -> Ragged: ...
+def ragged(
+    seqs: Iterable[Any],
+    dtype: _DTypeLike = None,
+    device: DeviceLike | None = None,
+    *,
+    ragged_axes: int | None = None,
 ) -> Ragged:
     """A batch from lists, arrays or tensors. Their trailing shapes must agree; `[]` fits any.
 
     Python floats make float32, as in `asarray`, unless an array beside them is wider. An Arrow,
     Polars or Awkward column of lists is read as by `Ragged.from_arrow`.
 
+    `ragged_axes` is how many axes after the first may have differing lengths: by default one, or
+    as many as a column's type has. Arrays and batches may stand for any inner levels of lists.
+
     >>> r = sr.ragged([np.ones((2, 8)), [], np.ones((3, 8))])
     >>> r.shape, r.lengths.tolist()
     ((3, None, 8), [2, 0, 3])
+    >>> sr.ragged([[[1, 2], [3]], [[4]]], ragged_axes=2).shape
+    (2, None, None)
     """
     wanted = None if dtype is None else _core._dtype(dtype)
-    if _is_column(seqs):
-        from serrate import _arrow
+    count = None if ragged_axes is None else _checked_count(ragged_axes)
+    if _is_column(seqs) and (column := read_column(seqs, count)) is not None:
+        return converted(column, wanted, device)
+    items = list(seqs)
+    try:
+        if count is None or count == 1:
+            return from_segments(items, wanted, device)
+        from serrate import _levels
 
-        if (batch := _arrow.list_column(seqs)) is not None:
-            return batch.with_values(asarray(batch.values, dtype=wanted)).to(device or "cpu")
+        return _levels.batch(items, count, wanted, device)
+    except (TypeError, ValueError) as error:
+        from serrate import _levels
+
+        if error.args == (str(error),):
+            error.args = (f"{error}{_levels.advice(items, count or 1)}",)
+        raise
+
+
+def _checked_count(ragged_axes: Any) -> int:
+    if isinstance(ragged_axes, bool) or not isinstance(ragged_axes, (int, np.integer)):
+        raise TypeError(f"ragged: ragged_axes must be an integer, got {ragged_axes!r}.")
+    if not 1 <= ragged_axes <= _core._MAX_RAGGED_AXES:
+        raise ValueError(
+            f"ragged: ragged_axes must be from 1 to {_core._MAX_RAGGED_AXES}, got {ragged_axes}."
+        )
+    return int(ragged_axes)
+
+
+def read_column(x: object, ragged_axes: int | None = None) -> Ragged | None:
+    """Another library's column of lists, or None if it is anything else."""
+    if not _is_column(x):
+        return None
+    from serrate import _arrow, _levels
+
+    column = _arrow.list_column(x)
+    return column if column is None or not ragged_axes else _levels.refitted(column, ragged_axes)
+
+
+def converted(batch: Ragged, dtype: DType | None, device: DeviceLike | None) -> Ragged:
+    if dtype is not None:
+        batch = batch.with_flat_values(asarray(batch.flat_values, dtype=dtype))
+    return batch if device is None else batch.to(device)
+
+
+def from_segments(
+    segments: list[Any],
+    wanted: DType | None,
+    device: DeviceLike | None,
+    places: Callable[[], list[Location]] | None = None,
+) -> Ragged:
+    """A batch with one ragged axis. `places` says where the segments are in a nested one."""
     from serrate import _lists, _numbers
 
-    segments = list(seqs)
     if (found := _lists.read_segments(segments)) is not None:
         rows = _numbers.Numbers("ragged", segments, *found[0])
         return Ragged(rows.tensor(wanted, device), found[1])
@@ -166,7 +252,7 @@ def ragged(
             return Ragged(values, [len(each) for each in segments])
     from serrate import _nested
 
-    return _nested.batch(segments, wanted, device)
+    return _nested.batch(segments, wanted, device, places() if places else None)
 
 
 def _joined_arrays(segments: list[Any]) -> tuple[Tensor, NDArray[Any]] | None:

@@ -14,6 +14,7 @@ from serrate._core import Ragged, Segments, Tensor
 
 _EDGE = 3  # Entries shown at each end of a long axis.
 _MOST = 1000  # Elements shown in full.
+_MOST_SEGMENTS = 28  # Innermost segments shown, at any depth.
 _MOST_CORNERS = 20_000  # Beyond this, as at a high rank, even the ends are too many to read.
 
 
@@ -30,13 +31,28 @@ def show(x: Tensor | Ragged) -> str:
         shape = f"shape={x.shape}, " if x.size == 0 or x.size > _MOST else ""
         return f"Tensor({_text(x, len('Tensor('))}, {shape}{facts}"
     indent = len("Ragged([")
-    count = len(x)
-    shown = range(count) if count <= 2 * _EDGE + 1 else [*range(_EDGE), *range(-_EDGE, 0)]
-    rows = [_text(x[index], indent, most=50) for index in shown]
-    if len(rows) < count:
-        rows.insert(_EDGE, "...")
-    body = (",\n" + " " * indent).join(rows)
-    return f"Ragged([{body}], lengths={_text(x.lengths, indent, most=20)}, {facts}"
+    depth = f"ragged_axes={x.ragged_axes}, " if x.ragged_axes > 1 else ""
+    body = _entries(x, range(len(x)), indent, _MOST_SEGMENTS)
+    return f"Ragged({body}, lengths={_text(x.lengths, indent, most=20)}, {depth}{facts}"
+
+
+def _entries(x: Tensor | Ragged, entries: range, indent: int, budget: int) -> str:
+    """`x[entries]`, in at most `budget` innermost segments. Slicing would visit all inside it."""
+    if isinstance(x, Tensor):
+        return _text(x[entries.start : entries.stop], indent - 1, most=50)
+    most = min(2 * _EDGE + 1, budget)
+    first, last = min(_EDGE, (most + 1) // 2), min(_EDGE, most // 2)
+    shown = entries if len(entries) <= most else [*entries[:first], *entries[len(entries) - last :]]
+    offsets, values = x.offsets, x.values
+    texts = [
+        _entries(values, range(*offsets[at : at + 2].tolist()), indent + 1, budget // len(shown))
+        for at in shown
+    ]
+    if len(shown) < len(entries) and last:
+        texts.insert(first, "...")
+    elif len(shown) < len(entries):
+        texts[-1] += ", ..."
+    return "[" + (",\n" + " " * indent).join(texts) + "]"
 
 
 def show_segments(segments: Segments) -> str:

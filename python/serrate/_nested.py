@@ -137,28 +137,40 @@ def tensor(nested: Any, dtype: DType | None, device: DeviceLike | None) -> Tenso
     return build(dtype or meeting.dtype())
 
 
-def batch(segments: list[Any], dtype: DType | None, device: DeviceLike | None) -> Ragged:
-    """`ragged` of segments of several kinds."""
+def batch(
+    segments: list[Any],
+    dtype: DType | None,
+    device: DeviceLike | None,
+    places: list[Location] | None,
+) -> Ragged:
+    """`ragged` of segments of several kinds. `places` are theirs in a nested batch."""
+
+    def place(index: int) -> Location:
+        return places[index] if places else (index,)
+
+    def name(index: int) -> str:
+        return f"segment {list(places[index]) if places else index}"
+
     meeting = _Meeting("ragged", device)
     builds: dict[int, _Build] = {}
     for index, each in enumerate(segments):
         if isinstance(each, (str, Ragged)):
             raise TypeError(
-                f"ragged: segment {index} must hold numbers, got a {type(each).__name__}."
+                f"ragged: {name(index)} must hold numbers, got a {type(each).__name__}."
             )
         if not isinstance(each, (*_LISTS, *_SCALARS, range, Tensor)):
-            segments[index] = as_given("ragged", each, (index,))
+            segments[index] = as_given("ragged", each, place(index))
     # A segment of shape (0,) fits any trailing shape and dtype.
     chosen = [index for index, each in enumerate(segments) if not _is_blank(each)]
     for index in chosen or range(len(segments)):
-        builds[index] = meeting.read(segments[index], (index,), dtype)
+        builds[index] = meeting.read(segments[index], place(index), dtype)
     dtype = dtype or meeting.dtype()
 
     parts = {index: build(dtype) for index, build in builds.items()}
     first = next(iter(parts.values()))
     for index, part in parts.items():
         if part.ndim == 0:
-            raise ValueError(f"ragged: segment {index} must be a sequence of rows, got a scalar.")
+            raise ValueError(f"ragged: {name(index)} must be a sequence of rows, got a scalar.")
         if part.shape[1:] != first.shape[1:]:
             raise ValueError(
                 f"ragged: trailing shapes must agree, got shapes {first.shape} and {part.shape}."

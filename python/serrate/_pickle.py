@@ -5,7 +5,11 @@ Format 1 is `restore(1, kind, *fields)`, with these fields:
     "Tensor"    dtype name, shape, device name, little-endian row-major bytes
     "Untyped"   shape, device name: a Tensor that was made from no numbers and no dtype
     "Segments"  the offsets, as a Tensor
-    "Ragged"    values, segments
+    "Ragged"    values, as a Tensor, and segments
+
+Format 2 is written only for a nested batch, so that older releases can open everything else:
+
+    "Ragged"    flat values, as a Tensor, and then the segments of each ragged axis from axis 1 on
 """
 
 from __future__ import annotations
@@ -21,7 +25,7 @@ from numpy.typing import NDArray
 from serrate import _core
 from serrate._core import Ragged, Segments, Tensor
 
-_VERSION = 1
+_FLAT, _NESTED = 1, 2  # The formats.
 _FIELD_COUNTS = {"Tensor": 4, "Untyped": 2, "Segments": 1, "Ragged": 2}
 
 
@@ -41,20 +45,27 @@ def check_version(what: str, found: object, newest: int) -> None:
 
 def reduce(x: Tensor | Ragged | Segments, protocol: int) -> tuple[Any, ...]:
     if isinstance(x, Ragged):
-        return restore, (_VERSION, "Ragged", x.values, x.segments)
+        rows: Tensor | Ragged = x
+        levels = []
+        while isinstance(rows, Ragged):
+            levels.append(rows.segments)
+            rows = rows.values
+        return restore, (_FLAT if len(levels) == 1 else _NESTED, "Ragged", rows, *levels)
     if isinstance(x, Segments):
-        return restore, (_VERSION, "Segments", x.offsets)
+        return restore, (_FLAT, "Segments", x.offsets)
     raw = _core._raw_bytes(x)
     if _core._is_untyped(x):
-        return restore, (_VERSION, "Untyped", x.shape, str(x.device))
+        return restore, (_FLAT, "Untyped", x.shape, str(x.device))
     data = pickle.PickleBuffer(raw.data) if protocol >= 5 else raw.tobytes()
-    return restore, (_VERSION, "Tensor", x.dtype.name, x.shape, str(x.device), data)
+    return restore, (_FLAT, "Tensor", x.dtype.name, x.shape, str(x.device), data)
 
 
 def restore(version: int, kind: str, *fields: Any) -> Tensor | Ragged | Segments:
-    check_version(kind, version, _VERSION)
+    check_version(kind, version, _NESTED)
     if not isinstance(kind, str) or kind not in _FIELD_COUNTS:
         raise _damaged("unpickle", f"it must hold a Tensor, Segments or Ragged, got {kind!r}")
+    if (version, kind) == (_NESTED, "Ragged"):
+        return _restore_nested(fields)
     if len(fields) != _FIELD_COUNTS[kind]:
         raise _damaged(kind, f"its field count must be {_FIELD_COUNTS[kind]}, got {len(fields)}")
     if kind == "Tensor":
@@ -69,6 +80,22 @@ def restore(version: int, kind: str, *fields: Any) -> Tensor | Ragged | Segments
     _check_type(kind, "values", fields[0], Tensor)
     _check_type(kind, "segments", fields[1], Segments)
     return Ragged(*fields)
+
+
+def _restore_nested(fields: tuple[Any, ...]) -> Ragged:
+    count, most = len(fields[1:]), _core._MAX_RAGGED_AXES
+    if not 2 <= count <= most:
+        raise _damaged("Ragged", f"it must have 2 to {most} ragged axes, got {count}")
+    _check_type("Ragged", "values", fields[0], Tensor)
+    batch: Ragged = fields[0]
+    for axis in range(count, 0, -1):
+        segments = fields[axis]
+        _check_type("Ragged", f"segments of axis {axis}", segments, Segments)
+        if batch.ndim and segments.total != len(batch):
+            cause = f"the lengths of axis {axis} add up to {segments.total}, not to {len(batch)}"
+            raise _damaged("Ragged", cause)
+        batch = Ragged(batch, segments)
+    return batch
 
 
 def _check_type(kind: str, name: str, field: object, wanted: type) -> None:

@@ -20,6 +20,40 @@ def test_arrays_saved_in_format_1_still_load():
     assert saved["fused"](sr.ones(2)).item() == 2
 
 
+def test_a_nested_batch_saved_in_format_2_still_loads():
+    saved = pickle.loads((ROOT / "tests/data/arrays_format_2.pickle").read_bytes())
+    assert (saved.dtype, saved.shape) == (sr.int16, (3, None, None, 2))
+    assert saved.tolist() == [[[[1, 2], [3, 4]], []], [], [[[5, -6]]]]
+
+
+@pytest.mark.parametrize("protocol", [2, 5])
+@pytest.mark.parametrize("depth", [1, 2, 8])
+def test_only_a_nested_batch_needs_format_2(depth, protocol, device):
+    r = sr.arange(4, device=device)
+    for _ in range(depth):
+        r = sr.Ragged(r, [1, 0, 2, 1])
+    assert r.__reduce_ex__(protocol)[1][0] == min(depth, 2)
+    back = pickle.loads(pickle.dumps(r[1:], protocol))
+    assert (back.tolist(), back.device, back.ragged_axes) == (r.tolist()[1:], device, depth)
+
+
+def test_a_damaged_nested_pickle_is_refused():
+    r = sr.ragged([[[1, 2], [3]]], ragged_axes=2)
+    restore, (version, kind, rows, outer, inner) = r.__reduce_ex__(4)
+    for fields, cause in [
+        ((), "2 to 8 ragged axes, got 0"),
+        ((rows, *[inner] * 9), "2 to 8 ragged axes, got 9"),
+        ((r, outer, inner), "values must be a Tensor"),
+        ((rows, [2], inner), "segments of axis 1 must be a Segments"),
+        ((rows, inner, inner), "lengths of axis 1 add up to 3, not to 2"),
+        ((rows[1:], outer, inner), "lengths of axis 2 add up to 3, not to 2"),
+    ]:
+        with pytest.raises(ValueError, match=f"damaged: .*{cause}"):
+            restore(version, kind, *fields)
+    with pytest.raises(ValueError, match="values must be a Tensor"):
+        restore(1, kind, r.values, outer)
+
+
 def test_a_module_saved_in_format_1_still_loads(monkeypatch):
     monkeypatch.setitem(sys.modules, "test_modules", test_modules)  # The pickle names its class so.
     saved = pickle.loads((ROOT / "tests/data/module_format_1.pickle").read_bytes())
@@ -42,7 +76,7 @@ def test_a_damaged_or_newer_pickle_is_refused():
     with pytest.raises(ValueError, match="11 pickled bytes"):
         restore(version, *fields, data[:-1])
     with pytest.raises(ValueError, match="Upgrade"):
-        restore(version + 1, *fields, data)
+        restore(3, *fields, data)
 
 
 def test_format_1_cache_statistics_open():
