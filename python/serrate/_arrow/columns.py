@@ -11,14 +11,14 @@ from serrate import _core
 from serrate._arrow import formats
 from serrate._arrow_abi import Field
 
-_MAX_TRAILING_AXES = _core._MAX_RANK - 2
-
 
 class Column(NamedTuple):
-    """The rows of one Ragged: a list's items, or the `child`-th field of its structs."""
+    """One Ragged: the items of lists, or the `child`-th field of their structs."""
 
     field: Field
     child: int | None
+    lists: list[Field]  # A field's own ragged axes, inside those that all fields share.
+    row: Field  # What lies inside the last ragged axis.
     dtype: str
     trailing: tuple[int, ...]
 
@@ -28,8 +28,13 @@ class Column(NamedTuple):
         return "" if self.child is None else f" in the field {self.field.name!r}"
 
 
+def shared_levels(field: Field) -> tuple[list[Field], Field]:
+    """The ragged axes that all columns of a list have, and what is inside them."""
+    return formats.ragged_levels(field, least=1)
+
+
 def has_structs(field: Field) -> bool:
-    return formats.is_list(field) and field.children[0].format == formats.STRUCT
+    return formats.is_list(field) and shared_levels(field)[1].format == formats.STRUCT
 
 
 def columns_of(field: Field, names: Iterable[str] | None = None) -> list[Column]:
@@ -42,7 +47,7 @@ def columns_of(field: Field, names: Iterable[str] | None = None) -> list[Column]
         raise TypeError(
             f"from_arrow: the Arrow type must be a list, got {formats.describe(field)}. {advice}"
         )
-    item = field.children[0]
+    _, item = shared_levels(field)
     if has_structs(field):
         return [_column(field, item.children[child], child) for child in _chosen(item, names)]
     if names is not None:
@@ -93,30 +98,27 @@ def _chosen(struct: Field, names: Iterable[str] | None) -> list[int]:
 
 
 def _column(whole: Field, field: Field, child: int | None) -> Column:
-    def refusal(rule: str, advice: str) -> TypeError:
+    def refusal(rule: str, advice: str) -> str:
         if child is None:
-            return TypeError(f"from_arrow: {rule}, got {formats.describe(whole)}. {advice}.")
-        return TypeError(
+            return f"from_arrow: {rule}, got {formats.describe(whole)}. {advice}."
+        return (
             f"from_arrow: {rule}, but the field {field.name!r} is {formats.describe(field)}. "
             f"{advice}, or pick other fields with fields=[...]."
         )
 
-    *inner, element = formats.nesting(field)
+    lists, row = formats.ragged_levels(field)
+    *inner, element = formats.nesting(row)
     sizes = tuple(size for each in inner if (size := formats.fixed_size(each)) is not None)
-    if len(sizes) < len(inner):
-        raise refusal(
-            "only one axis can be ragged, so inner lists must be fixed_size_list",
-            "Flatten or cast them first",
-        )
     if (dtype := formats.element_dtype(element)) is None:
         is_struct = element.format == formats.STRUCT
-        raise refusal(
-            "elements must be bools, integers or floats",
-            "Unnest it first" if is_struct else "Cast or encode it as numbers first",
-        )
-    if len(sizes) > _MAX_TRAILING_AXES:
+        advice = "Unnest it first" if is_struct else "Cast or encode it as numbers first"
+        raise TypeError(refusal("elements must be bools, integers or floats", advice))
+    ragged_axes = len(shared_levels(whole)[0]) + len(lists)
+    if ragged_axes > _core._MAX_RAGGED_AXES:
+        rule = f"a Ragged has at most {_core._MAX_RAGGED_AXES} ragged axes, not {ragged_axes}"
+        raise ValueError(refusal(rule, "Flatten some lists first"))
+    if len(sizes) > (most := _core._MAX_RANK - 1 - ragged_axes):
         raise ValueError(
-            f"from_arrow: a Ragged has at most {_MAX_TRAILING_AXES} trailing axes, got "
-            f"{len(sizes)}."
+            f"from_arrow: this Ragged can have at most {most} trailing axes, got {len(sizes)}."
         )
-    return Column(field, child, dtype, sizes)
+    return Column(field, child, lists, row, dtype, sizes)

@@ -29,16 +29,21 @@ def export_array(x: Ragged | Tensor, requested_schema: object = None) -> tuple[o
             f'{_OP}: Arrow cannot see a {type(x).__name__} on {x.device}. Call .to("cpu").'
         )
     codes, flags_from = _own_formats(_OP, x), None
-    rows = (x.values if isinstance(x, Ragged) else x).numpy()
+    offsets = []
+    while isinstance(x, Ragged):
+        offsets.append(x.offsets.numpy())
+        x = x.values
+    rows = x.numpy()
     if requested_schema is not None:
         wanted = formats.nesting(_arrow_abi.read_schema(_OP, requested_schema))
-        if _can_follow(wanted, codes, len(rows)):
+        if _can_follow(wanted, codes, [int(each[-1]) for each in offsets]):
             codes, flags_from = [each.format for each in wanted], requested_schema
     values = _converted(np.ascontiguousarray(rows), DTYPES[codes[-1]])
     data = np.packbits(values, bitorder="little") if values.dtype == np.bool_ else values
-    levels: list[tuple[int, NDArray[Any] | None]] = []
-    if isinstance(x, Ragged):
-        levels.append((len(x), np.ascontiguousarray(x.offsets.numpy(), OFFSET_DTYPES[codes[0]])))
+    levels: list[tuple[int, NDArray[Any] | None]] = [
+        (len(each) - 1, np.ascontiguousarray(each, OFFSET_DTYPES[code]))
+        for each, code in zip(offsets, codes, strict=False)
+    ]
     levels += [(math.prod(values.shape[:axis]), None) for axis in range(1, values.ndim)]
     levels.append((values.size, data))
     return _arrow_abi.schema_capsule(codes, flags_from), _arrow_abi.array_capsule(levels)
@@ -54,13 +59,14 @@ def _own_formats(op: str, x: Ragged | Tensor) -> list[str]:
                 "it, or export a Ragged."
             )
         return [FORMATS[x.dtype.name]]
-    trailing = x.shape[2:]
+    trailing = x.shape[1 + x.ragged_axes :]
     if max(trailing, default=0) > _INT32_MAX:
         raise ValueError(f"{op}: a fixed_size_list has under 2**31 items, got sizes {trailing}.")
-    return [LARGE_LIST, *(f"{FIXED_LIST}{size}" for size in trailing), FORMATS[x.dtype.name]]
+    fixed = [f"{FIXED_LIST}{size}" for size in trailing]
+    return [*[LARGE_LIST] * x.ragged_axes, *fixed, FORMATS[x.dtype.name]]
 
 
-def _can_follow(wanted: list[Field], own: list[str], rows: int) -> bool:
+def _can_follow(wanted: list[Field], own: list[str], totals: list[int]) -> bool:
     """A request for another layout of the same nesting is left to the consumer, as Arrow allows."""
     if len(wanted) != len(own):
         name = DTYPES[own[-1]]
@@ -71,9 +77,10 @@ def _can_follow(wanted: list[Field], own: list[str], rows: int) -> bool:
             f"{formats.describe(wanted[0])}."
         )
     *lists, element = wanted
+    small = [depth for depth, total in enumerate(totals) if total <= _INT32_MAX]
     lists_fit = all(
-        each.format == code or (each.format == LIST and code == LARGE_LIST and rows <= _INT32_MAX)
-        for each, code in zip(lists, own, strict=False)
+        each.format == own[depth] or (each.format == LIST and depth in small)
+        for depth, each in enumerate(lists)
     )
     return lists_fit and element.format in DTYPES and element.dictionary is None
 

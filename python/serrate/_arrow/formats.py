@@ -74,6 +74,14 @@ def nesting(field: Field) -> list[Field]:
     return [field, *nesting(field.children[0])] if is_list(field) else [field]
 
 
+def ragged_levels(field: Field, least: int = 0) -> tuple[list[Field], Field]:
+    """The lists down to the last that varies in size, or the first `least`, and what they hold."""
+    levels = nesting(field)
+    varying = [depth for depth, each in enumerate(levels[:-1], 1) if fixed_size(each) is None]
+    count = max([least, *varying])
+    return levels[:count], levels[count]
+
+
 def element_dtype(field: Field) -> str | None:
     """None unless it is a type of single numbers."""
     if field.dictionary is not None:

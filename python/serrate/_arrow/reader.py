@@ -1,26 +1,22 @@
-"""Ragged batches from Arrow list columns: their chunks, and what becomes of their nulls."""
+"""Ragged batches from Arrow list columns: opening them, and joining their chunks."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from serrate import _arrow_abi, _core
 from serrate._arrow import formats, layouts
-from serrate._arrow.columns import Column, columns_of, fill_value, has_structs
-from serrate._arrow.layouts import Indices, Items, Valid
+from serrate._arrow.chunks import ChunkReader
+from serrate._arrow.columns import Column, columns_of, fill_value, has_structs, shared_levels
+from serrate._arrow.layouts import Indices, Items
 from serrate._arrow_abi import Field, Level
 from serrate._core import Ragged, Segments, Tensor
 
 _OP = "from_arrow"
-
-
-class _Chunk(NamedTuple):
-    lengths: Indices
-    values: list[NDArray[Any]]  # Of each column.
 
 
 def from_arrow(
@@ -50,7 +46,7 @@ def exporter(x: Any) -> Any:
 
 
 def list_column(x: Any) -> Ragged | None:
-    """As `from_arrow`, or None if `x` is no list column, or has a layout that it does not read."""
+    """As `from_arrow`, or None if `x` is no list column."""
     column = None if hasattr(x, "isna") else exporter(x)  # pandas exports its NaNs as nulls.
     if column is None:
         return None
@@ -60,13 +56,7 @@ def list_column(x: Any) -> Ragged | None:
             f"ragged: a {formats.describe(field)} is a batch for each field. Call "
             "Ragged.from_arrow, which gives a dict of them."
         )
-    try:
-        columns = columns_of(field)
-    except TypeError:
-        if formats.is_list(field) and formats.element_dtype(formats.nesting(field)[-1]) is None:
-            raise  # Read one by one, strings would pass for their bytes.
-        return None
-    return _read(field, arrays, columns)[0]
+    return _read(field, arrays, columns_of(field))[0] if formats.is_list(field) else None
 
 
 def first_null(a: Any) -> tuple[int, ...] | None:
@@ -75,9 +65,8 @@ def first_null(a: Any) -> tuple[int, ...] | None:
     A null in a column of other lists raises, as in `from_arrow`.
     """
     field, arrays = _open(a)
-    *outer, element = formats.nesting(field)
-    is_numeric = formats.element_dtype(element) is not None
-    if is_numeric and len(outer) == 1 and formats.fixed_size(field) is None:
+    is_numeric = formats.element_dtype(formats.nesting(field)[-1]) is not None
+    if is_numeric and formats.ragged_levels(field)[0]:
         _read(field, arrays, columns_of(field))
         return None
     seen = 0
@@ -123,70 +112,30 @@ def _read(
     nulls: str = "raise",
     fills: list[np.generic] | None = None,
 ) -> list[Ragged]:
+    shared_lists, _ = shared_levels(field)
     chunks, seen = [], 0
     for level in arrays:
         layouts.check_structure(field, level)
         if level.length:
-            chunks.append(_read_chunk(field, level, columns, nulls, fills, seen))
+            chunks.append(ChunkReader(nulls, seen).read(field, level, columns, fills))
             seen += level.length
-    if not chunks:
-        nothing = [np.empty((0, *each.trailing), each.dtype) for each in columns]
-        chunks.append(_Chunk(np.empty(0, np.int64), nothing))
-    segments = Segments.from_lengths(_joined([each.lengths for each in chunks]))
-    parts = zip(*(each.values for each in chunks), strict=True)
-    return [
-        Ragged(_tensor(column, _joined(values)), segments)
-        for column, values in zip(columns, parts, strict=True)
-    ]
-
-
-def _read_chunk(
-    field: Field,
-    level: Level,
-    columns: list[Column],
-    nulls: str,
-    fills: list[np.generic] | None,
-    seen: int,
-) -> _Chunk:
-    """`seen` counts the lists in earlier chunks, for messages."""
-    present = layouts.validity(level, layouts.everything(level))
-    if present is not None and nulls == "raise":
-        raise ValueError(
-            f"{_OP}: list {seen + present.argmin()} is null, and a Ragged has no nulls. "
-            "Call Ragged.from_arrow with nulls='empty' to read null lists as empty ones."
-        )
-    lengths, rows = layouts.lists(field, level, layouts.everything(level), present)
-
-    def refusal(complete: NDArray[np.bool_], place: str) -> ValueError:
-        at = seen + np.searchsorted(np.cumsum(lengths), complete.argmin(), side="right")
-        return ValueError(
-            f"{_OP}: list {at} has a null element{place}, and a Ragged has no nulls. Call "
-            "Ragged.from_arrow with nulls='drop' to leave it out, or with fill= to replace it."
-        )
-
-    item, structs = level.children[0], None
-    if has_structs(field):
-        structs, rows = layouts.validity(item, rows), rows.below(item)
-        if structs is not None and nulls != "drop" and fills is None:
-            raise refusal(structs, "")
-    values: list[NDArray[Any]] = []
-    kept: Valid = structs if fills is None else None
+    segments = _segments([each.lengths for each in chunks], len(shared_lists))
+    batches = []
     for index, column in enumerate(columns):
-        source = item if column.child is None else item.children[column.child]
-        numbers, valid = layouts.elements(column.field, source, rows, structs)
-        if valid is not None and fills is not None:
-            numbers = np.where(valid, numbers, fills[index])
-        elif valid is not None:
-            complete = np.asarray(valid.all(axis=tuple(range(1, valid.ndim))))
-            if nulls != "drop":
-                raise refusal(complete, column.place)
-            kept = complete if kept is None else kept & complete
-        values.append(numbers)
-    if kept is None:
-        return _Chunk(lengths, values)
-    # A row leaves every column or none, so that the fields stay aligned.
-    dropped = np.searchsorted(np.flatnonzero(~kept), np.cumsum(lengths))
-    return _Chunk(lengths - np.diff(dropped, prepend=0), [each[kept] for each in values])
+        parts = [each.columns[index] for each in chunks]
+        nothing = np.empty((0, *column.trailing), column.dtype)
+        batch: Any = _tensor(column, _joined([each.values for each in parts] or [nothing]))
+        own = _segments([each.lengths for each in parts], len(column.lists))
+        for each in reversed([*segments, *own]):
+            batch = Ragged(batch, each)
+        batches.append(batch)
+    return batches
+
+
+def _segments(chunks: list[list[Indices]], count: int) -> list[Segments]:
+    """Of `count` ragged axes, from each chunk's lengths for them."""
+    parts = chunks or [[np.empty(0, np.int64)] * count]
+    return [Segments.from_lengths(_joined(each)) for each in zip(*parts, strict=True)]
 
 
 def _joined(parts: Sequence[NDArray[Any]]) -> NDArray[Any]:
