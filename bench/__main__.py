@@ -81,6 +81,7 @@ def parse_arguments(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--log2-elements", type=int, metavar="N", help="default: 24, or 27 on a GPU"
     )
+    parser.add_argument("--once", action="store_true", help="check each way, and time one call")
     parser.add_argument("--markdown", type=Path, metavar="FILE", help="also write the tables here")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures here")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw sum, softmax and spread")
@@ -138,7 +139,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.exit(f"bench: {error}")
     if options.log2_elements:
         machine.elements = 2**options.log2_elements
-    bench = Bench(machine, machine.has_peers and not options.no_peers, options.cells.split())
+    with_peers = machine.has_peers and not options.no_peers
+    bench = Bench(machine, with_peers, options.cells.split(), options.once)
     cuda = None
     if isinstance(machine, OpenCL) and (same_gpu := machine.under_cuda()):
         same_gpu.elements, same_gpu.shares_gpu = machine.elements, True

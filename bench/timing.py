@@ -63,6 +63,7 @@ class Bench:
     machine: Machine
     with_peers: bool
     cell_words: Sequence[str]
+    once: bool = False  # Times one call of each way, which shows only that a row works.
     _loaded: set[str] = field(default_factory=set)  # Peers that have paid for their first use.
 
     def wants(self, cell: str) -> bool:
@@ -129,6 +130,9 @@ class Bench:
         return calls, seconds
 
     def _race(self, calls: dict[str, Call], cell: Cell, peers: Sequence[Way]) -> dict[str, float]:
+        if self.once:
+            return {name: self._time(call, 1)[0] for name, call in calls.items()}
+
         def take_turn(call: Call) -> float:
             if cell.settles:
                 wait_until_idle()

@@ -3,6 +3,7 @@
 import functools
 import importlib.util
 import json
+import math
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ from bench.encoder_peers import encoder_peers
 from bench.libraries import load
 from bench.machine import Cpu
 from bench.report import Target, footnotes, table_line
-from bench.timing import Bench, Cell, Result, Way, largest_error
+from bench.timing import Bench, Cell, Result, Way, largest_error, warm_up
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
@@ -52,6 +53,16 @@ def test_peers_that_are_missing_broken_or_inexact_are_shown():
     notes = "\n".join(footnotes([result]))
     assert "a_library_that_is_not_there is not installed" in notes
     assert "ZeroDivisionError" in notes
+
+
+@pytest.mark.parametrize(("once", "timed", "warm_ups"), [(False, 2 * 5, 2), (True, 1, 0)])
+def test_serrate_is_warmed_up_and_timed_in_every_round(once, timed, warm_ups, monkeypatch):
+    machine, calls, warmed = Cpu("cpu"), [], []
+    machine.rounds = 2
+    monkeypatch.setattr("bench.timing.warm_up", lambda call: warmed.append(warm_up(int)))
+    cell = Cell("cell", lambda: lambda: calls.append(1), [], calls=5, settles=True)
+    Bench(machine, with_peers=False, cell_words=[], once=once).measure(cell)
+    assert (len(calls), len(warmed)) == (1 + timed, warm_ups)  # The first call is checked.
 
 
 @pytest.mark.parametrize("width", [1, 3])
@@ -131,8 +142,8 @@ def test_verdicts():
 def test_every_row_runs_and_agrees_with_float64(device, tmp_path):
     files = ["--json", tmp_path / "figures.json", "--markdown", tmp_path / "table.md"]
     names = ["sum", "pack"] if is_sampled(device) else []
-    options = [*names, "--device", device, "--no-peers", "--log2-elements", 18, *files]
-    done = run_python("-m", "bench", *options)
+    options = ["--device", device, "--no-peers", "--once", "--log2-elements", 18]
+    done = run_python("-m", "bench", *names, *options, *files)
     assert done.returncode == 0, done.stdout + done.stderr
     assert (tmp_path / "table.md").read_text() == done.stdout
     rows = json.loads((tmp_path / "figures.json").read_text())["rows"]
@@ -141,4 +152,6 @@ def test_every_row_runs_and_agrees_with_float64(device, tmp_path):
     if device == sr.device("cpu") and importlib.util.find_spec("torch"):
         assert [len(rows[name]) for name in ("pooling", "log-probabilities")] == [4, 1]
         assert all(cell["ratios"]["own cost"] is not None for cell in rows["bridge"])
+    # This row's figures are differences of two times, so noise may give them either sign.
+    assert all(math.isfinite(cell["values"]["serrate"]) for cell in rows.pop("record", []))
     assert all(cell["values"]["serrate"] > 0 for cells in rows.values() for cell in cells)
