@@ -3,6 +3,7 @@
 SERRATE_TEST_DEVICES, such as "cpu,cuda:0", narrows the devices. Each that it names must be there.
 """
 
+import gc
 import inspect
 import itertools
 import linecache
@@ -55,6 +56,12 @@ def pytest_collection_modifyitems(config, items):
     items.sort(key=lambda item: item.get_closest_marker("slow") is None)
 
 
+def pytest_collection_finish():
+    """Spares every later collection a walk over the imported libraries."""
+    gc.collect()
+    gc.freeze()
+
+
 def failing_expression(frame):
     first, last, start, end = frame.positions
     lines = linecache.getlines(frame.filename)[first - 1 : last]
@@ -105,6 +112,15 @@ def pytest_terminal_summary(terminalreporter):
     for framework in [] if named_devices() else sr.frameworks():
         if not framework.available:
             terminalreporter.write_line(f"Skipped on {framework.name}: {framework.reason}")
+
+
+@pytest.fixture(autouse=True)
+def _collect_only_between_tests(request):
+    """Otherwise an earlier test's garbage could be freed while this one counts bytes."""
+    if not request.node.get_closest_marker("huge"):
+        gc.disable()
+    yield
+    gc.enable()
 
 
 @pytest.fixture

@@ -101,6 +101,7 @@ def test_random_uses_match_a_model_of_values_and_copies():
 
 def test_drop_frees_a_copy_but_not_the_last_current_one(accelerator):
     x = sr.SharedTensor.from_array(draw(1000))
+    sr.synchronize(accelerator)
     before = sr.stats(accelerator).bytes_in_use
     x.read_write(accelerator)
     with pytest.raises(ValueError, match=f"{accelerator} has the only current copy"):

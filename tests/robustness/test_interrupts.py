@@ -73,7 +73,8 @@ def test_an_interrupt_takes_effect_between_the_steps_of_a_fused_call():
                 pass
         print(sr.stats("cpu").launches - before < 3000, count.item())
     """
-    assert output_of(script) == "True 1.0"
+    # Many threads could finish the call before the signal.
+    assert output_of(script, SERRATE_NUM_THREADS=1) == "True 1.0"
 
 
 class Double(sr.Module, where="X[~] -> X[~]"):
