@@ -30,8 +30,10 @@ def output_of(program, *arguments):
 def test_each_header_compiles_alone_without_warnings(compiler, tmp_path):
     headers = sorted(path.name for path in (PACKAGE / "include/serrate").glob("*.hpp"))
     assert "serrate.hpp" in headers
-    for header in headers:
-        (tmp_path / f"{header}.cpp").write_text(f"#include <serrate/{header}>\n")
+    lines = [f"#include <serrate/{header}>\n" for header in headers]
+    # Both compilers read the same standard library, so one is enough to find a missing include.
+    for index, source in enumerate(lines if compiler == "g++" else ["".join(lines)]):
+        (tmp_path / f"{index}.cpp").write_text(source)
     # Templates warn only where they are used.
     users = [ROOT / "examples/native/main.cpp", ROOT / "tests/cpp/on_test.cpp"]
     flags = ["-std=c++20", "-fsyntax-only", f"-I{PACKAGE / 'include'}", *WARNINGS]

@@ -142,7 +142,10 @@ def test_the_kernel_tests_pass_poisoned_on_each_instruction_set(device, isa):
         settings["SERRATE_TEST_CASES"] = "sample"
     # The sets past avx512 add only matmul kernels.
     only = ["-k", "matmul"] if ISAS.index(isa) > ISAS.index("avx512") else []
-    done = run_python(*arguments, *only, ROOT / "tests", **settings)
+    # Collecting the other files would take seconds, to import PyTorch and its like.
+    files = sorted(ROOT.glob("tests/*/test_*.py"))
+    marked = [file for file in files if re.search(r"mark\.kernels", file.read_text("utf-8"))]
+    done = run_python(*arguments, *only, *marked, **settings)
     assert done.returncode == 0, done.stdout[-4000:] + done.stderr[-4000:]
 
 

@@ -180,7 +180,9 @@ def _on_host(actual, expected):
 
 
 def assert_same(actual, expected, note=""):
-    assert_array_equal(*_on_host(actual, expected), err_msg=str(note))
+    got, expected = _on_host(actual, expected)
+    if not np.array_equal(got, expected):  # One pass, where the assertion takes several.
+        assert_array_equal(got, expected, err_msg=str(note))
 
 
 def assert_near(actual, expected, note="", *, scale=None):
