@@ -88,6 +88,49 @@ void fusion_by_parameters(sr::Device device) {
         "several results");
 }
 
+// {{{1, 2}, {}, {3}}, {}, {{4, 5, 6}}}
+sr::Ragged documents(sr::Device device) {
+  return {batch({1, 2, 3, 4, 5, 6}, {2, 0, 1, 3}, device),
+          sr::Segments::from_lengths(Ints{3, 0, 1})};
+}
+
+Ints lengths_of(const sr::Ragged& x) { return x.segments().lengths().to_vector<std::int64_t>(); }
+
+void nested_parts(sr::Device device) {
+  const sr::Ragged x = documents(device);
+  check(x.shape() == sr::Shape{3, sr::kRagged, sr::kRagged} && x.ragged_axes() == 2, "two levels");
+  check(lengths_of(x) == Ints{3, 0, 1} && lengths_of(x.values<sr::Ragged>()) == Ints{2, 0, 1, 3},
+        "the lengths of each level");
+  check(!thrown<sr::TypeError>([&] { x.values(); }).empty(), "nested values are not a Tensor");
+  check(lengths_of(sr::index(x, {0})) == Ints{2, 0, 1}, "one document");
+
+  const sr::Ragged tokens = sr::merge_axes(x, 1);
+  check(tokens.ragged_axes() == 1 && lengths_of(tokens) == Ints{3, 0, 3}, "merge_axes");
+  sr::assign(tokens[2], 0);
+  check(x.flat_values().to_vector<float>() == Floats{1, 2, 3, 0, 0, 0}, "all levels share rows");
+  check(x.with_flat_values(-x.flat_values()).shape() == x.shape(), "with_flat_values");
+  check(sr::to_padded(x).shape() == sr::Shape{3, 3, 3}, "every level is padded");
+}
+
+void nested_math(sr::Device device) {
+  const sr::Ragged x = documents(device);
+  const sr::Ragged sums = sr::sum(x, {.axis = 2});
+  check(lengths_of(sums) == Ints{3, 0, 1} && sums.to_vector<float>() == Floats{3, 0, 3, 15},
+        "a sum over the inner axis");
+  const sr::Tensor largest = sr::max(x, {.axis = {1, 2}, .keepdims = true});
+  check((largest - x).to_vector<float>() == Floats{2, 1, 0, 2, 1, 0}, "a run of axes, broadcast");
+  check(mentions(thrown<sr::ValueError>([&] { sr::sum(x, {.axis = 1}); }), "axis 2"),
+        "an outer axis alone is refused");
+
+  const auto pooled = sr::fuse([](const sr::Ragged& y) -> sr::Tensor {
+    return sr::max(sr::mean(y, {.axis = 2, .empty = 0}), {.axis = 1, .empty = -1});
+  });
+  check(pooled(x).to_vector<float>() == Floats{3, -1, 5}, "pooling over two levels");
+  const sr::Ragged other(batch({8, 2, 4}, {1, 2}, device), sr::Segments::from_lengths(Ints{1, 1}));
+  check(pooled(other).to_vector<float>() == Floats{8, 3} && pooled.cache_info().misses == 1,
+        "one trace for any lengths at each level");
+}
+
 void errors(sr::Device device) {
   check(mentions(thrown<sr::ValueError>([&] { batch({1, 2}, {3, 4}, device); }), "7"),
         "lengths that do not fit");
@@ -146,6 +189,8 @@ int main() try {
     products(device);
     fusion(device);
     fusion_by_parameters(device);
+    nested_parts(device);
+    nested_math(device);
     errors(device);
   }
   borrowed_memory();

@@ -60,9 +60,12 @@ NEEDS_ONE_DEVICE(sr::assign(a, b));
 NEEDS_ONE_DEVICE(sr::from_padded(a, b));
 NEEDS_ONE_DEVICE(sr::to_padded(r, b));
 NEEDS_ONE_DEVICE(r.with_values(b));
+NEEDS_ONE_DEVICE(r.with_values(s));
+NEEDS_ONE_DEVICE(r.with_flat_values(b));
 NEEDS_ONE_DEVICE(sr::take(a, b));
 NEEDS_ONE_DEVICE(sr::linear_scan(r, b, {.axis = 1}));
 NEEDS_ONE_DEVICE(On<A, sr::Ragged>(b, r.segments()));
+NEEDS_ONE_DEVICE(On<A, sr::Ragged>(s, r.segments()));
 
 // An untyped array must be given a type first.
 static_assert(!COMPILES(a + t).operator()<Cpu, Cpu>());
@@ -80,6 +83,9 @@ static_assert(!std::is_convertible_v<On<Cpu>, On<Cpu, sr::Ragged>>);
   static_assert(std::same_as<decltype(sr::to_padded(r)), On<Gpu>>);
   static_assert(std::same_as<decltype(sr::from_padded(x, x)), On<Gpu, sr::Ragged>>);
   static_assert(std::same_as<decltype(r.to<Cpu>()), On<Cpu, sr::Ragged>>);
+  static_assert(std::same_as<decltype(r.values<sr::Ragged>()), On<Gpu, sr::Ragged>>);
+  static_assert(std::same_as<decltype(r.flat_values()), On<Gpu>>);
+  static_assert(std::same_as<decltype(sr::merge_axes(r, 0)), On<Gpu, sr::Array>>);
 #ifdef MIX_DEVICES
   x + x.to<Cpu>();
 #endif
@@ -115,6 +121,20 @@ void ops_run() {
   check(r.split(2).back()[0].template item<float>() == 5, "split");
   check(!thrown<sr::TypeError>([&] { On<D, sr::Ragged>(sr::sum(r)).ndim(); }).empty(),
         "the wrong kind");
+}
+
+template <class D>
+void nesting_runs() {
+  using Batch = On<D, sr::Ragged>;
+  const Batch sentences = sr::ragged<D>(std::vector{Floats{1, 3}, Floats{5}, Floats{2, 2}});
+  const Batch documents(sentences, sr::Segments::from_lengths(Ints{2, 1}));
+  check(documents.ragged_axes() == 2 && documents.template values<sr::Ragged>().size(0) == 3,
+        "nested values");
+  check(!thrown<sr::TypeError>([&] { documents.values(); }).empty(), "they are not a Tensor");
+  const Batch means = sr::mean(documents, {.axis = 2});
+  check(sr::max(means, {.axis = 1}).template to_vector<float>() == Floats{5, 2}, "pooling");
+  const Batch tokens = sr::merge_axes(documents.with_flat_values(-documents.flat_values()), 1);
+  check(tokens[0].template to_vector<float>() == Floats{-1, -3, -5}, "merge_axes");
 }
 
 template <class D>
@@ -191,6 +211,7 @@ void run_if_present() {
     if (device != D::device) continue;
     std::printf("on %s\n", sr::to_string(device).c_str());
     ops_run<D>();
+    nesting_runs<D>();
     indexing_runs<D>();
     attention_runs<D>();
     nearest_runs<D>();

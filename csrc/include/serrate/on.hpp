@@ -52,7 +52,7 @@ class On {
   /// Shares `values`. The segments may be on any device.
   template <class Inner>
   On(const On<D, Inner>& values, const Segments& segments)
-    requires kIsRagged
+    requires(kIsRagged)
       : array_(values.untyped(), segments) {}
 
   /// The same array, whose device is checked at run time only.
