@@ -48,6 +48,7 @@ class Cell:
     calls: int = 1  # In one timing, for calls too short to time alone.
     settles: bool = False  # Whether each timing waits for others' threads to stop spinning.
     loop: Way | None = None  # A user's own kernel, which has a ratio of its own.
+    arrange: Callable[[Any], Any] = lambda output: output  # As a Way's, for serrate's output.
 
 
 @dataclass
@@ -73,7 +74,7 @@ class Bench:
         """Times in milliseconds, with serrate's ratios to the fastest peer and to the floor."""
         peers = cell.peers if self.with_peers else ()
         loops = [cell.loop] if cell.loop and self.with_peers else []
-        ways = [Way(SERRATE, cell.serrate), *cell.baselines, *peers, *loops]
+        ways = [Way(SERRATE, cell.serrate, arrange=cell.arrange), *cell.baselines, *peers, *loops]
         if cell.floor_bytes:
             ways.append(Way(FLOOR, lambda: self.machine.copy, checked=False))
         result = Result(cell.name, dict.fromkeys(way.name for way in ways))

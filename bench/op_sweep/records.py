@@ -357,6 +357,10 @@ def _pack(xp: Any, x: Any, lengths: Any) -> Any:
     )
 
 
+def _in_one_document(xp: Any, x: Any, lengths: Any) -> Any:
+    return xp.Ragged.from_lengths(xp.Ragged.from_lengths(x, lengths), [len(lengths)])
+
+
 def _segments() -> Iterator[Record]:
     def record(name: str, function: Function, peer: Function, **fields: Any) -> Record:
         return Record(name, function, "x lengths", numpy=peer, torch=peer, **fields)
@@ -375,6 +379,13 @@ def _segments() -> Iterator[Record]:
         "slice_segments",
         lambda xp, x, lengths: xp.slice_segments(xp.Ragged.from_lengths(x, lengths), 1).values,
         lambda xp, x, lengths: x[_positions(xp, x, lengths) >= 1],
+    )
+    yield record(
+        "merge_axes",
+        lambda xp, x, lengths: xp.merge_axes(_in_one_document(xp, x, lengths), 1).lengths,
+        lambda xp, x, lengths: lengths.sum()[None],
+        dtypes=("float32",),
+        has_gradient=False,
     )
     yield record("pack_segments", _named("pack_segments"), _pack)
     yield record(
