@@ -26,6 +26,7 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m random_programs", description=__doc__)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=1000, help="how many seeds")
+    parser.add_argument("--depth", type=int, help="the inputs' ragged axes; by default 1, 2 or 3")
     parser.add_argument("--device", action="append", help="give several to compare their engines")
     parser.add_argument("--seconds", type=float, default=float("inf"), help="then start no more")
     parser.add_argument("--processes", type=int, default=1)
@@ -37,7 +38,7 @@ def main():
     every = range(options.first, options.first + options.count)
     seeds = (seed for seed in every if time.monotonic() - start < options.seconds)
     totals = collections.Counter(failures=0)
-    for counts, report in results(seeds, names, options.processes):
+    for counts, report in results(seeds, names, options.processes, options.depth):
         totals.update(counts)
         if report:
             totals["failures"] += 1

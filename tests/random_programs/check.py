@@ -9,6 +9,7 @@ import numpy as np
 
 import serrate as sr
 
+from . import second_oracle
 from .compare import (
     Mismatch,
     Unstable,
@@ -108,6 +109,8 @@ class _Runner:
             placed[line.name] = line.run(placed, self.device)
             self.values[line.name] = to_host(placed[line.name])
             assert_expected(self.values[line.name], expected, line.name)
+            if second_oracle.agrees(line, self.values, expected):
+                self.counts[f"beside Awkward: {line.ops[0]}"] += 1
             self.counts.update(["steps", *(f"ops: {op}" for op in set(line.ops))])
         return True
 
@@ -162,12 +165,12 @@ def _compare_engines(first, other):
                 first.assert_close(name, other.values[name], f"{other.device} and {first.device}")
 
 
-def check_seed(seed, devices, counts=None, gradients_every=3):
+def check_seed(seed, devices, counts=None, gradients_every=3, depth=1):
     """Gradients double the time, so only some seeds check them. `counts` gains what ran."""
     counts = collections.Counter() if counts is None else counts
-    program = draw_program(seed)
+    program = draw_program(seed, depth)
     runners = [_Runner(program, device, counts) for device in devices]
-    counts["programs"] += 1
+    counts.update(["programs", f"depths: {depth}"])
     for turn, sizes in enumerate(program.rounds):
         try:
             with np.errstate(all="ignore"):
@@ -183,4 +186,6 @@ def check_seed(seed, devices, counts=None, gradients_every=3):
             problem = str(error) if isinstance(error, Mismatch) else traceback.format_exc(-3)
             details = f"{problem.strip()}\nround {turn}: {sizes}\n{program.listing(runner.values)}"
             details = textwrap.indent(details, "    ")
-            raise Failure(f"seed {seed} fails on {runner.device}:\n{details}") from error
+            raise Failure(
+                f"seed {seed} at depth {depth} fails on {runner.device}:\n{details}"
+            ) from error

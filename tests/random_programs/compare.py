@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from support import INF
 
-from .oracle.arrays import HALVES, REFUSALS, TooLarge, accumulator, rounded
+from .oracle.arrays import HALVES, REFUSALS, TooLarge, accumulator, agree, rounded
 
 
 class Mismatch(AssertionError):
@@ -15,7 +15,7 @@ class Mismatch(AssertionError):
 def _same_form(a, b):
     if (a.dtype, a.shape) != (b.dtype, b.shape):
         return False
-    return not a.is_ragged or a.lengths.tolist() == b.lengths.tolist()
+    return agree(a.levels, b.levels)
 
 
 def assert_form(actual, expected, what):

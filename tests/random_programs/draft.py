@@ -3,17 +3,18 @@
 import random
 import re
 
+import numpy as np
 from support import DTYPES, FLOATS, INF, NAN, SIGNED, UNSIGNED
 
-from .inputs import ALL_LAYOUTS, EQUAL_BY_CHANCE, draw_sizes
+from .inputs import ALL_LAYOUTS, draw_sizes, equal_by_chance
 from .oracle.arrays import REFUSALS, TooLarge, rounded
 from .program import Input, Program, Step, generator_for
 
 _RAGGED_FORMS = (
-    lambda s: (len(s.lengths), s.lengths),
-    lambda s: (len(s.lengths), s.lengths, s.width),
-    lambda s: (len(s.lengths), s.lengths, s.width),
-    lambda s: (len(s.lengths), s.lengths, s.other, s.width),
+    lambda s: s.batch,
+    lambda s: (*s.batch, s.width),
+    lambda s: (*s.batch, s.width),
+    lambda s: (*s.batch, s.other, s.width),
 )
 _DENSE_FORMS = (
     lambda s: (),
@@ -28,6 +29,11 @@ _DENSE_FORMS = (
 )
 
 
+def rank_of(form):
+    """With all ragged axes counted as one, so that a draw serves every depth."""
+    return len(form) - max(sum(np.ndim(size) for size in form) - 1, 0)
+
+
 class Name(str):
     """A value's name, through which a draw sees the value that it has on the first sizes."""
 
@@ -36,10 +42,15 @@ class Name(str):
 
 
 class Draft:
-    def __init__(self, seed):
-        self.seed, self.rng = seed, random.Random(seed)
+    def __init__(self, seed, depth):
+        """`depth` is the number of ragged axes in a fresh input."""
+        self.seed, self.depth, self.rng = seed, depth, random.Random(seed + ((depth - 1) << 64))
         self.choice, self.between = self.rng.choice, self.rng.randint
-        self.sizes = EQUAL_BY_CHANCE if self.chance(0.25) else draw_sizes(self.rng)
+        self._is_by_chance = self.chance(0.25)
+        if self._is_by_chance:
+            self.sizes = equal_by_chance(3 if depth == 1 else self.choice([1, 2, 3]), depth)
+        else:
+            self.sizes = draw_sizes(self.rng, depth)
         self._lines, self._values, self._names = [], {}, []
         self._usual_dtype = self.choice([*["float32"] * 6, *["float64"] * 4, *FLOATS, None, None])
         self._kinds = ["normal"] * 8 + ["positive"] * 3 + ["ties"] * 2 + ["wide"]
@@ -92,13 +103,13 @@ class Draft:
 
     def fresh(self, ragged=None, ranks=range(9)):
         forms = _RAGGED_FORMS * 3 * (ragged is not False) + _DENSE_FORMS * (not ragged)
-        form = self.choice([form for form in forms if len(form(self.sizes)) in ranks])
+        form = self.choice([form for form in forms if rank_of(form(self.sizes)) in ranks])
         return self.input(lambda sizes, _: form(sizes))
 
     def pick(self, ragged=None, ranks=range(9)):
         """A value so far, most often the latest that fits."""
         for x in reversed(self._names):
-            if ragged in (None, x.is_ragged) and x.ndim in ranks and self.chance(0.7):
+            if ragged in (None, x.is_ragged) and rank_of(x.form) in ranks and self.chance(0.7):
                 return x
         return self.fresh(ragged, ranks)
 
@@ -122,9 +133,11 @@ class Draft:
         steps = [line for line in self._lines if isinstance(line, Step)]
         used = {name for step in steps for name in step.operands}
         outputs = [each.name for each in steps if self.chance(0.15 if each.name in used else 0.8)]
-        rounds = [self.sizes, draw_sizes(self.rng)]
-        if self.sizes is EQUAL_BY_CHANCE:
-            rounds.append(draw_sizes(self.rng))
+        rounds = [self.sizes, draw_sizes(self.rng, self.depth)]
+        if self._is_by_chance:
+            rounds.append(draw_sizes(self.rng, self.depth))
+            if self.depth > 1:
+                rounds[2] = rounds[2]._replace(width=self.sizes.width, other=self.sizes.other)
         elif self.chance(0.6) and sum(rounds[1].lengths) * self.sizes.width < 20_000:
             # A trace is replayed only while the trailing sizes stay.
             rounds[1] = rounds[1]._replace(width=self.sizes.width, other=self.sizes.other)

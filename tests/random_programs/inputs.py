@@ -37,24 +37,45 @@ DISTRIBUTIONS = {
 }
 
 
+def _cut(rng, count):
+    cuts = sorted(rng.randint(0, count) for _ in range(rng.randint(1, 4)))
+    return np.diff([0, *cuts, count]).tolist()
+
+
+# Ways to divide that many segments among those of the ragged axis before theirs.
+_DIVISIONS = (*[_cut] * 5, lambda rng, count: [count], lambda rng, count: [1] * count)
+
+
 class Sizes(NamedTuple):
     distribution: str
-    lengths: list
+    lengths: list  # Of the innermost ragged axis.
     width: int
     other: int  # A second dense size.
+    outer: tuple = ()  # The lengths of the other ragged axes, outermost first.
+
+    @property
+    def batch(self):
+        """The form of a batch with no trailing axes."""
+        levels = *self.outer, self.lengths
+        return len(levels[0]), *levels
 
 
-EQUAL_BY_CHANCE = Sizes("equal by chance", [3, 3, 3], 3, 3)
+def equal_by_chance(size, depth):
+    *outer, lengths = ([size] * size ** (level + 1) for level in range(depth))
+    return Sizes("equal by chance", lengths, size, size, tuple(outer))
 
 
-def draw_sizes(rng):
+def draw_sizes(rng, depth):
     weights = [weight for weight, _ in DISTRIBUTIONS.values()]
     (name,) = rng.choices(list(DISTRIBUTIONS), weights)
-    lengths = DISTRIBUTIONS[name][1](rng)
+    levels = [DISTRIBUTIONS[name][1](rng)]
+    for _ in range(depth - 1):
+        levels.insert(0, rng.choice(_DIVISIONS)(rng, len(levels[0])))
+    *outer, lengths = levels
     if sum(lengths) > 250:
-        return Sizes(name, lengths, rng.choice([1, 2, 3, 4]), rng.choice([1, 2]))
+        return Sizes(name, lengths, rng.choice([1, 2, 3, 4]), rng.choice([1, 2]), tuple(outer))
     widths = rng.choice([[1, 2, 3, 4]] * 15 + [[7, 8, 16, 24]] * 4 + [[0, 33, 100, 128]])
-    return Sizes(name, lengths, rng.choice(widths), rng.choice([1, 2, 2, 3, 4, 5]))
+    return Sizes(name, lengths, rng.choice(widths), rng.choice([1, 2, 2, 3, 4, 5]), tuple(outer))
 
 
 def _floats(rng, shape, kind):
@@ -84,9 +105,8 @@ def _integers(rng, shape, dtype, kind, bounds):
 
 def draw_array(rng, form, dtype, kind, bounds=None, repeated_axis=None):
     """`bounds` is a range for integers. The data is constant along `repeated_axis`, if any."""
-    is_ragged = len(form) > 1 and np.ndim(form[1]) == 1
-    lengths = np.array(form[1], np.int64) if is_ragged else None
-    shape = (int(lengths.sum()), *form[2:]) if is_ragged else tuple(form)
+    levels = tuple(np.array(size, np.int64) for size in form if np.ndim(size) == 1)
+    shape = (int(levels[-1].sum()), *form[len(levels) + 1 :]) if levels else tuple(form)
     limit(*shape)
     if dtype in FLOATS:
         data = rounded(_floats(rng, shape, kind), dtype)
@@ -94,7 +114,7 @@ def draw_array(rng, form, dtype, kind, bounds=None, repeated_axis=None):
         data = _integers(rng, shape, dtype, kind, bounds)
     if repeated_axis is not None and shape:
         data = np.broadcast_to(_first_along(data, repeated_axis), shape)
-    return Array(data, dtype, lengths)
+    return Array(data, dtype, levels)
 
 
 def _first_along(data, axis):
@@ -109,11 +129,14 @@ def to_device(x, device, layout="contiguous", repeated_axis=None):
         values = sr.broadcast_to(first, x.data.shape)
     else:
         values = view(np.ascontiguousarray(x.data), layout, device, x.dtype)
-    return sr.Ragged.from_lengths(values, x.lengths.tolist()) if x.is_ragged else values
+    for lengths in reversed(x.levels):
+        values = sr.Ragged.from_lengths(values, lengths.tolist())
+    return values
 
 
 def to_host(x):
-    dtype = _DTYPE_NAMES[x.dtype]
-    if isinstance(x, sr.Ragged):
-        return Array(x.values.numpy().copy(), dtype, x.lengths.numpy().copy())
-    return Array(x.numpy().copy(), dtype)
+    levels = []
+    while isinstance(x, sr.Ragged):
+        levels.append(x.lengths.numpy().copy())
+        x = x.values
+    return Array(x.numpy().copy(), _DTYPE_NAMES[x.dtype], tuple(levels))

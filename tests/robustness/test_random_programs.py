@@ -8,6 +8,7 @@ import pytest
 from random_programs.check import Failure, check_seed
 from random_programs.draws import draw_program
 from random_programs.inputs import ALL_LAYOUTS, DISTRIBUTIONS
+from random_programs.oracle import library
 from random_programs.program import Input
 from support import DTYPES, ROOT, is_sampled, run_python
 
@@ -28,7 +29,7 @@ program_for = functools.cache(draw_program)
 
 def test_programs_agree_with_the_oracle(device):
     # Elsewhere every program costs dozens of compilations.
-    count = 200 if device == sr.cpu() else 1 if is_sampled(device) else 4
+    count = 280 if device == sr.cpu() else 1 if is_sampled(device) else 4
     devices = dict.fromkeys([sr.cpu(), device])
     path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.getenv("PYTHONPATH")]))
     options = [f"--count={count}", *(f"--device={each}" for each in devices)]
@@ -39,6 +40,7 @@ def test_programs_agree_with_the_oracle(device):
 
 def test_every_op_dtype_layout_and_distribution_is_drawn():
     programs = [program_for(seed) for seed in range(1200)]
+    programs += [program_for(seed, 2) for seed in range(30)]
     ops = {op for program in programs for step in program.steps for op in step.ops}
     public = {name: getattr(sr, name) for name in dir(sr) if not name.startswith("_")}
     functions = {name for name, x in public.items() if callable(x) and not inspect.isclass(x)}
@@ -78,12 +80,12 @@ FAULTY_OPS = {
 }
 
 
-def is_caught(name):
+def is_caught(name, depth=1):
     """By one of the first programs that use the op."""
     for seed in range(2000):
-        if any(name in step.ops for step in program_for(seed).steps):
+        if any(name in step.ops for step in program_for(seed, depth).steps):
             try:
-                check_seed(seed, [sr.cpu()], gradients_every=1)
+                check_seed(seed, [sr.cpu()], gradients_every=1, depth=depth)
             except Failure:
                 return True
     return False
@@ -94,6 +96,24 @@ def test_a_faulty_op_is_caught(monkeypatch, fault):
     name, spoil = FAULTY_OPS[fault]
     monkeypatch.setattr(sr, name, spoil(getattr(sr, name)))
     assert is_caught(name)
+
+
+def test_lengths_that_are_wrong_at_an_inner_level_are_caught(monkeypatch):
+    def merge_axes(x, axis, op=sr.merge_axes):
+        y = op(x, axis)
+        if getattr(y, "ragged_axes", 0) < 2:
+            return y
+        return y.with_values(sr.Ragged(y.values.values, sr.flip(y.values.lengths)))
+
+    monkeypatch.setattr(sr, "merge_axes", merge_axes)
+    assert is_caught("merge_axes", depth=3)
+
+
+def test_awkward_catches_a_fault_that_the_first_oracle_shares(monkeypatch):
+    pytest.importorskip("awkward")
+    for module in (sr, library):
+        monkeypatch.setattr(module, "subtract", module.add)
+    assert is_caught("subtract", depth=2)
 
 
 @pytest.mark.parametrize("name", ["multiply", "var", "linear_scan", "matmul"])

@@ -8,15 +8,17 @@ from . import (  # noqa: F401  Each registers its draws.
     elementwise,
     indexing,
     manipulation,
+    nesting,
     packing,
     products,
     reductions,
     scans,
     sorting,
 )
-from .common import WEIGHTS
+from .common import DRAWS
 
 
-def draw_program(seed):
+def draw_program(seed, depth=1):
+    weights = {function: weight for function, weight, least in DRAWS if depth >= least}
     with np.errstate(all="ignore"):
-        return Draft(seed).finish(WEIGHTS)
+        return Draft(seed, depth).finish(weights)

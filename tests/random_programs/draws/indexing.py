@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..oracle.arrays import require
-from .common import NOT_SCALAR, draw, some_axis, with_size
+from .common import NOT_SCALAR, draw, some_axis, some_level, with_ones, with_size
 
 
 def _ids(d, x, axis, form):
@@ -29,11 +29,11 @@ def _slice(d):
 def basic_index(d):
     x = d.pick()
     key = [d.choice([":", ":", _slice(d), _slice(d), d.between(-2, 1)]) for _ in range(x.ndim)]
-    cut = d.between(0, x.ndim)
+    cut, fixed = d.between(0, x.ndim), x.depth + x.is_ragged
     key = key[:cut] if d.chance(0.6) else ["...", *key[cut:]]
     if d.chance(0.3) or not key:
-        key.insert(d.between(2 * x.is_ragged, max(len(key), 2)), None)
-    require(not x.is_ragged or None not in key[:2] or key[0] == "...")
+        key.insert(d.between(fixed, max(len(key), fixed, 2)), None)
+    require(None not in key[:fixed] or key[0] == "...")
     d.step(f"{x}[{', '.join(map(str, key))}]", "index")
 
 
@@ -42,9 +42,11 @@ def array_index(d):
     x = d.pick(ranks=NOT_SCALAR)
     axis = d.between(0, x.ndim - 1)
     before = ":, " * axis
-    if x.is_ragged and axis == 1:
-        by_value = x.ndim == 2 and d.chance(0.5)
-        key = d.step(f"{x} > 0", "greater") if by_value else d.like(x, lambda f: f[:2], "bool")
+    if 0 < axis <= x.depth:
+        if x.ndim == axis + 1 and d.chance(0.5):
+            key = d.step(f"{x} > 0", "greater")
+        else:
+            key = d.like(x, lambda form: form[: axis + 1], "bool")
         before = ""
     elif d.chance(0.4):
         end = axis + 1 if x.is_ragged else d.between(axis + 1, x.ndim)
@@ -59,21 +61,21 @@ def array_index(d):
 
 
 def _ragged_ids(sizes, form, count):
-    return len(sizes.lengths), [length * bool(form[0]) for length in sizes.lengths]
+    return *sizes.batch[:-1], [length * bool(form[0]) for length in sizes.lengths]
 
 
-def _ids_in_segments(d, x, ragged, trailing):
+def _ids_in_segments(d, x, axis, ragged, trailing):
     """Ragged ids are valid. Dense ones are not, where a segment is empty."""
     count = d.between(0, 3)
 
     def form(sizes, values):
-        segments, lengths, *rest = values[x].form
-        rows = np.minimum(lengths * 2, (np.arange(segments) + count) % 5) if ragged else count
-        return segments, rows, *trailing(rest)
+        outer, (lengths, *rest) = values[x].form[:axis], values[x].form[axis:]
+        rows = np.minimum(lengths * 2, (np.arange(len(lengths)) + count) % 5) if ragged else count
+        return *outer, rows, *trailing(rest)
 
     def bounds(values):
-        _, rows, *rest = form(None, values)
-        lengths = np.repeat(values[x].lengths, rows) if ragged else values[x].lengths[:, None]
+        (rows, *rest), lengths = form(None, values)[axis:], values[x].form[axis]
+        lengths = np.repeat(lengths, rows) if ragged else lengths[:, None]
         lengths = lengths.reshape(lengths.shape + (1,) * len(rest))
         return -lengths, lengths
 
@@ -93,8 +95,10 @@ def take(d):
     axis = d.between(0, x.ndim - 1)
     if not x.is_ragged and d.chance(0.6):
         axis, ids = 0, _ids(d, x, 0, _ragged_ids)
-    elif x.is_ragged and axis == 1:
-        ids = _ids_in_segments(d, x, True, lambda rest: ())
+    elif 0 < axis < x.depth and d.chance(0.3):
+        ids = d.input(lambda *_: (2,), d.integer_dtype(), lambda _: (-1, 1))
+    elif 0 < axis <= x.depth:
+        ids = _ids_in_segments(d, x, axis, True, lambda rest: ())
     else:
         ids = _ids(d, x, axis, _vector)
     if axis == 0 and d.chance(0.3):
@@ -110,9 +114,9 @@ def take_along_axis(d):
     axis = some_axis(d, x) % x.ndim
     if d.chance(0.2):
         ids = d.step(f"sr.argmax({x}, axis={axis}, keepdims=True)")
-    elif x.is_ragged and axis == 1:
+    elif x.is_ragged and axis == x.depth:
         trailing = d.choice([tuple, lambda rest: [1] * len(rest)])
-        ids = _ids_in_segments(d, x, d.chance(0.6), trailing)
+        ids = _ids_in_segments(d, x, axis, d.chance(0.6), trailing)
     else:
         ids = _ids(d, x, axis, lambda sizes, form, count: with_size(form, axis, count))
     ids, fill = _perhaps_outside(d, x, ids)
@@ -124,9 +128,10 @@ def slice_segments(d):
     x = d.pick(ragged=True)
 
     def bound():
+        level = some_level(d, x)
         if d.chance(0.4):
             return d.choice([None, d.between(-4, 4)])
-        return d.like(x, lambda form: form[:1], d.integer_dtype())
+        return d.like(x, lambda form: with_ones(form[: x.depth], level, x.depth), d.integer_dtype())
 
     d.step(f"sr.slice_segments({x}, {bound()}, {bound()})")
 

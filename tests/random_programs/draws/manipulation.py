@@ -1,7 +1,18 @@
 """Ops that move, join, reshape and repeat."""
 
+from ..draft import rank_of
 from ..oracle.arrays import require
-from .common import NOT_SCALAR, draw, some_axes, some_axis, stretching, with_size
+from .common import (
+    NOT_SCALAR,
+    draw,
+    some_axes,
+    some_axis,
+    some_level,
+    stretching,
+    with_lengths,
+    with_ones,
+    with_size,
+)
 
 
 @draw(5)
@@ -21,14 +32,14 @@ def move_along(d):
 def _joining(d, x, axis):
     """A new input to join to `x` along the axis."""
     size, axis = d.between(0, 3), axis % x.ndim
-    if not x.is_ragged or (axis > 1 and d.chance(0.6)):
+    if not x.is_ragged or (axis > x.depth and d.chance(0.6)):
         return d.like(x, lambda form: with_size(form, axis, size))
     if axis == 0:
-        return d.like(x, lambda form: (size, [2, 0, 33][:size], *form[2:]))
-    if axis == 1 and d.chance(0.5):
-        return d.like(x, lambda form: with_size(form, 1, form[1][::-1] // 2))
-    for_all = d.chance(0.3)
-    return d.like(x, lambda f: with_size((1 if for_all else f[0], 1, *f[2:]), axis, size))
+        return d.like(x, lambda form: with_lengths((size, *form[1:]), 1, [2, 0, 33][:size]))
+    if axis < x.depth or (axis == x.depth and d.chance(0.5)):
+        return d.like(x, lambda form: with_lengths(form, axis, form[axis][::-1] // 2))
+    first = 0 if d.chance(0.3) else some_level(d, x)
+    return d.like(x, lambda form: with_size(with_ones(form, first, x.depth + 1), axis, size))
 
 
 @draw(5)
@@ -39,10 +50,10 @@ def join(d):
         ends = [f", {end}={_joining(d, x, axis)}" for end in ("prepend", "append") if d.chance(0.3)]
         d.step(f"sr.diff({x}, axis={axis}{''.join(ends)})")
         return
-    parts = [x]
+    parts, rank = [x], rank_of(x.form)
     for _ in range(d.between(0, 2) or 1):
         if d.chance(0.4):
-            parts.append(d.pick(ranks=[x.ndim]) if x.ndim < 5 else x)
+            parts.append(d.pick(ranks=[rank]) if rank < 5 else x)
         else:
             parts.append(d.like(x) if name == "stack" else _joining(d, x, axis))
     d.rng.shuffle(parts)
@@ -53,7 +64,7 @@ def join(d):
 @draw(5)
 def rearrange(d):
     x = d.pick()
-    fixed = 2 * x.is_ragged
+    fixed = x.depth + x.is_ragged
     order = (*range(fixed), *d.rng.sample(range(fixed, x.ndim), x.ndim - fixed))
     axis, other = (d.between(fixed, max(x.ndim - 1, fixed)) for _ in range(2))
     choices = [
@@ -68,7 +79,7 @@ def rearrange(d):
         shape = d.choice([(-1,), (-1, 1), (1, -1), (-1, 2), (3, -1), (-1, 1, 3)])
         choices += [f"sr.reshape({x}, {shape})", f"{x}.reshape({shape})", f"{x}.mT"]
         choices += [f"sr.tile({x}, {tuple(d.between(1, 2) for _ in range(d.between(1, 3)))})"]
-    require(x.ndim < 6)
+    require(rank_of(x.form) < 6)
     d.step(d.choice(choices))
 
 

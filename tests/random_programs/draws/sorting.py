@@ -32,7 +32,9 @@ def search(d):
     elif name == "isin":
         members = d.pick() if d.chance(0.8) else d.number(x.dtype)
         if getattr(members, "is_ragged", False):  # Its segments must be those of x at any size.
-            members = d.step(f"{x}[:, ::2]" if x.is_ragged else f"{members}.values")
+            members = d.step(
+                f"{x}[{':, ' * x.depth}::2]" if x.is_ragged else f"{members}.flat_values"
+            )
         d.step(f"sr.isin({x}, {members}{d.options(invert=(0.3, True))})")
     elif name == "count_nonzero":
         d.step(f"sr.count_nonzero({x}, axis={some_axes(d, x)}{d.options(keepdims=(0.5, True))})")
@@ -57,7 +59,9 @@ def rank(d):
 def search_segments(d):
     x, name = d.pick(True, [2]), d.choice(["searchsorted", "unique_values", "unique_counts"])
     if name == "searchsorted":
-        keys = d.like(x, d.choice([tuple, lambda form: (form[0], 3)]), x.dtype)
+        keys = d.like(x, d.choice([tuple, lambda form: (*form[:-1], 3)]), x.dtype)
         d.step(f"sr.searchsorted({d.step(f'sr.sort({x})')}, {keys}, side={d.choice(SIDES)})")
     else:
-        d.step(f"sr.{name}({x}, axis=1)" + (f"[{d.between(0, 1)}]" * (name == "unique_counts")))
+        d.step(
+            f"sr.{name}({x}, axis={x.depth})" + (f"[{d.between(0, 1)}]" * (name == "unique_counts"))
+        )

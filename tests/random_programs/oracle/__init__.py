@@ -13,6 +13,7 @@ from . import (
     indexing,
     manipulation,
     nearest,
+    nesting,
     packing,
     products,
     reductions,
@@ -47,6 +48,7 @@ _FAMILIES = (
     elementwise,
     indexing,
     manipulation,
+    nesting,
     packing,
     products,
     reductions,
@@ -66,7 +68,7 @@ def _add_methods():
     Array.to_padded = packing.to_padded
     Array.with_values = lambda x, values: packing.Ragged.from_lengths(values, x.lengths)
     Array.mT = property(FUNCTIONS["matrix_transpose"])
-    Array.values = property(lambda x: Array(x.data, x.dtype))
+    Array.flat_values = property(lambda x: Array(x.data, x.dtype))
     Array.segments = property(lambda x: x.lengths)
     Array.offsets = property(lambda x: Array(np.cumsum([0, *x.lengths]), "int64"))
 

@@ -31,14 +31,14 @@ def limit(*sizes):
 
 @dataclasses.dataclass(eq=False)
 class Array:
-    """A Tensor, or with `lengths` a Ragged, whose `data` is then its flat values.
+    """A Tensor, or with `levels` a Ragged, whose `data` is then its flat values.
 
     Floats of every dtype are held in float64. An op leaves its result unrounded.
     """
 
     data: np.ndarray
     dtype: str
-    lengths: np.ndarray | None = None
+    levels: tuple = ()  # The lengths of each ragged axis, outermost first.
     # How far off a result may be before it is rounded. With None even a zero's sign must be right,
     # and with infinity anything is.
     error: np.ndarray | float | None = None
@@ -46,30 +46,40 @@ class Array:
     anchor: np.ndarray | None = None
 
     def __post_init__(self):
-        self.is_float, self.is_ragged = self.dtype in FLOATS, self.lengths is not None
+        self.is_float, self.depth = self.dtype in FLOATS, len(self.levels)
+        self.is_ragged = self.depth > 0
         self.data = np.asarray(self.data, np.float64 if self.is_float else self.dtype)
         limit(self.data.size)
 
     @property
     def ndim(self):
-        return self.data.ndim + self.is_ragged
+        return self.data.ndim + self.depth
 
     @property
     def shape(self):
-        shape = self.data.shape
-        return (len(self.lengths), None, *shape[1:]) if self.is_ragged else shape
+        return tuple(None if isinstance(size, np.ndarray) else size for size in self.form)
 
     @property
     def form(self):
-        """The shape, with the lengths in place of None."""
-        return tuple(self.lengths if size is None else size for size in self.shape)
+        """The shape, with the lengths in place of each None."""
+        shape = self.data.shape
+        return (len(self.lengths), *self.levels, *shape[1:]) if self.is_ragged else shape
+
+    @property
+    def lengths(self):
+        return self.levels[0]
+
+    @property
+    def values(self):
+        return dataclasses.replace(self, levels=self.levels[1:])
 
     @property
     def parts(self):
+        require(self.depth == 1)
         return split(self.data, self.lengths.tolist())
 
     def holding(self, data):
-        return Array(data, self.dtype, self.lengths)
+        return Array(data, self.dtype, self.levels)
 
     def anchored(self):
         return self if self.anchor is None else self.holding(self.anchor)
@@ -77,7 +87,7 @@ class Array:
 
 def batch_of(parts, like):
     lengths = np.array([len(part) for part in parts], np.int64)
-    return Array(np.concatenate([like.data[:0], *parts]), like.dtype, lengths)
+    return Array(np.concatenate([like.data[:0], *parts]), like.dtype, (lengths,))
 
 
 def rounded(data, dtype):
@@ -158,32 +168,55 @@ def cast(x, dtype):
     elif not x.is_float:
         data = rounded(x.data.astype(accumulator(dtype)).astype(np.float64), dtype)
     elif _promoted_pair(x.dtype, dtype) == dtype:
-        return Array(x.data, dtype, x.lengths, anchor=x.anchor)
+        return Array(x.data, dtype, x.levels, anchor=x.anchor)
     elif x.anchor is None:
         data = rounded(x.data, dtype)
     else:  # Rounding has the slope 1.
         data = rounded(x.anchor, dtype) + (x.data - x.anchor)
-    return Array(data, dtype, x.lengths)
+    return Array(data, dtype, x.levels)
+
+
+def deepest(arrays):
+    return max((x for x in arrays if isinstance(x, Array)), key=lambda x: x.depth)
+
+
+def agree(levels, others):
+    """Whether the ragged axes that both have are equal."""
+    return all(map(np.array_equal, levels, others))
+
+
+def merged(levels):
+    """The rows in each segment of the first level."""
+    lengths = levels[-1]
+    for outer in levels[-2::-1]:
+        lengths = np.array([part.sum() for part in split(lengths, outer.tolist())], np.int64)
+    return lengths
+
+
+def repeated(x, levels, rank):
+    """The data of `x` in a batch of that rank: a row for each of those levels', or one for all."""
+    require(x.depth <= len(levels) and agree(x.levels, levels))
+    require(x.ndim == rank if x.is_ragged else x.ndim <= rank)
+    data = x.data.reshape((1,) * (rank - x.ndim) + x.data.shape)
+    for_all = not x.is_ragged and len(data) == 1
+    require(x.is_ragged or for_all or len(data) == len(levels[0]))
+    for lengths in levels[x.depth :]:
+        require(data.shape[1] == 1)
+        data = data[:, 0] if for_all else np.repeat(data[:, 0], lengths, axis=0)
+    return data
 
 
 def rows_for(x, batch):
-    """The data of `x`, with a row for each of the batch's, or one for all."""
-    if x.is_ragged:
-        require(x.ndim == batch.ndim and np.array_equal(x.lengths, batch.lengths))
-        return x.data
-    require(x.ndim <= batch.ndim)
-    data = x.data.reshape((1,) * (batch.ndim - x.ndim) + x.shape)
-    require(data.shape[1] == 1 and len(data) in (1, len(batch.lengths)))
-    return data[0] if len(data) == 1 else np.repeat(data[:, 0], batch.lengths, axis=0)
+    return repeated(x, batch.levels, batch.ndim)
 
 
 def broadcast(*arrays):
-    """Their data in one shape, and its lengths."""
-    batch = next((x for x in arrays if x.is_ragged), None)
-    data = [rows_for(x, batch) if batch else x.data for x in arrays]
+    """Their data in one shape, and its levels."""
+    batch = deepest(arrays)
+    data = [rows_for(x, batch) if batch.is_ragged else x.data for x in arrays]
     data = np.broadcast_arrays(*data) if len(data) > 1 else data
     limit(data[0].size)
-    return data, batch and batch.lengths
+    return data, batch.levels
 
 
 def stretched(x, like):
@@ -201,16 +234,22 @@ def axes_of(axis, rank):
 def along(function, x, axes, *operands):
     """Applies a function of dense arrays to each segment, as a batch of one.
 
-    The operands have the rows of `x`. It gives the function's tuple of results, and their lengths.
+    The operands have the rows of `x`. It gives the function's tuple of results, and their levels,
+    in which a run of ragged axes has become one.
     """
+    require(all(axis + 1 in axes for axis in axes if axis < x.depth))
     if not x.is_ragged:
-        return function(*operands), None
-    require(1 in axes or 0 not in axes)
-    if 1 not in axes:
-        return [each[0] for each in function(*(each[None] for each in operands))], x.lengths
-    lengths = [len(x.data)] if 0 in axes else x.lengths.tolist()
+        return function(*operands), ()
+
+    def on_rows(rows):
+        return [each[(0,) * x.depth] for each in function(*(a[(None,) * x.depth] for a in rows))]
+
+    if x.depth not in axes:
+        return on_rows(operands), x.levels
+    outer = x.levels[: max(min(axes) - 1, 0)]
+    lengths = [len(x.data)] if 0 in axes else merged(x.levels[len(outer) :]).tolist()
     segments = zip(*(split(each, lengths or [0]) for each in operands), strict=True)
-    results = [function(*(each[None] for each in segment)) for segment in segments]
-    joined = [np.concatenate(each, axis=1)[0] for each in zip(*results, strict=True)]
-    new = np.array([each[0].shape[1] for each in results], np.int64)
-    return (joined, new) if lengths else ([each[:0] for each in joined], new[:0])
+    results = [on_rows(segment) for segment in segments]
+    joined = [np.concatenate(each) for each in zip(*results, strict=True)]
+    new = np.array([len(each[0]) for each in results[: len(lengths)]], np.int64)
+    return [each[: new.sum()] for each in joined], (*outer, new)

@@ -5,6 +5,7 @@ from support import EPSILON, INF
 from support.attention_oracle import attend
 
 from .arrays import HALVES, LARGEST, Array, accumulator, limit, require, roundings, sum_error
+from .nesting import at_any_depth
 
 
 def _segment(q, k, v, dtype, scale, **masks):
@@ -39,7 +40,7 @@ def attention(q, k, v, scale=None, **masks):
         )
         for i in (0, 1)
     )
-    return Array(out, q.dtype, q.lengths, error)
+    return Array(out, q.dtype, q.levels, error)
 
 
-FUNCTIONS = {"attention": attention}
+FUNCTIONS = {"attention": at_any_depth(attention)}

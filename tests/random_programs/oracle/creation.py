@@ -15,7 +15,7 @@ def full(shape, value, dtype, device):
 
 def full_like(x, value, dtype=None):
     dtype = dtype or x.dtype
-    return Array(np.full(x.data.shape, cast(value, dtype).data), dtype, x.lengths)
+    return Array(np.full(x.data.shape, cast(value, dtype).data), dtype, x.levels)
 
 
 def arange(start, stop, step, dtype, device):
@@ -34,7 +34,7 @@ def randn(shape, seed, dtype, device):
 
 def randn_like(x, seed):
     require(x.is_float)
-    return Array(np.zeros(x.data.shape), x.dtype, x.lengths, error=9.0)
+    return Array(np.zeros(x.data.shape), x.dtype, x.levels, error=9.0)
 
 
 def rand(shape, seed, dtype, device=None):
@@ -47,13 +47,13 @@ def rand(shape, seed, dtype, device=None):
 
 def rand_like(x, seed):
     require(x.is_float)
-    return dataclasses.replace(rand(x.data.shape, seed, x.dtype), lengths=x.lengths)
+    return dataclasses.replace(rand(x.data.shape, seed, x.dtype), levels=x.levels)
 
 
 def dropout(x, p, seed):
     require(x.is_float)
     data = np.where(uniform(x.data.shape, seed) >= p, x.data / (1 - p), 0)
-    return Array(data, x.dtype, x.lengths, error=roundings(2, data, x.dtype))
+    return Array(data, x.dtype, x.levels, error=roundings(2, data, x.dtype))
 
 
 def asarray(numbers, dtype, device):

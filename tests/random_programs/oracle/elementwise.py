@@ -89,27 +89,27 @@ def _apply(name, *operands):
     require(dtype not in FLOATS or not name.startswith("bitwise"))
     arrays = [cast(x, dtype) for x in operands]
     flat = range(len(arrays)) if name in _FLAT else [1] if name == "copysign" else []
-    data, lengths = broadcast(*(x.anchored() if i in flat else x for i, x in enumerate(arrays)))
+    data, levels = broadcast(*(x.anchored() if i in flat else x for i, x in enumerate(arrays)))
     if name in PREDICATES:
-        return Array(PREDICATES[name](*data), "bool", lengths)
+        return Array(PREDICATES[name](*data), "bool", levels)
     if dtype in FLOATS and name in ("maximum", "minimum", "clip"):
         # A tie of zeros may give either.
-        return Array(_chosen(name, arrays, data), dtype, lengths, 0.0)
+        return Array(_chosen(name, arrays, data), dtype, levels, 0.0)
     if dtype in FLOATS and name in ("nextafter", "remainder"):
-        return Array(_between_jumps(name, arrays, data, dtype), dtype, lengths)
+        return Array(_between_jumps(name, arrays, data, dtype), dtype, levels)
     if dtype in FLOATS:
         result, error = _on_floats(name, data, dtype)
-        return Array(result, dtype, lengths, error)
+        return Array(result, dtype, levels, error)
     if name == "bitwise_invert":
-        return Array(~data[0], dtype, lengths)
+        return Array(~data[0], dtype, levels)
     exact = np.frompyfunc(op.on_integers, len(data), 1)(*(x.astype(object) for x in data))
-    return Array(wrapped(exact, dtype), dtype, lengths)
+    return Array(wrapped(exact, dtype), dtype, levels)
 
 
 def where(condition, a, b):
     dtype = promoted(a, b)
-    data, lengths = broadcast(condition, cast(a, dtype), cast(b, dtype))
-    return Array(np.where(*data), dtype, lengths)
+    data, levels = broadcast(condition, cast(a, dtype), cast(b, dtype))
+    return Array(np.where(*data), dtype, levels)
 
 
 def clip(x, min=None, max=None):

@@ -1,12 +1,14 @@
 """Indexing, gathers, grouping and searching."""
 
+import functools
 import itertools
 import math
 
 import numpy as np
 
 from . import reductions
-from .arrays import Array, axes_of, batch_of, cast, limit, promoted, require, rows_for
+from .arrays import Array, agree, axes_of, batch_of, cast, limit, promoted, require, rows_for
+from .nesting import at_any_depth, inside, picked, rearranged, within
 
 
 def _plain(index):
@@ -27,23 +29,38 @@ def _index_batch(x, key):
         position, used = key.index(Ellipsis), sum(each is not None for each in key) - 1
         require(used <= x.ndim)
         key = (*key[:position], *[slice(None)] * (x.ndim - used), *key[position + 1 :])
-    segments, rows, *trailing = (*key, *[slice(None)] * (2 - len(key)))
-    require(segments is not None and rows is not None)
+    key = (*key, *[slice(None)] * (x.depth + 1 - len(key)))
+    (segments, *ragged), trailing = key[: x.depth + 1], key[x.depth + 1 :]
+    require(segments is not None and None not in ragged)
     x = x.holding(x.data[:, *map(_plain, trailing)])
-    chosen, parts = np.arange(len(x.lengths))[_plain(segments)], x.parts
+    chosen = np.arange(len(x.lengths))[_plain(segments)]
+    x, axis = picked(x, chosen.reshape(-1)), 1
     if chosen.ndim == 0:
-        return Array(parts[chosen][rows], x.dtype)
-    if isinstance(rows, slice):
-        return batch_of([parts[i][rows] for i in chosen], x)
-    return Array(batch_of([parts[i][rows][None] for i in chosen], x).data, x.dtype)
+        return index(x.values, tuple(ragged))
+    for each in ragged:
+        x = rearranged(functools.partial(_in_each_segment, key=each), x, axis)
+        axis += isinstance(each, slice)
+    return x
+
+
+def _in_each_segment(x, key):
+    parts = [part[key] for part in x.parts]
+    return batch_of(parts, x) if isinstance(key, slice) else Array(parts, x.dtype)
+
+
+def _masked(x, mask):
+    require(mask.data.ndim == 1 and mask.depth <= x.depth and agree(x.levels, mask.levels))
+    keeps = inside(mask, mask.levels[:-1]).parts
+
+    def choose(ids):
+        return batch_of([part[keep] for part, keep in zip(ids.parts, keeps, strict=True)], ids)
+
+    return rearranged(choose, x, mask.depth)
 
 
 def index(x, key):
     if isinstance(key, Array) and key.is_ragged:
-        if key.dtype != "bool":
-            return take(x, key, 0)
-        require(x.is_ragged and key.ndim == 2 and np.array_equal(x.lengths, key.lengths))
-        return batch_of([part[keep] for part, keep in zip(x.parts, key.parts, strict=True)], x)
+        return _masked(x, key) if key.dtype == "bool" else take(x, key, 0)
     key = key if isinstance(key, tuple) else (key,)
     return _index_batch(x, key) if x.is_ragged else x.holding(x.data[tuple(map(_plain, key))])
 
@@ -63,17 +80,32 @@ def take(x, ids, axis, fill=None):
         require(axis == 0 or not ids.is_ragged)
         limit(indices.size, x.data.size // max(x.shape[axis], 1))
         return Array(
-            np.take(*_with_fill(x, x.data, indices, axis, fill), axis), x.dtype, ids.lengths
+            np.take(*_with_fill(x, x.data, indices, axis, fill), axis), x.dtype, ids.levels
         )
-    if axis == 0 and fill is not None:
-        parts, count = x.parts, len(x.lengths)
-        return batch_of([parts[i] if -count <= i < count else x.data[:0] for i in indices], x)
+    if axis > x.depth:
+        axis -= x.depth
+        return x.holding(np.take(*_with_fill(x, x.data, indices, axis, fill), axis))
     if axis == 0:
-        return index(x, (ids,))
-    if axis > 1:
-        return x.holding(np.take(*_with_fill(x, x.data, indices, axis - 1, fill), axis - 1))
+        count = len(x.lengths)
+        inside_range = (indices >= -count) & (indices < count)
+        require(not ids.is_ragged and (fill is not None or inside_range.all()))
+        return picked(x, np.where(inside_range, indices % max(count, 1), -1))
+    outer = x.levels[: axis - 1]
+    ids = inside(ids, outer) if ids.is_ragged else ids
+    if axis == x.depth:
+        return within(_take_rows(inside(x, outer), ids, fill), outer)
+
+    def choose(numbers):
+        taken = _take_rows(numbers, ids, None if fill is None else -1)
+        return taken if taken.is_ragged else batch_of(taken.data, numbers)
+
+    return rearranged(choose, x, axis)
+
+
+def _take_rows(x, ids, fill):
+    indices = ids.data.astype(np.int64)
     indices = indices.reshape(*[1] * (not ids.is_ragged), len(indices), *[1] * (x.ndim - 2))
-    return take_along_axis(x, Array(indices, "int64", ids.lengths), 1, fill)
+    return take_along_axis(x, Array(indices, "int64", ids.levels), 1, fill)
 
 
 def take_along_axis(x, ids, axis=-1, fill=None):
@@ -85,9 +117,11 @@ def take_along_axis(x, ids, axis=-1, fill=None):
     if not x.is_ragged:
         require(not ids.is_ragged)
         return x.holding(along(x.data, ids.data, axis))
-    require(axis > 0)
-    if axis > 1:
-        return x.holding(along(x.data, rows_for(ids, x), axis - 1))
+    require(axis >= x.depth)
+    if axis > x.depth:
+        return x.holding(along(x.data, rows_for(ids, x), axis - x.depth))
+    if x.depth > 1:
+        return at_any_depth(take_along_axis)(x, ids, axis=1, fill=fill)
     count = len(x.lengths)
     each = ids.parts if ids.is_ragged else np.broadcast_to(ids.data, (count, *ids.shape[1:]))
     parts = [along(part, indices, 0) for part, indices in zip(x.parts, each, strict=True)]
@@ -98,6 +132,7 @@ def take_along_axis(x, ids, axis=-1, fill=None):
     return Array(taken.data.reshape(count, ids.shape[1], *trailing), x.dtype)
 
 
+@at_any_depth
 def slice_segments(x, start, stop):
     def bounds(given):
         return given.data.tolist() if isinstance(given, Array) else [given] * len(x.lengths)
@@ -116,13 +151,15 @@ def _members(batches, tuples):
     ]
 
 
+@at_any_depth
 def combinations(x, n=2):
     limit(sum(math.comb(length, n) for length in x.lengths.tolist()), *x.data.shape[1:])
     return _members([x] * n, (itertools.combinations(range(length), n) for length in x.lengths))
 
 
+@at_any_depth
 def cartesian(a, b):
-    require(len(a.lengths) == len(b.lengths))
+    require(a.is_ragged and b.is_ragged and len(a.lengths) == len(b.lengths))
     for x in (a, b):
         limit(int(a.lengths @ b.lengths), *x.data.shape[1:])
     return _members([a, b], map(np.ndindex, a.lengths, b.lengths))
@@ -156,17 +193,21 @@ def bincount(ids, count, weights=None):
 
 
 def searchsorted(vector, x, side="left", sorter=None):
+    if vector.depth > 1:
+        return at_any_depth(searchsorted)(vector, x, side)
     if vector.is_ragged:
         pairs = zip(vector.parts, x.parts if x.is_ragged else x.data, strict=True)
         found = [each for part, keys in pairs for each in np.searchsorted(part, keys, side)]
-        return Array(np.array(found, np.int64).reshape(x.data.shape), "int64", x.lengths)
+        return Array(np.array(found, np.int64).reshape(x.data.shape), "int64", x.levels)
     dtype = promoted(vector, x)
     ordered, x = cast(vector, dtype).data, cast(x, dtype)
     ordered = ordered if sorter is None else ordered[sorter.data]
-    return Array(np.searchsorted(ordered, x.data, side), "int64", x.lengths)
+    return Array(np.searchsorted(ordered, x.data, side), "int64", x.levels)
 
 
 def isin(x, members, invert=False):
+    if getattr(members, "depth", 0) > 1:
+        return at_any_depth(isin)(x, members, invert)
     if not isinstance(members, Array) and x.is_float:
         members = cast(members, x.dtype)
     sets = np.asarray(getattr(members, "data", members))
@@ -182,7 +223,7 @@ def isin(x, members, invert=False):
     for values, among in pairs:
         known = set(among.ravel().tolist())
         found += [(each in known) != invert for each in values.ravel().tolist()]
-    return Array(np.reshape(found, x.data.shape), "bool", x.lengths)
+    return Array(np.reshape(found, x.data.shape), "bool", x.levels)
 
 
 def unique_all(x):
@@ -193,6 +234,7 @@ def unique_all(x):
     return x.holding(x.data.ravel()[first]), *(Array(each, "int64") for each in indices)
 
 
+@at_any_depth
 def unique_counts(x, axis=None):
     if axis is None:
         return unique_all(x)[::3]

@@ -10,18 +10,20 @@ from .arrays import (
     batch_of,
     broadcast,
     cast,
+    deepest,
     limit,
     promoted,
     require,
     rows_for,
 )
 from .indexing import index
+from .nesting import inside, numbered, picked, within
 
 
 def _on_trailing(function, x, axes):
     """`function` changes only these axes, of a dense array."""
-    require(not x.is_ragged or min(axes, default=2) > 1)
-    return x.holding(function(x.data[None])[0] if x.is_ragged else function(x.data))
+    require(not x.is_ragged or all(axis > x.depth for axis in axes))
+    return x.holding(function(x.data[(None,) * x.depth])[(0,) * x.depth])
 
 
 def permute_dims(x, axes):
@@ -46,7 +48,7 @@ def squeeze(x, axis):
 def _triangle(function):
     def keep(x, k=0):
         axes = axes_of((-2, -1), x.ndim)
-        require(not x.is_ragged or 0 not in axes)
+        require(min(axes) >= x.depth)
         return x.holding(along(lambda data: [function(data, k)], x, axes, x.data)[0][0])
 
     return keep
@@ -54,10 +56,7 @@ def _triangle(function):
 
 def flip(x, axis=None):
     for each in axes_of(axis, x.ndim):
-        if x.is_ragged and each == 0:
-            x = batch_of(x.parts[::-1], x)
-        else:
-            x = index(x, (*[slice(None)] * each, slice(None, None, -1)))
+        x = index(x, (*[slice(None)] * each, slice(None, None, -1)))
     return x.holding(x.data)
 
 
@@ -79,24 +78,40 @@ def _segments_of(x, count):
     return x.parts if x.is_ragged else np.broadcast_to(x.data, (count, *x.shape[1:]))
 
 
+def _join_batches(arrays):
+    require(all(x.shape[1:] == arrays[0].shape[1:] for x in arrays))
+    levels = tuple(map(np.concatenate, zip(*(x.levels for x in arrays), strict=True)))
+    return Array(np.concatenate([x.data for x in arrays]), arrays[0].dtype, levels)
+
+
+def _join_segments(arrays):
+    """Along axis 1."""
+    batch = deepest(arrays)
+    require(all(x.shape[2:] == batch.shape[2:] for x in arrays))
+    if batch.depth > 1:
+        firsts = np.cumsum([0, *(x.lengths.sum() for x in arrays)])
+        ids = _join_segments(list(map(numbered, arrays, firsts)))
+        return within(picked(_join_batches([x.values for x in arrays]), ids.data), ids.levels)
+    segments = zip(*(_segments_of(x, len(batch.lengths)) for x in arrays), strict=True)
+    return batch_of([np.concatenate(parts) for parts in segments], batch)
+
+
 def concat(arrays, axis=0):
     dtype = promoted(*arrays)
     arrays = [cast(x, dtype) for x in arrays]
-    batch = next((x for x in arrays if x.is_ragged), None)
-    if batch is None or axis is None:
+    batch = deepest(arrays)
+    if not batch.is_ragged or axis is None:
         return Array(np.concatenate([x.data for x in arrays], axis), dtype)
     (axis,) = axes_of(axis, batch.ndim)
     require(all(x.ndim == batch.ndim for x in arrays))
-    if axis > 1:
+    if axis > batch.depth:
         rows = [rows_for(x, batch) for x in arrays]
         rows = [np.broadcast_to(each, (len(batch.data), *each.shape[1:])) for each in rows]
-        return batch.holding(np.concatenate(rows, axis - 1))
-    require(all(x.shape[2:] == batch.shape[2:] for x in arrays))
+        return batch.holding(np.concatenate(rows, axis - batch.depth))
     if axis == 0:
-        require(all(x.is_ragged for x in arrays))
-        return batch_of([part for x in arrays for part in x.parts], batch)
-    segments = zip(*(_segments_of(x, len(batch.lengths)) for x in arrays), strict=True)
-    return batch_of([np.concatenate(parts) for parts in segments], batch)
+        return _join_batches(arrays)
+    outer = batch.levels[: axis - 1]
+    return within(_join_segments([inside(x, outer) for x in arrays]), outer)
 
 
 def stack(arrays, axis=0):
@@ -112,7 +127,7 @@ def unstack(x, axis=0):
 
 def diff(x, axis=-1, prepend=None, append=None):
     (axis,) = axes_of(axis, x.ndim)
-    require(axis > 0 or not x.is_ragged)
+    require(axis >= x.depth)
     x = concat([each for each in (prepend, x, append) if each is not None], axis)
     later, earlier = (index(x, (*[slice(None)] * axis, s)) for s in (slice(1, None), slice(-1)))
     return elementwise.FUNCTIONS["not_equal" if x.dtype == "bool" else "subtract"](later, earlier)

@@ -4,6 +4,7 @@ import numpy as np
 from support import FLOATS, INF
 
 from .arrays import LARGEST, Array, accumulator, limit, magnitude, promoted, require, roundings
+from .nesting import at_any_depth
 
 
 def _terms(x, y, metric):
@@ -54,7 +55,7 @@ def nearest(a, b, k=1, metric="sqeuclidean"):
         np.concatenate([[], *(each[i].ravel() for each in results)]).reshape(*a.data.shape[:-1], k)
         for i in (0, 1)
     )
-    return (Array(-costs if metric == "dot" else costs, dtype, a.lengths, error),)
+    return (Array(-costs if metric == "dot" else costs, dtype, a.levels, error),)
 
 
-FUNCTIONS = {"nearest": nearest}
+FUNCTIONS = {"nearest": at_any_depth(nearest)}

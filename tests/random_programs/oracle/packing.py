@@ -5,6 +5,7 @@ from support import INF
 from support.oracles import pad
 
 from .arrays import Array, batch_of, cast, limit, require
+from .nesting import at_any_depth
 
 
 def _lengths(given):
@@ -15,8 +16,8 @@ class Ragged:
     @staticmethod
     def from_lengths(values, lengths):
         lengths = _lengths(lengths)
-        require((lengths >= 0).all() and lengths.sum() == len(values.data))
-        return Array(values.data, values.dtype, lengths)
+        require((lengths >= 0).all() and lengths.sum() == values.shape[0])
+        return Array(values.data, values.dtype, (lengths, *values.levels))
 
     @staticmethod
     def from_offsets(values, offsets):
@@ -32,7 +33,7 @@ class Ragged:
         else:
             keep = mask.data != 0
         require(keep.shape == padded.shape[:2])
-        return Array(padded.data[keep], padded.dtype, keep.sum(axis=1))
+        return Array(padded.data[keep], padded.dtype, (keep.sum(axis=1),))
 
 
 def _padded(x, fill, max_length, side):
@@ -43,6 +44,9 @@ def _padded(x, fill, max_length, side):
 
 
 def to_padded(x, fill=0, max_length=None, side="right", mask=None):
+    if x.depth > 1:
+        require(max_length is None and mask is None)
+        x = Ragged.from_lengths(to_padded(x.values, fill, side=side), x.lengths)
     if mask is None:
         return _padded(x, fill, max_length, side)[0]
     keep = mask.data != 0
@@ -55,7 +59,7 @@ def to_padded(x, fill=0, max_length=None, side="right", mask=None):
 def pack_segments(
     data, lengths, max_length=None, fill=0, pad_minf=False, side="right", return_presence_mask=False
 ):
-    require(data.is_float or not pad_minf)
+    require(not data.is_ragged and (data.is_float or not pad_minf))
     both = _padded(Ragged.from_lengths(data, lengths), -INF if pad_minf else fill, max_length, side)
     return both if return_presence_mask else both[0]
 
@@ -69,6 +73,7 @@ def unpack_segments(packed, lengths, max_length=None, side="right"):
 
 
 def _numbered(x, number):
+    require(x.depth == 1)
     parts = [number(i, length) for i, length in enumerate(x.lengths)]
     return batch_of(parts, Array([], "int64"))
 
@@ -77,6 +82,6 @@ FUNCTIONS = {
     "Ragged": Ragged,
     "pack_segments": pack_segments,
     "unpack_segments": unpack_segments,
-    "positions": lambda x: _numbered(x, lambda i, length: np.arange(length)),
+    "positions": at_any_depth(lambda x: _numbered(x, lambda i, length: np.arange(length))),
     "segment_ids": lambda x: _numbered(x, lambda i, length: np.full(length, i)),
 }

@@ -13,25 +13,33 @@ from .arrays import (
     require,
     sum_error,
 )
+from .nesting import at_any_depth
 from .reductions import reduce
 
 
-def _contract(product, a, b, lengths=None):
+def _contract(product, a, b, levels=()):
     """`product` sums products of elements of two NumPy arrays."""
     dtype = promoted(a, b)
     a, b = cast(a, dtype), cast(b, dtype)
     if not a.is_float:
-        return Array(product(a.data, b.data), dtype, lengths)
+        return Array(product(a.data, b.data), dtype, levels)
     count = product(np.ones(a.data.shape), np.ones(b.data.shape))
     error = sum_error(count, product(magnitude(a.data), magnitude(b.data)), dtype)
-    return Array(product(a.data.astype(np.longdouble), b.data), dtype, lengths, error)
+    return Array(product(a.data.astype(np.longdouble), b.data), dtype, levels, error)
 
 
 def matmul(a, b):
-    require(a.data.ndim > a.is_ragged and b.ndim > 0 and not b.is_ragged)
+    require(a.data.ndim > a.is_ragged and b.ndim > 0 and b.depth < max(a.depth, 1))
+    require(b.data.ndim > 2 * b.is_ragged)
     limit(a.data.size // max(a.shape[-1], 1), b.shape[-1] if b.ndim > 1 else 1)
     if not a.is_ragged or b.ndim < 3:
-        return _contract(np.matmul, a, b, a.lengths)
+        return _contract(np.matmul, a, b, a.levels)
+    require(a.ndim == b.ndim)
+    return _by_own_matrices(a, b)
+
+
+@at_any_depth
+def _by_own_matrices(a, b):
     require(a.ndim == 3 == b.ndim and a.shape[2] == b.shape[1] and b.shape[0] in (1, a.shape[0]))
 
     def by_segment(rows, matrices):
@@ -39,11 +47,13 @@ def matmul(a, b):
         parts = zip(np.split(rows, np.cumsum(a.lengths))[:-1], matrices, strict=True)
         return np.concatenate([np.zeros((0, b.shape[2]), rows.dtype), *(x @ w for x, w in parts)])
 
-    return _contract(by_segment, a, b, a.lengths)
+    return _contract(by_segment, a, b, a.levels)
 
 
 def segment_outer(a, b):
-    require(a.ndim == 3 == b.ndim and np.array_equal(a.lengths, b.lengths))
+    require(
+        a.ndim == 3 == b.ndim and a.depth == 1 == b.depth and np.array_equal(a.lengths, b.lengths)
+    )
 
     def by_segment(left, right):
         parts = zip(*(np.split(x, np.cumsum(a.lengths))[:-1] for x in (left, right)), strict=True)
@@ -62,8 +72,8 @@ def vecdot(a, b, axis=-1):
     axes_of(axis, min(a.ndim, b.ndim))
     require(a.shape[axis] == b.shape[axis])
     dtype = promoted(a, b)
-    (left, right), lengths = broadcast(cast(a, dtype), cast(b, dtype))
-    terms = Array(left * right, dtype, lengths)
+    (left, right), levels = broadcast(cast(a, dtype), cast(b, dtype))
+    terms = Array(left * right, dtype, levels)
     return (
         reduce("any", terms, axis) if dtype == "bool" else reduce("sum", terms, axis, dtype=dtype)
     )

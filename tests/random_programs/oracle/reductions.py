@@ -156,14 +156,14 @@ def _over(function, x, axes, where, *others, reduces):
 
     if where is None:
         where = Array(True, "bool")
-    elif where.is_ragged and where.ndim == 2 and x.is_ragged:
-        where = where.holding(where.data.reshape(-1, *(1,) * (x.ndim - 2)))
+    elif where.is_ragged and where.data.ndim == 1 and x.is_ragged:
+        where = where.holding(where.data.reshape(-1, *(1,) * (x.ndim - where.ndim)))
     return along(on_dense, x, axes, x.data, stretched(where, x), *others)
 
 
 def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=None, **options):
     axes, dtype = axes_of(axis, x.ndim), dtype or result_dtype(name, x.dtype)
-    by_segment = x.is_ragged and 1 in axes
+    by_segment = x.is_ragged and x.depth in axes
     if name in ("max", "min", "argmax", "argmin") and empty is None and not by_segment:
         require(all(x.shape[each] != 0 for each in axes))
     if not name.startswith("arg"):
@@ -181,13 +181,14 @@ def reduce(name, x, axis=None, keepdims=False, where=None, empty=None, dtype=Non
         return np.where(is_empty, cast(empty, dtype).data, result), np.where(is_empty, 0, error)
 
     others = [x.anchored().data] if name == "quantile" else []
-    results, lengths = _over(on_lines, x, axes, where, *others, reduces=True)
+    results, levels = _over(on_lines, x, axes, where, *others, reduces=True)
     if by_segment:
-        results, lengths = [each[:, None] for each in results], None
+        levels = levels[:-1]
+        results = [each[:, *[None] * (x.depth - len(levels))] for each in results]
     if not keepdims:
-        lost = tuple(each - (lengths is not None) for each in axes)
+        lost = tuple(each - len(levels) for each in axes)
         results = [each.squeeze(lost) for each in results]
-    return Array(results[0], dtype, lengths, results[1])
+    return Array(results[0], dtype, levels, results[1])
 
 
 def _reduce_to_quantile(x, q, **options):
@@ -198,7 +199,7 @@ def _normalize(function, x, axis=-1, where=None):
     x = cast(x, real(x.dtype))
     on_lines = functools.partial(function, dtype=x.dtype)
     (result, error), _ = _over(on_lines, x, axes_of(axis, x.ndim), where, reduces=False)
-    return Array(result, x.dtype, x.lengths, error)
+    return Array(result, x.dtype, x.levels, error)
 
 
 def _norm(centres, x, eps, weight=None, bias=None):
@@ -225,7 +226,7 @@ def _norm(centres, x, eps, weight=None, bias=None):
     error = error * magnitude(weight) + roundings(4, magnitude(normal * weight), dtype)
     error = np.where(np.isinf(mean_square) | np.isinf(weight), INF, error)
     error = np.where(np.isnan(error), np.where(np.isnan(result), 0, INF), error)
-    return Array(result, dtype, x.lengths, error + roundings(1, magnitude(result), dtype))
+    return Array(result, dtype, x.levels, error + roundings(1, magnitude(result), dtype))
 
 
 FUNCTIONS = {

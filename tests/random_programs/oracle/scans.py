@@ -66,8 +66,8 @@ def _cumulative(name, x, axis=None, dtype=None, include_initial=False, reverse=F
             error = product_error(accumulate, line, _counts(line), x.dtype)
         return accumulate(line), error.astype(np.float64)
 
-    (result, error), lengths = on_lines(scan, x, axis, reverse=reverse)
-    return Array(result, x.dtype, lengths, error)
+    (result, error), levels = on_lines(scan, x, axis, reverse=reverse)
+    return Array(result, x.dtype, levels, error)
 
 
 def logcumsumexp(x, axis=None, reverse=False):
@@ -78,8 +78,8 @@ def logcumsumexp(x, axis=None, reverse=False):
         error = _running_error(_counts(line) + 16, 1, x.dtype)
         return result, error + roundings(4, magnitude(result), x.dtype)
 
-    (result, error), lengths = on_lines(scan, x, axis, reverse=reverse)
-    return Array(result, x.dtype, lengths, error)
+    (result, error), levels = on_lines(scan, x, axis, reverse=reverse)
+    return Array(result, x.dtype, levels, error)
 
 
 def linear_scan(x, decay, axis=None, reverse=False):
@@ -103,8 +103,8 @@ def linear_scan(x, decay, axis=None, reverse=False):
         error = roundings(_counts(line) + 1, size, dtype)
         return result, np.where(lost | ~(size < largest), INF, error)
 
-    (result, error), lengths = on_lines(scan, x, axis, stretched(decay, x), reverse=reverse)
-    return Array(result, dtype, lengths, error)
+    (result, error), levels = on_lines(scan, x, axis, stretched(decay, x), reverse=reverse)
+    return Array(result, dtype, levels, error)
 
 
 def _over_windows(operation, line, size):
@@ -139,8 +139,8 @@ def rolling(x, size, op, axis=None, reverse=False):
             else (total / count, error / count + roundings(1, 0, x.dtype))
         )
 
-    (result, error), lengths = on_lines(reduce, x, axis, reverse=reverse)
-    return Array(result, x.dtype, lengths, error)
+    (result, error), levels = on_lines(reduce, x, axis, reverse=reverse)
+    return Array(result, x.dtype, levels, error)
 
 
 def shift(x, n, axis=None, fill=0):
@@ -160,8 +160,8 @@ def _ordered(x, axis, descending, k=None):
             indices = np.argsort(key, -1, kind="stable")
         return np.take_along_axis(line, indices[..., :k], -1), indices[..., :k]
 
-    (values, indices), lengths = on_lines(order, x, axis, x.anchored().data)
-    return Array(values, x.dtype, lengths), Array(indices, "int64", lengths)
+    (values, indices), levels = on_lines(order, x, axis, x.anchored().data)
+    return Array(values, x.dtype, levels), Array(indices, "int64", levels)
 
 
 def rank(x, axis=-1, descending=False, ties="average"):
@@ -184,8 +184,8 @@ def rank(x, axis=-1, descending=False, ties="average"):
         return [result]
 
     dtype = "float64" if ties == "average" else "int64"
-    (result,), lengths = on_lines(of_lines, x.anchored(), axis)
-    return Array(result, dtype, lengths)
+    (result,), levels = on_lines(of_lines, x.anchored(), axis)
+    return Array(result, dtype, levels)
 
 
 FUNCTIONS = {
