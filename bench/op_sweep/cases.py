@@ -35,6 +35,16 @@ class Case:
         return self.elements // columns, columns
 
 
+@dataclass(frozen=True)
+class Runs:
+    """What a peer has in place of a `Segments`. It is not charged for making any of it."""
+
+    lengths: Any
+    starts: Any
+    ids: Any  # The segment of each row.
+    present: Any  # Which places of the padded batch hold a row.
+
+
 class Operands:
     """The operands of one case, by name. Each is drawn once, and is the same in every library."""
 
@@ -54,8 +64,16 @@ class Operands:
                 self._drawn[name] = _DRAWS[name](
                     np.random.default_rng(list(name.encode())), self.case
                 )
-            self._placed[name, library] = self._laid_out(self._drawn[name], library)
+            place = self._segments if name.endswith("segments") else self._laid_out
+            self._placed[name, library] = place(self._drawn[name], library)
         return self._placed[name, library]
+
+    def _segments(self, lengths: NDArray[Any], library: str) -> Any:
+        if library == "serrate":
+            return sr.Segments.from_lengths(self._copy(lengths, library))
+        starts, ids = np.cumsum(lengths) - lengths, np.repeat(np.arange(len(lengths)), lengths)
+        present = np.arange(lengths.max()) < lengths[:, None]
+        return Runs(*(self._copy(each, library) for each in (lengths, starts, ids, present)))
 
     def _laid_out(self, array: NDArray[Any], library: str) -> Any:
         if array.ndim == 2 and self.case.layout == "transposed":
@@ -93,6 +111,12 @@ def _lengths(random: np.random.Generator, case: Case) -> NDArray[Any]:
     return np.diff(cuts, prepend=0, append=rows)
 
 
+def _nonempty_lengths(random: np.random.Generator, rows: int) -> NDArray[Any]:
+    """`reduceat` is wrong for an empty segment."""
+    cuts = np.unique(random.integers(1, rows, max(rows // SEGMENT_LENGTH, 2) - 1))
+    return np.diff(cuts, prepend=0, append=rows)
+
+
 _plain = _values((0.1, 0.9), (1, 100))  # In the domain of nearly every function.
 _keys = _values((-100, 100), (0, 2**20))
 _DRAWS: dict[str, _Draw] = {
@@ -113,4 +137,6 @@ _DRAWS: dict[str, _Draw] = {
     "column_ids": lambda random, case: random.permutation(case.shape[1]),
     "ids": lambda random, case: random.integers(0, case.shape[1], case.shape),
     "lengths": _lengths,
+    "segments": lambda random, case: _nonempty_lengths(random, case.shape[0]),
+    "flat_segments": lambda random, case: _nonempty_lengths(random, math.prod(case.shape)),
 }

@@ -26,6 +26,7 @@ class Record:
     torch: Function | Literal["same"] | None = "same"
     has_gradient: bool = True
     is_repeatable: bool = True  # False if the libraries' values differ, as random ones do.
+    layouts: tuple[str, ...] = LAYOUTS
 
     @property
     def op(self) -> str:
@@ -34,12 +35,11 @@ class Record:
     def cases(self, large: int) -> Iterator[tuple[Case, bool]]:
         """Each case and whether it is of the gradient. They vary one thing at a time."""
         usual = self.dtypes[0]
-        layouts = ("contiguous", "narrow") if self.operands == "shape like" else LAYOUTS
         differentiates = self.has_gradient and usual in FLOATS and self.torch is not None
         for gradient in (False, True) if differentiates else (False,):
             for elements in (SMALL, large // 10):
                 yield Case(elements, "contiguous", usual), gradient
-            for layout in layouts:
+            for layout in self.layouts:
                 yield Case(large, layout, usual), gradient
         for dtype in self.dtypes[1:]:
             yield Case(large, "contiguous", dtype), False

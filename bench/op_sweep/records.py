@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from bench.op_sweep.cases import BOOL, DTYPES, FLOATS, INTEGERS, NUMBERS
+from bench.op_sweep.in_segments import IN_SEGMENTS
 from bench.op_sweep.record import Function, Record
 
 WITHOUT_RECORD = {
@@ -303,8 +304,9 @@ def _creation() -> Iterator[Record]:
     def record(
         name: str, function: Function, dtypes: tuple[str, ...] = DTYPES, **fields: Any
     ) -> Record:
-        operands = "x" if name.endswith("_like") else "shape like"
-        return Record(name, function, operands, dtypes, has_gradient=False, **fields)
+        if not name.endswith("_like"):
+            fields |= {"operands": "shape like", "layouts": ("contiguous", "narrow")}
+        return Record(name, function, dtypes=dtypes, has_gradient=False, **fields)
 
     for name, fill in (("zeros", ()), ("ones", ()), ("full", (1,)), ("empty", ())):
         is_repeatable = name != "empty"
@@ -413,4 +415,5 @@ RECORDS = (
     *_shapes(),
     *_creation(),
     *_segments(),
+    *IN_SEGMENTS,
 )
