@@ -55,10 +55,10 @@ class PartList {
 
   py::object joined() const { return run(detail::join_parts, std::span(parts_), like_); }
 
-  py::array_t<std::int64_t> lengths() const {
-    py::array_t<std::int64_t> lengths(std::ssize(parts_));
-    std::ranges::transform(parts_, lengths.mutable_data(), &detail::RawPart::rows);
-    return lengths;
+  py::object segments() const {
+    std::vector<std::int64_t> lengths(parts_.size());
+    std::ranges::transform(parts_, lengths.begin(), &detail::RawPart::rows);
+    return run([&] { return Segments::from_lengths(lengths); });
   }
 
  private:
@@ -160,7 +160,7 @@ bool add_torch(const py::tuple& segments, py::handle first, PartList& parts) {
   });
 }
 
-// (values, lengths), or None. `first` is one of the segments, and `like` is that as a Tensor.
+// (values, segments), or None. `first` is one of the segments, and `like` is that as a Tensor.
 py::object join_arrays(const py::tuple& segments, py::handle first, const Tensor& like) {
   if (like.ndim() == 0) return py::none();
   PartList parts(*value_of(like), segments.size());
@@ -171,7 +171,7 @@ py::object join_arrays(const py::tuple& segments, py::handle first, const Tensor
     const auto add_all = py::isinstance<py::array>(first) ? add_numpy : add_torch;
     if (add_all(segments, first, parts)) values = parts.joined();
   }
-  return values.is_none() ? values : py::object(py::make_tuple(values, parts.lengths()));
+  return values.is_none() ? values : py::object(py::make_tuple(values, parts.segments()));
 }
 
 }  // namespace

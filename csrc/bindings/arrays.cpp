@@ -36,15 +36,16 @@ Index to_index(py::handle item, const Array& x) {
   if (item.is_none()) return NewAxis{};
   if (item.ptr() == Py_Ellipsis) return Ellipsis{};
   if (PySlice_Check(item.ptr())) {
-    const auto part = [item](const char* name) {
-      const py::object bound = item.attr(name);
-      if (py::isinstance<Array>(bound) && bound.cast<Array>().ndim() > 0) {
+    const auto part = [](py::handle bound) {
+      if (!bound.is_none() && !PyLong_CheckExact(bound.ptr()) && py::isinstance<Array>(bound) &&
+          bound.cast<Array>().ndim() > 0) {
         fail<TypeError>(
             "index: a slice takes ints. For a bound in each segment, use slice_segments.");
       }
       return maybe(to_integer, "index", bound);
     };
-    return Slice{part("start"), part("stop"), part("step").value_or(1)};
+    const auto* slice = reinterpret_cast<const PySliceObject*>(item.ptr());
+    return Slice{part(slice->start), part(slice->stop), part(slice->step).value_or(1)};
   }
   if (py::isinstance<Array>(item)) {
     // One integer gives a view, unless it is traced and so cannot be read.
@@ -66,7 +67,10 @@ Index to_index(py::handle item, const Array& x) {
 std::vector<Index> to_indices(py::handle key, const Array& x) {
   if (!PyTuple_Check(key.ptr())) return {to_index(key, x)};
   std::vector<Index> indices;
-  for (const py::handle item : key) indices.push_back(to_index(item, x));
+  indices.reserve(PyTuple_GET_SIZE(key.ptr()));
+  for (const py::handle item : py::reinterpret_borrow<py::tuple>(key)) {
+    indices.push_back(to_index(item, x));
+  }
   return indices;
 }
 

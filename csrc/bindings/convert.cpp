@@ -143,6 +143,7 @@ Ragged to_ragged(Name op, py::handle object) {
 }
 
 Array to_ids(Name op, py::handle object, Device device) {
+  if (const auto* array = instance_of<Array>(object)) return *array;
   return to_array(op, helper("serrate._convert", "ids")(object, wrap(device)));
 }
 

@@ -131,7 +131,7 @@ std::vector<Array> unstack(const Array& x, std::int64_t axis) {
   std::vector<Array> entries;
   for (std::int64_t i = 0; i < size; ++i) {
     indices.back() = i;
-    entries.push_back(index(x, indices));
+    entries.push_back(x.is_ragged() ? index(x, indices) : selected(x, chosen, i));
   }
   return entries;
 }

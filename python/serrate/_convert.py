@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Never, overload
 import numpy as np
 
 from serrate import _core, _dlpack, _recording
-from serrate._core import DType, Ragged, Tensor
+from serrate._core import DType, Ragged, Segments, Tensor
 from serrate._dlpack import check_may_copy
 
 if TYPE_CHECKING:
@@ -238,13 +238,16 @@ def from_segments(
     places: Callable[[], list[Location]] | None = None,
 ) -> Ragged:
     """A batch with one ragged axis. `places` says where the segments are in a nested one."""
+    if (joined := _joined_arrays(segments)) is not None:
+        values, table = joined
+        if wanted is not None or device is not None:
+            values = _delivered("ragged", values, wanted, device, None)
+        return Ragged(values, table)
     from serrate import _lists, _numbers
 
     if (found := _lists.read_segments(segments)) is not None:
         rows = _numbers.Numbers("ragged", segments, *found[0])
         return Ragged(rows.tensor(wanted, device), found[1])
-    if (joined := _joined_arrays(segments)) is not None:
-        return Ragged(_delivered("ragged", joined[0], wanted, device, None), joined[1])
     if all(type(each) is np.ndarray and each.ndim for each in segments):
         kinds = {(each.dtype, each.shape[1:]) for each in segments}
         if len(kinds) == 1 and segments[0].dtype.kind != "O":
@@ -255,9 +258,13 @@ def from_segments(
     return _nested.batch(segments, wanted, device, places() if places else None)
 
 
-def _joined_arrays(segments: list[Any]) -> tuple[Tensor, NDArray[Any]] | None:
-    """The rows and lengths, if all segments are `[]` or plain arrays of one library and kind."""
-    index, first = next(pair for pair in enumerate(segments) if not _is_empty_list(pair[1]))
+def _joined_arrays(segments: list[Any]) -> tuple[Tensor, Segments] | None:
+    """The rows and their segments, if all segments are `[]` or plain arrays of one library and kind."""
+    for index, first in enumerate(segments):  # noqa: B007
+        if type(first) is not list or first:
+            break
+    else:
+        return None
     kind = type(first)
     is_numpy = kind is np.ndarray and first.dtype.kind in "biuf" and first.dtype.isnative
     if not (is_numpy or kind is Tensor or (kind.__module__, kind.__name__) == ("torch", "Tensor")):
@@ -265,10 +272,6 @@ def _joined_arrays(segments: list[Any]) -> tuple[Tensor, NDArray[Any]] | None:
     # Importing one of them also orders serrate's stream after PyTorch's.
     like = first if kind is Tensor else as_given("ragged", first, (index,))
     return _core._join_arrays(tuple(segments), first, like)
-
-
-def _is_empty_list(x: object) -> bool:
-    return type(x) is list and not x
 
 
 def _is_column(x: object) -> bool:
