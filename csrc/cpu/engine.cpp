@@ -48,7 +48,7 @@ class ClockMark final : public Mark {
 };
 
 // Every call finishes its work before it returns, so there is nothing to order or wait for.
-class CpuEngine final : public Engine, public Grouper {
+class CpuEngine final : public Engine, public Grouper, public Searcher {
  public:
   CpuEngine() {
     // A bad setting should fail the first call, whatever its size.
@@ -153,6 +153,11 @@ class CpuEngine final : public Engine, public Grouper {
   void gather(const GroupGatherLaunch& launch) override {
     ++counters.launches;
     run_group_gather(launch);
+  }
+
+  void search(const SearchLaunch& launch) override {
+    ++counters.launches;
+    run_search(launch);
   }
 
   void run(const AttentionLaunch& launch) override {

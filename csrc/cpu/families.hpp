@@ -7,6 +7,7 @@
 #include "program/attention.hpp"
 #include "program/launch.hpp"
 #include "program/nearest.hpp"
+#include "program/searcher.hpp"
 #include "program/select.hpp"
 #include "program/window.hpp"
 
@@ -22,6 +23,7 @@ void run_nearest(const NearestLaunch& launch, Pool& pool);
 void run_move(const MoveLaunch& launch);
 void run_scatter(const ScatterLaunch& launch);
 void run_sort(const SortLaunch& launch, Pool& pool);
+void run_search(const SearchLaunch& launch);
 void run_select(const SelectLaunch& launch, Pool& pool);
 void run_order_statistics(const OrderStatisticsLaunch& launch, Pool& pool);
 // For a launch with group sizes. It leaves the keys that are in no group out of the order.

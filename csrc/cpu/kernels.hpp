@@ -203,6 +203,7 @@ struct SortKernels;  // In sort/kernels.hpp.
 // The dispatch table. An entry is null if no Program can ask for it.
 struct Kernels {
   ApplyKernel apply[kOpCount][kDTypeCount];         // By the type of the last argument.
+  ApplyKernel by_uniform[kOpCount][kDTypeCount];    // If only that argument is uniform. Or null.
   ConvertKernel convert[kDTypeCount][kDTypeCount];  // From, then to.
   ConvertKernel round_to_odd;                       // float64 to float32, on the way to a half.
   FoldKernels reduce[kReducerCount][kDTypeCount];   // By the type of the rows.
@@ -217,6 +218,8 @@ struct Kernels {
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, SegmentRun run, std::int64_t first);
+  // Copies int64 indices, and returns whether all are in [0, size).
+  bool (*copy_indices)(std::byte* to, const std::byte* from, std::int64_t count, std::int64_t size);
   // memcpy, for sizes that are often small.
   void (*copy)(std::byte* to, const std::byte* from, std::int64_t bytes);
   // A branchless memcpy: faster if small sizes vary from call to call, and slower otherwise.

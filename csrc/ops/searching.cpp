@@ -1,4 +1,4 @@
-// searchsorted and isin, which are binary searches made of gathers.
+// searchsorted and isin, which are binary searches: the engine's own, or else made of gathers.
 #include "serrate/searching.hpp"
 
 #include <bit>
@@ -14,6 +14,7 @@
 #include "ops/indexing/selection.hpp"
 #include "ops/integer_and_float.hpp"
 #include "ops/nesting.hpp"
+#include "program/searcher.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
@@ -32,6 +33,7 @@ Array sorts_before(const Array& a, const Array& b) {
 }
 
 constexpr int kRoundsAtOnce = 4;
+constexpr std::int64_t kFewKeys = 1 << 16;
 
 // (sorted, values, cursors, ends, strides...), SideAttrs: some rounds of the binary search. Each
 // advances a cursor by its stride if the value belongs at least that far on.
@@ -66,6 +68,25 @@ Array search(const Array& sorted, const Array& values, Array starts, const Array
   return starts;
 }
 
+// False if the engine has no search of its own for these.
+bool search_in_engine(const Array& sorted, const Array& values, Side side, Value& result) {
+  auto* const searcher = dynamic_cast<Searcher*>(&engine_of(result.device));
+  const std::int64_t length = value_of(sorted)->shape[0];
+  const std::int64_t count = element_count(result);
+  if (searcher == nullptr || sorted.dtype() != values.dtype() || length == 0 || count == 0) {
+    return false;
+  }
+  const DType dtype = compute_type(sorted.dtype());
+  // Widening the keys must not cost a few values more than their search.
+  if (dtype != sorted.dtype() && length > std::max(count, kFewKeys)) return false;
+  const Value keys = contiguous(*value_of(converted(sorted, dtype)));
+  const Value wanted = contiguous(*value_of(converted(values, dtype)));
+  allocate(result);
+  searcher->search(
+      {dtype, keys.memory(), wanted.memory(), result.memory(), length, count, side == Side::right});
+  return true;
+}
+
 // (sorted, values), SideAttrs.
 constexpr Primitive kSearchsorted{
     .name = "searchsorted",
@@ -74,10 +95,12 @@ constexpr Primitive kSearchsorted{
     .run =
         [](const Call& call, Value& result) {
           const Array values(call.inputs[1]);
+          const Side side = call.attrs.as<SideAttrs>().side;
+          if (search_in_engine(Array(call.inputs[0]), values, side, result)) return;
           const std::int64_t size = call.input(0).shape[0];
           result =
               *value_of(search(Array(call.inputs[0]), values, full_like(values, 0, DType::int64),
-                               Array(integer(size)), size, call.attrs.as<SideAttrs>().side));
+                               Array(integer(size)), size, side));
         },
 };
 

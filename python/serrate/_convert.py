@@ -259,7 +259,7 @@ def from_segments(
 
 
 def _joined_arrays(segments: list[Any]) -> tuple[Tensor, Segments] | None:
-    """The rows and their segments, if all segments are `[]` or plain arrays of one library and kind."""
+    """The rows and their segments, if all are `[]` or plain arrays of one library and kind."""
     for index, first in enumerate(segments):  # noqa: B007
         if type(first) is not list or first:
             break

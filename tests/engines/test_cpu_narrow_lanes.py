@@ -92,7 +92,7 @@ def test_dense_reductions(dtype, shape, axis):
     x = draw(dtype, shape)
     sparse = np.where(np.random.default_rng(1).random(shape) < 1 / shape[axis], x, dtype(0))
     for array in (x, sparse, ~plain(sparse)):
-        for name in ("any", "all", "max", "min"):
+        for name in ("any", "all", "max", "min", "argmax", "argmin"):
             check(named(name, axis=axis), array)
         check(lambda xp, y: xp.astype(xp.sum(y, axis=axis), xp.int64), array)
         check(lambda xp, y: xp.astype(xp.count_nonzero(y, axis=axis), xp.int64), array)
@@ -108,6 +108,10 @@ def test_ragged_reductions(trailing):
         (sr.sum(r, axis=1), lambda rows: rows.sum(0)),
         (sr.max(r, axis=1), lambda rows: rows.max(0, initial=-128)),
         (sr.min(r, axis=1), lambda rows: rows.min(0, initial=127)),
+        (
+            sr.argmax(r, axis=1, empty=0),
+            lambda rows: rows.argmax(0) if len(rows) else np.zeros(trailing),
+        ),
         (counts, lambda rows: (rows > 5).sum(0)),
     ]:
         np.testing.assert_array_equal(actual.numpy(), [reference(rows) for rows in segments])

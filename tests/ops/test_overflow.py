@@ -41,6 +41,14 @@ def test_special_factors(device, dtype):
     assert_same(result, [0, -INF, -INF, 0, NAN, NAN, 1, (least * large) ** 2])
 
 
+def test_runs_of_the_least_and_the_largest_float32():
+    least, large = 2.0**-149, 2.0**127
+    factors = np.concatenate([[least] * 127 * 8, [large] * 149 * 8, [3]])
+    for order, width in [(1, 1), (-1, 1), (1, 20), (-1, 20)]:
+        columns = np.repeat(factors[::order, None], width, 1).astype(np.float32)
+        assert_same(sr.prod(sr.asarray(columns), axis=0), np.full(width, 3))
+
+
 @pytest.mark.usefixtures("_restore_threads")
 def test_a_product_has_the_same_bits_in_any_batch_at_any_thread_count(device):
     values = np.exp(draw(sum(LENGTHS), "float64") / 100)

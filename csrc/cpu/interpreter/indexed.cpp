@@ -23,6 +23,10 @@ std::int64_t integer_at(ValueRef operand, std::int64_t i) {
 
 void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef sizes,
                    std::int64_t count) {
+  if (indices.mask == ValueRef::kArray && sizes.mask == ValueRef::kUniform &&
+      kernels().copy_indices(to, indices.data, count, integer_at(sizes, 0))) {
+    return;
+  }
   const std::int64_t wrapping = wraps(indexer) ? -1 : 0;
   for (std::int64_t i = 0; i < count; ++i) {
     const std::int64_t index = integer_at(indices, i);

@@ -2,11 +2,12 @@
 #include "cpu/interpreter/narrow_lanes.hpp"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <optional>
 #include <utility>
 
-#include "cpu/runtime/isa.hpp"
+#include "cpu/interpreter/plan.hpp"
 #include "program/ranges.hpp"
 #include "program/schedule.hpp"
 
@@ -114,7 +115,7 @@ class Narrower {
     for (const DType lanes :
          {DType::boolean, DType::uint8, DType::int8, DType::uint16, DType::int16}) {
       if ((is_exact || wrapped_to_[value] == lanes) && fit(lanes) &&
-          kernels().apply[static_cast<int>(op)][static_cast<int>(lanes)] != nullptr) {
+          apply_kernel(old_, old_.instructions[value], lanes) != nullptr) {
         return lanes;
       }
     }
@@ -123,6 +124,8 @@ class Narrower {
 
   // The new narrow value that a reduction can read in place of its argument, or -1.
   int narrow_rows(const Instruction& reduction) {
+    constexpr std::array kSelecting = {Reducer::max, Reducer::min, Reducer::argmax,
+                                       Reducer::argmin};
     int rows = reduction.args[0];
     if (reduction.reducer == Reducer::sum) {
       const Instruction& widened = old_.instructions[rows];
@@ -132,7 +135,7 @@ class Narrower {
       }
       rows = widened.args[0];
       if (is_truth(held(rows))) return as_type(rows, DType::boolean);
-    } else if (reduction.reducer != Reducer::max && reduction.reducer != Reducer::min) {
+    } else if (std::ranges::count(kSelecting, reduction.reducer) == 0) {
       return -1;
     }
     return is_narrow(held(rows).type) ? renamed_[rows] : -1;

@@ -139,7 +139,7 @@ class Planner {
   KernelCall lower_apply(const Instruction& instruction, KernelCalls& calls) {
     const OpInfo& op = info(instruction.op);
     const DType type = program_.instructions[instruction.args[op.arity - 1]].type;
-    const ApplyKernel kernel = kernels_.apply[index(instruction.op)][index(type)];
+    const ApplyKernel kernel = apply_kernel(program_, instruction, type);
     if (kernel == nullptr) fail<TypeError>(op.name, ": not defined for ", type);
     return {.action = Action::apply, .args = operands_of(instruction, calls), .apply = kernel};
   }
@@ -179,11 +179,10 @@ class Planner {
     const int reducer = index(instruction.reducer);
     const int type = index(program_.instructions[arg].type);
     KernelCall call{.action = Action::reduce, .args = {array_of(arg, Level::row, calls), -1, -1}};
-    if (is_narrow(program_.instructions[arg].type)) {
-      call.narrow = &kernels_.reduce[reducer][type];
-      call.reduce = &kernels_.reduce[reducer][index(instruction.type)];
-    } else if (info(instruction.reducer).fold) {
-      call.reduce = &kernels_.reduce[reducer][type];
+    const bool has_narrow_rows = is_narrow(program_.instructions[arg].type);
+    if (has_narrow_rows) call.narrow = &kernels_.reduce[reducer][type];
+    if (info(instruction.reducer).fold) {
+      call.reduce = &kernels_.reduce[reducer][has_narrow_rows ? index(instruction.type) : type];
     } else {
       call.stateful = &kernels_.stateful[reducer][type];
     }
@@ -353,6 +352,15 @@ std::unique_ptr<Plan> plan_with_alternatives(const Program& program) {
 }
 
 }  // namespace
+
+ApplyKernel apply_kernel(const Program& program, const Instruction& instruction, DType lanes) {
+  const ApplyKernel special = kernels().by_uniform[index(instruction.op)][index(lanes)];
+  if (special != nullptr && instruction.level != Level::uniform &&
+      program.instructions[instruction.args[1]].level == Level::uniform) {
+    return special;
+  }
+  return kernels().apply[index(instruction.op)][index(lanes)];
+}
 
 const Plan& plan_of(const Program& program) {
   const Derived* plan = program.cpu_plan.get();

@@ -65,7 +65,7 @@ struct KernelCall {
   ConvertKernel convert = nullptr;  // Also for a load from a small dtype.
   const FoldKernels* reduce = nullptr;
   const StatefulKernels* stateful = nullptr;  // Set instead of `reduce`.
-  const FoldKernels* narrow = nullptr;        // Set as well as `reduce`, for rows on narrow lanes.
+  const FoldKernels* narrow = nullptr;        // Set as well as either, for rows on narrow lanes.
   const ScanKernels* scan = nullptr;
   // Set for a fused weighted sum, which loads its own two factors.
   const WeightedKernels* weighted = nullptr;
@@ -120,6 +120,9 @@ struct Plan final : Derived {
   std::shared_ptr<const Plan> combined;
   KernelCalls separate;  // In a combined plan: `whole` as it was.
 };
+
+// The loop for an `apply` instruction on these lanes, or null.
+ApplyKernel apply_kernel(const Program& program, const Instruction& instruction, DType lanes);
 
 // Fills in `caching_passes` and `pass_cache_elements`, if any value is worth caching.
 void plan_pass_cache(const Program& program, Plan& plan);

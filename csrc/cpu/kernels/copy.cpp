@@ -19,8 +19,23 @@ SERRATE_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
 #endif
 }
 
+// At least one vector.
+[[gnu::noinline]] void copy_by_vectors(std::byte* to, const std::byte* from, int64_t bytes) {
+  const auto move = [=](int64_t at) { store(as<uint8_t>(to + at), load(as<uint8_t>(from + at))); };
+  move(0);
+  const auto aligned = static_cast<int64_t>(-reinterpret_cast<uintptr_t>(to) % kVectorBytes);
+#pragma GCC unroll 4
+  for (int64_t at = aligned; at < bytes - kVectorBytes; at += kVectorBytes) move(at);
+  move(bytes - kVectorBytes);
+}
+
 SERRATE_INLINE void copy(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes <= kVectorBytes) return copy_short(to, from, bytes);
+  // From this size memcpy takes `rep movsb`, which on AMD's CPUs is slow unless it is aligned.
+  constexpr int64_t kStringBytes = 2048;
+  if (bytes > kStringBytes && is_amd() && reinterpret_cast<uintptr_t>(to) % kLineBytes != 0) {
+    return copy_by_vectors(to, from, bytes);
+  }
   __builtin_memcpy(to, from, bytes);
 }
 
@@ -158,6 +173,17 @@ void positions(std::byte* to, SegmentRun run, int64_t first) {
   }
 }
 
+bool copy_indices(std::byte* to, const std::byte* from, int64_t count, int64_t size) {
+  // One in range has no sign, and its difference from `size` has one.
+  Vec<uint64_t> signs = ~Vec<uint64_t>{};
+  const auto limit = static_cast<uint64_t>(size);
+  map_array<kLanes<uint64_t>>(as<uint64_t>(from), as<uint64_t>(to), count, [&](auto indices) {
+    signs &= ~indices & (indices - limit);
+    return indices;
+  });
+  return all(bit_cast<Vec<int64_t>>(signs) < 0);
+}
+
 // A matrix in memory.
 template <class T>
 struct Grid {
@@ -168,6 +194,7 @@ struct Grid {
     return data + row * strides.row + column * strides.column;
   }
   Grid from(int64_t row, int64_t column) const { return {at(row, column), strides}; }
+  Grid upside_down(int64_t rows) const { return {at(rows - 1, 0), {-strides.row, strides.column}}; }
   Grid transposed() const { return {data, {strides.column, strides.row}}; }
 };
 
@@ -179,6 +206,24 @@ void copy_elements(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns
   for (int64_t row = 0; row < rows; ++row) {
     for (int64_t column = 0; column < columns; ++column) {
       store(to.at(row, column), load<T, 1>(from.at(row, column)));
+    }
+  }
+}
+
+template <int kCount>
+struct Reversed {
+  static constexpr int of(int lane) { return kCount - 1 - lane; }
+};
+
+// From rows that run backwards in memory, and are at least a vector long, to contiguous ones.
+template <class T>
+void copy_reversed(Grid<T> to, Grid<const T> from, int64_t rows, int64_t columns) {
+  constexpr std::make_integer_sequence<int, kLanes<T>> kAll;
+  for (int64_t row = 0; row < rows; ++row) {
+    for (int64_t column = 0; column < columns; column += kLanes<T>) {
+      const int64_t first = smaller(column, columns - kLanes<T>);
+      const Vec<T> v = load(from.at(row, 0) - first - (kLanes<T> - 1));
+      store(to.at(row, 0) + first, shuffle<Reversed<kLanes<T>>>(v, v, kAll));
     }
   }
 }
@@ -225,7 +270,13 @@ void strided(std::byte* to_bytes, Strides to_strides, const std::byte* from_byte
     }
     return;
   }
+  if (to_strides.column == 1 && from_strides.column == -1 && columns >= kLanes<T>) {
+    return copy_reversed(to, from, rows, columns);
+  }
   if constexpr (sizeof(T) >= 4) {
+    if (to_strides.column == 1 && from_strides.row == -1) {
+      return transpose(to.upside_down(rows), from.upside_down(rows), rows, columns);
+    }
     if (to_strides.column == 1 && from_strides.row == 1) return transpose(to, from, rows, columns);
     if (to_strides.row == 1 && from_strides.column == 1) {
       return transpose(to.transposed(), from.transposed(), columns, rows);
@@ -244,6 +295,7 @@ void install_copies(Kernels& kernels) {
   kernels.of_size[8] = {fill<uint64_t>, strided<uint64_t>, broadcast_rows<uint64_t>,
                         broadcast_columns<uint64_t>};
   kernels.positions = positions;
+  kernels.copy_indices = copy_indices;
   kernels.copy = copy_exact;
   kernels.copy_uneven = copy_uneven;
   kernels.stream = stream;

@@ -6,6 +6,7 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 // The only way into this instruction set's code. isa.cpp calls it once it has checked the host.
 void install(Kernels& kernels) {
   install_elementwise(kernels);
+  install_uniform_divisions(kernels);
   install_folds(kernels);
   install_arg_reductions(kernels);
   install_float_products(kernels);

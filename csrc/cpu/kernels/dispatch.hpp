@@ -11,6 +11,7 @@
 namespace serrate::detail::cpu::SERRATE_ISA {
 
 void install_elementwise(Kernels& kernels);
+void install_uniform_divisions(Kernels& kernels);
 void install_folds(Kernels& kernels);
 void install_arg_reductions(Kernels& kernels);
 void install_float_products(Kernels& kernels);

@@ -5,6 +5,8 @@
 // the safe range moves anything into that exponent, which changes no bit of the result.
 //
 // At width 1 a vector holds consecutive rows, and in wider rows it holds columns.
+//
+// A few float32 factors cannot take a safe product out of float64's range, so they share one check.
 #include "cpu/kernels/dispatch.hpp"
 #include "cpu/simd/basic.hpp"
 
@@ -12,8 +14,10 @@ namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
 
 constexpr int kProducts = kLanes<double>;
-constexpr double kLargestSafe = 0x1p500;
-constexpr double kSmallestSafe = 0x1p-500;
+constexpr double kLargestSafe = 0x1p400;
+constexpr double kSmallestSafe = 0x1p-400;
+constexpr int64_t kFactorsPerCheck = 4;  // Each is within 2**±149.
+static_assert(kMinAccumulators % (kFactorsPerCheck * kProducts) == 0, "no tile cuts such a group");
 
 [[gnu::noinline]] double multiply_apart(double product, double factor, int64_t& exponent) {
   int of_product = 0;
@@ -51,12 +55,39 @@ struct FloatProduct {
     return static_cast<T>(__builtin_ldexp(product, power));
   }
 
+  // GCC would widen the two halves apart.
+  SERRATE_INLINE static Vec<double> factors_at(const T* from) {
+    const auto factors = load<T, kProducts>(from);
+#if defined(__AVX512F__)
+    if constexpr (sizeof(T) == 4) return _mm512_maskz_cvtps_pd(0xff, factors);
+#elif defined(__AVX2__)
+    if constexpr (sizeof(T) == 4) return _mm256_cvtps_pd(factors);
+#endif
+    return __builtin_convertvector(factors, Vec<double>);
+  }
+
   // Multiplies a vector of products by `count` vectors that lie `stride` apart.
+  template <bool kConsecutive>
   SERRATE_INLINE static void by_vectors(double* products, int64_t* exponents, const T* from,
                                         int64_t count, int64_t stride) {
     Vec<double> product = load(products);
+    for (; sizeof(T) == 4 && count >= kFactorsPerCheck; count -= kFactorsPerCheck) {
+      const auto factor = [=](int64_t i) { return factors_at(from + i * stride); };
+      // Wider rows are multiplied in order, since a tile may start at any of them.
+      product = kConsecutive ? product * (factor(0) * factor(1) * (factor(2) * factor(3)))
+                             : product * factor(0) * factor(1) * factor(2) * factor(3);
+      from += kFactorsPerCheck * stride;
+      const Vec<double> size = simd::abs(product);
+      const Vec<double> one = splat(1.0);
+      if (any((size < kSmallestSafe) | (size > kLargestSafe)) &&
+          any(leaves_safe_range(size, product, one))) [[unlikely]] {
+        store(products, product);
+        for (int i = 0; i < kProducts; ++i) products[i] = times(products[i], 1, exponents[i]);
+        product = load(products);
+      }
+    }
     for (; count > 0; --count, from += stride) {
-      const auto factor = __builtin_convertvector((load<T, kProducts>(from)), Vec<double>);
+      const Vec<double> factor = factors_at(from);
       const Vec<double> result = product * factor;
       if (any(leaves_safe_range(simd::abs(result), product, factor))) [[unlikely]] {
         store(products, product);
@@ -87,7 +118,7 @@ struct FloatProduct {
     }
     if (stride == 1) {
       const int64_t whole = rows & -kProducts;
-      by_vectors(products, exponents, from, whole / kProducts, kProducts);
+      by_vectors<true>(products, exponents, from, whole / kProducts, kProducts);
       products[0] = by_column(products[0], exponents[0], from + whole, rows - whole, 1);
       return;
     }
@@ -95,7 +126,7 @@ struct FloatProduct {
       const int64_t taken = smaller(rows, kRowsAtOnce);
       int64_t at = 0;
       for (; at + kProducts <= width; at += kProducts) {
-        by_vectors(products + at, exponents + at, from + at, taken, stride);
+        by_vectors<false>(products + at, exponents + at, from + at, taken, stride);
       }
       for (; at < width; ++at) {
         products[at] = by_column(products[at], exponents[at], from + at, taken, stride);

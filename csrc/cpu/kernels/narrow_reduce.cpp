@@ -1,5 +1,5 @@
-// Sums, maxima and minima of rows on narrow lanes (interpreter/narrow_lanes.hpp). They are exact,
-// so any order will do.
+// Sums and extremes of rows on narrow lanes (interpreter/narrow_lanes.hpp), and the indices of the
+// extremes. They are exact, so any order will do.
 //
 // Flipping some bits makes each element an unsigned code, whose sum or maximum gives the result: a
 // signed one is shifted up by its sign bit, and a minimum is the maximum of the complements. So the
@@ -147,6 +147,77 @@ struct NarrowFold {
   }
 };
 
+// argmax or argmin at width 1. It finds the extreme, and searches for it if it is the best so far.
+template <Reducer kExtreme, class S>
+struct NarrowArgReduction {
+  using Fold = NarrowFold<kExtreme, S>;
+
+  struct Best {
+    int64_t value;
+    int64_t index;
+  };
+
+  SERRATE_INLINE static bool beats(int64_t a, int64_t b) {
+    return kExtreme == Reducer::max ? a > b : a < b;
+  }
+
+  SERRATE_INLINE static Raw<S> extreme(const S* from, int64_t rows, const S* end) {
+    int32_t total = Fold::kIdentity;
+    Fold::of_column(total, from, rows, end);
+    return static_cast<Raw<S>>(total);
+  }
+
+  // `value` is among the rows, and memory is readable up to `end`.
+  SERRATE_INLINE static int64_t find(Raw<S> value, const S* from, const S* end) {
+    int64_t at = 0;
+    for (; end - from >= at + kLanes<S>; at += kLanes<S>) {
+      const auto words = bit_cast<Vec<int64_t>>(load_narrow(from + at) == value);
+      if (const uint32_t found = lane_bits(words != 0); found != 0) {
+        const int word = __builtin_ctz(found);
+        return at + (64 * word + __builtin_ctzll(words[word])) / Fold::kBits;
+      }
+    }
+    while (load_narrow<1>(from + at)[0] != value) ++at;
+    return at;
+  }
+
+  static void segments(std::byte* to, const std::byte* from, SegmentRun run, int64_t /*width*/,
+                       std::byte* /*state*/) {
+    const S* end = as<S>(from) + (run.offsets[run.count] - run.offsets[0]);
+    for (int64_t i = 0; i < run.count; ++i) {
+      const S* first = as<S>(from) + (run.offsets[i] - run.offsets[0]);
+      const int64_t rows = run.offsets[i + 1] - run.offsets[i];
+      as<int64_t>(to)[i] = rows == 0 ? -1 : find(extreme(first, rows, end), first, end);
+    }
+  }
+
+  static void advance(std::byte* state, const std::byte* from, int64_t rows, int64_t /*width*/,
+                      int64_t /*stride*/, int64_t first) {
+    Best& best = *as<Best>(state);
+    const S* end = as<S>(from) + rows;
+    const Raw<S> value = extreme(as<S>(from), rows, end);
+    if (first > 0 && !beats(value, best.value)) return;
+    best = {value, first + find(value, as<S>(from), end)};
+  }
+
+  static void merge(std::byte* to, std::byte* states, int64_t chunks, int64_t chunk_rows,
+                    int64_t /*width*/, int64_t pitch) {
+    Best best = *as<Best>(states);
+    for (int64_t chunk = 1; chunk < chunks; ++chunk) {
+      const Best next = *as<Best>(states + chunk * pitch);
+      if (beats(next.value, best.value)) best = {next.value, chunk * chunk_rows + next.index};
+    }
+    *as<int64_t>(to) = best.index;
+  }
+};
+
+template <class S, Reducer kReducer, Reducer kExtreme>
+void install_narrow_arg_reduction(Kernels& kernels) {
+  using Loops = NarrowArgReduction<kExtreme, S>;
+  kernels.stateful[static_cast<int>(kReducer)][kIndexOf<S>] = {Loops::segments, Loops::advance,
+                                                               Loops::merge};
+}
+
 template <class S, Reducer... kEach>
 void install_narrow_fold(Kernels& kernels) {
   ((kernels.reduce[static_cast<int>(kEach)][kIndexOf<S>] = {.segments =
@@ -161,6 +232,8 @@ void install_narrow_fold(Kernels& kernels) {
 void install_narrow_folds(Kernels& kernels) {
   for_narrow_types([&kernels]<class S>(S /*type*/) {
     install_narrow_fold<S, Reducer::sum, Reducer::max, Reducer::min>(kernels);
+    install_narrow_arg_reduction<S, Reducer::argmax, Reducer::max>(kernels);
+    install_narrow_arg_reduction<S, Reducer::argmin, Reducer::min>(kernels);
   });
 }
 

@@ -62,7 +62,8 @@ class MapTiling {
     for (const auto operands : {launch_.inputs, launch_.outputs}) {
       for (const MapOperand& operand : operands) {
         if (std::abs(operand.strides[column_axis]) <= 1) continue;
-        const auto* unit = std::ranges::find(operand.strides, 1);
+        const auto* unit =
+            std::ranges::find(operand.strides, 1, [](auto each) { return std::abs(each); });
         if (unit != operand.strides.end()) return static_cast<int>(unit - operand.strides.begin());
       }
     }

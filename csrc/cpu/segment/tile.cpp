@@ -34,7 +34,7 @@ int transposer_slots(const SegmentLaunch& launch) {
 }
 
 // The narrow reductions take a segment at a time, which short ones do not repay. Nor do wide rows,
-// a tile at a time. The broadcasts take no narrow elements.
+// a tile at a time. The broadcasts take no narrow elements, and argmax takes them only at width 1.
 bool suits_narrow_lanes(const SegmentLaunch& launch, const Plan& plan) {
   constexpr std::int64_t kLeastMeanLength = 32;
   const auto is_narrow_fold = [](const KernelCall& call) { return call.narrow != nullptr; };
@@ -45,6 +45,7 @@ bool suits_narrow_lanes(const SegmentLaunch& launch, const Plan& plan) {
   const bool is_wide = launch.width > 1;
   if (is_wide && (launch.width < kWideRow || !plan.only_reduces)) return false;
   return std::ranges::all_of(plan.whole, [&](const KernelCall& call) {
+    if (is_wide && call.narrow != nullptr && call.stateful != nullptr) return false;
     if (call.action != Action::load || call.size >= 4) return true;
     const SegmentOperand& input = launch.inputs[call.slot];
     return input.is_plain_rows() && !(is_wide && input.strides);

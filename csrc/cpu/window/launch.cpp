@@ -3,8 +3,11 @@
 // A segment is cut into blocks of `size` rows, so a window is a suffix of one block and a prefix of
 // the next. Nothing is ever taken out of a total. Threads share a long block in chunks: a window is
 // then a suffix of a chunk, some whole chunks, and a prefix of a chunk.
+//
+// Blocks of a few rows would not repay their loops, so such windows are each folded anew.
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 #include <type_traits>
 
@@ -41,6 +44,9 @@ class Windows {
   }
 
   void run() const {
+    if (launch_.size == 2) return fold_each<2>();
+    if (launch_.size == 3) return fold_each<3>();
+    if (launch_.size == 4) return fold_each<4>();
     if (chunk_totals_) {
       for_chunks([this](const WindowChunk& chunk, Range columns) { keep_total(chunk, columns); });
     }
@@ -80,6 +86,55 @@ class Windows {
     for (std::int64_t c = 0; c < count(columns); ++c) totals[c] = joined(totals[c], row[c]);
   }
 
+  // The window of `rows` rows that ends at an element.
+  [[gnu::always_inline]] T folded(std::int64_t element, int rows) const {
+    Total total = from_[element - (rows - 1) * width()];
+#pragma GCC unroll 4
+    for (int back = rows - 2; back >= 0; --back) {
+      total = joined(total, from_[element - back * width()]);
+    }
+    return static_cast<T>(kOp == RollingOp::mean ? total / rows : total);
+  }
+
+  // First as if there were one segment, and then again for the windows that a start cuts short.
+  template <int kSize>
+  void fold_rows(Range rows) const {
+    constexpr int kBlock = 8;  // A fixed count and a local array let the compiler use vectors.
+    std::int64_t element = std::max<std::int64_t>(rows.begin, kSize - 1) * width();
+    const std::int64_t last = rows.end * width();
+    for (; element + kBlock <= last; element += kBlock) {
+      std::array<T, kBlock> block;
+      for (int i = 0; i < kBlock; ++i) block[i] = folded(element + i, kSize);
+      std::memcpy(to_ + element, block.data(), sizeof block);
+    }
+    for (; element < last; ++element) to_[element] = folded(element, kSize);
+    for (std::int64_t segment = segment_of(rows.begin); start_of(launch_, segment) < rows.end;
+         ++segment) {
+      const std::int64_t start = start_of(launch_, segment);
+      const std::int64_t end =
+          std::min({start + kSize - 1, start_of(launch_, segment + 1), rows.end});
+      for (std::int64_t row = std::max(start, rows.begin); row < end; ++row) {
+        for (element = row * width(); element < (row + 1) * width(); ++element) {
+          to_[element] = folded(element, static_cast<int>(row - start + 1));
+        }
+      }
+    }
+  }
+
+  template <int kSize>
+  void fold_each() const {
+    const std::int64_t rows = launch_.total();
+    const std::int64_t parts = std::min(task_count(kSize * rows * width()), rows);
+    share_tasks(parts, [&](Tasks& tasks) {
+      while (const auto task = tasks.take()) fold_rows<kSize>(part_of(rows, parts, *task));
+    });
+  }
+
+  std::int64_t segment_of(std::int64_t row) const {
+    return first_segment(launch_,
+                         [&](std::int64_t each) { return start_of(launch_, each + 1) > row; });
+  }
+
   // Each task takes the chunks that start in its range of rows.
   void for_chunks(auto visit) const {
     const std::int64_t tiles = divide_up(width(), kColumns);
@@ -98,8 +153,7 @@ class Windows {
 
   [[gnu::flatten]] void visit_rows(Range rows, Range columns, auto visit) const {
     const std::int64_t size = size_;
-    std::int64_t segment = first_segment(
-        launch_, [&](std::int64_t each) { return start_of(launch_, each + 1) > rows.begin; });
+    std::int64_t segment = segment_of(rows.begin);
     for (; start_of(launch_, segment) < rows.end; ++segment) {
       const std::int64_t start = start_of(launch_, segment);
       const std::int64_t end = start_of(launch_, segment + 1);
