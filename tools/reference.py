@@ -20,8 +20,8 @@ TOPICS = {
         arange linspace eye meshgrid""",
     "Random numbers": "rand randn rand_like randn_like dropout",
     "Batches and packing": """
-        ragged Ragged Segments merge_axes positions segment_ids pack_segments unpack_segments group_by
-        Grouping bincount""",
+        ragged Ragged Segments merge_axes positions segment_ids pack_segments unpack_segments
+        group_by Grouping bincount""",
     "Dtypes and constants": "DType astype can_cast result_type isdtype finfo iinfo",
     "Elementwise functions": "real imag conj",
     "Reductions and softmax": """

@@ -36,6 +36,11 @@ cdef class RaggedView:
 
     def __cinit__(self, batch, dtype):
         check("RaggedView", batch, _core.Ragged, dtype)
+        if batch.ragged_axes > 1:
+            raise ValueError(
+                f"RaggedView: expected one ragged axis, got shape {batch.shape}. Take .values "
+                "until one is left, and put the others back with .with_flat_values()."
+            )
         values, address = _core._pin("RaggedView", batch.values)
         self.values = <const void*><uintptr_t>address
         offsets, address = _core._pin("RaggedView", batch.offsets)

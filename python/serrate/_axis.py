@@ -4,27 +4,40 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from typing import NamedTuple
 
 from serrate._core import Ragged, Tensor
 from serrate._thread_state import call_with
 
-# Empty until the running pipeline has reduced; then the rank of the first reduction's input.
-_first_rank: ContextVar[list[int] | None] = ContextVar("first_rank", default=None)
+
+class _Axes(NamedTuple):
+    ndim: int
+    ragged_axes: int
+
+
+# Empty until the running pipeline has reduced; then the axes of the first reduction's input.
+_first: ContextVar[list[_Axes] | None] = ContextVar("first_axes", default=None)
 
 
 def as_one_pipeline(work: Callable[[], object]) -> object:
     """Calls `work`, whose steps remove their axis once."""
-    ranks: list[int] | None = []
-    return call_with(_first_rank.get, _first_rank.set, ranks, work)
+    first: list[_Axes] | None = []
+    return call_with(_first.get, _first.set, first, work)
+
+
+def axis_of(x: object) -> int:
+    return x.ragged_axes if isinstance(x, Ragged) else -1
 
 
 def has_lost_axis(x: object) -> bool:
     """Whether `x` counts as one element along the pipeline's axis."""
-    first = _first_rank.get()
-    return isinstance(x, Tensor) and x.ndim < max(first[0] if first else 1, 1)
+    first = (_first.get() or [_Axes(1, 0)])[0]
+    if isinstance(x, Ragged):
+        return x.ragged_axes < first.ragged_axes
+    return isinstance(x, Tensor) and x.ndim < max(first.ndim, 1)
 
 
 def note_reduction(x: Tensor | Ragged) -> None:
-    first = _first_rank.get()
+    first = _first.get()
     if first is not None and not first:
-        first.append(x.ndim)
+        first.append(_Axes(x.ndim, x.ragged_axes if isinstance(x, Ragged) else 0))

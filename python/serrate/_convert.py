@@ -4,8 +4,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Never, overload
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Literal, Never, TypeAlias, overload
 
 import numpy as np
 
@@ -16,10 +16,12 @@ from serrate._dlpack import check_may_copy
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-    from serrate._core import _D, _DTypeLike, _To
+    from serrate._core import _D, _S, _Array, _DTypeLike, _Nested, _To
     from serrate._devices import Cpu, DeviceLike, UnknownDevice
     from serrate._missing import Location
     from serrate._sources import Foreign, OnHost
+
+_One: TypeAlias = Literal[1] | None
 
 
 @overload
@@ -115,7 +117,7 @@ def ragged(
     dtype: _DTypeLike = None,
     *,
     device: UnknownDevice,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged: ...
 @overload
 def ragged(
@@ -123,15 +125,15 @@ def ragged(
     dtype: _DTypeLike,
     device: UnknownDevice,
     *,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged: ...
 @overload
 def ragged(
-    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To, ragged_axes: int | None = None
+    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To, ragged_axes: _One = None
 ) -> Ragged[_To]: ...
 @overload
 def ragged(
-    seqs: Iterable[object], dtype: _DTypeLike, device: _To, *, ragged_axes: int | None = None
+    seqs: Iterable[object], dtype: _DTypeLike, device: _To, *, ragged_axes: _One = None
 ) -> Ragged[_To]: ...
 @overload
 def ragged(
@@ -139,7 +141,7 @@ def ragged(
     dtype: _DTypeLike = None,
     device: None = None,
     *,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged[_D]: ...
 @overload
 def ragged(
@@ -147,7 +149,7 @@ def ragged(
     dtype: _DTypeLike = None,
     device: None = None,
     *,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged[Cpu]: ...
 @overload
 def ragged(
@@ -155,7 +157,7 @@ def ragged(
     dtype: _DTypeLike = None,
     device: None = None,
     *,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged[_D]: ...
 @overload
 def ragged(
@@ -163,8 +165,32 @@ def ragged(
     dtype: _DTypeLike = None,
     device: None = None,
     *,
-    ragged_axes: int | None = None,
+    ragged_axes: _One = None,
 ) -> Ragged: ...
+@overload
+def ragged(
+    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: UnknownDevice, ragged_axes: int
+) -> _Nested: ...
+@overload
+def ragged(
+    seqs: Iterable[object], dtype: _DTypeLike = None, *, device: _To, ragged_axes: int
+) -> _Nested[_To]: ...
+@overload
+def ragged(
+    seqs: Iterable[_Array[_S] | Sequence[_Array[_S]]], dtype: _DTypeLike = None, *, ragged_axes: int
+) -> _Nested[_S]: ...
+@overload
+def ragged(
+    seqs: Iterable[OnHost], dtype: _DTypeLike = None, *, ragged_axes: int
+) -> _Nested[Cpu]: ...
+@overload
+def ragged(
+    seqs: Iterable[object],
+    dtype: _DTypeLike = None,
+    device: DeviceLike | None = None,
+    *,
+    ragged_axes: int,
+) -> _Nested: ...
 def ragged(
     seqs: Iterable[Any],
     dtype: _DTypeLike = None,

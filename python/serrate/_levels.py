@@ -59,7 +59,7 @@ class _Reader:
         self.children: list[Sequence[int | None]] = []  # How many items each became; None: a run.
 
     def batch(self, dtype: DType | None, device: DeviceLike | None) -> Ragged:
-        result = self._innermost(dtype, device)
+        result: Ragged = self._innermost(dtype, device)
         for lengths in reversed(self.lengths):
             result = Ragged(result, lengths)
         return result
@@ -68,7 +68,7 @@ class _Reader:
         """What lies inside the levels whose lengths were noted."""
         for remaining in range(self.count, 0, -1):
             items, kinds = self.items, set(map(type, self.items))
-            if kinds == {Ragged} and all(each.ragged_axes == remaining - 1 for each in items):
+            if kinds == {Ragged} and _are_alike(items, remaining - 1):
                 self.lengths.append([*map(len, items)])
                 return _core.concat([_convert.converted(each, dtype, device) for each in items])
             if remaining == 1:
@@ -122,7 +122,7 @@ class _Reader:
         if array.shape == (0,):  # Like [], it fits any depth.
             return [], array
         if array.ndim == 1:
-            raise self._too_shallow(place, "an array that ends before it")
+            raise self._too_shallow(place, "an array with too few axes")
         count, length, *rest = array.shape
         reshape: Any = _core.reshape if isinstance(array, Tensor) else np.reshape
         return [length] * count, reshape(array, (count * length, *rest))
@@ -164,6 +164,11 @@ class _Reader:
         return places
 
 
+def _are_alike(batches: list[Ragged], ragged_axes: int) -> bool:
+    """Whether `concat` can join them as they are."""
+    return {(x.ragged_axes, x.ndim) for x in batches} == {(ragged_axes, batches[0].ndim)}
+
+
 def _joined(parts: list[list[int] | Tensor]) -> Any:
     """A batch's lengths are not read, since they may be traced or on a GPU."""
     device = next((each.device for each in parts if isinstance(each, Tensor)), None)
@@ -182,7 +187,7 @@ def advice(items: list[Any], count: int) -> str:
             f" Lengths differ on axis {needed}, but ragged_axes is at most "
             f"{_core._MAX_RAGGED_AXES}."
         )
-    return f" Lengths may differ on axis {needed} with ragged_axes={needed}."
+    return f" For lengths that differ on axis {needed}, call ragged with ragged_axes={needed}."
 
 
 def _needed_axes(items: list[Any]) -> int:

@@ -1,8 +1,9 @@
 """Ready-made steps for `serrate.pipeline`.
 
-They work along a Ragged's ragged axis, or a Tensor's last axis. A pipeline removes that axis
-once: a dense value of lower rank than the input of its first reduction has lost it already and,
-like a 0-D value, counts as one element along it. So no step ever mixes segments.
+They work along a Ragged's innermost ragged axis, or a Tensor's last axis. A pipeline removes that
+axis once: a dense value of lower rank than the input of its first reduction, or a Ragged with fewer
+ragged axes, has lost it already and, like a 0-D value, counts as one element along it. So no step
+ever mixes segments.
 """
 
 from __future__ import annotations
@@ -38,7 +39,7 @@ def _reduce(reduction: Callable[..., Any], x: Tensor | Ragged) -> Tensor:
     x = x if isinstance(x, Ragged) else asarray(x)
     lost = _axis.has_lost_axis(x)
     _axis.note_reduction(x)
-    result: Tensor = reduction(x[..., None] if lost else x, axis=1 if isinstance(x, Ragged) else -1)
+    result: Tensor = reduction(x[..., None] if lost else x, axis=-1 if lost else _axis.axis_of(x))
     return result
 
 
@@ -94,17 +95,16 @@ def argmin(x: Tensor[_D] | Ragged[_D]) -> Tensor[_D]:
 
 def softmax(x: _A) -> _A:
     """The softmax along the pipeline's axis."""
-    dense_axis = () if _axis.has_lost_axis(x) else -1
-    axis = 1 if isinstance(x, Ragged) else dense_axis
+    axis = () if _axis.has_lost_axis(x) else _axis.axis_of(x)
     result: _A = _core.softmax(cast("Any", x), axis=axis)
     return result
 
 
-def residuals(x: _On[_D, _A], m: Tensor[_D]) -> _A:
+def residuals(x: _On[_D, _A], m: Tensor[_D] | Ragged[_D]) -> _A:
     """`x` less `m`, a reduction of it along the pipeline's axis."""
     array: Any = x if isinstance(x, Ragged) else asarray(cast("Tensor", x))
     if m.ndim == array.ndim - 1:
-        m = m[:, None] if isinstance(x, Ragged) else m[..., None]
+        m = _core.expand_dims(m, axis=_axis.axis_of(array))
     result: _A = array - m
     return result
 

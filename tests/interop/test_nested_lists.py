@@ -58,6 +58,8 @@ def test_a_list_of_batches(device):
     assert (r.tolist(), r.device) == (DOCUMENTS, device)
     assert sr.ragged(parts, sr.int8, "cpu", ragged_axes=2).flat_values.numpy().dtype == np.int8
     assert sr.ragged([parts, []], ragged_axes=3).tolist() == [DOCUMENTS, []]
+    wide = [[[]], [[[1, 2]]]]
+    assert sr.ragged(map(sr.ragged, wide), ragged_axes=2).tolist() == wide
 
 
 @pytest.mark.parametrize("lists", [[], [[]], [[], [[]]], [[[[]]]]])
@@ -119,7 +121,7 @@ def test_uneven_lists_are_told_the_count_that_fits(lists, given, needed):
         (DOCUMENTS, 2.0, TypeError, "an integer, got 2.0"),
         (DOCUMENTS, 3, ValueError, r"on axis 3, but the item at \[0, 0, 0\] is the scalar 1.0"),
         ([[[1]], [[2], 3]], 2, ValueError, r"on axis 2, but the item at \[1, 1\] is the scalar 3"),
-        ([[], np.ones(2)], 2, ValueError, r"on axis 2, but the item at \[1\] is an array that"),
+        ([[], np.ones(2)], 2, ValueError, r"on axis 2, but the item at \[1\] is an array with"),
         ([[[1], np.array(1)]], 2, ValueError, r"segment \[0, 1\] must be a sequence of rows"),
         ([[[1]], None], 2, TypeError, r"item at \[1\] is None"),
         ([[[1]], [[], None]], 2, TypeError, r"item at \[1, 1\] is None"),

@@ -105,6 +105,8 @@ def test_bad_arguments_are_refused(probe):
         probe.ragged_fields(batch.values, sr.float32)
     with pytest.raises(TypeError, match="RaggedView: expected float64, got float32"):
         probe.ragged_fields(batch, sr.float64)
+    with pytest.raises(ValueError, match=r"one ragged axis, got shape \(1, None, None\)"):
+        probe.ragged_fields(sr.Ragged(batch, [2]), sr.float32)
     with pytest.raises(ValueError, match="-1"):
         probe.new_fields((-1,), sr.float32)
     with pytest.raises(sr.TraceError, match="RaggedView"):

@@ -30,6 +30,38 @@ def devices(index: int = 0) -> None:
     assert_type(g.device, Gpu)
 
 
+def nested_batches(depth: int = 2) -> None:
+    r = sr.ragged([[[1.0, 3.0], []], [[2.0]]], device=sr.cuda(0), ragged_axes=2)
+    r = (r - sr.max(r, axis=2, keepdims=True))[r > 0][:2]
+    _batch: Ragged[Gpu] = r
+    assert_type(r.ragged_axes, int)
+    assert_type(r.flat_values, Tensor[Gpu])
+    assert_type(r.values.lengths, Tensor[Gpu])
+    assert_type(r[0].values, Tensor[Gpu])
+    assert_type(next(iter(sr.exp(r).to(sr.cpu()))).lengths, Tensor[Cpu])
+    assert_type(r.with_flat_values(r.flat_values).values.lengths, Tensor[Gpu])
+    assert_type(sr.sum(r, axis=2), Ragged[Gpu])
+    assert_type(sr.sum(r, axis=(1, 2)), Tensor[Gpu])
+    assert_type(sr.merge_axes(r, 1).lengths, Tensor[Gpu])
+    assert_type(Ragged.from_lengths(rg, [2]).values.lengths, Tensor[Gpu])
+    assert_type(Ragged.from_offsets(rc, [0, 2])[0].lengths, Tensor[Cpu])
+    assert_type(Ragged(rg, [2]), Ragged[Gpu])
+    assert_type(sr.ragged([[[1]], []], ragged_axes=depth).device, Cpu)
+    assert_type(sr.ragged([rg, rg], ragged_axes=2).device, Gpu)
+    assert_type(sr.ragged([[g], [g, g]], ragged_axes=2).device, Gpu)
+    assert_type(sr.ragged([[1]], ragged_axes=1), Ragged[Cpu])
+
+
+def batches_of_unknown_values(values: Any, like: Ragged[D]) -> list[Ragged]:
+    def from_lengths() -> Ragged:
+        return Ragged.from_lengths(values, [1])
+
+    def with_values() -> Ragged[D]:
+        return like.with_values(values)
+
+    return [from_lengths(), with_values(), Ragged.from_lengths(like.values, [1])]
+
+
 def creation() -> None:
     assert_type(sr.zeros((2, 3), dtype=sr.int8), Tensor[Cpu])
     assert_type(sr.empty([2], device=g.device), Tensor[Gpu])

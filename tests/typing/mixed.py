@@ -226,6 +226,18 @@ def annotations(index: int) -> None:
     _ = sr.zeros(3, device=sr.cuda(index)) + c  # error
 
 
+def nested_batches() -> None:
+    r = sr.Ragged.from_lengths(rg, [2])
+    _ = r + rc  # error
+    _ = r.values + c  # error
+    _ = r.flat_values + c  # error
+    _ = r[0] + c  # error
+    _ = sr.merge_axes(r, 1) + c  # error
+    _ = sr.ragged([[[1]]], ragged_axes=2) + g  # error
+    r.with_flat_values(c)  # error
+    r.with_values(rc)  # error
+
+
 def other_arguments_are_still_checked() -> None:
     sr.mean(c, correction=1)  # error
     sr.sum(c, axes=1)  # error

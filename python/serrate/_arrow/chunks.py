@@ -22,30 +22,32 @@ class Part(NamedTuple):
 
 class Chunk(NamedTuple):
     lengths: list[Indices]  # Of the ragged axes that the columns share.
-    columns: list[Part]
+    columns: dict[int, Part]  # By index.
 
 
 class ChunkReader:
-    """`seen` counts the lists in earlier chunks, for messages."""
+    """Reads a column's chunks in order."""
 
-    def __init__(self, nulls: str, seen: int) -> None:
-        self.nulls, self.seen = nulls, seen
+    def __init__(
+        self, field: Field, columns: list[Column], nulls: str, fills: list[np.generic] | None
+    ) -> None:
+        self.shared_lists, self.has_structs = shared_levels(field)[0], has_structs(field)
+        # Fields that are lists come last, so as to skip the rows that the others' nulls drop.
+        self.columns = sorted(enumerate(columns), key=lambda pair: bool(pair[1].lists))
+        self.nulls, self.fills = nulls, fills
+        self.seen = 0  # The lists in earlier chunks, for messages.
 
-    def read(
-        self, field: Field, level: Level, columns: list[Column], fills: list[np.generic] | None
-    ) -> Chunk:
-        lists, _ = shared_levels(field)
-        shared, item, rows = self._lists(lists, level, layouts.everything(level), None, [], "")
+    def read(self, level: Level) -> Chunk:
+        fills, everything = self.fills, layouts.everything(level)
+        shared, item, rows = self._lists(self.shared_lists, level, everything, None, [], "")
         structs = None
-        if has_structs(field):
+        if self.has_structs:
             structs, rows = layouts.validity(item, rows), rows.below(item)
             if structs is not None and self.nulls != "drop" and fills is None:
                 raise self._null_element(shared, structs, "")
         parts: dict[int, Part] = {}
         kept: Valid = structs if fills is None else None
-        # A row leaves every column or none, so that the fields stay aligned. Fields that are lists
-        # lose no rows of their own accord, and come last so as to skip those that have left.
-        for index, column in sorted(enumerate(columns), key=lambda pair: bool(pair[1].lists)):
+        for index, column in self.columns:
             source = item if column.child is None else item.children[column.child]
             above = kept if column.lists and kept is not None else structs
             own, source, items = self._lists(
@@ -63,10 +65,12 @@ class ChunkReader:
                 else:
                     kept = complete if kept is None else kept & complete
             parts[index] = Part(own, values)
-        ordered = [parts[index] for index in range(len(columns))]
+        self.seen += level.length
         if kept is None:
-            return Chunk(shared, ordered)
-        return Chunk(_without_rows(shared, kept), [_picked(each, kept) for each in ordered])
+            return Chunk(shared, parts)
+        # A row leaves every column or none, so that the fields stay aligned.
+        parts = {index: _picked(each, kept) for index, each in parts.items()}
+        return Chunk(_without_rows(shared, kept), parts)
 
     def _lists(
         self,

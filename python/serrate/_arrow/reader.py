@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from serrate import _arrow_abi, _core
 from serrate._arrow import formats, layouts
 from serrate._arrow.chunks import ChunkReader
-from serrate._arrow.columns import Column, columns_of, fill_value, has_structs, shared_levels
+from serrate._arrow.columns import Column, columns_of, fill_value, has_structs
 from serrate._arrow.layouts import Indices, Items
 from serrate._arrow_abi import Field, Level
 from serrate._core import Ragged, Segments, Tensor
@@ -112,19 +112,17 @@ def _read(
     nulls: str = "raise",
     fills: list[np.generic] | None = None,
 ) -> list[Ragged]:
-    shared_lists, _ = shared_levels(field)
-    chunks, seen = [], 0
+    reader, chunks = ChunkReader(field, columns, nulls, fills), []
     for level in arrays:
         layouts.check_structure(field, level)
         if level.length:
-            chunks.append(ChunkReader(nulls, seen).read(field, level, columns, fills))
-            seen += level.length
-    segments = _segments([each.lengths for each in chunks], len(shared_lists))
+            chunks.append(reader.read(level))
+    segments = _segments([each.lengths for each in chunks], len(reader.shared_lists))
     batches = []
     for index, column in enumerate(columns):
         parts = [each.columns[index] for each in chunks]
-        nothing = np.empty((0, *column.trailing), column.dtype)
-        batch: Any = _tensor(column, _joined([each.values for each in parts] or [nothing]))
+        values = [each.values for each in parts] or [np.empty((0, *column.trailing), column.dtype)]
+        batch: Any = _tensor(column, _joined(values))
         own = _segments([each.lengths for each in parts], len(column.lists))
         for each in reversed([*segments, *own]):
             batch = Ragged(batch, each)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
@@ -18,7 +19,7 @@ _MAX_DIGITS = 18  # So that a size fits in int64.
 
 
 class Spec(NamedTuple):
-    """An array's `shape` and `dtype`, without its values. None is the ragged axis."""
+    """An array's `shape` and `dtype`, without its values. None is a ragged axis."""
 
     shape: Shape
     dtype: DType
@@ -27,11 +28,12 @@ class Spec(NamedTuple):
 def check_declared(owner: str, spec: Spec) -> None:
     """Raises ValueError unless some array has that shape. A size of -1 depends on data."""
     shape = tuple(spec.shape)
-    sizes = shape[:1] + shape[2:] if len(shape) > 1 and shape[1] is None else shape
+    ragged = [*itertools.takewhile(lambda size: size is None, shape[1:])][: _core._MAX_RAGGED_AXES]
+    sizes = shape[:1] + shape[1 + len(ragged) :]
     if len(shape) > _core._MAX_RANK or not all(_is_size(size, lowest=-1) for size in sizes):
         raise ValueError(
             f"{owner}: it declares the shape {shape}, but an array has at most {_core._MAX_RANK} "
-            "axes, each with a size or, on axis 1, None."
+            f"axes, each with a size or, on up to {_core._MAX_RAGGED_AXES} after axis 0, None."
         )
 
 
@@ -49,6 +51,12 @@ class _Term(NamedTuple):
     name: str
     axes: tuple[_Token, ...]
 
+    @property
+    def symbols(self) -> list[str]:
+        """Each ragged axis has its own: the second '*' is '**'."""
+        stars = itertools.count(1)
+        return ["*" * next(stars) if axis.text == "*" else axis.text for axis in self.axes]
+
     def __str__(self) -> str:
         return f"{self.name}[{' '.join(axis.text for axis in self.axes)}]"
 
@@ -64,10 +72,11 @@ class Notation:
         self._outputs = self._terms(until="")
         if not self._outputs:
             self._refuse(self._peek(), "expected a result, such as A[i j]")
-        bound = {axis.text for term in self._inputs for axis in term.axes}
-        for axis in (axis for term in self._outputs for axis in term.axes):
-            if not (axis.text in bound or axis.text in fields or axis.text.isdecimal()):
-                self._refuse(axis, f"no input has '{axis.text}', and it is not a field")
+        bound = {symbol for term in self._inputs for symbol in term.symbols}
+        for term in self._outputs:
+            for axis, symbol in zip(term.axes, term.symbols, strict=True):
+                if not (symbol in bound or symbol in fields or symbol.isdecimal()):
+                    self._refuse(axis, f"no input has '{symbol}', and it is not a field")
 
     def results(self, inputs: Sequence[Any], module: object) -> Spec | tuple[Spec, ...]:
         """Raises ValueError unless the inputs fit."""
@@ -91,7 +100,7 @@ class Notation:
         return specs if len(specs) > 1 else specs[0]
 
     def _bind(self, term: _Term, x: Tensor | Ragged, bound: dict[str, _Binding]) -> None:
-        shape, symbols = shape_of(x), [axis.text for axis in term.axes]
+        shape, symbols = shape_of(x), term.symbols
         variadic_rank = len(shape) - len(symbols) + ("~" in symbols)
         if variadic_rank < 0 or (variadic_rank > 0 and "~" not in symbols):
             self._mismatch(f"{term} does not fit shape {shape}, which has {len(shape)} axes")
@@ -99,8 +108,8 @@ class Notation:
         for symbol in symbols:
             axes = range(start, start + (variadic_rank if symbol == "~" else 1))
             start, here = axes.stop, _Binding(term, x, axes, shape[axes.start : axes.stop])
-            if symbol != "~" and (symbol == "*") != (here.sizes == (None,)):
-                problem = "is not ragged" if symbol == "*" else "is ragged; write '*' or '~'"
+            if symbol != "~" and ("*" in symbol) != (here.sizes == (None,)):
+                problem = "is not ragged" if "*" in symbol else "is ragged; write '*' or '~'"
                 self._mismatch(f"'{symbol}' in {term} meets an axis of {shape} that {problem}")
             # Reading x.shape adds a guard on the size, so that another size is checked again.
             if symbol.isdecimal() and here.sizes != (-1,) and x.shape[axes[0]] != int(symbol):
@@ -113,7 +122,7 @@ class Notation:
 
     def _shape_from(self, term: _Term, bound: Mapping[str, _Binding], module: object) -> Shape:
         shape: list[int | None] = []
-        for symbol in (axis.text for axis in term.axes):
+        for symbol in term.symbols:
             if symbol.isdecimal():
                 shape.append(int(symbol))
             elif symbol in bound:
@@ -155,8 +164,11 @@ class Notation:
             self._refuse(token, f"an array has at most {_core._MAX_RANK} axes")
         if token.text == "~" and earlier:
             self._refuse(token, "'~' stands for the leading axes, so it comes first")
-        if token.text == "*" and (not earlier or "*" in earlier or fixed > 1):
-            self._refuse(token, "'*' is the ragged axis, which is axis 1")
+        first = 1 if earlier[:1] != ["~"] or earlier[1:2] == ["*"] else 2
+        if token.text == "*" and (not earlier or {*earlier[first:]} - {"*"}):
+            self._refuse(token, "'*' is a ragged axis, and those follow axis 0")
+        if token.text == "*" and earlier.count("*") == _core._MAX_RAGGED_AXES:
+            self._refuse(token, f"an array has at most {_core._MAX_RAGGED_AXES} ragged axes")
         return self._tokens.pop()
 
     def _peek(self) -> _Token:

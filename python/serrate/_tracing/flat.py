@@ -23,7 +23,7 @@ def evaluate(form: Form, *inputs: Any) -> tuple[Any, ...]:
     function, count, nested = form
     batches = [Ragged.from_offsets(inputs[values], inputs[offsets]) for values, offsets in nested]
     results = function([*inputs[:count], *batches, *inputs[count:]])
-    return tuple([x.values if isinstance(x, Ragged) else x for x in results])
+    return tuple([x.flat_values if isinstance(x, Ragged) else x for x in results])
 
 
 def vjp(form: Form, needs: tuple[bool, ...], given: tuple[int, ...], *arrays: Any) -> Any:

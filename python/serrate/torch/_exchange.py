@@ -95,6 +95,7 @@ def _rebuild(result: Any, outputs: Sequence[Any], visit: _bridge.Visit) -> Any:
 def _result(leaf: Leaf, outputs: Iterator[Any], visit: _bridge.Visit) -> Any:
     if not isinstance(leaf, Ragged):
         return leaf if type(leaf) is Segments else next(outputs)
+    _nested.check_result(leaf)
     values = next(outputs)
     offsets = _nested.offsets_of(
         leaf, values, visit.nested, lambda: visit.give([leaf.offsets], True)[0]

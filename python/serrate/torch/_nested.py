@@ -26,6 +26,15 @@ class Given(NamedTuple):
     longest: int | None = None  # If PyTorch knows it.
 
 
+def check_result(x: object) -> None:
+    if isinstance(x, Ragged) and x.ragged_axes > 1:
+        raise TypeError(
+            f"serrate.torch.function: a result has {x.ragged_axes} ragged axes, but PyTorch's "
+            "nested tensors have one. Return its .flat_values or .to_padded(), or leave one ragged "
+            "axis with a reduction or merge_axes."
+        )
+
+
 def parts(x: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
     if isinstance(x.shape[1], int):
         raise TypeError("serrate.torch.function: a nested tensor must be ragged on axis 1.")

@@ -142,6 +142,8 @@ class Plan:
             self._structure = flatten(self._fused._function(*args, **kwargs), results)
         if any(isinstance(each, Segments) for each in results):
             raise _refusal("return Segments", "Return their lengths or offsets instead")
+        for each in results:
+            _nested.check_result(each)
         outputs = [_recording.alias(x.values if isinstance(x, Ragged) else x) for x in results]
         tables: dict[int, Any] = {_table(each.batch): each.offsets for each in self._nested}
         for x in results:
