@@ -143,6 +143,8 @@ class CpuEngine final : public Engine, public Grouper, public Searcher {
     run_leaders(launch, pool_);
   }
 
+  Grouper* grouper() override { return this; }
+
   std::optional<DistinctKeys> number(const NumberingLaunch& launch) override {
     ++counters.launches;
     return run_numbering(launch, pool_);

@@ -199,6 +199,8 @@ struct MatmulKernels;     // In matmul/kernels.hpp.
 struct AttentionKernels;  // In attention/kernels.hpp.
 template <class Key>
 struct SortKernels;  // In sort/kernels.hpp.
+template <class T, class Cost>
+struct NearestKernels;  // In nearest/kernels.hpp.
 
 // The dispatch table. An entry is null if no Program can ask for it.
 struct Kernels {
@@ -215,6 +217,8 @@ struct Kernels {
   const AttentionKernels* attention[kDTypeCount];
   const SortKernels<std::int32_t>* sort32;
   const SortKernels<std::int64_t>* sort64;
+  const NearestKernels<float, std::int32_t>* nearest32;
+  const NearestKernels<double, std::int64_t>* nearest64;
 
   // Numbers each segment's rows from `first`, as int64. It overruns.
   void (*positions)(std::byte* to, SegmentRun run, std::int64_t first);

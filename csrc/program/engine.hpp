@@ -21,6 +21,7 @@
 
 namespace serrate::detail {
 
+class Grouper;
 struct WindowLaunch;
 
 // What serrate::stats reports. Engines update all of them but `transfers`.
@@ -101,6 +102,8 @@ class Engine {
   virtual bool try_run(const WindowLaunch& /*launch*/) { return false; }
   // Null on a device that the host never waits for.
   virtual TableChecker* table_checker() { return nullptr; }
+  // Null on a device where a sort and a gather are the fastest way to group.
+  virtual Grouper* grouper() { return nullptr; }
 
   // A user's source in the device's own language, through the kernel cache. Throws ValueError with
   // the compiler's log.

@@ -1,4 +1,4 @@
-// Two faster ways to group that suit a CPU. An engine offers them by deriving from Grouper too.
+// Two faster ways to group that suit a CPU. An engine offers them through Engine::grouper.
 // Without them, a sort and a gather give the same results.
 #pragma once
 

@@ -20,6 +20,7 @@ void install(Kernels& kernels) {
   install_sorts(kernels);
   install_matmul(kernels);
   install_attention(kernels);
+  install_nearest(kernels);
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

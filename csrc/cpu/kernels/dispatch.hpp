@@ -25,6 +25,7 @@ void install_copies(Kernels& kernels);
 void install_sorts(Kernels& kernels);
 void install_matmul(Kernels& kernels);
 void install_attention(Kernels& kernels);
+void install_nearest(Kernels& kernels);
 
 // The index of T's dtype in the dispatch table.
 template <class T>

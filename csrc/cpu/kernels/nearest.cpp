@@ -1,6 +1,6 @@
 // The costs of a tile of pairs, and the few of a query's costs that may be among its best.
+#include "cpu/kernels/dispatch.hpp"
 #include "cpu/nearest/kernels.hpp"
-#include "cpu/simd/vector.hpp"
 
 namespace serrate::detail::cpu::SERRATE_ISA {
 namespace {
@@ -145,13 +145,14 @@ int shortlist_costs(uint64_t* found, Cost* costs, int count, Cost limit, int64_t
 }
 
 template <class T, class Cost>
-constexpr NearestKernelsOf<T, Cost> kNearestOf = {tile_costs<false, T, Cost>,
-                                                  tile_costs<true, T, Cost>, shortlist_costs<Cost>};
+constexpr NearestKernels<T, Cost> kNearestKernels = {
+    tile_costs<false, T, Cost>, tile_costs<true, T, Cost>, shortlist_costs<Cost>};
 
 }  // namespace
 
-void install_nearest(NearestKernels& kernels) {
-  kernels = {kNearestOf<float, int32_t>, kNearestOf<double, int64_t>};
+void install_nearest(Kernels& kernels) {
+  kernels.nearest32 = &kNearestKernels<float, int32_t>;
+  kernels.nearest64 = &kNearestKernels<double, int64_t>;
 }
 
 }  // namespace serrate::detail::cpu::SERRATE_ISA

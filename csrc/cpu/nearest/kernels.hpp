@@ -13,7 +13,7 @@ inline constexpr int kKeysAtOnce = 32;
 inline constexpr int kQueriesAtOnce = 4;
 
 template <class T, class Cost>
-struct NearestKernelsOf {
+struct NearestKernels {
   // Writes kQueriesAtOnce rows of `count` costs, a multiple of kKeysAtOnce. The queries are
   // (width, kQueriesAtOnce), and the keys (count / kKeysAtOnce, width, kKeysAtOnce).
   using Costs = void (*)(Cost* to, const T* queries, const T* keys, int count, std::int64_t width);
@@ -24,13 +24,5 @@ struct NearestKernelsOf {
   // room for count + 1.
   int (*shortlist)(std::uint64_t* found, Cost* costs, int count, Cost limit, std::int64_t k);
 };
-
-struct NearestKernels {
-  NearestKernelsOf<float, std::int32_t> float32;
-  NearestKernelsOf<double, std::int64_t> float64;
-};
-
-// Of the instruction set that `kernels` chose.
-const NearestKernels& nearest_kernels();
 
 }  // namespace serrate::detail::cpu

@@ -7,6 +7,7 @@
 
 #include "cpu/families.hpp"
 #include "cpu/nearest/kernels.hpp"
+#include "cpu/runtime/isa.hpp"
 #include "cpu/segment/segmentation.hpp"
 #include "cpu/select/best.hpp"
 
@@ -17,7 +18,7 @@ namespace {
 template <class T, class Cost>
 class Searcher {
  public:
-  Searcher(const NearestLaunch& launch, const NearestKernelsOf<T, Cost>& kernels,
+  Searcher(const NearestLaunch& launch, const NearestKernels<T, Cost>& kernels,
            std::int64_t queries, Pool& pool)
       : launch_(launch),
         kernels_(kernels),
@@ -134,7 +135,7 @@ class Searcher {
   }
 
   const NearestLaunch& launch_;
-  const NearestKernelsOf<T, Cost>& kernels_;
+  const NearestKernels<T, Cost>& kernels_;
   std::int64_t tile_keys_;
   std::int64_t room_;  // Of one query's Best.
   BufferPtr queries_;
@@ -158,7 +159,7 @@ std::int64_t search_work(const NearestLaunch& launch) {
 }
 
 template <class T, class Cost>
-void search_all(const NearestLaunch& launch, const NearestKernelsOf<T, Cost>& kernels, Pool& pool) {
+void search_all(const NearestLaunch& launch, const NearestKernels<T, Cost>& kernels, Pool& pool) {
   // A task packs its keys anew, which this many queries repay.
   constexpr std::int64_t kFewestQueries = 16;
   constexpr std::int64_t kMostQueries = 256;
@@ -182,8 +183,8 @@ void search_all(const NearestLaunch& launch, const NearestKernelsOf<T, Cost>& ke
 }  // namespace
 
 void run_nearest(const NearestLaunch& launch, Pool& pool) {
-  if (launch.dtype == DType::float64) return search_all(launch, nearest_kernels().float64, pool);
-  search_all(launch, nearest_kernels().float32, pool);
+  if (launch.dtype == DType::float64) return search_all(launch, *kernels().nearest64, pool);
+  search_all(launch, *kernels().nearest32, pool);
 }
 
 }  // namespace serrate::detail::cpu

@@ -15,22 +15,18 @@
 
 #include "core/message.hpp"
 #include "core/settings.hpp"
-#include "cpu/nearest/kernels.hpp"
 #include "serrate/device.hpp"
 
 namespace serrate::detail::cpu {
 
 namespace baseline {
 void install(Kernels& kernels);
-void install_nearest(NearestKernels& kernels);
 }  // namespace baseline
 namespace avx2 {
 void install(Kernels& kernels);
-void install_nearest(NearestKernels& kernels);
 }  // namespace avx2
 namespace avx512 {
 void install(Kernels& kernels);
-void install_nearest(NearestKernels& kernels);
 void install_bf16(Kernels& kernels);
 void install_amx(Kernels& kernels);
 }  // namespace avx512
@@ -50,11 +46,6 @@ void install(Isa isa, Kernels& kernels) {
   avx512::install(kernels);
   if (isa == Isa::avx512_bf16) avx512::install_bf16(kernels);
   if (isa == Isa::amx) avx512::install_amx(kernels);
-}
-
-void install(Isa isa, NearestKernels& kernels) {
-  if (isa == Isa::baseline) return baseline::install_nearest(kernels);
-  isa == Isa::avx2 ? avx2::install_nearest(kernels) : avx512::install_nearest(kernels);
 }
 
 // For the features that older compilers' __builtin_cpu_supports does not know.
@@ -106,7 +97,6 @@ Isa widest_isa(Isa cap) {
 #else
 
 void install(Isa /*isa*/, Kernels& kernels) { baseline::install(kernels); }
-void install(Isa /*isa*/, NearestKernels& kernels) { baseline::install_nearest(kernels); }
 
 Isa widest_isa(Isa /*cap*/) { return Isa::baseline; }
 
@@ -124,14 +114,10 @@ Isa choose_isa() {
 }
 
 struct Choice {
-  Choice() {
-    install(isa, kernels);
-    install(isa, nearest);
-  }
+  Choice() { install(isa, kernels); }
 
   Isa isa = choose_isa();
   Kernels kernels{};
-  NearestKernels nearest{};
 };
 
 const Choice& choice() {
@@ -142,7 +128,6 @@ const Choice& choice() {
 }  // namespace
 
 const Kernels& kernels() { return choice().kernels; }
-const NearestKernels& nearest_kernels() { return choice().nearest; }
 
 }  // namespace serrate::detail::cpu
 

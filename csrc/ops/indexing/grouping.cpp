@@ -115,7 +115,7 @@ constexpr Primitive kFitsGroups{
 std::optional<Ragged> gather_groups(const Value& order, const Value& x) {
   check_real("group", x);
   check_real("group", order);
-  auto* const grouper = dynamic_cast<Grouper*>(&engine_of(x.device));
+  Grouper* const grouper = engine_of(x.device).grouper();
   if (grouper == nullptr || x.rank() != 1 || x.strides[0] != 1) return {};
   GroupGatherLaunch launch = {
       .rows = x.shape[0], .groups = order.shape[0], .element_size = size_of(x.dtype)};

@@ -15,7 +15,7 @@ namespace serrate::detail {
 namespace {
 
 std::optional<Numbering> number_by_hashing(const Tensor& given) {
-  auto* const grouper = dynamic_cast<Grouper*>(&engine_of(given.device()));
+  Grouper* const grouper = engine_of(given.device()).grouper();
   const std::int64_t rows = element_count(*value_of(given));
   if (grouper == nullptr || rows == 0) return {};
   const Value keys = contiguous(*value_of(converted(given, compute_type(given.dtype()))));
