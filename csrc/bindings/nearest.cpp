@@ -21,8 +21,9 @@ void bind_nearest(py::module_& module) {
   define(
       module, "nearest",
       [](py::handle a, py::handle b, py::handle k, py::handle metric) {
-        const Array queries = to_array("nearest", a);
-        const Array keys = to_array("nearest", b);
+        const py::tuple both = Meeting("nearest", Use::compute, py::make_tuple(a, b)).operands;
+        const Array queries = to_array("nearest", both[0]);
+        const Array keys = to_array("nearest", both[1]);
         const std::int64_t count = to_integer("nearest", k);
         const NearestOptions options = {to_metric(metric)};
         return run_for_tuple([&] {

@@ -15,6 +15,7 @@
 #include "program/nearest.hpp"
 #include "serrate/math.hpp"
 #include "serrate/nearest.hpp"
+#include "serrate/reductions.hpp"
 
 namespace serrate {
 
@@ -34,7 +35,9 @@ void check_point_shapes(const Value& a, const Value& b) {
                      reason...);
   };
   if (a.rank() != 3 || b.rank() != 3) {
-    refuse("each must be (B, rows, width). For one set of points, pass x[None].");
+    refuse(
+        "each must be (B, rows, width). For one set of points, pass x[None], and for rows that are "
+        "numbers, x[..., None].");
   }
   if (differ(a.shape[0], b.shape[0])) refuse("they need the same number of segments.");
   if (differ(a.shape[2], b.shape[2])) refuse("they need the same last size.");
@@ -162,6 +165,40 @@ constexpr Primitive kNeighbourIds = inlined([](const Call& call) {
                padded_to_rank(starts_along(Array(call.inputs[0]), 1, 2), 3) + indices);
 });
 
+// Large integers would be rounded in float32, and so would no longer be near the same floats.
+DType search_dtype(const Array& a, const Array& b, DType result) {
+  const auto is_large = [](const Array& x) {
+    return is_integer(x.dtype()) && size_of(x.dtype()) >= 4;
+  };
+  const bool widens = (is_large(a) || is_large(b)) && engine_of(a.device()).has_float64;
+  return widens ? DType::float64 : compute_type(result);
+}
+
+// (b): for each segment, the point of its bounding box that is nearest to 0.
+constexpr Primitive kOrigin = inlined([](const Call& call) {
+  const Array b(call.inputs[0]);
+  const ReduceOptions rows = {.axis = 1, .keepdims = true, .empty = 0};
+  return minimum(maximum(min(b, rows), 0), max(b, rows));
+});
+
+// (x, origin): their difference in float64. Unsigned arithmetic keeps it from overflowing.
+constexpr Primitive kFromOrigin = inlined([](const Call& call) {
+  const Array x(call.inputs[0]);
+  const Array origin(call.inputs[1]);
+  const Array gap =
+      converted(maximum(x, origin), DType::uint64) - converted(minimum(x, origin), DType::uint64);
+  const Array size = converted(gap, DType::float64);
+  return where(x < origin, -size, size);
+});
+
+// Even float64 rounds 64-bit integers, so they are first moved towards 0, which keeps distances.
+std::array<Array, 2> near_origin(const Array& a, const Array& b) {
+  common_device(kNearest.name, std::array{value_of(a), value_of(b)});
+  check_point_shapes(*value_of(a), *value_of(b));
+  const ValuePtr origin = value_of(call(kOrigin, {value_of(b)}));
+  return {call(kFromOrigin, {value_of(a), origin}), call(kFromOrigin, {value_of(b), origin})};
+}
+
 }  // namespace
 
 Array detail::neighbour_ids(const Array& b, const Array& indices) {
@@ -173,11 +210,14 @@ TopK<Array> nearest(const Array& a, const Array& b, std::int64_t k, const Neares
   const DType common = result_type(a.dtype(), b.dtype());
   const DType dtype = is_float(common) ? common : DType::float64;
   const OuterAxes outer("nearest", std::array{a, b});
-  const auto widened = [&](const Array& x) {
-    return value_of(converted(outer.strip(x), compute_type(dtype)));
-  };
-  const Inputs results = apply_for_results(kNearest, {widened(a), widened(b)},
-                                           NearestAttrs{k, options.metric == Metric::dot});
+  std::array points = {outer.strip(a), outer.strip(b)};
+  if (is_integer(common) && size_of(common) == 8 && options.metric == Metric::sqeuclidean) {
+    points = near_origin(converted(points[0], common), converted(points[1], common));
+  }
+  const DType wide = search_dtype(a, b, dtype);
+  const Inputs results = apply_for_results(
+      kNearest, {value_of(converted(points[0], wide)), value_of(converted(points[1], wide))},
+      NearestAttrs{k, options.metric == Metric::dot});
   return {outer.restore(converted(Array(results[0]), dtype)), outer.restore(Array(results[1]))};
 }
 

@@ -72,6 +72,26 @@ def test_integers_give_doubles_and_dtypes_promote():
     assert sr.nearest(x, x.astype(sr.float64))[0].dtype == sr.float64
 
 
+def test_64_bit_integers_are_subtracted_before_they_are_rounded(device):
+    if is_sampled(device):
+        pytest.skip("it would compile too many kernels")
+    now, top = 1_700_000_000_000_000_000, 2**63 - 1
+    xs = [[now + 3], [-now], [1], [-top], [top], [5]]
+    ys = [[now + 100, now + 4], [9 - now, -now - 2], [-top, 3, 2], [top, 2**62], [top - 9, top], []]
+    a, b = (sr.ragged(each, device=device)[..., None] for each in (xs, ys))
+    values, indices = sr.nearest(a, b)
+    assert indices.values[:, 0].tolist() == [1, 1, 2, 1, 1, -1]
+    assert values.values[:, 0].tolist() == [1, 4, 1, float((top + 2**62) ** 2), 0, INF]
+
+
+def test_integers_and_lists_are_not_rounded_to_float32():
+    seconds = sr.asarray([[[1_700_000_050], [1_700_000_001]]], dtype=sr.int32)
+    values, indices = sr.nearest(sr.asarray([[[1.7e9]]]), seconds)
+    assert (values.dtype, values.tolist(), indices.tolist()) == (sr.float32, [[[1]]], [[[1]]])
+    assert sr.nearest([[[1_700_000_001.5]]], seconds)[0].tolist() == [[[0.25]]]
+    assert sr.nearest(sr.asarray([[[0.1]]], dtype=sr.float64), [[[0.1]]])[0].tolist() == [[[0]]]
+
+
 def test_points_far_from_the_origin_keep_their_accuracy(device):
     x, y = points([9], 3, "a") + 2**23, points([200], 3, "b") + 2**23
     check_batches(x, [9], y, [200], 4, "sqeuclidean", device)
