@@ -121,7 +121,20 @@ Array define_prod(const ReductionCall& r) {
   return r.finish(r.reduce(Reducer::prod, r.selected(accumulated(r), 1)));
 }
 
-Array define_mean(const ReductionCall& r) { return r.finish(r.mean(r.widened())); }
+// As floats, large integers would be rounded before they cancel. Their sum in int64 is exact but
+// for a multiple of 2^64, which the sum in floats is near enough to tell.
+Array integer_total(const ReductionCall& r) {
+  Array wrapped = converted(r.sum(converted(r.input(), DType::int64)), r.working());
+  if (size_of(r.input().dtype()) < 4) return wrapped;  // It would take 2^47 rows to wrap.
+  const Array period(scalar_value("mean", Scalar::huge_integer(0x1p64), r.working()));
+  return wrapped + period * round((r.sum(r.widened()) - wrapped) / period);
+}
+
+Array define_mean(const ReductionCall& r) {
+  if (is_float(r.input().dtype())) return r.finish(r.mean(r.widened()));
+  return r.finish(integer_total(r) / converted(r.count(), r.working()));
+}
+
 Array define_max(const ReductionCall& r) {
   return r.finish(r.max(converted(r.input(), r.dtype())));
 }

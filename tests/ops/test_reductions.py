@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from support import (
     DTYPES,
+    EPSILON,
     FLOATS,
     INF,
     LAYOUTS,
@@ -21,6 +22,7 @@ from support import (
     draw,
     dtype_name,
     host_dtype,
+    is_sampled,
     lengths_for,
     oracles,
     rng_for,
@@ -264,6 +266,26 @@ def test_nan_and_infinity_stay_in_their_segment(device):
     r = sr.ragged([[1.0], [NAN], [2.0, 3.0], [INF, -INF], [4.0]] * 40, device=device)
     assert_same(sr.sum(r, axis=1), [1, NAN, 5, NAN, 4] * 40)
     assert_same(sr.min(r, axis=1), [1, NAN, 2, -INF, 4] * 40)
+
+
+@pytest.mark.parametrize("dtype", ["int16", "int32", "int64", "uint64"])
+def test_a_mean_adds_integers_before_it_rounds_them(device, dtype):
+    if is_sampled(device) and dtype != "int64":
+        pytest.skip("it would compile too many kernels")
+    low, high = int(np.iinfo(dtype).min), int(np.iinfo(dtype).max)
+    lists = [
+        [high, low],
+        [high // 9 + 1, low // 9],
+        [high] * 999 + [low] * 999,
+        [high] * 5,
+        [low] * 3,
+    ]
+    r = sr.ragged(lists, dtype=getattr(sr, dtype), device=device)
+    expected = [sum(each) / len(each) for each in lists]
+    np.testing.assert_allclose(sr.mean(r, axis=1).numpy(), expected, 2 * EPSILON["float32"])
+    if device == sr.cpu():
+        doubles = sr.mean(r, axis=1, dtype=sr.float64, where=r >= low)
+        np.testing.assert_allclose(doubles.numpy(), expected, 2 * EPSILON["float64"])
 
 
 def test_extreme_integers_are_found(device):
