@@ -57,7 +57,11 @@ Index to_index(py::handle item, const Array& x) {
   if (is_sequence && !PyUnicode_Check(item.ptr()) && !PyBytes_Check(item.ptr())) {
     return to_ids("index", item, x.device());
   }
-  if (is_sequence || PyBool_Check(item.ptr()) || PyIndex_Check(item.ptr()) == 0) {
+  if (const std::optional<Scalar> number = try_scalar(item);
+      number && number->kind() == Scalar::Kind::boolean) {
+    return to_ids("index", item, x.device());  // A mask with no axes.
+  }
+  if (is_sequence || PyIndex_Check(item.ptr()) == 0) {
     fail<IndexError>("index: expected ints, slices, arrays, None or '...', got ",
                      Py_TYPE(item.ptr())->tp_name, ".");
   }

@@ -257,13 +257,18 @@ constexpr Primitive kPackMasked{
                    "x.with_values(x.values.to_padded(...)).to_padded(...).");
 }
 
+Tensor packed_for(std::string_view op, const Tensor& data, const Segments& segments,
+                  const PackOptions& options) {
+  return call(kPack,
+              {value_of(data), value_of(segments.to(data.device())),
+               fill_value(op, options.fill, data.dtype())},
+              attrs_of(op, options));
+}
+
 }  // namespace
 
 Tensor pack_segments(const Tensor& data, const Segments& segments, const PackOptions& options) {
-  return call(kPack,
-              {value_of(data), value_of(segments.to(data.device())),
-               fill_value(kPack.name, options.fill, data.dtype())},
-              attrs_of(kPack.name, options));
+  return packed_for(kPack.name, data, segments, options);
 }
 
 Tensor presence_mask(const Segments& segments, const PackOptions& options) {
@@ -291,9 +296,9 @@ Ragged from_padded(const Tensor& padded, const Tensor& mask) {
 }
 
 Tensor to_padded(const Ragged& x, const PackOptions& options) {
-  if (x.ragged_axes() == 1) return pack_segments(x.values(), x.segments(), options);
+  if (x.ragged_axes() == 1) return packed_for("to_padded", x.values(), x.segments(), options);
   if (options.max_length.value_or(-1) != -1) refuse_nested("max_length", x);
-  return pack_segments(to_padded(x.values<Ragged>(), options), x.segments(), options);
+  return packed_for("to_padded", to_padded(x.values<Ragged>(), options), x.segments(), options);
 }
 
 Tensor to_padded(const Ragged& x, const Tensor& mask, Scalar fill) {

@@ -5,6 +5,7 @@
 
 #include <array>
 #include <cstdint>
+#include <limits>
 #include <string_view>
 
 #include "core/message.hpp"
@@ -29,10 +30,14 @@ constexpr bool wraps(Indexer indexer) {
 }
 
 [[noreturn]] inline void raise_fault(Indexer indexer, std::int64_t index, std::int64_t size) {
+  // Kernels check ids as int64, and a larger uint64 saturates.
+  const std::string_view beyond =
+      index == std::numeric_limits<std::int64_t>::max() ? " or more" : "";
   if (!wraps(indexer)) {
-    fail<IndexError>(label_of(indexer), ": ids must be in [0, ", size, "), got ", index, ".");
+    fail<IndexError>(label_of(indexer), ": ids must be in [0, ", size, "), got ", index, beyond,
+                     ".");
   }
-  fail<IndexError>(label_of(indexer), ": ", index,
+  fail<IndexError>(label_of(indexer), ": ", index, beyond,
                    " is out of range for an axis or segment of size ", size, ".");
 }
 

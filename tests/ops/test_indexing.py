@@ -217,9 +217,19 @@ def test_an_index_out_of_range_raises_once_and_the_device_goes_on(device, name):
             assert sr.sum(r).item() == 21
 
 
+@pytest.mark.parametrize("flag", [True, False, np.True_])
+def test_a_bool_is_a_mask_with_no_axes(flag):
+    for key in [flag, (flag, 1), (1, flag), (slice(None), flag), (..., flag), (0, ..., flag)]:
+        expected = np.arange(6).reshape(2, 3)
+        x = sr.asarray(expected.copy())
+        assert_same(x[key], expected[key], key)
+        x[key] = expected[key] = 9
+        assert_same(x, expected, key)
+
+
 def test_a_fault_shows_at_synchronize_and_spoils_no_assignment(device):
     x = tensor([1.0, 2.0], device)
-    with pytest.raises(IndexError, match="size 2"):
+    with pytest.raises(IndexError, match=f"{2**63 - 1} or more is .* size 2"):
         sr.take(x, tensor([2**64 - 1], device, "uint64"))
         sr.synchronize(device)
     with pytest.raises(IndexError):

@@ -118,7 +118,7 @@ def test_special_fills(device, dtype):
 def test_a_fill_must_be_exact(device, dtype, fits, does_not):
     r = sr.Ragged.from_lengths(tensor([0], device, dtype), [1, 0])
     assert r.to_padded(fits).tolist() == [[0], [fits]]
-    with pytest.raises(ValueError, match=dtype):
+    with pytest.raises(ValueError, match=f"to_padded: {dtype}"):
         r.to_padded(does_not)
 
 

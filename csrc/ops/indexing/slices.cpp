@@ -68,7 +68,8 @@ constexpr Primitive kSlice{
 
 std::int64_t detail::checked_index(std::int64_t index, std::int64_t size, std::string_view what) {
   if (index < -size || index >= size) {
-    fail<IndexError>("index: ", index, " is out of range for ", what, " ", size, ".");
+    fail<IndexError>("index: ", index, index == kLargest ? " or more" : "", " is out of range for ",
+                     what, " ", size, ".");
   }
   return index < 0 ? index + size : index;
 }
