@@ -157,6 +157,8 @@ class CpuEngine final : public Engine, public Grouper, public Searcher {
     run_group_gather(launch);
   }
 
+  Searcher* searcher() override { return this; }
+
   void search(const SearchLaunch& launch) override {
     ++counters.launches;
     run_search(launch);

@@ -70,7 +70,7 @@ Array search(const Array& sorted, const Array& values, Array starts, const Array
 
 // False if the engine has no search of its own for these.
 bool search_in_engine(const Array& sorted, const Array& values, Side side, Value& result) {
-  auto* const searcher = dynamic_cast<Searcher*>(&engine_of(result.device));
+  Searcher* const searcher = engine_of(result.device).searcher();
   const std::int64_t length = value_of(sorted)->shape[0];
   const std::int64_t count = element_count(result);
   if (searcher == nullptr || sorted.dtype() != values.dtype() || length == 0 || count == 0) {

@@ -22,6 +22,7 @@
 namespace serrate::detail {
 
 class Grouper;
+class Searcher;
 struct WindowLaunch;
 
 // What serrate::stats reports. Engines update all of them but `transfers`.
@@ -104,6 +105,8 @@ class Engine {
   virtual TableChecker* table_checker() { return nullptr; }
   // Null on a device where a sort and a gather are the fastest way to group.
   virtual Grouper* grouper() { return nullptr; }
+  // Null on a device that searches by rounds of gathers.
+  virtual Searcher* searcher() { return nullptr; }
 
   // A user's source in the device's own language, through the kernel cache. Throws ValueError with
   // the compiler's log.

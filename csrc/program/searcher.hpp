@@ -1,4 +1,4 @@
-// A binary search in one loop, which an engine offers by deriving from Searcher too. Without it,
+// A binary search in one loop, which an engine offers through Engine::searcher. Without it,
 // rounds of gathers give the same results.
 #pragma once
 
