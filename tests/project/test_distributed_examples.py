@@ -43,11 +43,11 @@ def test_a_dask_task_frees_its_partition_without_the_collector_or_another_thread
 
         file = example.write_sample(pathlib.Path(sys.argv[1], "x.parquet"), "x", 2)
         gc.disable()
-        threads = os.listdir("/proc/self/task")
+        threads = set(os.listdir("/proc/self/task"))
         for partition in example.partitions_of(file, "x"):
             example.run_partition(partition, pickle.loads(pickle.dumps(example.SPREAD)))
             print(pyarrow.total_allocated_bytes(), sr.stats("cpu").bytes_in_use)
-        print(os.listdir("/proc/self/task") == threads)
+        print(threads.issuperset(os.listdir("/proc/self/task")))
     """
     assert output_of(script, tmp_path, SERRATE_NUM_THREADS=1) == "0 0\n0 0\nTrue"
 

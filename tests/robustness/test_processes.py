@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -54,13 +55,27 @@ def test_the_default_thread_count_stays_within_the_affinity():
 
 PINNING = [{"OMP_PROC_BIND": "true"}, {"OMP_PLACES": "threads"}]
 
+# A thread that has been joined stays listed until it is next scheduled, with the flag PF_EXITING.
+LIVE_THREADS = """
+import contextlib, os, pathlib
+
+def live_threads():
+    live = set()
+    for name in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = pathlib.Path("/proc/self/task", name, "stat").read_text()
+            if not int(status.rpartition(")")[2].split()[6]) & 4:
+                live.add(int(name))
+    return live
+"""
+
 # Prints the count of threads, and that of the cores which they may run on.
-CORES_USED = """
-import os, serrate as sr
-before = set(os.listdir("/proc/self/task")) - {str(os.getpid())}
+CORES_USED = f"""{LIVE_THREADS}
+import serrate as sr
+before = live_threads() - {{os.getpid()}}
 sr.exp(sr.ones(1 << 22))
-team = set(os.listdir("/proc/self/task")) - before
-print(sr.get_num_threads(), len(set().union(*(os.sched_getaffinity(int(each)) for each in team))))
+team = live_threads() - before
+print(sr.get_num_threads(), len(set().union(*map(os.sched_getaffinity, team))))
 """
 
 
@@ -187,12 +202,12 @@ def test_a_forked_child_and_its_own_child_use_the_threads_that_they_ask_for(pare
         def count_team(threads):
             import serrate as sr
             sr.set_num_threads(threads)
-            before = len(os.listdir("/proc/self/task"))
+            before = len(live_threads())
             assert sr.sum(sr.ones(1 << 22)).item() == 1 << 22
             try:
                 sr.ones(3)[sr.arange(1 << 22)]
             except IndexError:
-                return sr.get_num_threads(), 1 + len(os.listdir("/proc/self/task")) - before
+                return sr.get_num_threads(), 1 + len(live_threads()) - before
 
         {parent}
         for threads in (3, 4):
@@ -202,7 +217,7 @@ def test_a_forked_child_and_its_own_child_use_the_threads_that_they_ask_for(pare
             signal.alarm(60)
             print(*count_team(threads), flush=True)
     """
-    done = run_python("-c", script)
+    done = run_python("-c", LIVE_THREADS + script)
     assert done.stdout == "3 3\n4 4\n", done.stderr
 
 
@@ -298,21 +313,22 @@ def test_a_child_computes_whatever_other_threads_were_doing():
 def test_no_thread_starts_again_beside_pytorch_whatever_the_counts(order):
     pytest.importorskip("torch")
     script = f"""if True:
-        import os, {order}
+        import time, {order}
         x = torch.ones(1 << 22)
         steps = [x.sum, serrate.asarray(x.numpy()).sum]
 
         def threads_after(step):
             assert step().item() == 1 << 22
-            return set(os.listdir("/proc/self/task"))
+            return live_threads()
 
         for theirs, ours in [(4, 2), (2, 4), (3, 3), (1, 3), (5, 3)]:
             torch.set_num_threads(theirs)
             serrate.set_num_threads(ours)
+            time.sleep(0.25)  # The longest that a busy machine makes serrate do without its team.
             known = set().union(*map(threads_after, steps * 2))
             print(len(set().union(*map(threads_after, steps * 10)) - known))
     """
-    done = run_python("-c", script)
+    done = run_python("-c", LIVE_THREADS + script)
     assert done.stdout.split() == ["0"] * 5, done.stderr
 
 
@@ -322,16 +338,17 @@ def test_a_team_has_the_count_asked_for_and_ends_with_its_caller(openmp):
     script = """
         import signal, threading, time
         signal.alarm(60)
-        before = len(os.listdir("/proc/self/task"))
+        before = len(live_threads())
 
         def work():
             assert sr.sum(sr.ones(1 << 22)).item() == 1 << 22
-            print(len(os.listdir("/proc/self/task")) - before)
+            print(len(live_threads()) - before)
 
         threading.Thread(target=work).start()
-        while len(os.listdir("/proc/self/task")) > before:
+        while len(live_threads()) > before:
             time.sleep(0.01)
     """
+    script = LIVE_THREADS + textwrap.dedent(script)
     assert output_of(script, SERRATE_NUM_THREADS=3, OMP_NUM_THREADS=openmp) == "3"
 
 

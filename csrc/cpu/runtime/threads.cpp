@@ -111,6 +111,7 @@ std::atomic<bool> has_started_team = false;
 void after_fork() {
   forked = true;
   delegate = nullptr;
+  backoff = Backoff();  // What it has learnt was about the parent's team.
   if (has_started_team.exchange(false)) thread_count = 1;  // The parent is using the cores.
 }
 
