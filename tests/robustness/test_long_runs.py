@@ -74,9 +74,10 @@ class Training:
 @pytest.mark.parametrize("steps", [2000, pytest.param(100_000, marks=pytest.mark.huge)])
 def test_training_on_new_lengths_holds_memory_flat(device, steps):
     training = Training(device)
-    training.run(steps // 5)
+    # Bounded caches of small blocks take that long to fill, unless earlier tests have filled them.
+    training.run(max(1500, steps // 5))
     exact_before, small_before, large_before = training.usage()
-    training.run(steps - steps // 5)
+    training.run(steps)
     exact, small, large = training.usage()
     assert training.error < 1e-3
     assert exact == exact_before
