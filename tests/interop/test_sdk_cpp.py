@@ -15,6 +15,8 @@ import serrate as sr
 PACKAGE = Path(sr._core.__file__).parent
 LIBRARY = PACKAGE / "lib/libserrate.so.0"
 WARNINGS = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Wundef", "-Werror"]
+FLAGS = ["-std=c++20", f"-I{PACKAGE / 'include'}", *WARNINGS]
+HEADERS = sorted(PACKAGE.glob("include/serrate/*.hpp"))
 # A virtual environment that is not activated may still be the one place that has CMake.
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", "")])
 
@@ -26,18 +28,30 @@ def output_of(program, *arguments):
     return done.stdout
 
 
+def sources_that_include(headers, folder):
+    for header in headers:
+        (folder / f"{header.name}.cpp").write_text(f"#include <serrate/{header.name}>\n")
+    return [folder / f"{header.name}.cpp" for header in headers]
+
+
+def test_each_header_compiles_alone(tmp_path):
+    assert PACKAGE / "include/serrate/serrate.hpp" in HEADERS
+    # Most of the time goes to array.hpp, so it is precompiled for the headers that include it.
+    (base := tmp_path / "base.hpp").write_text("#include <serrate/array.hpp>\n")
+    output_of("g++", *FLAGS, base)
+    based = [each for each in HEADERS if '#include "serrate/array.hpp"' in each.read_text()]
+    others = [each for each in HEADERS if each not in based]
+    for headers, first in ((based, ["-include", base]), (others, [])):
+        output_of("g++", *FLAGS, "-fsyntax-only", *first, *sources_that_include(headers, tmp_path))
+
+
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
-def test_each_header_compiles_alone_without_warnings(compiler, tmp_path):
-    headers = sorted(path.name for path in (PACKAGE / "include/serrate").glob("*.hpp"))
-    assert "serrate.hpp" in headers
-    lines = [f"#include <serrate/{header}>\n" for header in headers]
-    # Both compilers read the same standard library, so one is enough to find a missing include.
-    for index, source in enumerate(lines if compiler == "g++" else ["".join(lines)]):
-        (tmp_path / f"{index}.cpp").write_text(source)
+def test_each_header_is_free_of_warnings(compiler, tmp_path):
+    source = tmp_path / "all.cpp"
+    source.write_text("".join(f"#include <serrate/{header.name}>\n" for header in HEADERS))
     # Templates warn only where they are used.
     users = [ROOT / "examples/native/main.cpp", ROOT / "tests/cpp/on_test.cpp"]
-    flags = ["-std=c++20", "-fsyntax-only", f"-I{PACKAGE / 'include'}", *WARNINGS]
-    output_of(compiler, *flags, *tmp_path.glob("*.cpp"), *users)
+    output_of(compiler, *FLAGS, "-fsyntax-only", source, *users)
 
 
 def test_the_library_exports_only_the_public_api():
