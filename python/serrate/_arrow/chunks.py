@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from serrate._arrow import layouts
-from serrate._arrow.columns import Column, has_structs, shared_levels
+from serrate._arrow import formats, layouts
+from serrate._arrow.columns import Column, shared_levels
 from serrate._arrow.layouts import Indices, Items, Valid
 from serrate._arrow_abi import Field, Level
 
@@ -31,7 +31,8 @@ class ChunkReader:
     def __init__(
         self, field: Field, columns: list[Column], nulls: str, fills: list[np.generic] | None
     ) -> None:
-        self.shared_lists, self.has_structs = shared_levels(field)[0], has_structs(field)
+        self.shared_lists, item = shared_levels(field)
+        self.has_structs = item.format == formats.STRUCT
         # Fields that are lists come last, so as to skip the rows that the others' nulls drop.
         self.columns = sorted(enumerate(columns), key=lambda pair: bool(pair[1].lists))
         self.nulls, self.fills = nulls, fills

@@ -47,14 +47,15 @@ def columns_of(field: Field, names: Iterable[str] | None = None) -> list[Column]
         raise TypeError(
             f"from_arrow: the Arrow type must be a list, got {formats.describe(field)}. {advice}"
         )
-    _, item = shared_levels(field)
-    if has_structs(field):
-        return [_column(field, item.children[child], child) for child in _chosen(item, names)]
+    shared, item = shared_levels(field)
+    if item.format == formats.STRUCT:
+        chosen = _chosen(item, names)
+        return [_column(field, len(shared), item.children[child], child) for child in chosen]
     if names is not None:
         raise TypeError(
             f"from_arrow: fields= needs a list of structs, got {formats.describe(field)}."
         )
-    return [_column(field, item, None)]
+    return [_column(field, len(shared), item, None)]
 
 
 def fill_value(column: Column, fill: Any) -> np.generic:
@@ -97,7 +98,7 @@ def _chosen(struct: Field, names: Iterable[str] | None) -> list[int]:
     return [present.index(name) for name in dict.fromkeys(names)]
 
 
-def _column(whole: Field, field: Field, child: int | None) -> Column:
+def _column(whole: Field, shared_axes: int, field: Field, child: int | None) -> Column:
     def refusal(rule: str, advice: str) -> str:
         if child is None:
             return f"from_arrow: {rule}, got {formats.describe(whole)}. {advice}."
@@ -113,7 +114,7 @@ def _column(whole: Field, field: Field, child: int | None) -> Column:
         is_struct = element.format == formats.STRUCT
         advice = "Unnest it first" if is_struct else "Cast or encode it as numbers first"
         raise TypeError(refusal("elements must be bools, integers or floats", advice))
-    ragged_axes = len(shared_levels(whole)[0]) + len(lists)
+    ragged_axes = shared_axes + len(lists)
     if ragged_axes > _core._MAX_RAGGED_AXES:
         rule = f"a Ragged has at most {_core._MAX_RAGGED_AXES} ragged axes, not {ragged_axes}"
         raise ValueError(refusal(rule, "Flatten some lists first"))

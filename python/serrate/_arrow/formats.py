@@ -59,14 +59,15 @@ _NAMES = {
 
 def fixed_size(field: Field) -> int | None:
     """The size of a fixed_size_list; None for any other type."""
+    if not field.format.startswith(FIXED_LIST) or len(field.children) != 1:
+        return None
     size = field.format.removeprefix(FIXED_LIST)
-    is_fixed = field.format.startswith(FIXED_LIST) and size.isdecimal() and len(field.children) == 1
-    return int(size) if is_fixed else None
+    return int(size) if size.isdecimal() else None
 
 
 def is_list(field: Field) -> bool:
-    is_variable = field.format in OFFSET_DTYPES and len(field.children) == 1
-    return is_variable or fixed_size(field) is not None
+    has_one_child = len(field.children) == 1
+    return has_one_child and (field.format in OFFSET_DTYPES or fixed_size(field) is not None)
 
 
 def nesting(field: Field) -> list[Field]:
@@ -77,8 +78,9 @@ def nesting(field: Field) -> list[Field]:
 def ragged_levels(field: Field, least: int = 0) -> tuple[list[Field], Field]:
     """The lists down to the last that varies in size, or the first `least`, and what they hold."""
     levels = nesting(field)
-    varying = [depth for depth, each in enumerate(levels[:-1], 1) if fixed_size(each) is None]
-    count = max([least, *varying])
+    count = len(levels) - 1
+    while count > least and levels[count - 1].format not in OFFSET_DTYPES:
+        count -= 1
     return levels[:count], levels[count]
 
 

@@ -123,7 +123,7 @@ def _read(
         parts = [each.columns[index] for each in chunks]
         values = [each.values for each in parts] or [np.empty((0, *column.trailing), column.dtype)]
         batch: Any = _tensor(column, _joined(values))
-        own = _segments([each.lengths for each in parts], len(column.lists))
+        own = _segments([each.lengths for each in parts], len(column.lists)) if column.lists else []
         for each in reversed([*segments, *own]):
             batch = Ragged(batch, each)
         batches.append(batch)
