@@ -1,4 +1,4 @@
-"""The CPU's loops for one divisor, reversed rows, searches and short windows, at their edges."""
+"""The CPU's loops for one divisor, reversed rows, searches, gathers and short windows."""
 
 import itertools
 
@@ -52,6 +52,24 @@ def test_searches(dtype):
         keys, values = np.sort(rng.choice(choices, length)), rng.choice(choices, (9, 13)).T
         places = sr.searchsorted(sr.asarray(keys), sr.asarray(values), side=side)
         assert_array_equal(places.numpy(), np.searchsorted(keys, values, side))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_searches_among_a_few_integers(dtype):
+    limits, rng = np.iinfo(dtype), np.random.default_rng(0)
+    ends = [limits.min + i for i in range(40)] + [limits.max - i for i in range(40)]
+    values = rng.choice(np.array(ends, dtype), 2000)
+    for start, side in itertools.product([0, 9, 40, 49], ["left", "right"]):
+        keys = np.sort(np.array(ends[start : start + 21 : 3] * 2, dtype))
+        places = sr.searchsorted(sr.asarray(keys), sr.asarray(values), side=side)
+        assert_array_equal(places.numpy(), np.searchsorted(keys, values, side))
+
+
+def test_elements_gathered_from_far_apart():
+    x = np.arange(3_000_000)
+    ids = np.append([0, len(x) - 1], np.random.default_rng(0).integers(0, len(x) * 1.1, 5000))
+    taken = sr.take(sr.asarray(x), sr.asarray(ids), fill=-1)
+    assert_array_equal(taken.numpy(), np.where(ids < len(x), ids, -1))
 
 
 @pytest.mark.parametrize("trailing", [(), (3,)])

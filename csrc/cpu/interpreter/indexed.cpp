@@ -19,6 +19,20 @@ std::int64_t integer_at(ValueRef operand, std::int64_t i) {
   return reinterpret_cast<const std::int64_t*>(operand.data)[i & operand.mask];
 }
 
+// Whether the first few indices lie so far apart that their elements will not be in the caches.
+bool are_scattered(ValueRef indices, int size) {
+  constexpr std::int64_t kCachedBytes = 8 << 20;
+  constexpr int kSamples = 8;
+  std::int64_t lowest = INT64_MAX;
+  std::int64_t highest = 0;
+  for (int i = 0; i < kSamples; ++i) {
+    const std::int64_t index = integer_at(indices, i);
+    if (index >= 0) lowest = std::min(lowest, index);
+    highest = std::max(highest, index);
+  }
+  return highest - lowest > kCachedBytes / size;
+}
+
 }  // namespace
 
 void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef sizes,
@@ -39,14 +53,22 @@ void check_indices(Indexer indexer, std::byte* to, ValueRef indices, ValueRef si
 
 void look_up(std::byte* to, const std::byte* table, int size, ValueRef indices,
              std::int64_t count) {
+  const bool prefetches = count > 2 * kLinesAhead && are_scattered(indices, size);
   with_size(size, [=](auto bytes) {
-    for (std::int64_t i = 0; i < count; ++i) {
+    const auto copy = [=](std::int64_t i) {
       if (const std::int64_t index = integer_at(indices, i); index >= 0) {
         std::memcpy(to + i * bytes, table + index * bytes, bytes);
       } else {
         std::memset(to + i * bytes, 0, bytes);
       }
+    };
+    std::int64_t i = 0;
+    for (; prefetches && i < count - kLinesAhead; ++i) {
+      __builtin_prefetch(table +
+                         std::max<std::int64_t>(integer_at(indices, i + kLinesAhead), 0) * bytes);
+      copy(i);
     }
+    for (; i < count; ++i) copy(i);
   });
 }
 

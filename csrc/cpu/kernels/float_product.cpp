@@ -66,25 +66,35 @@ struct FloatProduct {
     return __builtin_convertvector(factors, Vec<double>);
   }
 
+  // Takes back into the safe range what float32 factors have taken out of it.
+  SERRATE_INLINE static Vec<double> made_safe(Vec<double> product, int64_t* exponents) {
+    const Vec<double> size = simd::abs(product);
+    if (any((size < kSmallestSafe) | (size > kLargestSafe)) &&
+        any(leaves_safe_range(size, product, splat(1.0)))) [[unlikely]] {
+      double lanes[kProducts];
+      store(lanes, product);
+      for (int i = 0; i < kProducts; ++i) lanes[i] = times(lanes[i], 1, exponents[i]);
+      return load(lanes);
+    }
+    return product;
+  }
+
   // Multiplies a vector of products by `count` vectors that lie `stride` apart.
   template <bool kConsecutive>
   SERRATE_INLINE static void by_vectors(double* products, int64_t* exponents, const T* from,
                                         int64_t count, int64_t stride) {
     Vec<double> product = load(products);
-    for (; sizeof(T) == 4 && count >= kFactorsPerCheck; count -= kFactorsPerCheck) {
-      const auto factor = [=](int64_t i) { return factors_at(from + i * stride); };
-      // Wider rows are multiplied in order, since a tile may start at any of them.
-      product = kConsecutive ? product * (factor(0) * factor(1) * (factor(2) * factor(3)))
-                             : product * factor(0) * factor(1) * factor(2) * factor(3);
-      from += kFactorsPerCheck * stride;
-      const Vec<double> size = simd::abs(product);
-      const Vec<double> one = splat(1.0);
-      if (any((size < kSmallestSafe) | (size > kLargestSafe)) &&
-          any(leaves_safe_range(size, product, one))) [[unlikely]] {
-        store(products, product);
-        for (int i = 0; i < kProducts; ++i) products[i] = times(products[i], 1, exponents[i]);
-        product = load(products);
+    if constexpr (sizeof(T) == 4) {
+      const auto factor = [&](int64_t i) { return factors_at(from + i * stride); };
+      for (; count >= kFactorsPerCheck; count -= kFactorsPerCheck) {
+        // Wider rows are multiplied in order, since a tile may start at any of them.
+        product = kConsecutive ? product * (factor(0) * factor(1) * (factor(2) * factor(3)))
+                               : product * factor(0) * factor(1) * factor(2) * factor(3);
+        product = made_safe(product, exponents);
+        from += kFactorsPerCheck * stride;
       }
+      for (int64_t i = 0; i < count; ++i) product *= factor(i);
+      return store(products, count > 0 ? made_safe(product, exponents) : product);
     }
     for (; count > 0; --count, from += stride) {
       const Vec<double> factor = factors_at(from);
@@ -102,6 +112,11 @@ struct FloatProduct {
 
   SERRATE_INLINE static double by_column(double product, int64_t& exponent, const T* from,
                                          int64_t rows, int64_t stride) {
+    for (; sizeof(T) == 4 && rows >= kFactorsPerCheck; rows -= kFactorsPerCheck) {
+      product = product * from[0] * from[stride] * from[2 * stride];
+      product = times(product, from[3 * stride], exponent);
+      from += kFactorsPerCheck * stride;
+    }
     for (; rows > 0; --rows, from += stride) product = times(product, *from, exponent);
     return product;
   }
