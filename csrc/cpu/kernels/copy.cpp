@@ -31,9 +31,11 @@ SERRATE_INLINE void copy_short(void* to, const void* from, int64_t bytes) {
 
 SERRATE_INLINE void copy(std::byte* to, const std::byte* from, int64_t bytes) {
   if (bytes <= kVectorBytes) return copy_short(to, from, bytes);
-  // From this size memcpy takes `rep movsb`, which on AMD's CPUs is slow unless it is aligned.
+  // From this size memcpy takes `rep movsb`. On AMD's CPUs that is nine times slower if the target
+  // lies just after the source within their pages, as NumPy's large arrays do beside ours.
   constexpr int64_t kStringBytes = 2048;
-  if (bytes > kStringBytes && is_amd() && reinterpret_cast<uintptr_t>(to) % kLineBytes != 0) {
+  const auto lead = (reinterpret_cast<uintptr_t>(to) - reinterpret_cast<uintptr_t>(from)) % 4096;
+  if (bytes > kStringBytes && lead > 0 && lead < 32 && is_amd()) {
     return copy_by_vectors(to, from, bytes);
   }
   __builtin_memcpy(to, from, bytes);
