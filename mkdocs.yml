@@ -16,6 +16,7 @@ nav:
   - Topics:
       - tensors.md
       - ragged.md
+      - nested.md
       - indexing.md
       - statistics.md
       - matmul.md
