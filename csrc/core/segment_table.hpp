@@ -38,7 +38,7 @@ struct SegmentTable {
   mutable std::mutex mutex;                // Guards the members below.
   mutable std::shared_ptr<void> schedule;  // Whatever the device's engine derives from the lengths.
   mutable std::vector<std::shared_ptr<const SegmentTable>> copies;  // On other devices.
-  // The last table that this one was merged with as the outer of the two, and the result.
+  // The last outer table that this one was merged with, and the result.
   mutable std::weak_ptr<const SegmentTable> merged_with;
   mutable std::shared_ptr<const SegmentTable> merged;
 };

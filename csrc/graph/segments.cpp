@@ -195,16 +195,16 @@ SegmentTablePtr merged(const SegmentTablePtr& outer, const SegmentTablePtr& inne
                                         (outer->is_checked_on_device ? outer : inner).get());
   }
   {
-    const std::scoped_lock lock(outer->mutex);
-    if (outer->merged_with.lock() == inner) return outer->merged;
+    const std::scoped_lock lock(inner->mutex);
+    if (inner->merged_with.lock() == outer) return inner->merged;
   }
   const LastingMemory lasting;
   const ValuePtr offsets = merged_offsets(*outer, *inner);
   SegmentTablePtr table = make_segment_table(*offsets, inner->total, longest_between(*offsets));
   SegmentTablePtr replaced = table;  // Freed outside the lock.
-  const std::scoped_lock lock(outer->mutex);
-  outer->merged_with = inner;
-  outer->merged.swap(replaced);
+  const std::scoped_lock lock(inner->mutex);
+  inner->merged_with = outer;
+  inner->merged.swap(replaced);
   return table;
 }
 

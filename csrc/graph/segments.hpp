@@ -47,7 +47,7 @@ class HostOffsets : public std::span<const std::int64_t> {
 // The table with every length multiplied by `factor`.
 SegmentTablePtr scaled(const SegmentTablePtr& table, std::int64_t factor);
 
-// The table that divides the rows as `outer` divides the segments of `inner`. It is cached there.
+// The table that divides the rows as `outer` divides the segments of `inner`. `inner` caches it.
 SegmentTablePtr merged(const SegmentTablePtr& outer, const SegmentTablePtr& inner);
 // The same for all ragged axes from `first` on.
 SegmentTablePtr merged(const SegmentTables& tables, int first);

@@ -62,6 +62,12 @@ def test_one_outer_table_merges_with_several_inner_ones(device):
         assert sr.sum(sr.Ragged(sr.Ragged(rows, lengths), outer), axis=(1, 2)).tolist() == sums
 
 
+def test_one_inner_table_merges_with_several_outer_ones(device):
+    inner = sr.Ragged(sr.arange(6, device=device), [1, 2, 3])
+    for lengths, sums in [([2, 1], [3, 12]), ([1, 2], [0, 15])] * 2:
+        assert sr.sum(sr.Ragged(inner, lengths), axis=(1, 2)).tolist() == sums
+
+
 def reduced(items, first, end, combine):
     """Over the axes from `first` up to `end`, which is past the innermost ragged one."""
     if first > 0:
