@@ -1,7 +1,7 @@
 """What only nested batches do: changes of depth, and chains in which several depths meet."""
 
 from ..oracle.arrays import require
-from .common import ARITHMETIC, draw, some_level, some_run, stretching
+from .common import ARITHMETIC, draw, some_level, some_run, stretching, with_lengths
 
 
 def _nested(d, ranks=range(9)):
@@ -11,7 +11,8 @@ def _nested(d, ranks=range(9)):
 
 def _reduced(d, x, axis, keepdims):
     name = d.choice(["sum", "sum", "mean", "max", "min", "logsumexp"])
-    return d.step(f"sr.{name}({x}, axis={axis}, keepdims={keepdims}, empty=1)", accumulates=True)
+    options = f"keepdims={keepdims}{d.options(empty=(0.6, 1))}"
+    return d.step(f"sr.{name}({x}, axis={axis}, {options})", accumulates=True)
 
 
 def _combined(d, x, other):
@@ -19,12 +20,21 @@ def _combined(d, x, other):
     return d.step(f"sr.{d.choice(ARITHMETIC)}({a}, {b})")
 
 
+def _viewed(d, x):
+    """The same rows, under other ragged axes."""
+    if x.depth > 1 and d.chance(0.7):
+        axis = d.between(0, x.depth - 1)
+        return d.step(f"sr.merge_axes({x}, {d.choice([axis, axis - x.ndim])})")
+    rows = d.step(f"{x}.flat_values")
+    rows = _combined(d, rows, stretching(d, rows)) if d.chance(0.5) else rows
+    axis = some_level(d, x)
+    other = d.like(x, lambda form: with_lengths(form, axis, form[axis][::-1]))
+    return d.step(f"{other}.with_flat_values({rows})")
+
+
 @draw(4, least_depth=2)
 def change_depth(d):
-    x = _nested(d)
-    axis = d.between(0, x.depth - 1)
-    choices = [f"sr.merge_axes({x}, {axis})", f"sr.merge_axes({x}, {axis - x.ndim})"]
-    d.step(d.choice([*choices, f"{x}.flat_values"]))
+    _viewed(d, _nested(d))
 
 
 @draw(2, least_depth=2)
@@ -46,6 +56,7 @@ def across_levels(d):
         if d.chance(0.3):
             other = _combined(d, other, stretching(d, x))
         x = _combined(d, x, other)
+        x = _viewed(d, x) if d.chance(0.1) else x
     if d.chance(0.6):
         axis = some_run(d, x) if d.chance(0.7) else -1
         y = _reduced(d, x, axis, d.chance(0.5))
@@ -66,7 +77,8 @@ def pool(d):
         ids = d.like(x, lambda form: form[: level + 1], d.integer_dtype(), bounds=lambda _: (-5, 5))
         rows = d.step(f"{table}[{ids}]", "index")
         x = rows if level == x.depth and d.chance(0.5) else _combined(d, x, rows)
-    for _ in range(d.between(0, 2)):
+    for _ in range(d.between(0, 3)):
+        x = _viewed(d, x) if d.chance(0.2) else x
         x = _combined(d, x, stretching(d, x)) if d.chance(0.7) else d.step(f"sr.tanh({x})")
     while x.is_ragged and d.chance(0.7):
         x = _reduced(d, x, x.depth if d.chance(0.7) else some_run(d, x), d.chance(0.3))

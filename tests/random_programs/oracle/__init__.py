@@ -67,6 +67,7 @@ def _add_methods():
     Array.__getitem__ = indexing.index
     Array.to_padded = packing.to_padded
     Array.with_values = lambda x, values: packing.Ragged.from_lengths(values, x.lengths)
+    Array.with_flat_values = nesting.with_flat_values
     Array.mT = property(FUNCTIONS["matrix_transpose"])
     Array.flat_values = property(lambda x: Array(x.data, x.dtype))
     Array.segments = property(lambda x: x.lengths)

@@ -66,6 +66,11 @@ def rearranged(choose, x, axis):
     return within(picked(x.values, ids.data), (*outer, *ids.levels))
 
 
+def with_flat_values(x, values):
+    require(values.shape[:1] == (len(x.data),))
+    return within(values, x.levels)
+
+
 def merge_axes(x, axis):
     (axis,) = axes_of(axis, x.ndim)
     require(axis < x.depth)
