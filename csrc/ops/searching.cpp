@@ -227,7 +227,9 @@ Array is_member(const Array& x, const Array& set) {
   }
   common_device("isin", std::array{value_of(x), value_of(set)});
   const Tensor sorted = sort(as_vector(set));
-  return call(kIsFound, {value_of(sorted), value_of(x), value_of(searchsorted(sorted, x)),
+  // A fused half value may still be a float32, which would equal nothing in the rounded set.
+  const Array wanted = is_half(x.dtype()) ? astype(x, x.dtype()) : x;
+  return call(kIsFound, {value_of(sorted), value_of(wanted), value_of(searchsorted(sorted, x)),
                          value_of(size_along(sorted, only(0)))});
 }
 

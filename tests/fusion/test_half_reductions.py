@@ -60,3 +60,13 @@ def test_returning_and_casting_round(device, dtype):
 def test_a_sum_may_pass_the_largest_half(device):
     x = sr.full(4, 60_000, dtype=sr.float16, device=device)
     assert sr.fuse(lambda x: x / sr.sum(x))(x).tolist() == [0.25] * 4
+
+
+@pytest.mark.parametrize("dtype", [sr.float16, sr.bfloat16], ids=str)
+def test_isin_finds_a_half_sum_among_the_same_sums(device, dtype):
+    def found(x):
+        sums = sr.sum(x, axis=1)
+        return sr.isin(sums, sums)
+
+    x = sr.asarray([[1, 2**-12], [3, 2**-12]], dtype=dtype, device=device)
+    assert sr.fuse(found)(x).tolist() == [True, True]
