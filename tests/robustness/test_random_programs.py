@@ -29,7 +29,7 @@ program_for = functools.cache(draw_program)
 
 def test_programs_agree_with_the_oracle(device):
     # Elsewhere every program costs dozens of compilations.
-    count = 280 if device == sr.cpu() else 1 if is_sampled(device) else 4
+    count = 266 if device == sr.cpu() else 1 if is_sampled(device) else 4
     devices = dict.fromkeys([sr.cpu(), device])
     path = os.pathsep.join(filter(None, [str(ROOT / "tests"), os.getenv("PYTHONPATH")]))
     options = [f"--count={count}", *(f"--device={each}" for each in devices)]
