@@ -1,9 +1,8 @@
 """Ready-made steps for `serrate.pipeline`.
 
-They work along a Ragged's innermost ragged axis, or a Tensor's last axis. A pipeline removes that
-axis once: a dense value of lower rank than the input of its first reduction, or a Ragged with fewer
-ragged axes, has lost it already and, like a 0-D value, counts as one element along it. So no step
-ever mixes segments.
+They work along a Ragged's innermost ragged axis, or a Tensor's last axis. A pipeline removes no
+dense axis after its first reduction: a dense value of lower rank than that reduction's input, like
+a 0-D value, counts as one element along the axis. So no step ever mixes entries of the batch.
 """
 
 from __future__ import annotations

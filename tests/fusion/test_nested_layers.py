@@ -9,11 +9,8 @@ from serrate import steps
 DOCUMENTS = [[[1.0, 3.0], [5.0], [8.0, 2.0, 2.0]], [], [[2.0, 6.0, 4.0]]]
 PIPELINES = {
     "once": [steps.argmax],
-    "twice": [steps.sum, steps.square, steps.prod],
     "softmax": [steps.softmax, steps.max],
-    "softmax of a sum": [steps.sum, steps.softmax],
     "spread": [("x", steps.mean, "m"), (("x", "m"), steps.residuals), steps.square, steps.sum],
-    "lost": [(steps.sum, "x"), (steps.mean, "m"), (("x", "m"), steps.residuals)],
 }
 
 
@@ -32,8 +29,16 @@ def test_steps_follow_the_law(name, width):
 def test_steps_work_on_the_innermost_axis(device):
     r = sr.ragged(DOCUMENTS, device=device, ragged_axes=2)
     assert steps.sum(r).tolist() == [[4, 5, 12], [], [12]]
-    assert steps.sum(steps.sum(r)).tolist() == [21, 0, 12]
-    assert sr.pipeline(steps.sum, lambda x: sr.sum(x, axis=1))(r).tolist() == [21, 0, 12]
+    assert sr.pipeline(steps.max, steps.sum)(r).tolist() == [16, 0, 6]
+    assert sr.pipeline(steps.max, steps.sum, steps.sum)(r).tolist() == [16, 0, 6]
+
+
+def test_a_step_reduces_a_shallower_batch_after_a_deeper_one():
+    r = sr.ragged(DOCUMENTS, ragged_axes=2)
+    both = sr.pipeline(
+        ("x", steps.sum, "a"), ("y", steps.sum, "b"), inputs=("x", "y"), outputs=("a", "b")
+    )
+    assert both(r, sr.max(r, axis=2))[1].tolist() == [16, 0, 6]
 
 
 def pooling(where):
