@@ -5,6 +5,7 @@
 // ranges of lines, and share the chunks of a huge one.
 //
 // Where k is a large share of a line, a bound rejects too little, and a radix select is faster.
+// A short line's keys are simply ranked.
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -61,6 +62,7 @@ class LineSelector {
     if (launch_.k > kMaxRanked && launch_.k > length / kLargeShare) {
       return radix_select(keys, length, positions);
     }
+    if (length <= kShortLine) return rank_all(keys, static_cast<int>(length), positions);
 
     Best<Key> best = start_best();
     const std::int64_t chunks = divide_up(length, kChunkKeys);
@@ -89,6 +91,29 @@ class LineSelector {
   static constexpr int kTileKeys = Best<Key>::kMaxOffered;
   static constexpr int kLanes = Best<Key>::kLanes;
   static constexpr Key kTop = std::numeric_limits<Key>::min();
+
+  static constexpr int kShortLine = 16;
+
+  // Counts, for each key of a short line, those that come before it.
+  void rank_all(const Key* keys, int length, std::int64_t* positions) {
+    if (length == 0) return;
+    for_tiles(keys, {0, length}, [](std::uint32_t /*first*/, int /*count*/) {});
+    // Each key is compared with all lanes at once. Those past the line's end are ignored.
+    std::array<Key, kShortLine> ranks = {};
+    for (int other = 0; other < length; ++other) {
+      const Key key = tile_[other];
+#pragma omp simd
+      for (int i = 0; i < kShortLine; ++i) {
+        ranks[i] += static_cast<int>(key < tile_[i]) |
+                    (static_cast<int>(key == tile_[i]) & static_cast<int>(other < i));
+      }
+    }
+    std::array<std::uint8_t, kShortLine> ranked;  // NOLINT(*-member-init)
+    for (int i = 0; i < length; ++i) ranked[ranks[i]] = i;
+    for (int rank = 0; rank < length && rank < launch_.k; ++rank) {
+      positions[rank * launch_.columns] = ranked[rank];
+    }
+  }
 
   Best<Key> start_best() {
     if (!buffer_) buffer_ = pool_.allocate(Best<Key>::room_for(launch_.k) * sizeof(Candidate<Key>));
