@@ -39,7 +39,7 @@ Shape to_new_shape(const Array& x, py::handle given) {
       for (int each = 0; each < x.ragged_axes(); ++each) start += ", None";
       detail::fail<ValueError>("reshape: only the rows of a Ragged can change, so its shape must ",
                                "start with ", start, "), got ", py::repr(given).cast<std::string>(),
-                               ". To join the segments, reshape x.values.");
+                               ". To join the segments, call merge_axes or reshape x.flat_values.");
     }
     sizes[axis] = kRagged;
   }

@@ -18,6 +18,11 @@ PackOptions pack_options(Name op, py::handle max_length, py::handle side, Scalar
 py::object build_segments(Segments (*build)(const Tensor&), py::handle numbers, py::handle device) {
   const auto target = maybe(to_device, "Segments", device);
   if (py::isinstance<Segments>(numbers)) refuse("Segments", "integers", numbers);
+  if (py::isinstance<Ragged>(numbers)) {
+    fail<TypeError>(
+        "Segments: takes one vector, got a Ragged. Nest one axis at a time, as in "
+        "lengths.with_flat_values(Ragged.from_lengths(values, lengths.flat_values)).");
+  }
   const Tensor given = to_tensor("Segments", helper("serrate._convert", "integers")(numbers));
   std::optional<detail::Untraced> untraced;
   if (!py::isinstance<Array>(numbers) && value_of(given)->trace == 0) untraced.emplace();
@@ -116,6 +121,26 @@ py::object ragged_to_padded(const Ragged& batch, py::handle fill, py::handle max
   return run([&] { return to_padded(x, present, options.fill); });
 }
 
+// Python ends `x.name += y` by assigning the view that it has written to. Only that is let through.
+template <class Get>
+void def_view(py::class_<Ragged, Array>& ragged, const char* name, Get get, const char* doc) {
+  const auto set = [name, get](const Ragged& x, py::handle given) {
+    if (py::isinstance<Array>(given)) {
+      const detail::ValuePtr ours = value_of(get(x));
+      const detail::ValuePtr theirs = value_of(given.cast<Array>());
+      if (detail::memory_id(*ours) == detail::memory_id(*theirs) &&
+          ours->offset == theirs->offset && ours->shape == theirs->shape &&
+          ours->strides == theirs->strides && ours->segments == theirs->segments) {
+        return;
+      }
+    }
+    throw py::attribute_error(detail::message("a Ragged's ", name,
+                                              " cannot be replaced: call with_", name,
+                                              ", or write to x.", name, "[...]."));
+  };
+  ragged.def_property(name, [get](const Ragged& x) { return wrap(get(x)); }, set, doc);
+}
+
 void bind_ragged_class(py::class_<Ragged, Array>& ragged) {
   // `__new__` builds it, so that there is never a Ragged without a value.
   ragged.attr("__new__") =
@@ -168,13 +193,13 @@ A nested batch has every ragged axis padded, and takes no `max_length` or mask.
 
 >>> sr.ragged([[1, 2], [3]]).to_padded(-1, max_length=3).tolist()
 [[1, 2, -1], [3, -1, -1]])doc");
+  def_view(
+      ragged, "values", [](const Ragged& x) { return x.values<Array>(); },
+      "A view with one ragged axis less: the rows, or a nested batch's inner segments.");
+  def_view(
+      ragged, "flat_values", [](const Ragged& x) { return x.flat_values(); },
+      "A view of all rows at any depth, of shape (total, ...).");
   ragged
-      .def_property_readonly(
-          "values", [](const Ragged& x) { return wrap(x.values<Array>()); },
-          "A view with one ragged axis less: the rows, or a nested batch's inner segments.")
-      .def_property_readonly(
-          "flat_values", [](const Ragged& x) { return wrap(x.flat_values()); },
-          "A view of all rows at any depth, of shape (total, ...).")
       .def_property_readonly(
           "ragged_axes", [](const Ragged& x) { return x.ragged_axes(); },
           "The number of ragged axes, which follow axis 0.")
@@ -221,7 +246,8 @@ A nested batch has every ragged axis padded, and takes no `max_length` or mask.
 >>> [part.tolist() for part in sr.ragged([[1, 2], [3], [4]]).split(2)]
 [[[1, 2]], [[3], [4]]])doc");
   ragged.def("__array__", [](const Ragged&, const py::args&, const py::kwargs&) {
-    fail<TypeError>("a Ragged is not one NumPy array: take .values, .to_padded() or .tolist().");
+    fail<TypeError>(
+        "a Ragged is not one NumPy array: take .flat_values, .to_padded() or .tolist().");
   });
 }
 

@@ -1,6 +1,7 @@
 // Shape inference for broadcasting, between dense and ragged operands.
 #include <array>
 #include <functional>
+#include <string>
 
 #include "core/message.hpp"
 #include "graph/primitives.hpp"
@@ -9,13 +10,22 @@
 namespace serrate::detail {
 namespace {
 
+// Advice for an operand that lacks the ragged axes from `first` to `last`.
+std::string for_each_segment(int first, int last) {
+  std::string key = ":";
+  for (int axis = 1; axis <= last; ++axis) key += axis < first ? ", :" : ", None";
+  return message("For one value per segment, pass x[", key, "].");
+}
+
 // An operand has the batch's ragged axes, or the outer ones of them and size 1 for the rest.
 void check_against_batch(std::string_view op, const Value& x, const Value& batch) {
   if (x.is_ragged()) {
     if (x.rank() != batch.rank()) {
+      const std::string advice = x.ragged_axes() == batch.ragged_axes()
+                                     ? "For one value per row, pass x[..., None]."
+                                     : for_each_segment(x.ragged_axes() + 1, batch.ragged_axes());
       fail<ValueError>(op, ": two ragged batches need the same rank, got shapes ",
-                       format_shape(batch.shape), " and ", format_shape(x.shape),
-                       ". For one value per row, pass x[..., None].");
+                       format_shape(batch.shape), " and ", format_shape(x.shape), ". ", advice);
     }
     check_same_lengths(op, batch.segments, x.segments);
   }
@@ -28,11 +38,9 @@ void check_against_batch(std::string_view op, const Value& x, const Value& batch
   for (int axis = std::max(x.ragged_axes() + 1, missing); axis <= batch.ragged_axes(); ++axis) {
     const std::int64_t size = x.shape[axis - missing];
     if (!differ(size, 1)) continue;
-    if (batch.ragged_axes() == 1) {
-      refuse(size, " meets the ragged axis.\nFor one value per segment, pass x[:, None].");
-    }
-    refuse(size, " meets ragged axis ", axis,
-           ".\nOnly a size of 1 does, which keepdims=True leaves.");
+    refuse(size, " meets ",
+           batch.ragged_axes() == 1 ? "the ragged axis" : message("ragged axis ", axis), ".\n",
+           for_each_segment(x.ragged_axes() + 1, batch.ragged_axes()));
   }
   if (missing == 0 && x.shape[0] != 1 && differ(x.shape[0], batch.shape[0])) {
     refuse(x.shape[0], " is neither 1 nor the number of segments.");

@@ -59,7 +59,10 @@ void check_ragged_forms(const Call& call) {
              " segments.");
     }
   } else if (b.rank() > std::max(2, a.rank() - a.first_trailing_axis())) {
-    refuse(call, "a batch axis of the right operand meets the ragged axis.");
+    refuse(call, "a batch axis of the right operand meets the ragged axis.",
+           a.ragged_axes() > 1 ? " For a matrix in each segment, give it the rank of the left one, "
+                                 "with None for the outer ragged axes that it lacks."
+                               : "");
   }
 }
 

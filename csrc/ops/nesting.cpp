@@ -67,7 +67,16 @@ OuterAxes::OuterAxes(std::string_view op, const Array& like, int count) : op_(op
 }
 
 OuterAxes::OuterAxes(std::string_view op, std::span<const Array> operands)
-    : OuterAxes(op, deepest_of(operands), std::max(deepest_of(operands).ragged_axes() - 1, 0)) {}
+    : OuterAxes(op, deepest_of(operands), std::max(deepest_of(operands).ragged_axes() - 1, 0)) {
+  // Later errors would show the stripped shapes.
+  for (const Array& x : operands) {
+    if (count_ == 0 || x.ndim() == operands[0].ndim()) continue;
+    fail<ValueError>(op, ": the operands need one rank, got shapes ",
+                     format_shape(value_of(operands[0])->shape), " and ",
+                     format_shape(value_of(x)->shape),
+                     ". For one row in each segment, put None in the place of its ragged axis.");
+  }
+}
 
 Array OuterAxes::strip(const Array& x) const {
   if (count_ == 0 || x.ndim() == 0) return x;

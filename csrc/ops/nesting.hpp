@@ -19,7 +19,7 @@ class OuterAxes {
  public:
   // The first `count` axes of `like`, which has at least as many ragged axes.
   OuterAxes(std::string_view op, const Array& like, int count);
-  // Those that leave the deepest of the operands with one ragged axis.
+  // Those that leave the deepest of the operands with one ragged axis. They need one rank.
   OuterAxes(std::string_view op, std::span<const Array> operands);
   OuterAxes(std::string_view op, const Array& x) : OuterAxes(op, {&x, 1}) {}
 

@@ -258,9 +258,12 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side,
   if (array == nullptr) return outer.restore(search_number(ordered, *values.scalar(), side));
   const Array wanted = outer.strip(*array);
   if (sorted.is_ragged() && wanted.ndim() == 1) {
-    fail<ValueError>(kOp, ": a vector of values is ambiguous for a Ragged, got shape ",
-                     format_shape(value_of(*array)->shape),
-                     ". Pass b[:, None] for one in each segment, or b[None] for all in each.");
+    fail<ValueError>(
+        kOp, ": a vector of values is ambiguous for a Ragged, got shape ",
+        format_shape(value_of(*array)->shape),
+        outer.count() > 0
+            ? ". Pass b[..., None] for one in each segment."
+            : ". Pass b[:, None] for one in each segment, or b[None] for all in each.");
   }
   return outer.restore(search_array(ordered, wanted, side));
 }

@@ -63,7 +63,7 @@ def asarray(
     True
     """
     if isinstance(obj, Ragged):
-        raise TypeError("asarray: a Ragged is not one tensor: take .values or .to_padded().")
+        raise TypeError("asarray: a Ragged is not one tensor: take .flat_values or .to_padded().")
     wanted = None if dtype is None else _core._dtype(dtype)
     if isinstance(obj, Tensor):
         return _delivered("asarray", obj, wanted, device, copy)

@@ -36,8 +36,12 @@ def test_levels_share_their_memory_and_segments(documents):
     assert (documents.shape, documents.ragged_axes) == ((3, None, None), 2)
     assert (inner.shape, inner.ragged_axes) == ((4, None), 1)
     assert (documents.lengths.tolist(), inner.lengths.tolist()) == ([3, 0, 1], [2, 0, 1, 3])
-    for view in (documents.flat_values, sr.merge_axes(documents, 1), documents[2], documents[1:]):
+    for view in (sr.merge_axes(documents, 1), documents[2], documents[1:]):
         view += 1
+    documents.flat_values += 3
+    documents.values -= 2
+    with pytest.raises(AttributeError, match="call with_values"):
+        documents.values = inner + 1
     assert lists_of(documents) == [[[2, 3], [], [4]], [], [[7, 8, 9]]]
     assert lists_of(documents.with_flat_values(-inner.values)) == lists_of(-documents)
     assert lists_of(documents.to("cpu")) == lists_of(documents)
@@ -144,10 +148,11 @@ def keys_for(depth, count):
             yield (*key, [ALL, slice(1, None)][rng.integers(2)])
 
 
-@pytest.mark.parametrize("depth", [2, 3])
+@pytest.mark.parametrize("depth", [2, 3, 4])
 def test_reads_and_writes_by_any_key(device, depth):
     levels = draw_lengths(rng_for("indexing", depth), 3, depth, shortest=2)
-    for key in keys_for(depth, 60):
+    on_each_axis = [(*[ALL] * axis, [1, 0]) for axis in range(depth + 1)]
+    for key in [*on_each_axis, *keys_for(depth, 60)]:
         x, lists = numbered(levels, device, 2)
         expected = indexed(lists, key)
         assert lists_of(x[key]) == expected, key
@@ -172,6 +177,10 @@ def test_masks_and_ids_pick_along_their_own_last_axis(documents):
     assert lists_of(documents[is_long, -1]) == [[1], [], [5]]
     order = sr.argsort(sr.sum(documents, axis=2), descending=True)
     assert lists_of(documents[:, order]) == [[[2], [0, 1], []], [], [[3, 4, 5]]]
+
+    best = sr.argmax(sr.sum(documents, axis=2), axis=1, keepdims=True)
+    taken = sr.take_along_axis(documents, best[..., None], axis=1, fill=0)
+    assert lists_of(taken) == [[[2]], [[]], [[3, 4, 5]]]
 
     documents[is_long, 1:] = 9
     assert lists_of(documents) == [[[0, 9], [], [2]], [], [[3, 9, 9]]]
@@ -233,14 +242,16 @@ REFUSED = {
     ),
     "softmax: .* axis 0 .* together with axes .1, 2.": lambda x: sr.softmax(x * 1.0, axis=(0, 2)),
     "sort: .* along axis 1 .* Axis 2 runs": lambda x: sr.sort(x, axis=1),
-    "take_along_axis: .* along axis 1": lambda x: sr.take_along_axis(x, x[:, :, :1], axis=1),
+    "take_along_axis: along axis 1 .* size 1": lambda x: sr.take_along_axis(x, x[:, :, :1], axis=1),
     "vecdot: .* along axis 1": lambda x: sr.vecdot(x, x, axis=1),
     "on axis 1 segment 0 has 3 rows in one and 1": lambda x: x + regrouped(x, outer=(1, 2, 1)),
     "on axis 2 segment 1 has 0 rows in one and 1": lambda x: x + regrouped(x, inner=(2, 1, 0, 3)),
     "isin: .* on axis 1 segment 0": lambda x: sr.isin(regrouped(x, outer=(1, 2, 1)), x),
     "concat: .* on axis 1 segment 0": lambda x: sr.concat([x, regrouped(x, (1, 2, 1))], axis=2),
-    "the same rank": lambda x: x + sr.sum(x, axis=2),
-    "2 meets ragged axis 2": lambda x: x + sr.ones((2,), device=x.device),
+    "the same rank.* pass x.:, :, None.": lambda x: x + sr.sum(x, axis=2),
+    "2 meets ragged axis 2.\n.* pass x.:, None, None.": lambda x: (
+        x + sr.ones((2,), device=x.device)
+    ),
     "lengths of axis 1 add up to 5, but the values have 4 segments": lambda x: regrouped(x, [5]),
     "at most 8 ragged axes": lambda x: deepened(x, 7),
     "none follows axis 2": lambda x: sr.merge_axes(x, 2),
@@ -253,6 +264,9 @@ REFUSED = {
     "segment_outer: .* pass x.values": lambda x: sr.segment_outer(x, x),
     "segment_ids: takes one ragged axis": sr.segment_ids,
     "max_length= takes one ragged axis": lambda x: x.to_padded(max_length=2),
+    "attention: .* one rank, got shapes .3, None, 1. and": lambda x: sr.attention(
+        sr.sum(x[..., None] * 1.0, axis=2), x[..., None] * 1.0, x[..., None] * 1.0
+    ),
     "the last axis must be dense": sr.layer_norm,
 }
 

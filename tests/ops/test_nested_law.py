@@ -134,6 +134,11 @@ CASES = {
     "take-best": lambda s, v, t, u: sr.take_along_axis(
         v, sr.argmax(s, axis=-1, keepdims=True)[..., None], axis=-2, fill=0
     ),
+    "take-best-segments": lambda s, v, t, u: (
+        sr.take_along_axis(v, sr.top_k(sr.sum(s, axis=-1), 2)[1][..., None, None], axis=-3)
+        if s.ragged_axes > 1
+        else v[sr.top_k(sr.sum(s, axis=-1), 2)[1]]
+    ),
     "take-labels": lambda s, v, t, u: sr.take_along_axis(
         sr.log_softmax(v, axis=-1), sr.argmin(v, axis=-1, keepdims=True), axis=-1
     ),

@@ -134,11 +134,7 @@ constexpr Primitive kRowsAtPositions = inlined([](const Call& call) {
 
 // The ids in the batch of the rows of `x[segments, rows]`, in the shape of those rows.
 Array picked_row_ids(const Ragged& x, const Index& segments, const Index& rows) {
-  if (const auto* ids = std::get_if<Array>(&segments); ids != nullptr && ids->ndim() != 1) {
-    fail<IndexError>("index: the ids of segments must be a vector, got shape ",
-                     format_shape(value_of(*ids)->shape), ".",
-                     ids->is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
-  }
+  if (const auto* ids = std::get_if<Array>(&segments)) check_segment_ids("index", *ids);
   const RowSpans all = row_spans(x);
   RowSpans spans = {index(all.starts, {segments}), index(all.ends, {segments})};
   if (const auto* slice = std::get_if<Slice>(&rows)) return sliced_row_ids(spans, *slice);
@@ -165,8 +161,8 @@ Array picked_row_ids(const Ragged& x, std::span<const Index> indices) {
   Array ids = masks ? masked_rows(flat_index(whole_blank(*first)), *first)
                     : picked_row_ids(x, indices[0], indices[1]);
   const auto inner = indices.subspan(masks ? 1 : 2);
+  if (!inner.empty() && ids.ndim() > 1) ids = as_batch(ids);
   for (int i = 0; i < std::ssize(inner); ++i) {
-    if (ids.ndim() > 1) ids = as_batch(ids);
     const OuterAxes outer("index", ids, ids.ragged_axes());
     Index each = inner[i];
     if (auto* own = std::get_if<Array>(&each)) {
@@ -175,7 +171,9 @@ Array picked_row_ids(const Ragged& x, std::span<const Index> indices) {
     }
     const int count = x.ragged_axes() - static_cast<int>(inner.size()) + i;
     const Ragged entries = OuterAxes("index", x, count).strip(x);
-    ids = outer.restore(picked_row_ids(entries, outer.strip(ids), each));
+    const Array picked = picked_row_ids(entries, outer.strip(ids), each);
+    const bool is_outer = i + 1 < std::ssize(inner) && picked.ndim() > 1;
+    ids = outer.restore(is_outer ? as_batch(picked) : picked);
   }
   return ids;
 }

@@ -24,6 +24,11 @@ bool is_a(const Index& each) {
 
 bool is_mask(const Array& array) { return array.dtype() == DType::boolean; }
 
+bool is_ragged_mask(const Index& each) {
+  const auto* array = std::get_if<Array>(&each);
+  return array != nullptr && array->is_ragged() && is_mask(*array);
+}
+
 bool is_whole(const Index& each) {
   const auto* slice = std::get_if<Slice>(&each);
   return slice != nullptr && slice->start.value_or(0) == 0 && !slice->stop && slice->step == 1;
@@ -181,7 +186,10 @@ std::vector<Index> detail::spelled_out(const Array& x, std::vector<Index> indice
   for (const Index& each : indices) used += axes_used(each);
   if (used > x.ndim()) {
     fail<IndexError>("index: shape ", format_shape(value_of(x)->shape), " has ", x.ndim(),
-                     " axes, got ", used, " indices.");
+                     " axes, got ", used, " indices.",
+                     std::ranges::any_of(indices, is_ragged_mask)
+                         ? " A ragged mask starts at axis 0, as in x[mask]."
+                         : "");
   }
   auto at = std::ranges::find_if(indices, is_a<Ellipsis>);
   if (at != indices.end()) at = indices.erase(at);
@@ -224,12 +232,12 @@ Indices detail::trailing_indices(const Ragged& x, Indices indices) {
   }
   std::size_t count = masks_rows ? 1 : 0;  // Of the indices before the trailing ones.
   for (int axis = masks_rows ? first->ndim() : 0; axis < end; ++axis, ++count) {
+    const auto* array = std::get_if<Array>(&indices[count]);
+    if (axis > 0 && array != nullptr && is_mask(*array)) refuse("a mask for its rows as x[mask]");
     if (axes_used(indices[count]) != 1) {
       refuse(message("new axes, and masks of several axes, only after its first ",
                      end == 2 ? "two" : std::to_string(end)));
     }
-    const auto* array = std::get_if<Array>(&indices[count]);
-    if (axis > 0 && array != nullptr && is_mask(*array)) refuse("a mask for its rows as x[mask]");
   }
   if (std::ranges::any_of(indices.first(count), is_a<Array>) &&
       std::ranges::count_if(indices, is_a<Array>) > 1) {

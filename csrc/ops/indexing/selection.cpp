@@ -139,13 +139,18 @@ void detail::check_mask(const Array& x, const Array& mask, int axis) {
   apply(kMaskFits, {value_of(x), value_of(mask)}, AxisAttrs{axis});
 }
 
+void detail::check_segment_ids(std::string_view op, const Array& ids) {
+  if (ids.ndim() == 1) return;
+  std::string key;
+  for (int axis = 0; axis < ids.ragged_axes(); ++axis) key += ":, ";
+  fail<IndexError>(
+      op, ": the ids of segments must be a vector, got shape ", format_shape(value_of(ids)->shape),
+      ".", ids.is_ragged() ? message(" For rows of each segment, use x[", key, "ids].") : "");
+}
+
 Ragged detail::select_segments(Indexer indexer, const Ragged& x, const Array& ids,
                                Coverage coverage) {
-  if (ids.ndim() != 1) {
-    fail<IndexError>(label_of(indexer), ": the ids of segments must be a vector, got shape ",
-                     format_shape(value_of(ids)->shape), ".",
-                     ids.is_ragged() ? " For rows of each segment, use x[:, ids]." : "");
-  }
+  check_segment_ids(label_of(indexer), ids);
   return gather_segments(x, checked(indexer, ids, size_along(x, kBatchAxis)), coverage);
 }
 

@@ -35,6 +35,8 @@ Array true_rows(const Array& mask);
 // Throws unless the mask has the shape of the axes of `x` from `axis` on.
 void check_mask(const Array& x, const Array& mask, int axis);
 
+// Throws IndexError unless they are a vector.
+void check_segment_ids(std::string_view op, const Array& ids);
 Ragged select_segments(Indexer indexer, const Ragged& x, const Array& ids, Coverage coverage);
 // The same for a gather's ids, of which a negative one gives an empty segment.
 Ragged gather_segments(const Ragged& x, const Array& ids, Coverage coverage);

@@ -192,6 +192,20 @@ Array take_entries(const Bounds& bounds, const Ragged& x, const Array& ids) {
   return gather_entries(x, flat, Coverage::any);
 }
 
+// take_along_axis on an outer ragged axis, where each id picks a whole segment.
+Array take_along_outer(const Bounds& bounds, const Ragged& x, const Array& ids, int axis) {
+  const std::string_view op = label_of(bounds.indexer);
+  if (!holds_from_now_on<picks_rows>(x, ids, axis)) {
+    fail<ValueError>(
+        op, ": along axis ", axis, " of ragged shape ", format_shape(value_of(x)->shape),
+        " it takes whole segments, so the ids need size 1 on all later axes, got shape ",
+        format_shape(value_of(ids)->shape), ".");
+  }
+  const OuterAxes outer(op, x, axis - 1);
+  const Array entries = outer.strip(remove_axes(ids, axes_between(axis + 1, ids.ndim())));
+  return outer.restore(take_entries(bounds, outer.strip(x), entries));
+}
+
 Array take_any(const Bounds& bounds, const Array& x, const Array& ids, int axis) {
   const std::string_view op = label_of(bounds.indexer);
   if (axis >= first_trailing_axis(x)) return take_dense(bounds, x, ids, axis, axis + 1);
@@ -261,8 +275,10 @@ Array take_along_axis(const Array& x, const Array& ids, std::int64_t axis,
     fail<ValueError>(kOp, ": the ids need the rank of shape ", format_shape(value_of(x)->shape),
                      ", got shape ", format_shape(value_of(ids)->shape), ".");
   }
-  return take_along(bounds_for(Indexer::take_along_axis, x, fill), x, ids,
-                    single_axis(kOp, deepest_of(std::array{ids, x}), axis));
+  const Bounds bounds = bounds_for(Indexer::take_along_axis, x, fill);
+  const int chosen = checked_axis(kOp, axis, x.ndim());
+  if (chosen > 0 && chosen < x.ragged_axes()) return take_along_outer(bounds, x, ids, chosen);
+  return take_along(bounds, x, ids, single_axis(kOp, deepest_of(std::array{ids, x}), axis));
 }
 
 }  // namespace serrate

@@ -112,7 +112,10 @@ def _column(whole: Field, shared_axes: int, field: Field, child: int | None) -> 
     sizes = tuple(size for each in inner if (size := formats.fixed_size(each)) is not None)
     if (dtype := formats.element_dtype(element)) is None:
         is_struct = element.format == formats.STRUCT
-        advice = "Unnest it first" if is_struct else "Cast or encode it as numbers first"
+        advice = "Cast or encode it as numbers first"
+        if is_struct:
+            picked = f"pl.element().struct.field({field.name!r})"
+            advice = f"Unnest it first, as with Polars' list.eval({picked})"
         raise TypeError(refusal("elements must be bools, integers or floats", advice))
     ragged_axes = shared_axes + len(lists)
     if ragged_axes > _core._MAX_RAGGED_AXES:
