@@ -118,7 +118,7 @@ Meeting::Meeting(Name op, Use use, const py::tuple& given) : operands(given) {
   if (!has_numbers) return;
   constexpr std::array kUses = {"join", "promote", "select", "compute", "compare"};
   const py::tuple read =
-      helper("serrate._nested", "operands")(op, kUses[static_cast<int>(use)], given);
+      helper("serrate._array_lists", "operands")(op, kUses[static_cast<int>(use)], given);
   operands = read[0];
   widened = read[1].cast<bool>();
 }

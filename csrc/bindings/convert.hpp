@@ -85,7 +85,7 @@ inline bool is_list(py::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
 }
 
-// What an op does with its operands. `serrate._nested.operands` says what follows from each.
+// What an op does with its operands. `serrate._array_lists.operands` says what follows from each.
 enum class Use : std::uint8_t { join, promote, select, compute, compare };
 
 // An op's operands, with Python lists converted to tensors of the dtype and device that the other

@@ -73,9 +73,9 @@ def asarray(
 
         if (numbers := _numbers.Numbers.read("asarray", obj)) is not None:
             return numbers.tensor(wanted, device)
-        from serrate import _nested
+        from serrate import _array_lists
 
-        return _nested.tensor(obj, wanted, device)
+        return _array_lists.tensor(obj, wanted, device)
     shared = as_given("asarray", obj, (), None if copy else copy)
     return _delivered("asarray", shared, wanted, device, copy)
 
@@ -220,14 +220,14 @@ def ragged(
     try:
         if count is None or count == 1:
             return from_segments(items, wanted, device)
-        from serrate import _levels
+        from serrate import _nested_lists
 
-        return _levels.batch(items, count, wanted, device)
+        return _nested_lists.batch(items, count, wanted, device)
     except (TypeError, ValueError) as error:
-        from serrate import _levels
+        from serrate import _nested_lists
 
         if error.args == (str(error),):
-            error.args = (f"{error}{_levels.advice(items, count or 1)}",)
+            error.args = (f"{error}{_nested_lists.advice(items, count or 1)}",)
         raise
 
 
@@ -245,10 +245,12 @@ def read_column(x: object, ragged_axes: int | None = None) -> Ragged | None:
     """Another library's column of lists, or None if it is anything else."""
     if not _is_column(x):
         return None
-    from serrate import _arrow, _levels
+    from serrate import _arrow, _nested_lists
 
     column = _arrow.list_column(x)
-    return column if column is None or not ragged_axes else _levels.refitted(column, ragged_axes)
+    return (
+        column if column is None or not ragged_axes else _nested_lists.refitted(column, ragged_axes)
+    )
 
 
 def converted(batch: Ragged, dtype: DType | None, device: DeviceLike | None) -> Ragged:
@@ -279,9 +281,9 @@ def from_segments(
         if len(kinds) == 1 and segments[0].dtype.kind != "O":
             values = asarray(np.concatenate(segments), dtype=wanted, device=device)
             return Ragged(values, [len(each) for each in segments])
-    from serrate import _nested
+    from serrate import _array_lists
 
-    return _nested.batch(segments, wanted, device, places() if places else None)
+    return _array_lists.batch(segments, wanted, device, places() if places else None)
 
 
 def _joined_arrays(segments: list[Any]) -> tuple[Tensor, Segments] | None:
