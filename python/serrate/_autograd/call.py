@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -42,6 +43,14 @@ class Rule(NamedTuple):
     broadcasts: bool = False
     reads_values: bool = True
     prepare: Callable[[Call, Any], Any] | None = None
+
+
+@functools.cache
+def fused(function: Callable[..., Any]) -> Callable[..., Any]:
+    """For a long rule, so that an eager backward pass too takes a few kernels and not twenty."""
+    from serrate._fuse import fuse  # It imports the rules.
+
+    return fuse(function)
 
 
 widened = _recording.widened  # Half types become float32. Anything else stays as it is.

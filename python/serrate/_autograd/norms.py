@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Array, Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, fused, widened
 
 _times = _recording.multiply_cotangent
 
@@ -44,21 +43,13 @@ def _gradients(
     return of_x, of_weight, of_bias
 
 
-@functools.cache
-def _fused_gradients() -> Callable[..., tuple[Any, Any, Any]]:
-    """Fused, so that an eager backward pass too takes two kernels rather than twenty."""
-    from serrate._fuse import fuse  # It imports these rules.
-
-    return fuse(_gradients)
-
-
 def _prepare(centres: bool, call: Call, g: Array) -> dict[int, Any]:
     """The gradients by the index of their input: x, eps, and then the parameters that there are."""
     weight = 2 if call.attrs.has_weight else None
     bias = len(call.inputs) - 1 if call.attrs.has_bias else None
     wanted = tuple(i is not None and call.wanted[i] for i in (0, weight, bias))
     parameters = [None if i is None else call.inputs[i] for i in (weight, bias)]
-    pulled = _fused_gradients()(centres, wanted, g, *call.inputs[:2], *parameters)
+    pulled = fused(_gradients)(centres, wanted, g, *call.inputs[:2], *parameters)
     return {i: each for i, each in zip((0, weight, bias), pulled, strict=True) if i is not None}
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from serrate import _core as sr
 from serrate import _recording
-from serrate._autograd.call import Array, Call, Rule, widened
+from serrate._autograd.call import Array, Call, Rule, fused, widened
 from serrate._dtypes import HALVES
 from serrate._tracing.regions import axes_in
 
@@ -21,9 +21,9 @@ class _Reduction:
     """One call's operands, in the accumulator's dtype. Reduced values keep their axes."""
 
     def __init__(self, call: Call, g: Array) -> None:
-        self._axis_set, keepdims = call.attrs.axes, call.attrs.keepdims
+        self.axis_set, keepdims = call.attrs.axes, call.attrs.keepdims
         self._call, self.like = call, call.inputs[0]
-        self.axes = axes_in(self._axis_set)
+        self.axes = axes_in(self.axis_set)
         self._lost = () if keepdims or call.result.ndim == self.like.ndim else self.axes
         self.mask = call.inputs[1] if call.attrs.is_masked else None
         self.g = self._restored(g)
@@ -48,16 +48,9 @@ class _Reduction:
     def sum(self, value: Array) -> Array:
         return sr.sum(value, axis=self.axes, keepdims=True)
 
-    def prod(self, value: Array) -> Array:
-        return sr.prod(value, axis=self.axes, keepdims=True)
-
-    def is_first_minimum(self, value: Array) -> Any:
-        index = sr.argmin(value, axis=self.axes, keepdims=True, empty=0)
-        return sr._positions_along(value, self._axis_set) == index
-
     def count(self) -> Any:
         if self.mask is None:
-            counted = _recording.count_along(self.like, self._axis_set)
+            counted = _recording.count_along(self.like, self.axis_set)
         else:
             counted = self.sum(_recording.broadcast_like(self.mask, self.like))
         return _recording.converted(counted, self.g.dtype)
@@ -88,23 +81,31 @@ def _extreme(reduce: Callable[..., Any], absent: float, r: _Reduction) -> Any:
 
 
 def _prod(r: _Reduction) -> Any:
-    """The product of the other factors.
+    return fused(_times_other_factors)(r.g, r.x(absent=1), r.axis_set)
+
+
+def _times_other_factors(g: Any, x: Any, axis_set: int) -> Any:
+    """`g` times the product of the factors other than each one.
 
     That is the whole product divided by the factor, unless the whole is out of range. Then the
     pivot, the factor that did most to put it there, is left out of it and joins the divisor.
     Zeros stay as factors and are never divided by, so two orders are exact at them.
     """
-    x = r.x(absent=1)
-    is_zero, whole = x == 0, r.prod(x)
-    zeros, size = r.sum(is_zero), sr.abs(whole)
-    is_pivot = r.is_first_minimum(sr.where(size > 1, -sr.abs(x), sr.abs(x)))
-    rest, pivot = r.prod(sr.where(is_pivot, 1, x)), r.sum(sr.where(is_pivot, x, 0))
+
+    def along(reduce: Callable[..., Any], value: Any, **options: Any) -> Any:
+        return reduce(value, axis=axes_in(axis_set), keepdims=True, **options)
+
+    is_zero, whole = x == 0, along(sr.prod, x)
+    zeros, size = along(sr.sum, is_zero), sr.abs(whole)
+    first = along(sr.argmin, sr.where(size > 1, -sr.abs(x), sr.abs(x)), empty=0)
+    is_pivot = sr._positions_along(x, axis_set) == first
+    rest, pivot = along(sr.prod, sr.where(is_pivot, 1, x)), along(sr.sum, sr.where(is_pivot, x, 0))
     smallest = 2.0 ** (-1022 if x.dtype == sr.float64 else -126)
     is_exact = (zeros > 0) | ((size >= smallest) & (size < math.inf))
     factor = sr.where(is_zero | sr.isinf(x), sr.copysign(1, x), x)
     of_nonzero = sr.where(is_exact, whole, rest) / (factor / sr.where(is_exact, 1, pivot))
-    of_zero = sr.where(zeros == 2, r.prod(sr.where(is_zero & ~is_pivot, 1, x)), 0)
-    return r.g * sr.where(is_pivot, rest, sr.where(is_zero, of_zero, of_nonzero))
+    of_zero = sr.where(zeros == 2, along(sr.prod, sr.where(is_zero & ~is_pivot, 1, x)), 0)
+    return g * sr.where(is_pivot, rest, sr.where(is_zero, of_zero, of_nonzero))
 
 
 def _half_residuals(r: _Reduction) -> Any:
