@@ -307,8 +307,7 @@ Array concat(const Arrays& arrays, std::optional<std::int64_t> axis) {
   if (std::ranges::none_of(parts, &Array::is_ragged)) {
     return typed_as_parts(joined(parts, chosen), arrays);
   }
-  return typed_as_parts(chosen == 0 ? join_batches(parts) : join_within(std::move(parts), chosen),
-                        arrays);
+  return typed_as_parts(chosen == 0 ? join_batches(parts) : join_within(parts, chosen), arrays);
 }
 
 Array stack(const Arrays& arrays, std::int64_t axis) {

@@ -14,9 +14,11 @@ using namespace detail;
 
 namespace {
 
+// The name of the public op, for errors. It is a literal.
 struct OuterAttrs {
-  const char* op;  // The public op, which errors name. It is a literal.
-  SERRATE_ATTRS(op)
+  const char* name;
+  std::size_t length;
+  SERRATE_ATTRS(name, length)
 };
 
 // (x, entries), OuterAttrs: a spec of `x` with the axes of `entries` in place of its first ones.
@@ -25,7 +27,8 @@ constexpr Primitive kBlankWithin{
     .role = Role::view,
     .infer =
         [](const Call& call) {
-          const std::string_view op = call.attrs.as<OuterAttrs>().op;
+          const auto [name, length] = call.attrs.as<OuterAttrs>();
+          const std::string_view op(name, length);
           const Value& x = call.input(0);
           const Value& entries = call.input(1);
           common_device(op, call.inputs);
@@ -80,8 +83,8 @@ OuterAxes::OuterAxes(std::string_view op, std::span<const Array> operands)
 
 Array OuterAxes::strip(const Array& x) const {
   if (count_ == 0 || x.ndim() == 0) return x;
-  const Array like =
-      call(kBlankWithin, {value_of(whole_blank(x)), value_of(entries())}, OuterAttrs{op_.data()});
+  const Array like = call(kBlankWithin, {value_of(whole_blank(x)), value_of(entries())},
+                          OuterAttrs{op_.data(), op_.size()});
   Array inner = x.ragged_axes() < count_ ? broadcast_like(x, like) : x;
   for (int axis = 0; axis < count_; ++axis) inner = Ragged(inner).values<Array>();
   return inner;

@@ -48,7 +48,8 @@ SERRATE_INLINE Vec<U> multiply_high(Vec<U> v, U factor) {
 template <class U>
 SERRATE_INLINE Vec<U> shift_lanes_right(Vec<U> v, int count) {
   if constexpr (sizeof(U) == 1) {
-    return bit_cast<Vec<U>>(bit_cast<Vec<uint32_t>>(v) >> count) & static_cast<U>(0xff >> count);
+    return bit_cast<Vec<U>>(bit_cast<Vec<uint32_t>>(v) >> count) &
+           splat(static_cast<U>(0xff >> count));
   }
   return v >> count;
 }
