@@ -12,6 +12,20 @@ Dims flat_shape(const Value& batch) {
   return shape;
 }
 
+void drop_outer_axes(Value& value, int count) {
+  for (int axis = 0; axis < count; ++axis) {
+    value.shape.erase(0);
+    value.strides.erase(0);
+  }
+  value.shape[0] = value.segments.of_axis(count)->total;
+  if (count < value.ragged_axes()) {
+    value.segments = value.segments.of_axes(count + 1, value.first_trailing_axis());
+    return;
+  }
+  value.segments = nullptr;
+  value.form = Form::tensor;
+}
+
 }  // namespace
 
 const ValuePtr& value_of(const Handle& handle) {
@@ -49,20 +63,13 @@ Value segments_value(SegmentTablePtr table) {
 }
 
 Value without_outer_axes(Value value, int count) {
-  if (count == 0) return value;
-  for (int axis = 0; axis < count; ++axis) {
-    value.shape.erase(0);
-    value.strides.erase(0);
-  }
-  value.shape[0] = value.segments.of_axis(count)->total;
-  value.segments = value.segments.of_axes(count + 1, value.first_trailing_axis());
-  if (!value.segments) value.form = Form::tensor;
+  if (count > 0) drop_outer_axes(value, count);
   return value;
 }
 
 Value flat(Value value) {
-  const int count = value.is_ragged() ? value.ragged_axes() : 0;
-  return without_outer_axes(std::move(value), count);
+  if (value.is_ragged()) drop_outer_axes(value, value.ragged_axes());
+  return value;
 }
 
 std::int64_t element_count(const Value& value) {

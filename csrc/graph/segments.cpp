@@ -225,6 +225,7 @@ bool same_lengths(const SegmentTablePtr& a, const SegmentTablePtr& b) {
 }
 
 void check_same_lengths(std::string_view op, const SegmentTables& a, const SegmentTables& b) {
+  if (a == b) return;
   const bool is_nested = a.size() > 1 || b.size() > 1;
   for (int axis = 1; axis <= std::min(a.size(), b.size()); ++axis) {
     if (const auto difference = difference_between(a.of_axis(axis), b.of_axis(axis))) {

@@ -28,8 +28,8 @@ std::int64_t offset_at(const SegmentTablePtr& table, std::int64_t index) {
   return serrate::index(Array(share(offsets_of(*table))), {index}).item<std::int64_t>();
 }
 
-// A real view of the entries from `start` up to `stop` on axis 0, at any depth.
-Value entries_between(Value x, std::int64_t start, std::int64_t stop) {
+// Makes a real value a view of its entries from `start` up to `stop` on axis 0, at any depth.
+void narrow_to_entries(Value& x, std::int64_t start, std::int64_t stop) {
   x.shape[0] = stop - start;
   std::vector<SegmentTablePtr> tables;
   for (const SegmentTablePtr& table : x.segments.all()) {
@@ -42,7 +42,6 @@ Value entries_between(Value x, std::int64_t start, std::int64_t stop) {
   }
   x.offset += start * x.strides[x.ragged_axes()];
   x.segments = SegmentTables(std::move(tables));
-  return x;
 }
 
 // A view of `count` entries on axis 0, before it is known which.
@@ -126,8 +125,8 @@ constexpr Primitive kSelectSegment{
           const SegmentTablePtr& table = call.input(0).segments.of_axis(1);
           std::int64_t index = call.attrs.as<SelectSegmentAttrs>().segment;
           if (index < 0) index += table->count;
-          rows = entries_between(values_of_batch(call.input(0)), offset_at(table, index),
-                                 offset_at(table, index + 1));
+          rows.segments = call.input(0).segments.of_axes(2, call.input(0).first_trailing_axis());
+          narrow_to_entries(rows, offset_at(table, index), offset_at(table, index + 1));
         },
     .data_dependent = true,
 };
@@ -156,7 +155,8 @@ constexpr Primitive kSliceBatch{
         [](const Call& call, Value& batch) {
           const std::int64_t start =
               slice_bound(call.attrs.as<SliceBatchAttrs>().start, call.input(0).shape[0], false);
-          batch = entries_between(view_of(call.input(0)), start, start + batch.shape[0]);
+          batch.segments = call.input(0).segments;
+          narrow_to_entries(batch, start, start + batch.shape[0]);
         },
     .data_dependent = true,
 };
