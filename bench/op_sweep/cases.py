@@ -61,9 +61,7 @@ class Operands:
             return self.case.shape
         if (name, library) not in self._placed:
             if name not in self._drawn:
-                self._drawn[name] = _DRAWS[name](
-                    np.random.default_rng(list(name.encode())), self.case
-                )
+                self._drawn[name] = _draw(name, self.case)
             place = self._segments if name.endswith("segments") else self._laid_out
             self._placed[name, library] = place(self._drawn[name], library)
         return self._placed[name, library]
@@ -90,6 +88,10 @@ class Operands:
 
 
 _Draw = Callable[[np.random.Generator, Case], NDArray[Any]]
+
+
+def _draw(name: str, case: Case) -> NDArray[Any]:
+    return _DRAWS[name](np.random.default_rng(list(name.encode())), case)
 
 
 def _values(floats: tuple[float, float], integers: tuple[int, int]) -> _Draw:
@@ -138,5 +140,6 @@ _DRAWS: dict[str, _Draw] = {
     "ids": lambda random, case: random.integers(0, case.shape[1], case.shape),
     "lengths": _lengths,
     "segments": lambda random, case: _nonempty_lengths(random, case.shape[0]),
+    "outer_segments": lambda random, case: _nonempty_lengths(random, len(_draw("segments", case))),
     "flat_segments": lambda random, case: _nonempty_lengths(random, math.prod(case.shape)),
 }

@@ -359,10 +359,6 @@ def _pack(xp: Any, x: Any, lengths: Any) -> Any:
     )
 
 
-def _in_one_document(xp: Any, x: Any, lengths: Any) -> Any:
-    return xp.Ragged.from_lengths(xp.Ragged.from_lengths(x, lengths), [len(lengths)])
-
-
 def _segments() -> Iterator[Record]:
     def record(name: str, function: Function, peer: Function, **fields: Any) -> Record:
         return Record(name, function, "x lengths", numpy=peer, torch=peer, **fields)
@@ -382,11 +378,15 @@ def _segments() -> Iterator[Record]:
         lambda xp, x, lengths: xp.slice_segments(xp.Ragged.from_lengths(x, lengths), 1).values,
         lambda xp, x, lengths: x[_positions(xp, x, lengths) >= 1],
     )
-    yield record(
+    yield Record(
         "merge_axes",
-        lambda xp, x, lengths: xp.merge_axes(_in_one_document(xp, x, lengths), 1).lengths,
-        lambda xp, x, lengths: lengths.sum()[None],
-        dtypes=("float32",),
+        lambda xp, x, inner, outer: xp.merge_axes(xp.Ragged(xp.Ragged(x, inner), outer), 1).lengths,
+        "x segments outer_segments",
+        ("float32",),
+        numpy=lambda xp, x, inner, outer: xp.add.reduceat(inner.lengths, outer.starts),
+        torch=lambda xp, x, inner, outer: xp.zeros_like(outer.lengths).index_add_(
+            0, outer.ids, inner.lengths
+        ),
         has_gradient=False,
     )
     yield record("pack_segments", _named("pack_segments"), _pack)
