@@ -81,8 +81,6 @@ Array blank_on(const Array& like, Device device);
 Array blank_rows(const Segments& segments);
 
 AxisSet checked_axes(std::string_view op, const Axes& axes, std::int64_t rank);
-// Throws ValueError unless the axes hold, with any one before a ragged axis, that ragged axis too.
-void check_reducible(std::string_view op, const Value& x, AxisSet axes);
 Array insert_axes(const Array& x, AxisSet axes);
 Array remove_axes(const Array& x, AxisSet axes);
 // A read-only view of `x` with the shape of `like`.

@@ -99,7 +99,7 @@ class Draws {
 
  private:
   bool is_per_segment() const { return seed_.ndim() == 1; }
-  AxisSet axes() const { return first_axes(like_.ndim()) & ~first_axes(first_axis_); }
+  AxisSet axes() const { return axes_between(first_axis_, like_.ndim()); }
   Array for_each_run(const Array& x) const {
     const Array runs = call(kSegmentIndex, {value_of(whole_blank(like_))}, AlongAttrs{axes()});
     return converted(broadcast_like(x, runs), DType::uint64);

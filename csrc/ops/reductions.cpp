@@ -297,6 +297,16 @@ Array checked_mask(std::string_view op, const Array& mask, const Array& x) {
   return selects_rows ? padded_to_rank(mask, x.ndim()) : mask;
 }
 
+// An axis before a ragged one can only be reduced together with that.
+void check_reducible(std::string_view op, const Value& x, AxisSet axes) {
+  for (int axis = 0; axis < x.ragged_axes(); ++axis) {
+    if (!has(axes, axis) || has(axes, axis + 1)) continue;
+    fail<ValueError>(op, ": segments differ in length, so axis ", axis, " of ragged shape ",
+                     format_shape(x.shape), " can only be reduced together with ",
+                     format_axes(axes_between(axis + 1, x.first_trailing_axis())), ".");
+  }
+}
+
 Array reduce(const Primitive& op, const Array& x, const ReduceOptions& options, DType dtype,
              const ValuePtr& parameter = nullptr) {
   const AxisSet axes = checked_axes(op.name, options.axis, x.ndim());
@@ -350,15 +360,6 @@ Array reduce_to_quantile(const Primitive& op, const Array& x, double q,
 AxisSet detail::checked_axes(std::string_view op, const Axes& axes, std::int64_t rank) {
   const auto& list = axes.list();
   return list ? checked_axes(op, *list, rank) : first_axes(rank);
-}
-
-void detail::check_reducible(std::string_view op, const Value& x, AxisSet axes) {
-  for (int axis = 0; axis < x.ragged_axes(); ++axis) {
-    if (!has(axes, axis) || has(axes, axis + 1)) continue;
-    fail<ValueError>(op, ": segments differ in length, so axis ", axis, " of ragged shape ",
-                     format_shape(x.shape), " can only be reduced together with ",
-                     format_axes(axes_between(axis + 1, x.first_trailing_axis())), ".");
-  }
 }
 
 Array detail::in_accumulator(const Array& x, DType dtype) {

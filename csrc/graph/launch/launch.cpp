@@ -129,7 +129,7 @@ class SegmentInputs {
 
     const ValuePtr& reader = load.extent == Extent::full ? domain_ : values_[load.reader];
     const bool meets_table = layout_.has_segment_table() && load.extent == Extent::full;
-    if (meets_table ? layout_.splits_rows(*value, load.extent) : is_per_segment(*value, *reader)) {
+    if (meets_table ? layout_.splits_rows(*value) : is_per_segment(*value, *reader)) {
       if (load.extent == Extent::full && can_gather_by_segment(*value) &&
           budget_.try_add_ids_or_strides()) {
         return gathered(*value, segment_ids(value->ragged_axes() + 1));

@@ -70,9 +70,9 @@ class SegmentLayout {
   }
 
   // Whether an operand with no value for each row still changes along the reduced axes.
-  bool splits_rows(const Value& value, Extent extent) const {
-    return has_segment_table_ && value.ragged_axes() < domain_.ragged_axes() &&
-           varies(aligned(value, extent), kRows);
+  bool splits_rows(const Value& value) const {
+    return value.ragged_axes() < domain_.ragged_axes() &&
+           varies(aligned(value, Extent::full), kRows);
   }
 
   // Describes a value as an input of the launch, copying it if its strides require. `holder`

@@ -78,7 +78,7 @@ class FormulaSplitter {
 
   // Removing the axes makes each replay check that their sizes are still 1.
   int squeezed_after(int node, int kept) const {
-    const AxisSet axes = first_axes(example(node).rank()) & ~first_axes(kept);
+    const AxisSet axes = axes_between(kept, example(node).rank());
     return axes == 0 ? node : value_of(remove_axes(array(node), axes))->node;
   }
 

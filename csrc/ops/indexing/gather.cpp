@@ -42,7 +42,7 @@ Array gather_in_graph(const Array& source, const Array& ids, int leading) {
     const Array first_source(graph->examples[producer.inputs[0]]);
     const Array first_ids(graph->examples[producer.inputs[1]]);
     const int further = leading - first_ids.ndim();
-    const Array each = size_along(source, first_axes(leading) & ~first_axes(first_ids.ndim()));
+    const Array each = size_along(source, axes_between(first_ids.ndim(), leading));
     Array direct =
         lookup(first_ids, further == 0 ? ids : where(ids < 0, -1, floor_divide(ids, each)));
     if (further > 0) direct = where(direct < 0, direct, direct * each + ids % each);

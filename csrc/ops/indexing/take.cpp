@@ -105,7 +105,7 @@ constexpr Primitive kAlongIds{
           }
           Array flat = axis == 0 ? indices : aligned(starts_along(x, axis, axis + 1)) + indices;
           if (axis + 1 < x.ndim()) {
-            const AxisSet later = first_axes(x.ndim()) & ~first_axes(axis + 1);
+            const AxisSet later = axes_between(axis + 1, x.ndim());
             flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
           }
           return outside == Outside::impossible ? flat : where(indices < 0, indices, flat);
@@ -147,7 +147,7 @@ Array take_along(const Bounds& bounds, const Array& x, Array ids, int axis) {
   if (holds_from_now_on<picks_one>(x, ids, axis)) {
     coverage = axis + 1 == leading ? Coverage::single : Coverage::distinct;
   }
-  if (leading < x.ndim()) ids = remove_axes(ids, first_axes(x.ndim()) & ~first_axes(leading));
+  if (leading < x.ndim()) ids = remove_axes(ids, axes_between(leading, x.ndim()));
   const Array flat = call(kAlongIds, {value_of(blank_axes(x, 0, leading)), value_of(ids)},
                           TakeAlongAttrs{bounds.indexer, bounds.outside(), axis});
   return gather_or_fill(bounds, x, flat, leading, coverage);
