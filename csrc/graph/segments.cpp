@@ -190,13 +190,17 @@ SegmentTablePtr merged(const SegmentTablePtr& outer, const SegmentTablePtr& inne
   if (!outer->offsets || !inner->offsets) {
     return unknown_segment_table(inner->device, outer->count, inner->total);
   }
-  if (outer->is_checked_on_device || inner->is_checked_on_device) {
-    return device_checked_segment_table(*merged_offsets(*outer, *inner), true, inner->total,
-                                        (outer->is_checked_on_device ? outer : inner).get());
-  }
   {
     const std::scoped_lock lock(inner->mutex);
     if (inner->merged_with.lock() == outer) return inner->merged;
+  }
+  const SegmentTable* const source = outer->is_checked_on_device   ? outer.get()
+                                     : inner->is_checked_on_device ? inner.get()
+                                                                   : nullptr;
+  // A capture cannot wait for the longest length, nor keep offsets that only its replays write.
+  if (source != nullptr || engine_of(inner->device).is_capturing()) {
+    return device_checked_segment_table(*merged_offsets(*outer, *inner), true, inner->total,
+                                        source);
   }
   const LastingMemory lasting;
   const ValuePtr offsets = merged_offsets(*outer, *inner);

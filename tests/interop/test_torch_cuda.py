@@ -215,3 +215,59 @@ def test_bad_lengths_give_nan_and_then_an_error(where, bad):
     with pytest.raises(ValueError, match="lengths"):
         total(x, good)
     assert total(x, good).tolist() == [1, 3]
+
+
+NESTED_OPS = {
+    "inner": lambda r: sr.softmax(r, axis=2).flat_values,
+    "each level": lambda r: sr.max(sr.sum(r, axis=2), axis=1, empty=0),
+    "both levels": lambda r: sr.std(r, axis=(1, 2), empty=0),
+    "center": lambda r: (r - sr.mean(r, axis=(1, 2), keepdims=True)).flat_values,
+    "merged": lambda r: sr.cumulative_sum(sr.merge_axes(r, 1), axis=1).values,
+}
+
+
+@pytest.mark.parametrize("name", NESTED_OPS)
+def test_a_nested_batch_follows_new_lengths_in_a_replay(where, name):
+    f = function(lambda x, inner, outer: NESTED_OPS[name](sr.Ragged(sr.Ragged(x, inner), outer)))
+    x = torch.randn(5000, 3, dtype=torch.float64, device=where)
+    levels = torch.full((5,), 1000, device=where), torch.tensor([2, 2, 1], device=where)
+
+    def step(x, *levels):
+        y = f(leaf := x.detach().requires_grad_(), *levels)
+        return y.detach(), *torch.autograd.grad(y.square().sum(), leaf)
+
+    graph, results = captured(lambda: step(x, *levels))
+    for new in ([[2, 0, 4993, 3, 2], [0, 4, 1]], [[2500, 40, 2400, 60, 0], [1, 3, 1]]):
+        for level, lengths in zip(levels, new, strict=True):
+            level.copy_(torch.tensor(lengths))
+        graph.replay()
+        close([each.cpu() for each in results], [*step(x.cpu(), *map(torch.tensor, new))])
+
+
+@pytest.mark.parametrize("bad", [0, 1], ids=["inner", "outer"])
+def test_bad_lengths_at_either_level_give_nan_and_then_an_error(gpu, where, bad):
+    f = function(lambda x, inner, outer: sr.sum(sr.Ragged(sr.Ragged(x, inner), outer), axis=(1, 2)))
+    x = torch.ones(6, device=where)
+    levels = torch.tensor([1, 3, 2], device=where), torch.tensor([1, 2], device=where)
+    graph, result = captured(lambda: f(x, *levels))
+    levels[bad][0] = 2**40
+    graph.replay()
+    assert result.isnan().all()
+    with pytest.raises(ValueError, match="lengths"):
+        sr.synchronize(gpu)
+    levels[bad][0] = 1
+    graph.replay()
+    assert result.tolist() == [1, 5]
+
+
+def test_stored_levels_are_first_merged_in_a_capture(gpu, where):
+    ids = sr.ragged([[[0, 2], []], [[2]]], ragged_axes=2, device=gpu)
+    f = function(lambda table: sr.sum(table[ids], axis=(1, 2)))
+    table = torch.tensor([1.0, 2.0, 4.0], device=where)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = f(table)
+    assert f(table).tolist() == [5, 4]
+    table *= 2
+    graph.replay()
+    assert result.tolist() == [10, 8]
