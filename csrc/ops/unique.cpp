@@ -31,12 +31,18 @@ constexpr Primitive kStartsRun = inlined([](const Call& call) {
 
 Array starts_run(const Array& sorted) { return call(kStartsRun, {value_of(sorted)}); }
 
+// (where each run starts, all the elements), as vectors.
+constexpr Primitive kRunLengths = inlined([](const Call& call) {
+  const Array starts(call.inputs[0]);
+  const Array next = shift(starts, -1);  // Only the last is 0.
+  return where(next > 0, next, size_along(Array(call.inputs[1]), only(0))) - starts;
+});
+
 // `firsts` has the flat index at which each run starts. A segment's last run ends where the next
 // segment's first starts, so the segments play no part.
 Array run_lengths(const Array& sorted, const Array& firsts) {
-  const Tensor starts = as_vector(firsts);
-  const Array next = shift(starts, -1);  // Only the last is 0.
-  const Tensor lengths = where(next > 0, next, size_along(as_vector(sorted), only(0))) - starts;
+  const Tensor lengths =
+      call(kRunLengths, {value_of(as_vector(firsts)), value_of(as_vector(sorted))});
   return with_rows(firsts, lengths);
 }
 
