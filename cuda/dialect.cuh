@@ -37,6 +37,17 @@ typedef double f64;
 #define warp_shuffle(type, value, lane) __shfl_sync(~0u, value, lane)
 #define warp_shuffle_xor(type, value, distance) __shfl_xor_sync(~0u, value, distance)
 
+// The lanes that agree with this one on whether `word` has `bit`. Written in C, it takes twice the
+// instructions.
+INLINE u32 warp_agreeing(u32 word, u32 bit) {
+  u32 lanes = word & bit;
+  asm volatile(
+      "{ .reg .pred has; setp.ne.u32 has, %0, 0; vote.sync.ballot.b32 %0, has, 0xffffffff;"
+      "  @!has not.b32 %0, %0; }"
+      : "+r"(lanes));
+  return lanes;
+}
+
 // Adds to a counter atomically, and returns what it held.
 INLINE i64 fetch_add(i64* counter, i64 amount) {
   return (i64)atomicAdd((u64*)counter, (u64)amount);
@@ -47,6 +58,7 @@ INLINE void add_to_word(i64* word, u64 amount) { atomicAdd((u64*)word, amount); 
 
 // OpenCL's atomics on a u32, in a buffer or in a block's memory. Each returns what it held.
 #define atomic_add(word, amount) atomicAdd(word, amount)
+#define atomic_or(word, bits) atomicOr(word, bits)
 #define atomic_max(word, value) atomicMax(word, value)
 #define atomic_cmpxchg(word, expected, value) atomicCAS(word, expected, value)
 

@@ -16,6 +16,17 @@ INLINE u32 warp_ballot(bool holds) {
   return lanes;
 }
 
+// The lanes that agree with this one on whether `word` has `bit`. Written in C, it takes twice the
+// instructions.
+INLINE u32 warp_agreeing(u32 word, u32 bit) {
+  u32 lanes = word & bit;
+  __asm__ volatile(
+      "{ .reg .pred has; setp.ne.u32 has, %0, 0; vote.sync.ballot.b32 %0, has, 0xffffffff;"
+      "  @!has not.b32 %0, %0; }"
+      : "+r"(lanes));
+  return lanes;
+}
+
 // The value of lane `lane`, or with `relative` of the lane whose index differs by those bits.
 INLINE u32 shuffle_u32(u32 value, int lane, bool relative) {
   u32 result;

@@ -130,10 +130,11 @@ def test_attention_with_grouped_heads_and_a_window(accelerator):
 
 
 def test_sorts_and_groups(accelerator):
-    ids = rng_for("ids").integers(0, 20, sum(LENGTHS)).astype("int32")
-    r = sr.Ragged.from_lengths(tensor(ids, accelerator), LENGTHS)
-    assert_same(sr.argsort(r), [np.argsort(each, kind="stable") for each in split(ids, LENGTHS)])
-    assert_same(sr.sort(r), [np.sort(each) for each in split(ids, LENGTHS)])
+    lengths = [*LENGTHS, 700]
+    ids = rng_for("ids").integers(0, 20, sum(lengths)).astype("int32")
+    r = sr.Ragged.from_lengths(tensor(ids, accelerator), lengths)
+    assert_same(sr.argsort(r), [np.argsort(each, kind="stable") for each in split(ids, lengths)])
+    assert_same(sr.sort(r), [np.sort(each) for each in split(ids, lengths)])
     by = sr.group_by(r.values, 20)
     assert_same(by.segments.lengths, np.bincount(ids))
     assert_same(by.ungroup(by.group(r.values)), ids)

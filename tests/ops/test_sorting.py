@@ -75,6 +75,33 @@ def test_wide_keys_that_spread_or_crowd():
         assert_same(sr.sort(r), [np.sort(x, kind="stable") for x in split(values, lengths)])
 
 
+@pytest.mark.parametrize("dtype", ["int32", "int64", "uint64", "float32"])
+def test_keys_that_share_some_of_their_bytes(device, dtype):
+    """A GPU leaves out the passes over those, and over the bytes that only repeat a sign."""
+    rng, lengths = rng_for(dtype), [40, 500, 1100, 2100, 4500]
+    size, top = sum(lengths), 8 * np.dtype(dtype).itemsize - 8
+    small, alone = rng.integers(-128, 128, size), np.isin(np.arange(size), np.cumsum(lengths) - 1)
+    for raw in (
+        small * 0 - 7,
+        small & 255,
+        small,
+        small * 3,
+        small << 8,
+        small << top,
+        (small << top) | (small & 1),
+        np.where(alone, 1 << 16, small & 3),
+        np.where(alone, -1 << 16, small & 3),
+    ):
+        values = raw.astype(f"int{top + 8}").view(dtype)
+        r = sr.Ragged.from_lengths(sr.asarray(values, device=device), lengths)
+        for descending in (False, True):
+            parts = split(values, lengths)
+            orders = [order_of(x, descending) for x in parts]
+            assert_same(sr.argsort(r, axis=1, descending=descending), orders)
+            expected = np.concatenate([x[i] for x, i in zip(parts, orders, strict=True)])
+            assert bits(sr.sort(r, axis=1, descending=descending).values) == expected.tobytes()
+
+
 def test_zeros_keep_their_signs_and_order(device):
     x = tensor([0.0, -0.0, -1, 0.0, -0.0], device, "float32")
     assert bits(sr.sort(x)) == np.float32([-1, 0.0, -0.0, 0.0, -0.0]).tobytes()
@@ -100,7 +127,7 @@ def test_zeros_and_nans_keep_their_bits_and_order(device, dtype):
 @pytest.mark.parametrize("dtype", ["int32", "uint64"])
 def test_every_short_length_and_awkward_patterns(device, dtype):
     rng, limits, ramp = rng_for(dtype), np.iinfo(dtype), np.arange(40_000, dtype=dtype)
-    rows = [rng.integers(limits.min, limits.max, n, dtype) for n in [*range(530), 768, 769, 2048]]
+    rows = [rng.integers(limits.min, limits.max, n, dtype) for n in [*range(530), 640, 641, 2048]]
     rows += [ramp, ramp[::-1], np.minimum(ramp, ramp[::-1]), ramp % 64, ramp * 0]
     rows += [rng.choice(np.array([limits.min, limits.max], dtype), 3000)]
     r = sr.Ragged.from_lengths(tensor(np.concatenate(rows), device, dtype), list(map(len, rows)))

@@ -1,6 +1,8 @@
 #include "gpu/sort/launch.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
 
 #include "core/message.hpp"
 #include "gpu/offsets/launch.hpp"
@@ -10,24 +12,36 @@
 namespace serrate::detail::gpu {
 namespace {
 
+// Where a block overtakes a warp, which writes each row to memory in every pass.
+constexpr i64 kWarpSortRows = 640;
+constexpr i64 kWarpArgsortRows = 320;
+
 i64 blocks_for(const Module& module, i64 warps) {
   return divide_up(warps, module.target.threads / module.target.warp);
+}
+
+u64 infinity_bits(DType dtype) {
+  if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(HUGE_VALF);
+  return dtype == DType::float64 ? std::bit_cast<u64>(HUGE_VAL) : ~u64{0};
 }
 
 // `common` refers to `shape`.
 void run_long_sort(Runtime& runtime, const Module& module, const Schedule& schedule,
                    SortShape& shape, const Arguments& common) {
-  const i64 blocks = schedule.counts.chunks;
+  const bool is_listed = schedule.chunks.buffer != nullptr;
+  const i64 blocks =
+      is_listed ? schedule.counts.chunks : shape.count * divide_up(shape.length, kTileRows);
   const i64 entries = blocks << digit_bits(module.target);
   const BufferPtr counts = runtime.allocate(entries * sizeof(i64));
   const BufferPtr sums = runtime.allocate((entries + 1) * sizeof(i64));
-  if (schedule.has_unused) runtime.zero({counts.get()}, counts->bytes);
+  const BufferPtr needed = runtime.allocate(sizeof(std::uint32_t));
+  runtime.zero({needed.get()}, sizeof(std::uint32_t));
+  if (is_listed) runtime.zero({counts.get()}, counts->bytes);
+  const Arguments arguments = join(common, {reads(schedule.chunks), writes(needed)});
   for (shape.pass = 0; shape.pass < shape.passes; ++shape.pass) {
-    runtime.launch(module, kCountChunks, blocks,
-                   join(common, {reads(schedule.chunks), writes(counts)}));
+    runtime.launch(module, kCountTiles, blocks, join(arguments, {writes(counts)}));
     queue_offsets(runtime, {counts.get()}, entries, {sums.get()});
-    runtime.launch(module, kScatterChunks, blocks,
-                   join(common, {reads(schedule.chunks), reads(sums)}));
+    runtime.launch(module, kScatterTiles, blocks, join(arguments, {reads(sums)}));
   }
 }
 
@@ -42,20 +56,33 @@ void run(Runtime& runtime, const SortLaunch& sort) {
   // Loaded even if this batch can do without, so that no later lengths compile anything.
   length_module(runtime);
   const Schedule schedule = schedule_for(runtime, sort);
+  const u64 top_bit = u64{1} << (8 * size - 1);
   SortShape shape = {.count = sort.count,
                      .length = sort.length,
+                     .total = sort.total(),
                      .warps = schedule.counts.mediums,
-                     .is_float = is_float(sort.dtype) ? 1 : 0,
-                     .sign = is_signed_integer(sort.dtype) ? u64{1} << (8 * size - 1) : 0,
+                     .warp_rows = keys_only ? kWarpSortRows : kWarpArgsortRows,
+                     .float_sign = is_float(sort.dtype) ? top_bit : 0,
+                     .integer_sign = is_signed_integer(sort.dtype) ? top_bit : 0,
+                     .infinity = infinity_bits(sort.dtype),
                      .flip = sort.descending ? ~u64{0} : 0,
                      .passes = std::max<i64>(divide_up(sort.bits(), digit_bits(module->target)), 1),
                      .groups = sort.groups};
-  // A key with its position is twice the size, and passes but the last write two copies in turn.
-  const i64 copies = keys_only ? 1 : 2 * std::min<i64>(shape.passes - 1, 2);
-  const BufferPtr items =
-      runtime.allocate(sort.max_length() > kShortRows ? copies * sort.total() * size : 0);
-  const Arguments common = {by_value(shape), offsets_of(sort), reads(sort.keys), writes(items),
-                            writes(keys_only ? sort.sorted_keys : sort.order)};
+  // Copies of the batch, which the passes but the last write in turn.
+  const i64 copies = sort.max_length() > kShortRows ? std::min<i64>(shape.passes - 1, 2) : 0;
+  const auto room = [&](bool is_needed, i64 row_bytes) {
+    return is_needed ? runtime.allocate(shape.total * row_bytes) : nullptr;
+  };
+  const BufferPtr spare = room(copies > 0, size);
+  const BufferPtr sorted = room(!keys_only && (copies > 1 || sort.groups > 0), size);
+  const BufferPtr positions = room(!keys_only && copies > 0, copies * i64{sizeof(std::uint32_t)});
+  const Arguments common = {by_value(shape),
+                            offsets_of(sort),
+                            reads(sort.keys),
+                            writes(spare),
+                            keys_only ? writes(sort.sorted_keys) : writes(sorted),
+                            writes(positions),
+                            writes(sort.order)};
 
   const bool has_short = sort.segments != nullptr || sort.length <= kShortRows;
   const i64 warps = shape.warps + (has_short ? divide_up(sort.count, module->target.warp) : 0);
@@ -63,15 +90,13 @@ void run(Runtime& runtime, const SortLaunch& sort) {
     runtime.launch(*module, kSortSegments, blocks_for(*module, warps),
                    join(common, {reads(schedule.mediums)}));
   }
-  if (keys_only && stages_chunks(module->target) && shape.warps > 0 &&
-      sort.max_length() > kWarpSortRows) {
+  if (stages_tiles(module->target) && shape.warps > 0 && sort.max_length() > shape.warp_rows) {
     runtime.launch(*module, kSortInBlocks, shape.warps, join(common, {reads(schedule.mediums)}));
   }
   if (schedule.counts.chunks > 0) run_long_sort(runtime, *module, schedule, shape, common);
   if (sort.groups > 0) {
-    runtime.launch(
-        *module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
-        {by_value(shape), reads(sort.keys), reads(sort.order), writes(sort.group_sizes)});
+    runtime.launch(*module, kMeasureGroups, divide_up(sort.groups, module->target.threads),
+                   {by_value(shape), reads(sorted), writes(sort.group_sizes)});
   }
 }
 

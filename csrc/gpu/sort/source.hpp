@@ -3,6 +3,7 @@
 
 #include "gpu/codegen/source.hpp"
 #include "gpu/runtime/arguments.hpp"
+#include "gpu/segment/schedule.hpp"
 
 namespace serrate::detail::gpu {
 
@@ -10,15 +11,15 @@ namespace serrate::detail::gpu {
 
 enum SortKernel : std::uint8_t {
   kSortSegments,
-  kCountChunks,
-  kScatterChunks,
+  kCountTiles,
+  kScatterTiles,
   kMeasureGroups,
   kSortInBlocks
 };
 // In the digit that one pass sorts by. Without warps, every thread needs counts of its own.
 int digit_bits(const Target& target);
-// Whether a chunk of keys fits in its shared memory.
-bool stages_chunks(const Target& target);
+// Whether a tile of keys fits in its shared memory.
+bool stages_tiles(const Target& target);
 Source sort_source(int key_bytes, bool keys_only, const Target& target = {});
 
 }  // namespace serrate::detail::gpu

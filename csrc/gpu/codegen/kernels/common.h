@@ -17,6 +17,7 @@
 #if !HAS_WARPS
 #define warp_barrier()
 #define warp_ballot(holds) ((u32)(holds))
+#define warp_agreeing(word, bit) 1u
 #define warp_shuffle(type, value, lane) (value)
 #endif
 
@@ -60,4 +61,21 @@ INLINE u64 scan_warp(u64 value) {
     if (lane_index() >= distance) value += earlier;
   }
   return value;
+}
+
+// The sum of `value` over the earlier threads of the block. `total` gets that over all of them.
+INLINE u64 sum_before(u64 value, u64* total, LOCAL u64* warp_sums) {
+  const u64 in_warp = scan_warp(value);
+  block_barrier();  // The previous call may still be reading.
+  if (lane_index() == kWarp - 1) warp_sums[warp_index()] = in_warp;
+  block_barrier();
+  u64 before = 0;
+  u64 all = 0;
+#pragma unroll 8
+  for (int warp = 0; warp < kBlockThreads / kWarp; ++warp) {
+    before = warp == warp_index() ? all : before;
+    all += warp_sums[warp];
+  }
+  *total = all;
+  return before + in_warp - value;
 }

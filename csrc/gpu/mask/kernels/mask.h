@@ -26,23 +26,6 @@ INLINE u32 true_bits(GLOBAL const u8* mask, i64 first, i64 end) {
   return bits;
 }
 
-// The sum of `value` over the earlier threads of the block. `total` gets that over all of them.
-INLINE u64 sum_before(u64 value, u64* total, LOCAL u64* warp_sums) {
-  const u64 in_warp = scan_warp(value);
-  block_barrier();  // The previous call may still be reading.
-  if (lane_index() == kWarp - 1) warp_sums[warp_index()] = in_warp;
-  block_barrier();
-  u64 before = 0;
-  u64 all = 0;
-#pragma unroll 8
-  for (int warp = 0; warp < kBlockThreads / kWarp; ++warp) {
-    before = warp == warp_index() ? all : before;
-    all += warp_sums[warp];
-  }
-  *total = all;
-  return before + in_warp - value;
-}
-
 KERNEL count_true(const i64 size, const i64 part, BUFFER(const u8, mask), BUFFER(i64, counts)) {
   OPEN(const u8, mask);
   OPEN(i64, counts);
