@@ -209,6 +209,23 @@ def bits(x):
     return (x.values if isinstance(x, sr.Ragged) else x).numpy().tobytes()
 
 
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc or sets affinity")
+
+# A thread that has been joined stays listed until it is next scheduled, with the flag PF_EXITING.
+LIVE_THREADS = """
+import contextlib, os, pathlib
+
+def live_threads():
+    live = set()
+    for name in os.listdir("/proc/self/task"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            status = pathlib.Path("/proc/self/task", name, "stat").read_text()
+            if not int(status.rpartition(")")[2].split()[6]) & 4:
+                live.add(int(name))
+    return live
+"""
+
+
 def run_python(*arguments, **settings):
     """Runs a new interpreter, with `settings` in its environment; None removes one."""
     merged = {**os.environ, **settings}
