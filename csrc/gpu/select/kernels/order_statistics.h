@@ -63,18 +63,11 @@ INLINE Key bits_of_key(const SelectShape* shape, Key key) {
   return shape->has_magnitude && key < sign ? ~key : key ^ sign;
 }
 
-#define OPEN_STATISTICS                               \
-  SHARED u32 all_counts[kBlockWarps][kSelectDigits];  \
-  LOCAL u32* const counts = all_counts[warp_index()]; \
-  OPEN(u32, histograms);                              \
-  OPEN(Surroundings, of_chunks);                      \
-  OPEN_LINE
-
 #define STATISTICS_PARAMETERS \
   SELECT_PARAMETERS, BUFFER(u32, histograms), BUFFER(Surroundings, of_chunks)
 
 KERNEL survey_chunks(STATISTICS_PARAMETERS) {
-  OPEN_STATISTICS;
+  OPEN_RADIX(Surroundings, of_chunks);
   if (line.chunks == 0) return;
   const Threshold threshold =
       threshold_after(&shape, &line, kPasses, histogram_of(&shape, &line, histograms), counts);
@@ -83,7 +76,7 @@ KERNEL survey_chunks(STATISTICS_PARAMETERS) {
 }
 
 KERNEL write_statistics(STATISTICS_PARAMETERS, BUFFER(Key, values)) {
-  OPEN_STATISTICS;
+  OPEN_RADIX(Surroundings, of_chunks);
   OPEN(Key, values);
   if (line.begin != 0) return;
   Threshold threshold = first_threshold(&shape, &line);

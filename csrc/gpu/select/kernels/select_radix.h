@@ -88,15 +88,15 @@ INLINE u64 sum_lanes(u64 value) { return warp_shuffle(u64, scan_warp(value), kWa
 
 #define RADIX_PARAMETERS SELECT_PARAMETERS, BUFFER(u32, histograms), BUFFER(u64, tallies)
 
-#define OPEN_RADIX                                    \
+#define OPEN_RADIX(type, for_chunks)                  \
   SHARED u32 all_counts[kBlockWarps][kSelectDigits];  \
   LOCAL u32* const counts = all_counts[warp_index()]; \
   OPEN(u32, histograms);                              \
-  OPEN(u64, tallies);                                 \
+  OPEN(type, for_chunks);                             \
   OPEN_LINE
 
 KERNEL count_chunk_digits(RADIX_PARAMETERS) {
-  OPEN_RADIX;
+  OPEN_RADIX(u64, tallies);
   if (line.chunks == 0) return;
   const int pass = (int)shape.pass;
   GLOBAL u32* const histogram = histogram_of(&shape, &line, histograms);
@@ -110,7 +110,7 @@ KERNEL count_chunk_digits(RADIX_PARAMETERS) {
 // A chunk's tally has the count of keys below the threshold in its high half, and of those that
 // equal it in its low half.
 KERNEL tally_chunks(RADIX_PARAMETERS) {
-  OPEN_RADIX;
+  OPEN_RADIX(u64, tallies);
   if (line.chunks == 0) return;
   const Threshold threshold =
       threshold_after(&shape, &line, kPasses, histogram_of(&shape, &line, histograms), counts);
@@ -128,7 +128,7 @@ KERNEL tally_chunks(RADIX_PARAMETERS) {
 }
 
 KERNEL compact_lines(RADIX_PARAMETERS) {
-  OPEN_RADIX;
+  OPEN_RADIX(u64, tallies);
   Threshold threshold = first_threshold(&shape, &line);
   u64 earlier = 0;
   if (line.chunks > 0) {
