@@ -191,10 +191,12 @@ gpu::Source gathered_sum(Along along, std::int64_t width, std::optional<RowStrid
 }
 
 std::vector<Case> indexing_cases() {
-  return {{"sort of 4 bytes", gpu::sort_source(4, true), 0},
-          {"argsort of 4 bytes", gpu::sort_source(4, false), 0},
-          {"sort of 8 bytes", gpu::sort_source(8, true), 0},
-          {"argsort of 8 bytes", gpu::sort_source(8, false), 0},
+  // A few registers spill, so that more blocks fit. Any array of a thread's rows would take more.
+  constexpr std::uint32_t kSpills = 48;
+  return {{"sort of 4 bytes", gpu::sort_source(4, true), kSpills},
+          {"argsort of 4 bytes", gpu::sort_source(4, false), kSpills},
+          {"sort of 8 bytes", gpu::sort_source(8, true), kSpills},
+          {"argsort of 8 bytes", gpu::sort_source(8, false), kSpills},
           {"ranked select of 4 bytes", gpu::ranked_select_source(4), 0},
           // A few registers spill to keep within 64. An array of keys would take more than this.
           {"ranked select of 8 bytes", gpu::ranked_select_source(8), 32},

@@ -3,7 +3,7 @@
 
 typedef struct {
   int rows;
-  int each;  // For a thread. Fewer than a tile's rows are spread over all the warps too.
+  int each;  // For a thread, with those past the end.
   int most;  // A constant bound on that, which frees the other registers.
   Key keys[kHeldRows];
   u32 positions[kHeldRows];
@@ -16,12 +16,12 @@ INLINE int held_row(const Held* held, int i) {
   return ((warp_index() & (kBlockWarps - 1)) * held->each + i) * kWarp + lane_index();
 }
 
-INLINE void hold_rows(Held* held, const RadixPass* radix, u32 first, int rows, int most_rows) {
+INLINE void hold_rows(Held* held, const RadixPass* radix, u32 first, int rows, int each, int most) {
   held->rows = rows;
-  held->most = most_rows / kBlockThreads;
-  held->each = (int)(((u32)rows + kBlockThreads - 1) / kBlockThreads);
+  held->each = each;
+  held->most = most;
   FOR_ALL_HELD(i) {
-    if (i >= held->most) continue;
+    if (i >= most) continue;
     // A test around each load would make it wait for the one before.
     const i64 row =
         (i64)first + (rows == kTileRows ? held_row(held, i) : min(held_row(held, i), rows - 1));

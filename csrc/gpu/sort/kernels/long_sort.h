@@ -77,7 +77,7 @@ INLINE void scatter_tile(const SortShape* shape, const Tile* tile, int rows, GLO
                          LOCAL u32* offsets, LOCAL BlockRoom* room) {
   const int pass = (int)shape->pass;
   Held held;
-  hold_rows(&held, &tile->radix, tile->first, rows, kTileRows);
+  hold_rows(&held, &tile->radix, tile->first, rows, kHeldRows, kHeldRows);
   FOR_DIGITS(digit) offsets[digit] = offset_of(tile, sums, digit);
   sort_held(shape, &held, pass, room);
   FOR_DIGITS(digit) offsets[digit] -= room->counts[digit];

@@ -99,7 +99,8 @@ RESIDENT_KERNEL(4) sort_in_blocks(SORT_PARAMETERS, BUFFER(const i64, mediums)) {
   const SortMemory memory = MEMORY_OF(segment);
   const RadixPass radix = radix_pass(&shape, &memory, 1, 0);
   Held held;
-  hold_rows(&held, &radix, 0, (int)segment.length, kMediumRows);
+  hold_rows(&held, &radix, 0, (int)segment.length, (int)divide_up(segment.length, kBlockThreads),
+            kMediumRows / kBlockThreads);
   const Key first = *memory.keys;
   Key differing = 0;
   FOR_HELD(i, &held) differing |= differences(&shape, held.keys[i], first);
