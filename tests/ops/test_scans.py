@@ -155,6 +155,20 @@ def test_a_running_product_needs_only_its_results_to_be_in_range(device):
     assert_near(products, values.cumprod(1, dtype="f8"), scale=0)
 
 
+def test_a_running_product_passes_through_zeros_subnormals_and_infinities(device):
+    columns = [[2.0**-140, -(2.0**100), 2.0**60], [-3, 0, -2], [2, INF, -0.5], [0, 2, INF]]
+    values = np.tile(np.float32(columns).T, (1, 2))
+    with np.errstate(invalid="ignore"):
+        assert_same(sr.cumulative_prod(tensor(values, device), axis=0), values.cumprod(0))
+
+
+def test_a_matrix_is_scanned_in_the_order_of_a_batch(device):
+    values = 1 + draw((2100, 40), "float32") / 100
+    alone = sr.cumulative_prod(tensor(values, device), axis=0)
+    batch = ragged(np.concatenate([values[:5], values]), [5, 2100], device, "float32")
+    assert bits(alone) == bits(sr.cumulative_prod(batch, axis=1)[1])
+
+
 @pytest.mark.parametrize("level", [0, 1e7, -1e9])
 def test_the_gradient_of_logcumsumexp_is_accurate_at_any_level(device, level):
     x = tensor([-INF, level, level, level], device, "float32")

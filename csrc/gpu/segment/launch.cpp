@@ -144,6 +144,26 @@ void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaun
   }
 }
 
+// Whether teams, which each walk up to a chunk of rows, would leave much of the device idle.
+bool has_few_teams(const Runtime& runtime, const SegmentLaunch& segment, Geometry geometry) {
+  constexpr i64 kEnoughTeams = 8;  // For each multiprocessor.
+  const i64 column_tiles = divide_up(segment.width / geometry.columns, geometry.lanes);
+  return segment.segments == nullptr && segment.length > kShortRows &&
+         segment.count * divide_up(segment.length, kChunkRows) * column_tiles <
+             kEnoughTeams * runtime.multiprocessors();
+}
+
+// A scan's few teams become more if each thread takes one column. The depth stays, and so does the
+// order, unless the scan decays: then a team's columns decide together how it joins their rows.
+Geometry geometry_for(const Runtime& runtime, const SegmentLaunch& segment) {
+  Geometry geometry(segment.program, segment.width);
+  if (segment.program.scan >= 0 && !decays(segment.program) && !geometry.one_pack &&
+      has_few_teams(runtime, segment, geometry)) {
+    geometry.columns = 1;
+  }
+  return geometry;
+}
+
 }  // namespace
 
 void run(Runtime& runtime, const SegmentLaunch& segment) {
@@ -152,7 +172,7 @@ void run(Runtime& runtime, const SegmentLaunch& segment) {
     return;
   }
   const Program& program = segment.program;
-  const Geometry ideal(program, segment.width);
+  const Geometry ideal = geometry_for(runtime, segment);
   const auto inputs = inputs_of(segment, ideal);
   const ModulePtr module = runtime.module_for(
       &program, variant_of('s', {ideal.columns, ideal.lanes}, inputs),

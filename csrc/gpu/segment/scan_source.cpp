@@ -10,6 +10,18 @@
 namespace serrate::detail::gpu {
 namespace {
 
+// Leaves a total from 0.5 to 1 in size, unless it is 0 or not finite.
+constexpr const char* kSplitExponent =
+    "    int own;\n"
+    "    aggregate->total.at[c] = frexp(aggregate->total.at[c], &own);\n"
+    "    aggregate->exponent.at[c] = own;\n";
+
+// The product of two such totals needs at most one doubling, which is far cheaper than frexp.
+constexpr const char* kRenormalize =
+    "    const bool is_low = fabs(b.total.at[c]) < 0.5f;\n"
+    "    b.total.at[c] *= is_low ? 2.0f : 1.0f;\n"
+    "    b.exponent.at[c] += a.exponent.at[c] - (is_low ? 1.0f : 0.0f);\n";
+
 class ScanWriter {
  public:
   explicit ScanWriter(const RowWriter& rows) : rows_(rows) {}
@@ -51,8 +63,7 @@ class ScanWriter {
                 decays_ ? "b.decay.at[c] * " : "", "a.total.at[c], b.total.at[c]);\n",
                 decays_ ? "    b.decay.at[c] *= a.decay.at[c];\n" : "");
     return function("Aggregate join(Aggregate a, Aggregate b)",
-                    each_column(steps + rescale("b.", "a.exponent.at[c] + b.exponent.at[c]")) +
-                        "  return b;\n");
+                    each_column(steps + (scales_ ? kRenormalize : "")) + "  return b;\n");
   }
 
   // Whether a total is further from the `expected` one than a share of its size and that of the
@@ -66,14 +77,6 @@ class ScanWriter {
         ";\n    any |= !(fabs(a - b) < bound) & (a != b) & ((a == a) | (b == b));\n");
     return function("bool differs(Aggregate found, Aggregate expected, Aggregate added, f32 share)",
                     message("  int any = 0;\n", each_column(steps), "  return any != 0;\n"));
-  }
-
-  // Moves a total's own exponent to the aggregate's, on top of `earlier`.
-  std::string rescale(std::string_view aggregate, std::string_view earlier) const {
-    if (!scales_) return "";
-    return message("    int own;\n    ", aggregate, "total.at[c] = frexp(", aggregate,
-                   "total.at[c], &own);\n    ", aggregate, "exponent.at[c] = ", earlier,
-                   " + own;\n");
   }
 
   // Of all members, or of the total alone.
@@ -100,7 +103,7 @@ class ScanWriter {
   std::string read_aggregate() const {
     std::string steps = message(assign_rows(true),
                                 "    aggregate->total.at[c] = ", rows_.name(scan_.args[0]), ";\n");
-    steps += rescale("aggregate->", "0");
+    if (scales_) steps += kSplitExponent;
     if (decays_) {
       steps +=
           message("    aggregate->decay.at[c] = is_first ? 1 : ", rows_.name(scan_.args[1]), ";\n");
