@@ -86,6 +86,7 @@ constexpr Primitive kEmbed{
           const std::vector<Array> targets = extract(whole, call.attrs.as<EmbedAttrs>());
           for (std::size_t i = 0; i < targets.size(); ++i) {
             const Array piece(call.inputs[i + 1]);
+            if (i > 0 && try_update(Op::add, targets[i], piece)) continue;
             assign(targets[i], i == 0 ? piece : targets[i] + piece);
           }
           result = *value_of(whole);

@@ -56,7 +56,7 @@ class Device:
         return f"serrate.device('{self}')"
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Device) and str(self) == str(other)
+        return self is other or (isinstance(other, Device) and str(self) == str(other))
 
     def __hash__(self) -> int:
         return hash(str(self))

@@ -36,7 +36,7 @@ DTYPES = (_core.bool, *_KINDS["numeric"])
 
 
 def is_float(x: object) -> bool:
-    return isinstance(x, Tensor | Ragged) and x.dtype in FLOATS
+    return isinstance(x, (Tensor, Ragged)) and x.dtype in _FORMATS
 
 
 class FloatInfo(NamedTuple):

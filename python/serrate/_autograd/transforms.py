@@ -225,10 +225,15 @@ def _match(structure: Structure, grad: Any, results: Any, given: dict[int, Any])
 
 
 def _checked_gradient(grad: Any, result: Tensor | Ragged) -> Tensor | Ragged:
-    if isinstance(grad, int | float | np.generic | list | tuple):
-        grad = asarray(grad, dtype=result.dtype, device=result.device)
-    g: Tensor | Ragged = grad if isinstance(grad, Ragged) else asarray(grad)
-    if not shapes_agree(shape_of(g), shape_of(result)):
+    g: Tensor | Ragged
+    if isinstance(grad, (Tensor, Ragged)):
+        g = grad
+    elif isinstance(grad, int | float | np.generic | list | tuple):
+        g = asarray(grad, dtype=result.dtype, device=result.device)
+    else:
+        g = asarray(grad)
+    is_alike = _recording.sizes(g) == _recording.sizes(result)
+    if not is_alike and not shapes_agree(shape_of(g), shape_of(result)):
         raise ValueError(
             f"pullback: the result has shape {shape_of(result)}, but its gradient {shape_of(g)}."
         )
