@@ -48,7 +48,7 @@ class ClockMark final : public Mark {
 };
 
 // Every call finishes its work before it returns, so there is nothing to order or wait for.
-class CpuEngine final : public Engine, public Grouper, public Searcher {
+class CpuEngine final : public Engine, public Grouper {
  public:
   CpuEngine() {
     // A bad setting should fail the first call, whatever its size.
@@ -91,10 +91,9 @@ class CpuEngine final : public Engine, public Grouper, public Searcher {
     run_segments(launch, pool_);
   }
 
-  bool try_run(const WindowLaunch& launch) override {
+  void run(const WindowLaunch& launch) override {
     ++counters.launches;
     run_windows(launch, pool_);
-    return true;
   }
 
   void run(const MaskLaunch& launch) override {
@@ -157,9 +156,7 @@ class CpuEngine final : public Engine, public Grouper, public Searcher {
     run_group_gather(launch);
   }
 
-  Searcher* searcher() override { return this; }
-
-  void search(const SearchLaunch& launch) override {
+  void run(const SearchLaunch& launch) override {
     ++counters.launches;
     run_search(launch);
   }

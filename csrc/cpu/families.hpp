@@ -7,7 +7,7 @@
 #include "program/attention.hpp"
 #include "program/launch.hpp"
 #include "program/nearest.hpp"
-#include "program/searcher.hpp"
+#include "program/search.hpp"
 #include "program/select.hpp"
 #include "program/window.hpp"
 

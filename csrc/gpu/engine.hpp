@@ -12,9 +12,11 @@
 #include "gpu/offsets/checked_tables.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/scatter_add/launch.hpp"
+#include "gpu/search/launch.hpp"
 #include "gpu/segment/launch.hpp"
 #include "gpu/select/launch.hpp"
 #include "gpu/sort/launch.hpp"
+#include "gpu/window/launch.hpp"
 #include "program/engine.hpp"
 
 namespace serrate::detail::gpu {
@@ -23,12 +25,14 @@ class GpuEngine : public Engine, public TableChecker, public Runtime {
  public:
   void run(const MapLaunch& map) final { gpu::run(*this, map); }
   void run(const SegmentLaunch& segment) final { gpu::run(*this, segment); }
+  void run(const WindowLaunch& window) final { gpu::run(*this, window); }
   void run(const MaskLaunch& mask) final { gpu::run(*this, mask); }
   void run(const MoveLaunch& move) final { gpu::run(*this, move); }
   void run(const ScatterLaunch& scatter) final { gpu::run(*this, scatter); }
   void run(const SortLaunch& sort) final { gpu::run(*this, sort); }
   void run(const SelectLaunch& select) final { gpu::run(*this, select); }
   void run(const OrderStatisticsLaunch& select) final { gpu::run(*this, select); }
+  void run(const SearchLaunch& search) final { gpu::run(*this, search); }
   void run(const ScatterAddLaunch& add) final { gpu::run(*this, add); }
   void run(const LeaderLaunch& leaders) final { gpu::run(*this, leaders); }
   void run(const MatmulLaunch& matmul) override { gpu::run(*this, matmul); }

@@ -1,13 +1,8 @@
-// Sliding windows. An engine without the window family runs the same method as two scans: in blocks
-// of `size` rows, a window is a suffix of one block and a prefix of the next.
+// Sliding windows.
 #include "core/message.hpp"
 #include "graph/memory.hpp"
-#include "graph/segments.hpp"
 #include "ops/index_math.hpp"
-#include "ops/indexing/gather.hpp"
 #include "program/window.hpp"
-#include "serrate/creation.hpp"
-#include "serrate/math.hpp"
 #include "serrate/scans.hpp"
 
 namespace serrate {
@@ -22,72 +17,6 @@ struct RollingAttrs {
   SERRATE_ATTRS(axis, op)
 };
 
-// (batch, size): for a row that starts a block, a slot that rises with the row. Otherwise -1.
-constexpr Primitive kBlockSlots = inlined([](const Call& call) {
-  const AxisLayout along(Array(call.inputs[0]), 1);
-  const Array size(call.inputs[1]);
-  const Array segment =
-      detail::call(kSegmentIndex, {value_of(along.rows)}, AlongAttrs{kRaggedAxis});
-  const Array slot = segment + floor_divide(along.start + along.position, size);
-  return where(equal(along.position % size, 0), slot, -1);
-});
-
-// (each slot's first row or -1, total). An unused slot is empty.
-constexpr Primitive kBlockOffsets = inlined([](const Call& call) {
-  const Array first(call.inputs[0]);
-  return cumulative_min(where(first < 0, Array(call.inputs[1]), first), {.reverse = true});
-});
-
-// Each segment cut into blocks. Their number is a bound, so that the host waits for nothing.
-Segments blocks_of(const Ragged& x, std::int64_t size) {
-  const SegmentTable& table = *value_of(x)->segments;
-  const Array slots = call(kBlockSlots, {value_of(x), integer(size)});
-  const Array all =
-      blank("rolling", {table.count + table.total / size + 1}, DType::int64, x.device());
-  const Array first = inverse_ids(Ragged(slots).values(), all);
-  const Array offsets = call(kBlockOffsets, {value_of(first), integer(table.total)});
-  return Segments(share(segments_value(
-      table.is_checked_on_device
-          ? device_checked_segment_table(*value_of(offsets), true, table.total, &table)
-          : make_segment_table(*value_of(offsets), table.total,
-                               std::min(size, table.max_length)))));
-}
-
-// (prefixes, suffixes, size), RollingAttrs.
-constexpr Primitive kJoinBlocks = inlined([](const Call& call) {
-  const RollingOp op = call.attrs.as<RollingAttrs>().op;
-  const Array prefix(call.inputs[0]);
-  const Array size(call.inputs[2]);
-  const AxisLayout along(prefix, 1);
-  const Array rows = along.position + 1;
-  const Array straddles = (rows > size) & (rows % size > 0);
-  const Array ids = where(straddles, along.start + rows - size, -1);
-  const Array suffix = gather(Array(call.inputs[1]), ids, 2, Coverage::distinct);
-  const Array both = op == RollingOp::max   ? maximum(suffix, prefix)
-                     : op == RollingOp::min ? minimum(suffix, prefix)
-                                            : suffix + prefix;
-  Array total = where(padded_to_rank(straddles, prefix.ndim()), both, prefix);
-  if (op != RollingOp::mean) return total;
-  return total / padded_to_rank(converted(minimum(rows, size), total.dtype()), total.ndim());
-});
-
-Ragged windows_by_scans(const Ragged& x, std::int64_t size, RollingOp op) {
-  const auto scan = op == RollingOp::max   ? cumulative_max
-                    : op == RollingOp::min ? cumulative_min
-                                           : cumulative_sum;
-  const Ragged blocks(x.values(), blocks_of(x, size));
-  const auto scanned = [&](bool reverse) {
-    return value_of(x.with_values(Ragged(scan(blocks, {.axis = 1, .reverse = reverse})).values()));
-  };
-  return call(kJoinBlocks, {scanned(false), scanned(true), integer(size)}, RollingAttrs{1, op});
-}
-
-Segments equal_segments(const Segmentation& lines, Device device) {
-  const Tensor offsets = arange(0, lines.total() + 1, lines.length, DType::int64, device);
-  return Segments(
-      share(segments_value(make_segment_table(*value_of(offsets), lines.total(), lines.length))));
-}
-
 void run_windows(const Call& call, Value& result) {
   allocate(result);
   if (element_count(result) == 0) return;
@@ -101,14 +30,8 @@ void run_windows(const Call& call, Value& result) {
   const Segmentation lines =
       table ? Segmentation{table.get(), table->count, 0}
             : Segmentation{nullptr, total / rows.shape[axis], rows.shape[axis]};
-  const WindowLaunch launch = {lines, op, rows.dtype, size, width, rows.memory(), result.memory()};
-  if (engine_of(rows.device).try_run(launch)) return;
-
-  result.buffer = nullptr;
-  const Ragged x(
-      reshape(Array(share(view_of(rows))), width > 1 ? Shape{total, width} : Shape{total}),
-      table ? Segments(share(segments_value(table))) : equal_segments(lines, rows.device));
-  result.buffer = contiguous(flat(*value_of(windows_by_scans(x, size, op)))).buffer;
+  engine_of(rows.device)
+      .run(WindowLaunch{lines, op, rows.dtype, size, width, rows.memory(), result.memory()});
 }
 
 // (x in its accumulator's type, size), RollingAttrs.

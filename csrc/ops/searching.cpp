@@ -14,7 +14,7 @@
 #include "ops/indexing/selection.hpp"
 #include "ops/integer_and_float.hpp"
 #include "ops/nesting.hpp"
-#include "program/searcher.hpp"
+#include "program/search.hpp"
 #include "serrate/creation.hpp"
 #include "serrate/indexing.hpp"
 #include "serrate/math.hpp"
@@ -68,22 +68,20 @@ Array search(const Array& sorted, const Array& values, Array starts, const Array
   return starts;
 }
 
-// False if the engine has no search of its own for these.
+// False if the search family does not suit these.
 bool search_in_engine(const Array& sorted, const Array& values, Side side, Value& result) {
-  Searcher* const searcher = engine_of(result.device).searcher();
   const std::int64_t length = value_of(sorted)->shape[0];
   const std::int64_t count = element_count(result);
-  if (searcher == nullptr || sorted.dtype() != values.dtype() || length == 0 || count == 0) {
-    return false;
-  }
+  if (sorted.dtype() != values.dtype() || length == 0 || count == 0) return false;
   const DType dtype = compute_type(sorted.dtype());
   // Widening the keys must not cost a few values more than their search.
   if (dtype != sorted.dtype() && length > std::max(count, kFewKeys)) return false;
   const Value keys = contiguous(*value_of(converted(sorted, dtype)));
   const Value wanted = contiguous(*value_of(converted(values, dtype)));
   allocate(result);
-  searcher->search(
-      {dtype, keys.memory(), wanted.memory(), result.memory(), length, count, side == Side::right});
+  engine_of(result.device)
+      .run(SearchLaunch{dtype, keys.memory(), wanted.memory(), result.memory(), length, count,
+                        side == Side::right});
   return true;
 }
 

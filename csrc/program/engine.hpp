@@ -22,7 +22,7 @@
 namespace serrate::detail {
 
 class Grouper;
-class Searcher;
+struct SearchLaunch;
 struct WindowLaunch;
 
 // What serrate::stats reports. Engines update all of them but `transfers`.
@@ -85,12 +85,14 @@ class Engine {
 
   virtual void run(const MapLaunch& launch) = 0;
   virtual void run(const SegmentLaunch& launch) = 0;
+  virtual void run(const WindowLaunch& launch) = 0;
   virtual void run(const MaskLaunch& launch) = 0;
   virtual void run(const MoveLaunch& launch) = 0;
   virtual void run(const ScatterLaunch& launch) = 0;
   virtual void run(const SortLaunch& launch) = 0;
   virtual void run(const SelectLaunch& launch) = 0;
   virtual void run(const OrderStatisticsLaunch& launch) = 0;
+  virtual void run(const SearchLaunch& launch) = 0;
   virtual void run(const ScatterAddLaunch& launch) = 0;
   virtual void run(const LeaderLaunch& launch) = 0;
   virtual void run(const MatmulLaunch& launch) = 0;
@@ -99,14 +101,10 @@ class Engine {
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;
-  // An engine may lack this family and return false. The op then runs as scans.
-  virtual bool try_run(const WindowLaunch& /*launch*/) { return false; }
   // Null on a device that the host never waits for.
   virtual TableChecker* table_checker() { return nullptr; }
   // Null on a device where a sort and a gather are the fastest way to group.
   virtual Grouper* grouper() { return nullptr; }
-  // Null on a device that searches by rounds of gathers.
-  virtual Searcher* searcher() { return nullptr; }
 
   // A user's source in the device's own language, through the kernel cache. Throws ValueError with
   // the compiler's log.

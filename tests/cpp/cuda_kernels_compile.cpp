@@ -25,9 +25,11 @@
 #include "gpu/nearest/source.hpp"
 #include "gpu/offsets/source.hpp"
 #include "gpu/scatter_add/source.hpp"
+#include "gpu/search/launch.hpp"
 #include "gpu/segment/source.hpp"
 #include "gpu/select/source.hpp"
 #include "gpu/sort/source.hpp"
+#include "gpu/window/launch.hpp"
 #include "program/builder.hpp"
 
 namespace serrate::detail {
@@ -222,6 +224,9 @@ std::vector<Case> indexing_cases() {
 std::vector<Case> portable_cases() {
   std::vector<Case> cases = indexing_cases();
   cases.push_back({"mask", gpu::mask_source(), 0});
+  cases.push_back({"window sums", gpu::window_source(Op::add, DType::float32), 0});
+  cases.push_back({"window minima", gpu::window_source(Op::minimum, DType::int64), 0});
+  cases.push_back({"search", gpu::search_source(DType::float64), 0});
   cases.push_back({"lengths", gpu::length_source()});
   cases.push_back({"tables", gpu::table_source()});
   cases.push_back({"exp", unary(), 0});

@@ -43,17 +43,6 @@ def test_reversed_rows_and_columns(dtype):
             assert_array_equal(flipped.numpy(), np.flip(x.transpose(order), axis))
 
 
-@pytest.mark.parametrize("dtype", ["bool", "int8", "uint32", "uint64", "float16", "float64"])
-def test_searches(dtype):
-    rng = np.random.default_rng(0)
-    special = [-np.inf, -0.0, np.inf, np.nan] if "float" in dtype else []
-    choices = np.append(np.arange(-9, 10).astype(dtype), np.array(special, dtype))
-    for length, side in itertools.product([*range(10), 16, 17, 1000], ["left", "right"]):
-        keys, values = np.sort(rng.choice(choices, length)), rng.choice(choices, (9, 13)).T
-        places = sr.searchsorted(sr.asarray(keys), sr.asarray(values), side=side)
-        assert_array_equal(places.numpy(), np.searchsorted(keys, values, side))
-
-
 @pytest.mark.parametrize("dtype", INTEGERS)
 def test_searches_among_a_few_integers(dtype):
     limits, rng = np.iinfo(dtype), np.random.default_rng(0)

@@ -124,6 +124,17 @@ def test_scans_of_short_medium_and_long_segments(accelerator, width):
     assert_same(sr.linear_scan(r, -1, axis=1), expected)
 
 
+def test_short_and_long_windows(accelerator):
+    values = rng_for("windows").integers(-9, 9, sum(LENGTHS)).astype("float32")
+    r = sr.Ragged.from_lengths(tensor(values, accelerator), LENGTHS)
+    for size in (3, 200):
+        expected = [
+            np.float32([rows[max(i + 1 - size, 0) : i + 1].sum() for i in range(len(rows))])
+            for rows in split(values, LENGTHS)
+        ]
+        assert_same(sr.rolling(r, size, "sum", axis=1), expected)
+
+
 def test_attention_with_grouped_heads_and_a_window(accelerator):
     case = Case.draw(Variant("float32", 36, 4), [3, 0, 35, 2], [5, 2, 34, 0], logsumexp=True)
     case.check(accelerator, window=(6, 1))

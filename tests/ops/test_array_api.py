@@ -16,6 +16,7 @@ from support import (
     assert_same,
     batch,
     bits,
+    cases,
     draw,
     host_dtype,
     rng_for,
@@ -126,6 +127,17 @@ def test_dense_values_meet_a_ragged_set_along_their_first_axis(device):
     for other in (x[:2], members[:1]):
         with pytest.raises(ValueError, match=r"isin: .*segment by segment.*\(3, None\)"):
             sr.isin(other, members)
+
+
+def test_a_search_finds_both_ends_of_each_run(device):
+    rng = rng_for("runs")
+    for (dtype,) in cases(device, 6, ["bool", "int8", "uint32", "uint64", "float16", "float64"]):
+        special = [-INF, -0.0, INF, NAN] if "float" in dtype else []
+        choices = np.append(np.arange(-9, 10).astype(dtype), np.array(special, dtype))
+        for length, side in itertools.product([*range(10), 16, 17, 1000], ["left", "right"]):
+            keys, values = np.sort(rng.choice(choices, length)), rng.choice(choices, (9, 33))
+            places = sr.searchsorted(tensor(keys, device), tensor(values, device).mT, side=side)
+            assert_same(places, np.searchsorted(keys, values.T, side))
 
 
 def test_nan_is_last_in_a_search_and_equal_to_nothing(device):

@@ -74,6 +74,19 @@ def test_a_value_affects_only_its_own_windows(device):
             assert_same(sr.rolling(r, size, op, axis=1).values, expected)
 
 
+@pytest.mark.parametrize("trailing", [(), (3,)])
+def test_blocks_start_anew_in_each_segment(device, trailing):
+    lengths = [*rng_for("blocks").integers(0, 20, 40), 64, 1, 1, 1, 65, 700, 7, 129]
+    values = rng_for(trailing).integers(-9, 10, (sum(lengths), *trailing)).astype(float)
+    r = ragged(values, lengths, device)
+    for size in (16, 17, 24, 25, 144, 145, 500):
+        expected = [windows(rows, size, "sum") for rows in split(values, lengths)]
+        assert_same(sr.rolling(r, size, "sum", axis=1).values, np.concatenate(expected))
+        together = sr.rolling(r / 7, size, "mean", axis=1)
+        for i in (3, -4, -3):
+            assert bits(together[i]) == bits(sr.rolling(r[i] / 7, size, "mean", axis=0))
+
+
 def test_any_axis_of_a_view(device):
     values = rng_for("axes").integers(-9, 10, (6, 7, 8)).astype(float)
     x, values = (

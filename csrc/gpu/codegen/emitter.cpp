@@ -45,13 +45,8 @@ std::string functions_on(const Program& program, DType type) {
     if (instruction.kind == Kind::reduce) op = info(instruction.reducer).fold;
     if (op && operand_type(program, instruction) == type) ops.insert(*op);
   }
-  std::string text =
-      message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
-              for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type));
-  if (is_float(type) && online_passes(program) != 0) text += for_type(kOnlineSoftmaxText, type);
-  text += "#line 1 \"program\"\n";
-  for (const Op op : ops) text += op_function(op, type);
-  return text + "#undef T\n#undef U\n";
+  return op_functions(ops, type,
+                      is_float(type) && online_passes(program) != 0 ? kOnlineSoftmaxText : "");
 }
 
 std::string operand_declarations(const Program& program, std::span<const SegmentOperand> inputs) {
@@ -155,6 +150,15 @@ std::string number_types(DType dtype) {
   return message("typedef ", type_name(dtype), " Stored;\ntypedef ", type_name(compute_type(dtype)),
                  " Number;\n#define widen(x) ", from_storage(dtype, "(x)"), "\n#define narrow(x) ",
                  to_storage(dtype, "(x)"), "\n");
+}
+
+std::string op_functions(const std::set<Op>& ops, DType type, std::string_view helpers) {
+  std::string text =
+      message("#define T ", type_name(type), "\n#define U u", 8 * size_of(type), "\n",
+              for_type(is_float(type) ? kFloatMathText : kIntegerMathText, type),
+              for_type(helpers, type), "#line 1 \"program\"\n");
+  for (const Op op : ops) text += op_function(op, type);
+  return text + "#undef T\n#undef U\n";
 }
 
 std::string declarations(const Program& program, int columns, const Target& target,

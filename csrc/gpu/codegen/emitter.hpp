@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -26,6 +27,10 @@ std::string common_text(const Target& target);
 // The types Stored and Number, which are a dtype and its compute type, and `widen` and `narrow`
 // between them.
 std::string number_types(DType dtype);
+
+// A function for each op on a compute type, after that type's helpers and any others. In those, T
+// is the type and `$` its name.
+std::string op_functions(const std::set<Op>& ops, DType type, std::string_view helpers = "");
 
 // What the instructions of a Program rely on: a function for each op, the types Pack_<type> of
 // `columns` elements, and the struct Operands. Its members are in<n>, out<n>, ids<n> for each

@@ -1,5 +1,4 @@
-// A binary search in one loop, which an engine offers through Engine::searcher. Without it,
-// rounds of gathers give the same results.
+// The search family: the place of each value in one sorted vector.
 #pragma once
 
 #include <cstdint>
@@ -18,14 +17,6 @@ struct SearchLaunch {
   std::int64_t length;  // Of `sorted`.
   std::int64_t count;   // Of the values.
   bool passes_equals;   // Whether equal keys come before it too.
-};
-
-class Searcher {
- public:
-  virtual void search(const SearchLaunch& launch) = 0;
-
- protected:
-  ~Searcher() = default;
 };
 
 }  // namespace serrate::detail
