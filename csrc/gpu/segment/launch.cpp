@@ -144,6 +144,21 @@ void run_long_segments(Runtime& runtime, const Module& module, const SegmentLaun
   }
 }
 
+// Whether the results are the same however the rows are cut into segments, as a gather's are.
+bool ignores_segments(const SegmentLaunch& segment) {
+  const auto sees_segment = [](const Instruction& each) {
+    return each.kind == Kind::position || each.kind == Kind::length || each.kind == Kind::segment ||
+           each.kind == Kind::reduce || each.kind == Kind::scan;
+  };
+  const auto is_by_row = [](const Store& store) { return store.level == Level::row; };
+  const auto has_own_rows = [](const SegmentOperand& input) {
+    return input.along == Along::row || input.along == Along::nothing;
+  };
+  return std::ranges::none_of(segment.program.instructions, sees_segment) &&
+         std::ranges::all_of(segment.program.stores, is_by_row) &&
+         std::ranges::all_of(segment.inputs, has_own_rows);
+}
+
 // Whether teams, which each walk up to a chunk of rows, would leave much of the device idle.
 bool has_few_teams(const Runtime& runtime, const SegmentLaunch& segment, Geometry geometry) {
   constexpr i64 kEnoughTeams = 8;  // For each multiprocessor.
@@ -166,13 +181,18 @@ Geometry geometry_for(const Runtime& runtime, const SegmentLaunch& segment) {
 
 }  // namespace
 
-void run(Runtime& runtime, const SegmentLaunch& segment) {
-  if (const std::optional<Strips> strips = strips_for(segment, runtime.target())) {
-    run_dense_segments(runtime, segment, *strips);
+void run(Runtime& runtime, const SegmentLaunch& given) {
+  if (const std::optional<Strips> strips = strips_for(given, runtime.target())) {
+    run_dense_segments(runtime, given, *strips);
     return;
   }
-  const Program& program = segment.program;
-  const Geometry ideal = geometry_for(runtime, segment);
+  const Program& program = given.program;
+  const Geometry ideal = geometry_for(runtime, given);
+  SegmentLaunch segment = given;
+  if (has_few_teams(runtime, given, ideal) && ignores_segments(given)) {
+    segment.count = given.total();  // So each pack of each row gets a thread.
+    segment.length = 1;
+  }
   const auto inputs = inputs_of(segment, ideal);
   const ModulePtr module = runtime.module_for(
       &program, variant_of('s', {ideal.columns, ideal.lanes}, inputs),
