@@ -70,28 +70,31 @@ Pick pick_by_mask(Array x, Array mask, int axis) {
   return {x, mask, axis, axis + mask.ndim()};
 }
 
-// (flat ids of the earlier axes, indices along the next, its size). A bad id stays out of range.
+// (indices along an axis, its size), and so on for the next axes: checked flat ids.
 constexpr Primitive kJoinIds = inlined([](const Call& call) {
-  const Array flat(call.inputs[0]);
-  const Array checked_ids(call.inputs[1]);
-  return where(minimum(flat, checked_ids) < 0, kBadId, flat * Array(call.inputs[2]) + checked_ids);
+  Array flat = checked(Indexer::index, Array(call.inputs[0]), Array(call.inputs[1]));
+  for (int i = 2; i < std::ssize(call.inputs); i += 2) {
+    const Array size(call.inputs[i + 1]);
+    const Array ids = checked(Indexer::index, Array(call.inputs[i]), size);
+    flat = where(minimum(flat, ids) < 0, kBadId, flat * size + ids);
+  }
+  return flat;
 });
 
 // The arrays apply to consecutive axes from `axis`, and broadcast against one another.
 Pick pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) {
-  Array flat = arrays[0].array;
-  const int end = axis + static_cast<int>(arrays.size());
-  for (int each = axis; arrays.size() > 1 && each < end; ++each) {
-    const Array& ids = arrays[each - axis].array;
+  if (arrays.size() == 1) return {x, arrays[0].array, axis, axis + 1};
+  Inputs all_ids;
+  Inputs inputs;
+  int end = axis;
+  for (const auto& [ids, _] : arrays) {
     if (is_mask(ids)) fail<IndexError>("index: a mask must be the only array among the indices.");
-    const Array size = size_along(x, only(each));
-    const Array checked_ids = checked(Indexer::index, ids, size);
-    if (each > axis)
-      broadcast_spec("index", std::array{value_of(flat), value_of(ids)}, ids.dtype());
-    flat = each == axis ? checked_ids
-                        : call(kJoinIds, {value_of(flat), value_of(checked_ids), value_of(size)});
+    all_ids.push_back(value_of(ids));
+    inputs.push_back(value_of(ids));
+    inputs.push_back(value_of(size_along(x, only(end++))));
   }
-  return {x, flat, axis, end};
+  broadcast_spec("index", all_ids, DType::int64);
+  return {x, call(kJoinIds, inputs), axis, end};
 }
 
 // As in NumPy, the arrays' broadcast shape replaces the axes that they index, or goes first if they

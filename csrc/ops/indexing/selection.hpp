@@ -9,7 +9,7 @@
 namespace serrate::detail {
 
 // Ids name elements of the dense axes from `axis` up to `end`, in row-major order, and their shape
-// replaces those axes.
+// replaces those axes. Ids along several axes must have been checked.
 Array take_axes(Indexer indexer, const Array& x, const Array& ids, int axis, int end,
                 Coverage coverage = Coverage::any);
 // `take`, along any axis.

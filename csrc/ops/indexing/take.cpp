@@ -166,6 +166,7 @@ Array take_dense(const Bounds& bounds, const Array& x, const Array& ids, int axi
                      axis, " of shape ", format_shape(value_of(x)->shape), ".");
   }
   check_rank(op, x.ndim() - (end - axis) + ids.ndim());
+  if (axis == 0 && end > 1) return gather(x, ids, end, coverage);
   const Array flat = call(kTakeIds, {value_of(x), value_of(ids)},
                           TakeAttrs{bounds.indexer, bounds.outside(), axis, end});
   return gather_or_fill(bounds, x, flat, end, coverage);
