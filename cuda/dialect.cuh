@@ -32,6 +32,7 @@ typedef double f64;
 #define block_index() ((i64)blockIdx.x)
 #define block_barrier() __syncthreads()
 #define memory_fence() __threadfence_system()
+#define prefetch_byte(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
 #define warp_barrier() __syncwarp()
 #define warp_ballot(holds) __ballot_sync(~0u, holds)
 #define warp_shuffle(type, value, lane) __shfl_sync(~0u, value, lane)

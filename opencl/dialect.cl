@@ -35,6 +35,7 @@ typedef float f32;
 #define block_index() ((i64)get_group_id(0))
 #define block_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 #define memory_fence() mem_fence(CLK_GLOBAL_MEM_FENCE)
+#define prefetch_byte(address) prefetch(address, 1)
 
 // Adds to a counter atomically, and returns what it held. Only its low half changes, since not
 // every device has 64-bit atomics.

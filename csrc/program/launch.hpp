@@ -160,6 +160,7 @@ using ScatterAxes = SmallVector<ScatterAxis, 2>;
 enum class ScatterIds : std::uint8_t {
   distinct,   // int64. No two name one row.
   repeating,  // int64. Of those that name one row, the last counts.
+  unchecked,  // The same, but a user's, which it checks as Kind::check does. Only on a GPU.
   mask,       // A bool for each row of the destination, which is named by its own index if true.
 };
 
@@ -181,6 +182,9 @@ struct ScatterLaunch {
   // The axes of a row: those whose elements lie further apart in `to` than rows do, and the rest.
   ScatterAxes outer;
   ScatterAxes inner;
+
+  // Whether a fault, its own or an earlier one of this thread, is thrown with nothing written.
+  bool raises_faults = false;
 };
 
 constexpr std::int64_t element_count(std::span<const ScatterAxis> axes) {

@@ -81,7 +81,7 @@ def test_the_last_duplicate_wins(device):
         x = placed(expected, device)
         named, from_end = np.unique(ids[::-1], return_index=True)
         expected[named] = values[::-1][from_end]
-        x[placed(ids, device)] = placed(values, device)
+        x[placed(ids - rows * RNG.integers(0, 2, count), device)] = placed(values, device)
         np.testing.assert_array_equal(x.to("cpu"), expected)
 
 
@@ -134,6 +134,31 @@ def test_a_bad_id_writes_nothing(device):
         with pytest.raises(IndexError, match="out of range"):
             target[key] = 1
     assert not elements(x).any() and not elements(r).any()
+
+
+def test_a_bad_id_among_many_or_in_the_source_writes_nothing(device):
+    x = sr.zeros(100_000, device=device)
+    for count, bad in [(5, 100_000), (3000, -100_001), (50_000, 2**63 - 1)]:
+        ids, values = RNG.integers(0, 100_000, count), sr.ones(count, device=device)
+        good, ids[count // 2] = placed(ids, device), bad
+        with pytest.raises(IndexError, match=f"index: {bad} .*size 100000"):
+            x[placed(ids, device)] = values
+        with pytest.raises(IndexError, match=f"index: {bad} "):
+            x[good] = x[placed(ids, device)] + 1
+    assert not sr.any(x != 0)
+    x[good] = values
+    assert sr.sum(x) == len(set(good.tolist()))
+
+
+def test_a_mask_in_any_order_of_memory(device):
+    mask = RNG.random(SHAPE) < 0.5
+    for order in [(2, 0, 1), (1, 0, 2), (2, 1, 0)]:
+        axes, host = (0, *(1 + each for each in order)), numbered((2, *SHAPE))
+        expected = np.where(mask, -1, host).transpose(axes)
+        in_that_order = sr.permute_dims(placed(host, device), axes)
+        for x in (in_that_order, sr.asarray(in_that_order, copy=True)):
+            x[:, sr.permute_dims(placed(mask, device), order)] = -1
+            assert x.tolist() == expected.tolist()
 
 
 def test_borrowed_memory_is_written():

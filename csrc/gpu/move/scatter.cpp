@@ -1,4 +1,4 @@
-// Launches a scatter (see kernels/scatter.h).
+// Launches a scatter (see kernels/review_ids.h and kernels/scatter.h).
 #include <algorithm>
 #include <bit>
 #include <ranges>
@@ -7,14 +7,14 @@
 #include "gpu/move/launch.hpp"
 #include "gpu/move/source.hpp"
 #include "gpu/move/units.hpp"
+#include "program/fault.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
 
 constexpr i64 kMostClaims = i64{1} << 30;  // They are numbered in 32 bits.
-// Up to these, comparing each id with the later ones costs less than two more launches.
+// Up to this, comparing each id with the later ones costs less than clearing a table.
 constexpr i64 kMostComparedIds = 128;
-constexpr i64 kMostComparisons = i64{1} << 24;
 
 // Wider than an element if rows end in runs that are contiguous and aligned on both sides.
 int scatter_unit(const ScatterLaunch& scatter) {
@@ -67,53 +67,96 @@ BufferPtr set_axes(Runtime& runtime, const ScatterLaunch& scatter, int unit, Sca
   return more;
 }
 
-// Sets the shape's test, and returns the claims that it needs, if any.
-BufferPtr choose_test(Runtime& runtime, const Module& module, const ScatterLaunch& scatter,
-                      ScatterShape& shape) {
-  shape.test = scatter.kind == ScatterIds::mask ? kIfMasked : kIfNamed;
-  // With one row for all, it does not matter which id comes last.
-  if (scatter.kind != ScatterIds::repeating || scatter.from_stride == 0) return nullptr;
-  if (scatter.count <= kMostComparedIds && scatter.count * shape.units <= kMostComparisons) {
-    shape.test = kIfNoneLater;
-    return nullptr;
+ModulePtr scatter_module(Runtime& runtime, int unit) {
+  return runtime.module_for(nullptr, message("scatter", unit),
+                            [&](const Target& target) { return scatter_source(unit, target); });
+}
+
+bool may_repeat(const ScatterLaunch& scatter) {
+  return scatter.kind == ScatterIds::repeating || scatter.kind == ScatterIds::unchecked;
+}
+
+// A write to part of a sector first reads it. Memory is idle while ids are reviewed, so those reads
+// can start then, if the cache has room for them all.
+bool should_prefetch(const Runtime& runtime, const ScatterLaunch& scatter) {
+  constexpr i64 kSectorBytes = 32;
+  constexpr i64 kCacheBytes = 256 << 10;  // For each multiprocessor.
+  return scatter.picked.size() == 1 && scatter.outer.empty() &&
+         element_count(scatter.inner) * scatter.element_size < kSectorBytes &&
+         scatter.count * kSectorBytes <= kCacheBytes * runtime.multiprocessors();
+}
+
+// Checks a user's ids. With `finds_repeats`, returns a buffer that starts with a byte for each id,
+// which is set if a later one repeats it.
+BufferPtr review_ids(Runtime& runtime, const Module& module, const ScatterLaunch& scatter,
+                     bool finds_repeats) {
+  const bool checks = scatter.kind == ScatterIds::unchecked;
+  if (!checks && !finds_repeats) return nullptr;
+  ReviewShape shape = {.count = scatter.count,
+                       .rows = element_count(scatter.picked),
+                       .checks = checks ? 1 : 0,
+                       .indexer = static_cast<i64>(Indexer::index),
+                       .search = kNoSearch,
+                       .row_pitch = scatter.picked[0].to_stride * scatter.element_size};
+  BufferPtr outdated;
+  Memory claims;
+  if (finds_repeats && scatter.count <= kMostComparedIds) {
+    shape.search = kByComparison;
+    outdated = runtime.allocate(scatter.count);
+  } else if (finds_repeats) {
+    shape.number_bits = std::bit_width(static_cast<u64>(scatter.count));
+    shape.slot_bits = std::bit_width(static_cast<u64>(2 * scatter.count - 1));
+    const i64 hash_slots = i64{1} << shape.slot_bits;
+    shape.search = shape.rows <= 2 * hash_slots ? kByClaims : kByHashing;
+    const i64 start = divide_up(scatter.count, kLineBytes) * kLineBytes;
+    const i64 slots = shape.search == kByClaims ? shape.rows : hash_slots;
+    const std::size_t bytes = start + slots * sizeof(std::uint32_t);
+    outdated = runtime.allocate(bytes);
+    runtime.zero({outdated.get()}, bytes);
+    claims = {outdated.get(), start};
   }
-  shape.slot_bits = std::bit_width(static_cast<u64>(2 * scatter.count - 1));
-  const i64 rows = element_count(scatter.picked);
-  const i64 hash_slots = i64{1} << shape.slot_bits;
-  shape.test = rows <= 2 * hash_slots ? kIfClaimed : kIfClaimedByHash;
-  const std::size_t bytes = (shape.test == kIfClaimed ? rows : hash_slots) * sizeof(std::uint32_t);
-  BufferPtr claims = runtime.allocate(bytes);
-  runtime.zero({claims.get()}, bytes);
-  runtime.launch(module, kClaim, divide_up(scatter.count, module.target.threads),
-                 {by_value(shape), reads(scatter.ids), writes(claims)});
-  return claims;
+  // Ids that are not hashed lie close together, and would prefetch the same sectors over again.
+  const bool prefetches = shape.search == kByHashing && should_prefetch(runtime, scatter);
+  runtime.launch(module, kReviewIds, divide_up(scatter.count, module.target.threads),
+                 {by_value(shape), reads(scatter.ids), writes(claims), writes(outdated),
+                  checks ? runtime.faults().argument() : Argument{},
+                  reads(prefetches ? scatter.to : Memory{})});
+  return outdated;
 }
 
 void launch_scatter(Runtime& runtime, const ScatterLaunch& scatter) {
   const int unit = scatter_unit(scatter);
-  const ModulePtr module =
-      runtime.module_for(nullptr, message("scatter", unit),
-                         [&](const Target& target) { return scatter_source(unit, target); });
-  ScatterShape shape = {.count = scatter.count,
+  const ModulePtr module = scatter_module(runtime, unit);
+  const i64 threads = module->target.threads;
+  ScatterShape shape = {.rows = element_count(scatter.picked),
+                        .wraps = scatter.kind == ScatterIds::unchecked ? 1 : 0,
+                        .is_mask = scatter.kind == ScatterIds::mask ? 1 : 0,
                         .fills = scatter.from.buffer == nullptr ? 1 : 0,
                         .fill = repeat_to_word(scatter.fill, scatter.element_size)};
   const BufferPtr more_axes = set_axes(runtime, scatter, unit, shape);
   if (scatter.kind == ScatterIds::mask && shape.rank == 1 && shape.picked == 1) {
+    if (scatter.raises_faults) runtime.faults().raise();
     return runtime.launch(
-        *module, kFillMasked, divide_up(shape.units, i64{module->target.threads} * kMaskedRounds),
+        *module, kFillMasked, divide_up(shape.units, threads * kMaskedRounds),
         {by_value(shape), reads(scatter.ids), reads(scatter.from), writes(scatter.to)});
   }
-  const BufferPtr claims = choose_test(runtime, *module, scatter, shape);
-  runtime.launch(*module, kScatter,
-                 divide_up(shape.units, i64{module->target.threads} * kScatterRounds),
-                 {by_value(shape), reads(more_axes), reads(scatter.ids), reads(claims),
-                  reads(scatter.from), writes(scatter.to)});
+  // With one row for all, it does not matter which id comes last.
+  const BufferPtr outdated =
+      review_ids(runtime, *module, scatter, may_repeat(scatter) && scatter.from_stride != 0);
+  const auto launch = [&](Argument record, Argument report) {
+    runtime.launch(*module, kScatter, divide_up(shape.units, threads * kScatterRounds),
+                   {by_value(shape), reads(more_axes), reads(scatter.ids), reads(outdated), record,
+                    report, reads(scatter.from), writes(scatter.to)});
+  };
+  scatter.raises_faults ? runtime.faults().launch_and_raise(launch) : launch({}, {});
 }
 
 }  // namespace
 
 void run(Runtime& runtime, const ScatterLaunch& scatter) {
-  if (scatter.kind != ScatterIds::repeating) return launch_scatter(runtime, scatter);
+  if (!may_repeat(scatter) || scatter.count <= kMostClaims) return launch_scatter(runtime, scatter);
+  // A bad id in any part must stop the first.
+  review_ids(runtime, *scatter_module(runtime, scatter_unit(scatter)), scatter, false);
   ScatterLaunch part = scatter;
   for (i64 done = 0; done < scatter.count; done += kMostClaims) {
     part.count = std::min(scatter.count - done, kMostClaims);

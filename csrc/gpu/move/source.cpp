@@ -3,6 +3,7 @@
 #include "core/message.hpp"
 #include "gpu/codegen/emitter.hpp"
 #include "gpu/kernel_text.hpp"
+#include "program/fault.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -22,8 +23,9 @@ Source move_source(int unit_bytes, const Target& target) {
 }
 
 Source scatter_source(int unit_bytes, const Target& target) {
-  return {message(unit_text(unit_bytes, target), kScatterText),
-          {"claim", "scatter", "fill_masked"},
+  return {message(unit_text(unit_bytes, target), define("BAD_ID", kBadId), kCheckText,
+                  kReviewIdsText, kScatterText),
+          {"review_ids", "scatter", "fill_masked"},
           target};
 }
 

@@ -11,7 +11,7 @@ namespace serrate::detail::gpu {
 enum MoveKernel : std::uint8_t { kPack, kUnpack };
 Source move_source(int unit_bytes, const Target& target = {});
 
-enum ScatterKernel : std::uint8_t { kClaim, kScatter, kFillMasked };
+enum ScatterKernel : std::uint8_t { kReviewIds, kScatter, kFillMasked };
 Source scatter_source(int unit_bytes, const Target& target = {});
 
 }  // namespace serrate::detail::gpu

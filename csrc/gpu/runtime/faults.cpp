@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <limits>
 #include <utility>
@@ -15,6 +16,10 @@ namespace {
 
 // Retiring a record waits for the device, so a launch does it only once this many are due.
 constexpr int kMaxEndedThreads = 64;
+
+// After this, the driver does the waiting. It knows when to sleep, and whether the device has
+// failed.
+constexpr std::chrono::microseconds kLongestPoll{200};
 
 // Unlike the system's ids, these are never given to a later thread.
 std::uint64_t this_thread_number() {
@@ -102,12 +107,55 @@ void FaultRecords::raise() {
   if (are_faults_muted() || runtime_.is_capturing()) return;
   poll();
   retire();
-  std::unique_lock lock(mutex_);
+  if (const BufferPtr record = take_unread()) raise_fault_in(record);
+}
+
+void FaultRecords::launch_and_raise(const std::function<void(Argument, Argument)>& launch) {
+  if (current_caller() != nullptr) {  // Work in a scope never waits for its checks.
+    raise();
+    return launch({}, {});
+  }
+  poll();
+  retire();
+  const BufferPtr record = take_unread();
+  if (record == nullptr) return launch({}, {});
+  Buffer* const report = take_report();
+  if (report == nullptr) {
+    launch(reads(record), {});
+    return raise_fault_in(record);
+  }
+
+  constexpr i64 kUnreported = -1;
+  const std::atomic_ref noted(static_cast<Fault*>(report->data)->noted);
+  noted = kUnreported;
+  launch(reads(record), writes(Memory{report}));
+  const auto deadline = std::chrono::steady_clock::now() + kLongestPoll;
+  while (noted == kUnreported) {
+    if (std::chrono::steady_clock::now() > deadline) runtime_.finish_stream();
+  }
+  const bool has_faulted = noted != 0;
+  {
+    const std::scoped_lock lock(mutex_);
+    spare_reports_.push_back(report);
+  }
+  if (has_faulted) raise_fault_in(record);
+}
+
+BufferPtr FaultRecords::take_unread() {
+  const std::scoped_lock lock(mutex_);
   const auto own = std::ranges::find(records_, this_thread_number(), &Record::thread);
-  if (own == records_.end() || !std::exchange(own->is_unread, false)) return;
-  const BufferPtr buffer = own->buffer;
-  lock.unlock();
-  raise_fault_in(buffer);
+  return own != records_.end() && std::exchange(own->is_unread, false) ? own->buffer : nullptr;
+}
+
+Buffer* FaultRecords::take_report() {
+  std::unique_lock lock(mutex_);
+  if (spare_reports_.empty()) {
+    lock.unlock();
+    return runtime_.new_polled_fault();
+  }
+  Buffer* const report = spare_reports_.back();
+  spare_reports_.pop_back();
+  return report;
 }
 
 void FaultRecords::raise_fault_in(const BufferPtr& record) {

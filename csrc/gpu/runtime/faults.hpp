@@ -6,6 +6,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -25,6 +26,10 @@ class FaultRecords {
   // See Engine::raise_faults and TableChecker::poll_faults.
   void raise();
   void poll();
+  // Has `launch` start a kernel that writes nothing if the record has a fault, and then raises.
+  // The kernel first copies `noted` to the report, so the host need not wait for it to end. Either
+  // may be null.
+  void launch_and_raise(const std::function<void(Argument record, Argument report)>& launch);
 
  private:
   struct Record {
@@ -36,6 +41,10 @@ class FaultRecords {
 
   // Where this thread keeps its polled record, which is null until a CallerScope needs it.
   Buffer*& polled_fault();
+  // This thread's record if it is unread, which it no longer counts as. Otherwise null.
+  BufferPtr take_unread();
+  // Null if the framework has no polled memory.
+  Buffer* take_report();
   // Reads and clears a record, and throws what it held.
   void raise_fault_in(const BufferPtr& record);
   // Drops the records of threads that have ended, and prints the faults that they never saw.
@@ -44,6 +53,7 @@ class FaultRecords {
   Runtime& runtime_;
   std::mutex mutex_;  // Never held while waiting for the device.
   std::vector<Record> records_;
+  std::vector<Buffer*> spare_reports_;
 };
 
 }  // namespace serrate::detail::gpu

@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "core/scalar.hpp"
+#include "graph/launch/axis_order.hpp"
 #include "graph/memory.hpp"
 
 namespace serrate::detail {
@@ -40,11 +41,31 @@ ScatterAxes source_axes(const Value& from, int first, int end) {
   return axes;
 }
 
+// Permutes a mask and the axes of `to` that it covers, from `axis` on, if both lie in one order.
+void put_in_memory_order(Value& to, int axis, Value& mask) {
+  if (mask.rank() < 2) return;
+  const AxisOrder order = long_axes_in_memory(mask);
+  const auto distance = [&](int each) { return std::abs(to.strides[axis + each]); };
+  if (!std::ranges::is_sorted(order, std::greater(), distance)) return;
+  const auto permute = [&order, rank = mask.rank()](Value& value, int first) {
+    const Dims shape = value.shape;
+    const Dims strides = value.strides;
+    std::fill_n(value.shape.begin() + first, rank, 1);
+    for (int each = 0; each < std::ssize(order); ++each) {
+      value.shape[first + each] = shape[first + order[each]];
+      value.strides[first + each] = strides[first + order[each]];
+    }
+  };
+  permute(to, axis);
+  permute(mask, 0);
+}
+
 }  // namespace
 
-void scatter_into(const Value& to, int axis, int end, const Value& ids, ScatterIds kind,
-                  const Value& from) {
-  if (element_count(to) == 0 || element_count(ids) == 0) return;
+void scatter_into(Value to, int axis, int end, Value ids, ScatterIds kind, const Value& from) {
+  Engine& engine = engine_of(to.device);
+  if (element_count(to) == 0 || element_count(ids) == 0) return engine.raise_faults();
+  if (kind == ScatterIds::mask) put_in_memory_order(to, axis, ids);
   const MemoryRange written(to);
   const auto apart = [&written](const Value& value) {
     return value.buffer && written.overlaps(MemoryRange(value)) ? copied(value) : value;
@@ -67,7 +88,8 @@ void scatter_into(const Value& to, int axis, int end, const Value& ids, ScatterI
                           .element_size = static_cast<int>(size_of(to.dtype)),
                           .from = source.memory(),
                           .from_stride = rows.empty() ? 0 : rows[0].from_stride,
-                          .fill = from.form == Form::scalar ? stored_bits(from) : 0};
+                          .fill = from.form == Form::scalar ? stored_bits(from) : 0,
+                          .raises_faults = true};
   ScatterAxes row;
   for (int each = 0; each < to.rank(); ++each) {
     if (each >= axis && each < end) {
@@ -85,7 +107,7 @@ void scatter_into(const Value& to, int axis, int end, const Value& ids, ScatterI
     const bool is_outer = !has_one_row && distance(each) > distance(launch.picked.back());
     append_merged(is_outer ? launch.outer : launch.inner, each);
   }
-  engine_of(to.device).run(launch);
+  engine.run(launch);
 }
 
 }  // namespace serrate::detail

@@ -68,17 +68,15 @@ ValuePtr picked_spec(const Pick& pick, const Dims& id_shape, const SegmentTables
   return share(spec(shape, view.dtype, view.device, pick.axis > 0 ? view.segments : id_segments));
 }
 
-// Scatters `source`, which must broadcast to `picked`, by checked ids or a mask.
+// Scatters `source`, which must broadcast to `picked`, by ids or a mask.
 void scatter_picked(const Pick& pick, const Array& by, ScatterIds kind, const ValuePtr& picked,
                     const Operand& source) {
   const Value to = flat(*value_of(pick.view));
   const ValuePtr from = prepared_source(picked, source);
-  engine_of(to.device).raise_faults();  // Before anything is written.
-  if (element_count(to) == 0) return;
-  ++to.buffer->version;
   const int merged = pick.view.ragged_axes();
   scatter_into(to, std::max(pick.axis - merged, 0), pick.end - merged, flat(*value_of(by)), kind,
                *from);
+  if (element_count(to) != 0) ++to.buffer->version;
 }
 
 void assign_by_ids(const Pick& pick, const Array& ids, ScatterIds kind, const Operand& source) {
@@ -121,9 +119,15 @@ void assign_picked(const Pick& pick, const Operand& source) {
         "index: ragged ids go on axis 0 of a tensor or a ragged axis of a batch, got axis ",
         pick.axis, " of shape ", format_shape(value_of(pick.view)->shape), ".");
   }
+  if (pick.end > pick.axis + 1) return assign_by_ids(pick, by, ScatterIds::repeating, source);
+  // A GPU's scatter checks them while it looks for repeats, which saves a launch.
+  if (by.device() != cpu() && by.dtype() == DType::int64 &&
+      element_count(flat(*value_of(pick.view))) != 0) {
+    check_real("index", *value_of(by));
+    return assign_by_ids(pick, by, ScatterIds::unchecked, source);
+  }
   const Array size(integer(pick.view.size(pick.axis)));
-  assign_by_ids(pick, pick.end > pick.axis + 1 ? by : checked(Indexer::index, by, size),
-                ScatterIds::repeating, source);
+  assign_by_ids(pick, checked(Indexer::index, by, size), ScatterIds::repeating, source);
 }
 
 // (starts, ends, positions): the ids of the rows at those positions. A bad one stays negative.

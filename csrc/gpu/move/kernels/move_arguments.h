@@ -25,14 +25,24 @@ enum {
   kScatterAxes = 6,  // Any more come in a buffer.
 };
 
-// How a thread of a scatter learns whether its row is to be written.
+// How `review_ids` finds the ids that a later one repeats.
 enum {
-  kIfNamed,         // Its id is not negative.
-  kIfMasked,        // Its bool is true.
-  kIfNoneLater,     // It also compares its id with all the later ones.
-  kIfClaimed,       // It also holds the id's claim, in a table with a slot for each id.
-  kIfClaimedByHash  // The same, in a hash table.
+  kNoSearch,
+  kByComparison,  // Each is compared with all the later ones.
+  kByClaims,      // In a table with a slot for each row.
+  kByHashing,     // The same, in a hash table.
 };
+
+typedef struct {
+  i64 count;
+  i64 rows;
+  i64 checks;  // Whether they are a user's.
+  i64 indexer;
+  i64 search;
+  i64 slot_bits;    // A hash table has 2 to this power slots.
+  i64 number_bits;  // Those of `count`.
+  i64 row_pitch;    // In bytes, of the destination.
+} ReviewShape;
 
 // Strides are in units.
 typedef struct {
@@ -43,9 +53,9 @@ typedef struct {
 
 typedef struct {
   i64 units;
-  i64 count;  // Of ids.
-  i64 test;
-  i64 slot_bits;  // A hash table has 2 to this power slots.
+  i64 rows;   // That ids may name.
+  i64 wraps;  // Whether negative ids count from the end.
+  i64 is_mask;
   i64 fills;
   u64 fill;
   // Innermost first, the `rank` axes that a unit counts along and then the `picked` that an id

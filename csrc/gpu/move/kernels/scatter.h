@@ -1,49 +1,7 @@
 // The move family's scatter, in units of UNIT_BYTES. Neighbouring threads write neighbouring units.
 //
-// Of several ids that name one row, only the last writes. Among many, `claim` finds it first: it
-// leaves in each id's slot the highest number, counted from 1, of the ids that equal it. A maximum
-// does not depend on the order of the atomics.
-
-INLINE u64 first_slot(i64 id, i64 slot_bits) {
-  return (u64)id * 0x9e3779b97f4a7c15UL >> (64 - slot_bits);
-}
-
-INLINE u64 next_slot(u64 slot, i64 slot_bits) { return (slot + 1) & (((u64)1 << slot_bits) - 1); }
-
-// The last ids go first, so that their duplicates seldom need an atomic.
-KERNEL claim(const ScatterShape shape, BUFFER(const i64, ids), BUFFER(u32, claims)) {
-  OPEN(const i64, ids);
-  OPEN(u32, claims);
-  const i64 number = shape.count - (block_index() * kBlockThreads + thread_index());
-  if (number <= 0) return;
-  const i64 id = ids[number - 1];
-  if (id < 0) return;
-  u64 slot = id;
-  if (shape.test == kIfClaimedByHash) {
-    ROLLED for (slot = first_slot(id, shape.slot_bits);; slot = next_slot(slot, shape.slot_bits)) {
-      u32 holder = claims[slot];
-      if (holder == 0) holder = atomic_cmpxchg(claims + slot, 0u, (u32)number);
-      if (holder == 0) return;
-      if (ids[holder - 1] == id) break;
-    }
-  }
-  if (claims[slot] < number) atomic_max(claims + slot, (u32)number);
-}
-
-INLINE bool is_last(i64 row, i64 id, i64 count, i64 test, i64 slot_bits, GLOBAL const i64* ids,
-                    GLOBAL const u32* claims) {
-  if (test == kIfClaimed) return claims[id] == row + 1;
-  if (test == kIfNoneLater) {
-    int later = 0;
-    for (int other = (int)row + 1; other < (int)count; ++other) later |= ids[other] == id;
-    return later == 0;
-  }
-  ROLLED for (u64 slot = first_slot(id, slot_bits);; slot = next_slot(slot, slot_bits)) {
-    const u32 holder = claims[slot];
-    if (holder == row + 1) return true;
-    if (ids[holder - 1] == id) return false;
-  }
-}
+// It skips the ids that review_ids.h has marked as `outdated`, and writes nothing after a fault
+// (see FaultRecords::launch_and_raise).
 
 INLINE Unit unit_of_word(u64 word) {
 #if UNIT_BYTES == 16
@@ -65,15 +23,22 @@ INLINE Unit unit_of_word(u64 word) {
 #define EACH_ROUND UNROLLED for (int round = 0; round < kScatterRounds; ++round)
 
 KERNEL scatter(const ScatterShape shape, BUFFER(const ScatterStrides, more_axes),
-               BUFFER(const u8, named), BUFFER(const u32, claims), BUFFER(const Unit, from),
-               BUFFER(Unit, to)) {
+               BUFFER(const u8, named), BUFFER(const u8, outdated), BUFFER(const Fault, fault),
+               BUFFER(Fault, report), BUFFER(const Unit, from), BUFFER(Unit, to)) {
   OPEN(const ScatterStrides, more_axes);
   OPEN(const u8, named);
-  OPEN(const u32, claims);
+  OPEN(const u8, outdated);
+  OPEN(const Fault, fault);
+  OPEN(Fault, report);
   OPEN(const Unit, from);
   OPEN(Unit, to);
   GLOBAL const i64* const ids = (GLOBAL const i64*)named;
   const i64 first = block_index() * (kBlockThreads * kScatterRounds) + thread_index();
+  const i64 noted = fault ? fault->noted : 0;
+  if (report && first == 0) {
+    report->noted = noted;
+    memory_fence();
+  }
   if (first >= shape.units) return;
 
   i64 index[kScatterRounds], row[kScatterRounds], source[kScatterRounds], target[kScatterRounds];
@@ -94,18 +59,16 @@ KERNEL scatter(const ScatterShape shape, BUFFER(const ScatterStrides, more_axes)
     }
   }
 
-  if (shape.test == kIfMasked) {
+  if (shape.is_mask) {
     EACH_ROUND index[round] = named[row[round]] != 0 ? row[round] : -1;
   } else {
-    EACH_ROUND index[round] = ids[row[round]];
+    EACH_ROUND index[round] = wrapped(ids[row[round]], shape.wraps, shape.rows);
   }
   bool writes[kScatterRounds];
   EACH_ROUND {
-    writes[round] = first + round * kBlockThreads < shape.units && index[round] >= 0;
-    if (writes[round] && shape.test >= kIfNoneLater) {
-      writes[round] =
-          is_last(row[round], index[round], shape.count, shape.test, shape.slot_bits, ids, claims);
-    }
+    const bool is_outdated = outdated && outdated[row[round]] != 0;
+    writes[round] = first + round * kBlockThreads < shape.units && noted == 0 &&
+                    (u64)index[round] < (u64)shape.rows && !is_outdated;
     if (!writes[round]) index[round] = 0;
   }
 
