@@ -4,10 +4,12 @@
 #include <array>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "core/caller.hpp"
 #include "core/message.hpp"
 #include "cuda/attention/launch.hpp"
+#include "cuda/join/launch.hpp"
 #include "cuda/matmul/launch.hpp"
 #include "cuda/user_module.hpp"
 #include "gpu/runtime/disk_cache.hpp"
@@ -185,12 +187,18 @@ void DeviceEngine::write_as_parameters(Memory to, std::span<const std::byte> byt
 
 void DeviceEngine::write(Memory to, const void* from, std::size_t bytes) {
   constexpr std::size_t kFewParcels = 4;
+  constexpr std::size_t kSmallBytes = 1 << 14;
   if (bytes == 0) return;
+  const std::span source(static_cast<const std::byte*>(from), bytes);
   if (current_caller() != nullptr && (bytes <= kFewParcels * kParcelBytes || is_capturing())) {
-    return write_as_parameters(to, {static_cast<const std::byte*>(from), bytes});
+    return write_as_parameters(to, source);
   }
   submit({gpu::writes(to)}, "copy to the device", [&](StreamHandle stream) {
-    return then_wait(driver().upload(address_of(to), from, bytes, stream), stream);
+    if (bytes > kSmallBytes) {
+      return then_wait(driver().upload(address_of(to), from, bytes, stream), stream);
+    }
+    const std::vector pageable(source.begin(), source.end());  // So it needs no wait.
+    return driver().upload(address_of(to), pageable.data(), bytes, stream);
   });
 }
 
@@ -260,6 +268,8 @@ void DeviceEngine::run(const AttentionLaunch& attention) {
   if (!suits_tensor_cores(attention, chip_)) return GpuEngine::run(attention);
   run_on_tensor_cores(*this, attention, chip_);
 }
+
+void DeviceEngine::join(const JoinLaunch& launch) { run_join(*this, launch); }
 
 KernelGrid DeviceEngine::linear_grid(gpu::i64 blocks, int threads) {
   if (blocks > std::numeric_limits<std::int32_t>::max()) {

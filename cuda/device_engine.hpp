@@ -18,6 +18,7 @@ class DeviceEngine final : public gpu::GpuEngine {
   using GpuEngine::run;
   void run(const MatmulLaunch& matmul) override;
   void run(const AttentionLaunch& attention) override;
+  void join(const JoinLaunch& launch) override;
   BufferPtr allocate(std::size_t bytes) override;
   BufferPtr borrow(void* data, std::size_t bytes, std::function<void()> release) override;
   void share(Buffer& buffer, std::uintptr_t stream) override;

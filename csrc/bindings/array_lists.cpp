@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "bindings/bridge.hpp"
-#include "core/dlpack.hpp"
 #include "graph/trace.hpp"
+#include "ops/dlpack.hpp"
 #include "ops/join_parts.hpp"
 #include "serrate/indexing.hpp"
 
@@ -28,7 +28,7 @@ class PartList {
   bool add(const detail::Value& x) {
     if (x.dtype != like_.dtype || x.device != like_.device || x.untyped) return false;
     const bool has_address = x.buffer && x.device.framework != Framework::opencl;
-    return add(has_address ? x.memory().address() : nullptr, x.shape, x.strides.data());
+    return add(has_address ? x.memory().address() : nullptr, x.shape, x.strides.data(), &x);
   }
 
   bool add(const py::array& x, const py::array& first) {
@@ -53,17 +53,20 @@ class PartList {
     return add(static_cast<std::byte*>(x.data) + x.byte_offset, shape, x.strides);
   }
 
-  py::object joined() const { return run(detail::join_parts, std::span(parts_), like_); }
+  py::object joined() const {
+    return with_segments(run(detail::join_parts, std::span(parts_), like_));
+  }
 
-  py::object segments() const {
+  py::object with_segments(const py::object& values) const {
     std::vector<std::int64_t> lengths(parts_.size());
     std::ranges::transform(parts_, lengths.begin(), &detail::RawPart::rows);
-    return run([&] { return Segments::from_lengths(lengths); });
+    return py::make_tuple(values, run([&] { return Segments::from_lengths(lengths); }));
   }
 
  private:
-  bool add(const void* data, std::span<const std::int64_t> shape, const std::int64_t* strides) {
-    if (std::ssize(shape) != like_.rank() ||
+  bool add(const void* data, std::span<const std::int64_t> shape, const std::int64_t* strides,
+           const detail::Value* value = nullptr) {
+    if (shape.empty() || std::ssize(shape) != like_.rank() ||
         !std::ranges::equal(shape.subspan(1), std::span(like_.shape).subspan(1)) ||
         reinterpret_cast<std::uintptr_t>(data) % size_of(like_.dtype) != 0) {
       return false;
@@ -73,7 +76,7 @@ class PartList {
       kept = &strides_[parts_.size() * shape.size()];
       std::copy_n(strides, shape.size(), kept);
     }
-    parts_.push_back({static_cast<const std::byte*>(data), shape[0], kept});
+    parts_.push_back({static_cast<const std::byte*>(data), shape[0], kept, value});
     return true;
   }
 
@@ -99,7 +102,8 @@ bool add_each(const py::tuple& segments, py::handle first, PartList& parts, cons
 
 bool is_being_recorded() { return detail::is_tracing() || detail::current_caller() != nullptr; }
 
-py::object join_tensors(const py::tuple& segments, py::handle first, PartList& parts) {
+py::object join_tensors(const py::tuple& segments, py::handle first) {
+  PartList parts(*value_of(first.cast<const Tensor&>()), segments.size());
   std::vector<Array> arrays;
   arrays.reserve(segments.size());
   const auto add = [&](py::handle each) {
@@ -113,30 +117,34 @@ py::object join_tensors(const py::tuple& segments, py::handle first, PartList& p
   if (is_being_recorded() || device.framework == Framework::opencl ||
       std::ranges::any_of(arrays, needs_op)) {
     for (const Array& x : arrays) (void)x.size(0);  // A trace must know that the lengths were read.
-    return run([&] { return concat(arrays, 0); });
-  }
-  if (device != cpu()) {
-    without_gil([&] {
-      detail::Engine& engine = detail::engine_of(device);
-      const std::uintptr_t stream = engine.current_stream();
-      for (const Array& x : arrays) engine.share(*value_of(x)->buffer, stream);
-    });
+    return parts.with_segments(run([&] { return concat(arrays, 0); }));
   }
   return parts.joined();
 }
 
-bool add_numpy(const py::tuple& segments, py::handle first, PartList& parts) {
+py::object join_numpy(const py::tuple& segments, py::handle first, const Tensor& like) {
+  PartList parts(*value_of(like), segments.size());
   const auto array = [](py::handle each) { return py::reinterpret_borrow<py::array>(each); };
-  return add_each(segments, first, parts,
-                  [&](py::handle each) { return parts.add(array(each), array(first)); });
+  const auto add = [&](py::handle each) { return parts.add(array(each), array(first)); };
+  return add_each(segments, first, parts, add) ? parts.joined() : py::none();
 }
 
-bool add_torch(const py::tuple& segments, py::handle first, PartList& parts) {
+bool shares_stream(const detail::dlpack::ExchangeApi& api, Device device) {
+  void* theirs = nullptr;
+  if (api.current_stream(detail::dlpack::kCuda, device.index, &theirs) != 0) {
+    throw py::error_already_set();
+  }
+  const auto ours = without_gil([&] { return detail::engine_of(device).current_stream(); });
+  return ours == reinterpret_cast<std::uintptr_t>(theirs);
+}
+
+py::object join_torch(const py::tuple& segments, py::handle first,
+                      const py::function& import_first) {
   const py::handle type = py::type::handle_of(first);
   const py::object capsule = py::getattr(type, "__dlpack_c_exchange_api__", py::none());
-  if (!PyCapsule_CheckExact(capsule.ptr())) return false;
+  if (!PyCapsule_CheckExact(capsule.ptr())) return py::none();
   const auto* api = capsule.cast<py::capsule>().get_pointer<detail::dlpack::ExchangeApi>();
-  if (api->major != detail::dlpack::kMajor || api->view_of == nullptr) return false;
+  if (api->major != detail::dlpack::kMajor || api->view_of == nullptr) return py::none();
   const auto view_of = [api](py::handle each, detail::dlpack::Tensor& view) {
     if (api->view_of(each.ptr(), &view) == 0) return true;
     PyErr_Clear();
@@ -151,27 +159,42 @@ bool add_torch(const py::tuple& segments, py::handle first, PartList& parts) {
     return py::reinterpret_steal<py::object>(result).ptr() == Py_False;
   };
   detail::dlpack::Tensor model{};
-  if (get == nullptr || !view_of(first, model)) return false;
-  return add_each(segments, first, parts, [&](py::handle each) {
+  if (get == nullptr || !view_of(first, model)) return py::none();
+  detail::Value like;
+  try {
+    like = detail::spec_of(model);
+  } catch (const BufferError&) {
+    return py::none();
+  }
+  PartList parts(like, segments.size());
+  const auto add = [&](py::handle each) {
     detail::dlpack::Tensor view{};
     return is_false(get(requires_grad.ptr(), each.ptr(), type.ptr())) &&
            is_false(PyObject_CallOneArg(is_neg.ptr(), each.ptr())) && view_of(each, view) &&
            parts.add(view, model);
+  };
+  if (!add_each(segments, first, parts, add)) return py::none();
+  if (like.device == cpu()) return parts.joined();
+  const bool is_in_order = shares_stream(*api, like.device);
+  if (!is_in_order) import_first();  // That orders our stream after PyTorch's.
+  py::object joined = parts.joined();
+  std::function<void()> release = keeping_alive(segments);
+  without_gil([&] {
+    detail::Engine& engine = detail::engine_of(like.device);
+    if (!is_in_order) engine.mark()->wait();        // PyTorch may write the parts once we return.
+    engine.borrow(nullptr, 0, std::move(release));  // They last until the queued work is done.
   });
+  return joined;
 }
 
-// (values, segments), or None. `first` is one of the segments, and `like` is that as a Tensor.
-py::object join_arrays(const py::tuple& segments, py::handle first, const Tensor& like) {
-  if (like.ndim() == 0) return py::none();
-  PartList parts(*value_of(like), segments.size());
-  py::object values = py::none();
-  if (is_exactly<Tensor>(first)) {
-    values = join_tensors(segments, first, parts);
-  } else if (!is_being_recorded()) {
-    const auto add_all = py::isinstance<py::array>(first) ? add_numpy : add_torch;
-    if (add_all(segments, first, parts)) values = parts.joined();
-  }
-  return values.is_none() ? values : py::object(py::make_tuple(values, parts.segments()));
+// (values, segments), or None. `first` is one of the segments, and `import_first` makes it a
+// Tensor.
+py::object join_arrays(const py::tuple& segments, py::handle first,
+                       const py::function& import_first) {
+  if (is_exactly<Tensor>(first)) return join_tensors(segments, first);
+  if (is_being_recorded()) return py::none();
+  if (!py::isinstance<py::array>(first)) return join_torch(segments, first, import_first);
+  return join_numpy(segments, first, import_first().cast<Tensor>());
 }
 
 }  // namespace

@@ -5,10 +5,10 @@
 #include <cstdlib>
 #include <memory>
 
-#include "core/dlpack.hpp"
 #include "core/message.hpp"
 #include "graph/memory.hpp"
 #include "graph/trace.hpp"
+#include "ops/dlpack.hpp"
 #include "program/engine.hpp"
 #include "serrate/creation.hpp"
 
@@ -62,6 +62,10 @@ struct Export {
 };
 
 }  // namespace
+
+Value detail::spec_of(const dlpack::Tensor& tensor) {
+  return spec({tensor.shape, tensor.shape + tensor.ndim}, dtype_from(tensor), device_from(tensor));
+}
 
 DLManagedTensorVersioned* to_dlpack(const Tensor& x, std::optional<std::uintptr_t> stream,
                                     bool may_copy) {

@@ -14,10 +14,12 @@ struct RawPart {
   const std::byte* data;
   std::int64_t rows;
   const std::int64_t* strides;  // In elements. Null means row-major.
+  const Value* value;           // The same rows, or null if they are another library's.
 };
 
-// The parts' rows in a new array, with the dtype, device and trailing shape of `like`. They must be
-// ready on this thread's stream, and may be freed once it returns. No trace or tape sees it.
+// The parts' rows in a new array, with the dtype, device and trailing shape of `like`. Another
+// library's must be ready on this thread's stream, and last until the work queued there is done. No
+// trace or tape sees it.
 Tensor join_parts(std::span<const RawPart> parts, const Value& like);
 
 }  // namespace serrate::detail

@@ -22,6 +22,7 @@
 namespace serrate::detail {
 
 class Grouper;
+struct JoinLaunch;
 struct SearchLaunch;
 struct WindowLaunch;
 
@@ -101,6 +102,8 @@ class Engine {
   // Writes the count + 1 running sums of `count` contiguous int64 lengths, which are not yet
   // validated. `count` may be 0.
   virtual LengthSummary make_offsets(Memory lengths, std::int64_t count, Memory offsets) = 0;
+  // Only CUDA is given this family. The CPU needs no launch, and OpenCL has no addresses.
+  virtual void join(const JoinLaunch& /*launch*/) { throw Error("this device cannot join arrays"); }
   // Null on a device that the host never waits for.
   virtual TableChecker* table_checker() { return nullptr; }
   // Null on a device where a sort and a gather are the fastest way to group.

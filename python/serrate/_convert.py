@@ -297,9 +297,7 @@ def _joined_arrays(segments: list[Any]) -> tuple[Tensor, Segments] | None:
     is_numpy = kind is np.ndarray and first.dtype.kind in "biuf" and first.dtype.isnative
     if not (is_numpy or kind is Tensor or (kind.__module__, kind.__name__) == ("torch", "Tensor")):
         return None
-    # Importing one of them also orders serrate's stream after PyTorch's.
-    like = first if kind is Tensor else as_given("ragged", first, (index,))
-    return _core._join_arrays(tuple(segments), first, like)
+    return _core._join_arrays(tuple(segments), first, lambda: as_given("ragged", first, (index,)))
 
 
 def _is_column(x: object) -> bool:

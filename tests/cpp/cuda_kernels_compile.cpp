@@ -16,6 +16,7 @@
 #include "core/settings.hpp"
 #include "cuda/attention/source.hpp"
 #include "cuda/compiler.hpp"
+#include "cuda/join/launch.hpp"
 #include "cuda/matmul/source.hpp"
 #include "gpu/group/launch.hpp"
 #include "gpu/map/source.hpp"
@@ -232,6 +233,7 @@ std::vector<Case> portable_cases() {
   cases.push_back({"exp", unary(), 0});
   cases.push_back({"leading rows", leading_rows({}, 2)});
   cases.push_back({"leading strided rows", leading_rows({.strides = RowStrides{}}, 3)});
+  cases.push_back({"join", cuda_engine::join_source()});
   for (int unit = 1; unit <= 16; unit *= 2) {
     cases.push_back({message("move in multiprocessors of ", unit), gpu::move_source(unit)});
     cases.push_back({message("scatter in units of ", unit), gpu::scatter_source(unit)});

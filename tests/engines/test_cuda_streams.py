@@ -71,6 +71,45 @@ def test_a_write_waits_for_another_streams_read(gpu, torch, legacy):
     assert (total(doubled), total(x)) == (2, 5)
 
 
+def test_a_write_waits_for_another_streams_join(gpu, torch):
+    x, theirs = sr.full(SIZE, 1.0, device=gpu), torch.ones(SIZE, device="cuda")
+    sr.ragged([x, x])
+    with on(stalled(torch)):
+        joined = [sr.ragged([x, x])]
+        with on(torch.cuda.Stream()):
+            x[...] = 5.0
+        joined.append(sr.ragged([theirs, theirs]))
+    theirs.fill_(5)
+    assert [total(each.values) for each in joined] == [2, 2]
+
+
+def test_joined_parts_outlive_the_queued_work(gpu, torch):
+    parts = [torch.ones(SIZE, device="cuda")]
+    sr.ragged(parts)
+    sr.synchronize(gpu)
+    stalled(torch, legacy=True)
+    joined, part = sr.ragged(parts), weakref.ref(parts.pop())
+    assert part() is not None
+    sr.synchronize(gpu)
+    assert part() is None and total(joined.values) == 1
+
+
+def test_a_small_upload_reads_pinned_memory_at_once(gpu, torch):
+    host = torch.ones(64).pin_memory()
+    with on(stalled(torch)):
+        x = sr.from_dlpack(host.numpy()).to(gpu)
+    host.fill_(5)
+    assert x.tolist() == [1] * 64
+
+
+def test_an_assignment_waits_for_its_check_on_a_busy_stream(gpu, torch):
+    x, ids = sr.zeros(4, device=gpu), sr.asarray([1, 4], device=gpu)
+    x[ids[:1]] = 1
+    with on(stalled(torch)), pytest.raises(IndexError, match="4 is out of range"):
+        x[ids] = 2
+    assert x.tolist() == [0, 1, 0, 0]
+
+
 def test_dropped_memory_is_not_reused_under_another_stream(gpu, torch):
     x = sr.full(SIZE, 1.0, device=gpu)
     with on(stalled(torch)):

@@ -42,6 +42,15 @@ def test_views_and_large_parts(make):
     np.testing.assert_array_equal(r.values.numpy(), expected)
 
 
+def test_many_parts_at_every_alignment(make):
+    rng = np.random.default_rng(0)
+    host = rng.integers(0, 256, 50_000, np.uint8)
+    whole = make(host)
+    spans = [np.s_[i % 19 : i % 19 + (40_000 if i % 7 == 0 else i)] for i in range(300)]
+    r = sr.ragged([whole[span] for span in spans])
+    np.testing.assert_array_equal(r.values.numpy(), np.concatenate([host[span] for span in spans]))
+
+
 def test_the_result_is_a_copy_as_asked_for(make, device):
     part = make(np.int32([1, 2]))
     plain, converted = sr.ragged([part]), sr.ragged([part, part], sr.float32, device)
