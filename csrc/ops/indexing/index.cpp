@@ -70,13 +70,22 @@ Pick pick_by_mask(Array x, Array mask, int axis) {
   return {x, mask, axis, axis + mask.ndim()};
 }
 
-// (indices along an axis, its size), and so on for the next axes: checked flat ids.
+struct JoinAttrs {
+  bool checks;  // Or else the indices have been checked.
+  SERRATE_ATTRS(checks)
+};
+
+// (indices along an axis, its size), and so on for the next axes, JoinAttrs: checked flat ids.
 constexpr Primitive kJoinIds = inlined([](const Call& call) {
-  Array flat = checked(Indexer::index, Array(call.inputs[0]), Array(call.inputs[1]));
-  for (int i = 2; i < std::ssize(call.inputs); i += 2) {
-    const Array size(call.inputs[i + 1]);
-    const Array ids = checked(Indexer::index, Array(call.inputs[i]), size);
-    flat = where(minimum(flat, ids) < 0, kBadId, flat * size + ids);
+  const auto ids_at = [&call](int input) {
+    const Array ids(call.inputs[input]);
+    const bool checks = call.attrs.as<JoinAttrs>().checks;
+    return checks ? checked(Indexer::index, ids, Array(call.inputs[input + 1])) : ids;
+  };
+  Array flat = ids_at(0);
+  for (int input = 2; input < std::ssize(call.inputs); input += 2) {
+    const Array ids = ids_at(input);
+    flat = where(minimum(flat, ids) < 0, kBadId, flat * Array(call.inputs[input + 1]) + ids);
   }
   return flat;
 });
@@ -85,16 +94,23 @@ constexpr Primitive kJoinIds = inlined([](const Call& call) {
 Pick pick_by_ids(const Array& x, std::span<const ArrayIndex> arrays, int axis) {
   if (arrays.size() == 1) return {x, arrays[0].array, axis, axis + 1};
   Inputs all_ids;
+  for (const ArrayIndex& each : arrays) {
+    if (is_mask(each.array)) {
+      fail<IndexError>("index: a mask must be the only array among the indices.");
+    }
+    all_ids.push_back(value_of(each.array));
+  }
+  // One launch does it all, unless it would check broadcast indices over and over.
+  const Dims shape = broadcast_spec("index", all_ids, DType::int64).shape;
+  const bool checks = std::ranges::all_of(all_ids, [&](auto& ids) { return ids->shape == shape; });
   Inputs inputs;
   int end = axis;
-  for (const auto& [ids, _] : arrays) {
-    if (is_mask(ids)) fail<IndexError>("index: a mask must be the only array among the indices.");
-    all_ids.push_back(value_of(ids));
-    inputs.push_back(value_of(ids));
-    inputs.push_back(value_of(size_along(x, only(end++))));
+  for (const ValuePtr& ids : all_ids) {
+    const Array size = size_along(x, only(end++));
+    inputs.push_back(checks ? ids : value_of(checked(Indexer::index, Array(ids), size)));
+    inputs.push_back(value_of(size));
   }
-  broadcast_spec("index", all_ids, DType::int64);
-  return {x, call(kJoinIds, inputs), axis, end};
+  return {x, call(kJoinIds, inputs, JoinAttrs{checks}), axis, end};
 }
 
 // As in NumPy, the arrays' broadcast shape replaces the axes that they index, or goes first if they
