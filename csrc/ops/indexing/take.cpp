@@ -42,6 +42,13 @@ Array bounded(Indexer indexer, Outside outside, const Array& ids, const Array& s
   return where((wrapped >= 0) & (wrapped < sizes), wrapped, -1);
 }
 
+// `flat`, but negative where the bounded ids that it comes from are. The CPU throws at a fault, so
+// there none is.
+Array keeping_negatives(Outside outside, const Array& ids, const Array& flat) {
+  const bool throws = outside == Outside::fault && ids.device() == serrate::cpu();
+  return outside == Outside::impossible || throws ? flat : where(ids < 0, ids, flat);
+}
+
 Array gather_or_fill(const Bounds& bounds, const Array& x, const Array& ids, int leading,
                      Coverage coverage) {
   Array taken = gather(x, ids, leading, coverage);
@@ -64,7 +71,8 @@ constexpr Primitive kTakeIds = inlined([](const Call& call) {
   Array indices = bounded(indexer, outside, Array(call.inputs[1]), lengths_along(x, axis, end));
   if (axis == 0) return indices;
   const Array starts = flat_index(blank_axes(x, 0, axis)) * lengths_along(x, axis, end);
-  return where(indices < 0, indices, padded_to_rank(starts, axis + indices.ndim()) + indices);
+  return keeping_negatives(outside, indices,
+                           padded_to_rank(starts, axis + indices.ndim()) + indices);
 });
 
 struct TakeAlongAttrs {
@@ -108,7 +116,7 @@ constexpr Primitive kAlongIds{
             const AxisSet later = axes_between(axis + 1, x.ndim());
             flat = flat * size_along(x, later) + flat_index(blank_axes(x, axis + 1, x.ndim()));
           }
-          return outside == Outside::impossible ? flat : where(indices < 0, indices, flat);
+          return keeping_negatives(outside, indices, flat);
         },
     .shape_only = 0,
 };
