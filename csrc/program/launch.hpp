@@ -5,6 +5,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <limits>
 #include <optional>
 #include <span>
 
@@ -56,6 +57,12 @@ struct RowStrides {
   std::int64_t column;
 };
 
+// Each has `rows` rows, and starts `stride` elements after the one before.
+struct RowRuns {
+  std::int64_t rows = std::numeric_limits<std::int64_t>::max();
+  std::int64_t stride = 0;
+};
+
 // A matrix of `width` columns, or else of one for each head, which applies to all the head's
 // columns. A segment-level load is along `nothing` or `segment`. Of a lookup's input only the
 // memory counts.
@@ -77,6 +84,8 @@ struct SegmentOperand {
   // Without these it is contiguous. They count as an operand. Plain rows can have them, and so can
   // a table: what an id selects then starts at id * row, and its elements lie `column` apart.
   std::optional<RowStrides> strides;
+  // On the CPU, plain rows with strides may come in runs, as those of x[:, :-1] do.
+  RowRuns runs = {};
 
   bool is_gathered() const { return ids.buffer != nullptr; }
   bool changes_by_row() const { return along == Along::row || along == Along::position; }

@@ -69,3 +69,19 @@ def test_a_transposed_tensor_is_not_copied(device):
     before = sr.stats(device).bytes_in_use
     assert sr.sum(x).item() == x.size
     assert sr.stats(device).bytes_peak - before < x.size
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "int8", "int64"])
+def test_slices_whose_rows_come_in_runs(device, dtype):
+    values = small_integers(5, 70, 90).astype(dtype)
+    whole = tensor(values, device)
+    keys = [np.s_[..., :-1], np.s_[:, 1:], np.s_[::-2, 3:, 40:], np.s_[:, ::3, ::-2], np.s_[:, :9]]
+    for key, axis in cases(device, 1, keys, [None, 0, 1, 2, (0, 1), (1, 2)]):
+        x, part = whole[key], values[key]
+        assert_same(sr.max(x, axis), part.max(axis))
+        assert_same(sr.sum(x, axis, dtype=sr.float32), part.sum(axis, np.float32))
+        if not isinstance(axis, tuple):
+            assert_same(sr.argmin(x, axis), part.argmin(axis))
+        if isinstance(axis, int):
+            expected = np.flip(np.maximum.accumulate(np.flip(part, axis), axis), axis)
+            assert_same(sr.cumulative_max(x, axis=axis, reverse=True), expected)

@@ -260,6 +260,12 @@ void strided(std::byte* to_bytes, Strides to_strides, const std::byte* from_byte
              Strides from_strides, int64_t rows, int64_t columns) {
   const Grid<T> to{as<T>(to_bytes), to_strides};
   const Grid<const T> from{as<T>(from_bytes), from_strides};
+  const auto is_packed = [columns](Strides each) {
+    return each.row == columns && (each.column == 1 || columns == 1);
+  };
+  if (is_packed(to_strides) && is_packed(from_strides) && rows * columns > kLanes<T>) {
+    return copy_by_vectors(to_bytes, from_bytes, rows * columns * sizeof(T));
+  }
   if (columns < 4) return copy_elements(to, from, rows, columns);
   if (to_strides.column == 1 && (from_strides.column == 1 || from_strides.column == 0)) {
     for (int64_t row = 0; row < rows; ++row) {

@@ -25,9 +25,16 @@ void copy_strided(std::byte* to, std::int64_t width, const SegmentLaunch& launch
   const SegmentOperand& input = launch.inputs[slot];
   const RowStrides strides = input.strides.value_or(RowStrides{launch.width, 1});
   const int size = size_of(launch.program.inputs[slot]);
-  const std::int64_t offset = rows.begin * strides.row + columns.begin * strides.column;
-  kernels().of_size[size].strided(to, {width, 1}, input.memory.address() + offset * size,
-                                  {strides.row, strides.column}, rows.size(), columns.size());
+  const std::byte* const first = input.memory.address() + columns.begin * strides.column * size;
+  for (std::int64_t row = rows.begin; row < rows.end;) {
+    const std::int64_t run = row / input.runs.rows;
+    const std::int64_t within = row % input.runs.rows;
+    const std::int64_t count = std::min(input.runs.rows - within, rows.end - row);
+    kernels().of_size[size].strided(to + (row - rows.begin) * width * size, {width, 1},
+                                    first + (run * input.runs.stride + within * strides.row) * size,
+                                    {strides.row, strides.column}, count, columns.size());
+    row += count;
+  }
 }
 
 bool Transposer::suits(const SegmentLaunch& launch, int slot) {

@@ -101,9 +101,7 @@ class SegmentLayout {
                         : segments ? Along::segment
                                    : Along::nothing;
     SegmentOperand result = {{}, along, columns, size_of_axes(heads)};
-    if (may_stride && result.is_plain_rows() && !is_row_major(matrix)) {
-      result.strides = row_strides(matrix);
-    }
+    if (may_stride && result.is_plain_rows() && !is_row_major(matrix)) set_strides(result, matrix);
     if (!result.strides && !is_row_major(matrix)) matrix = copied(matrix);
     result.memory = matrix.memory();
     holder = std::move(matrix.buffer);
@@ -192,13 +190,21 @@ class SegmentLayout {
     return each > 1 && each % std::min<std::int64_t>(all & -all, 8) == 0 ? heads : Part{};
   }
 
-  // An operand's strides as a 2-D matrix, or nothing if it must be copied to be one.
-  std::optional<RowStrides> row_strides(const Value& matrix) const {
+  // Gives an operand its strides as a 2-D matrix, unless it must be copied to be one.
+  void set_strides(SegmentOperand& operand, const Value& matrix) const {
+    constexpr std::int64_t kLeastRunElements = 32;  // Each run costs a call.
     const int split = matrix.rank() - static_cast<int>(parts_[kColumns].size());
-    const auto row = merged_stride(matrix, 0, split);
     const auto column = merged_stride(matrix, split, matrix.rank());
-    if (!row || !column) return std::nullopt;
-    return RowStrides{*row, *column};
+    if (!column) return;
+    int first = 0;  // The first axis within a run.
+    while (!merged_stride(matrix, first, split)) ++first;
+    if (first > 0) {
+      const auto stride = merged_stride(matrix, 0, first);
+      const std::int64_t rows = product(std::span(matrix.shape).first(split).subspan(first));
+      if (matrix.device != serrate::cpu() || !stride || rows * width() < kLeastRunElements) return;
+      operand.runs = {rows, *stride};
+    }
+    operand.strides = {*merged_stride(matrix, first, split), *column};
   }
 
   std::int64_t size_of_axes(const Part& axes) const {
