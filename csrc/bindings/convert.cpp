@@ -55,6 +55,10 @@ std::function<void()> keeping_alive(py::handle owner) {
 }
 
 py::object helper(const char* module, const char* name) {
+  // Even for a loaded module, an import costs more than most helpers do.
+  const auto loaded = py::reinterpret_steal<py::object>(PyImport_GetModule(py::str(module).ptr()));
+  if (loaded) return loaded.attr(name);
+  if (PyErr_Occurred() != nullptr) throw py::error_already_set();
   return py::module_::import(module).attr(name);
 }
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from typing import Any, NamedTuple
+from typing import Any, TypeAlias
 
 from serrate import _core, _recording
 from serrate._autograd.call import Array, Call, widened
@@ -24,9 +24,8 @@ _CHECK_PERIOD = 16
 _MAX_LONE_GATHERS = 8
 
 
-class _Piece(NamedTuple):
-    path: tuple[int, ...]  # The nodes of the views that lead from the whole to it.
-    g: Array
+# A path, which is the nodes of the views that lead from the whole to the piece, and its gradient.
+_Piece: TypeAlias = tuple[tuple[int, ...], Array]
 
 
 class Cotangents:
@@ -55,7 +54,7 @@ class Cotangents:
 
     def add_slice(self, source: int, node: int, g: Array) -> None:
         """`g` is the gradient of `node`, which is one of the SLICES of `source`."""
-        self._add_piece(source, _Piece((node,), g))
+        self._add_piece(source, ((node,), g))
 
     def defer_gather(self, source: int, call: Call, g: Array) -> bool:
         """Keeps the gradient of a gather, if there are enough of them to share one scatter."""
@@ -76,7 +75,7 @@ class Cotangents:
         if name not in _VIEWS:
             return False
         for path, g in self._pieces.pop(node):
-            self._add_piece(sources[0], _Piece((node, *path), g))
+            self._add_piece(sources[0], ((node, *path), g))
         return True
 
     def pop(self, node: int) -> Any:
@@ -89,7 +88,8 @@ class Cotangents:
         return self._sums.pop(node)
 
     def _add_piece(self, node: int, piece: _Piece) -> None:
-        if self._graph.describe(node)[0] == "reshape":  # It may copy, so no path goes through it.
+        # A reshape may copy, so no path goes through it. One that has pieces is the first copy.
+        if node not in self._pieces and self._graph.describe(node)[0] == "reshape":
             node = self._first_copy(node)
         pieces = self._pieces.setdefault(node, [])
         pieces.append(piece)
@@ -104,7 +104,7 @@ class Cotangents:
         del self._piece_elements[node]
         is_lone = len(pieces) == 1  # Then a plain sum is as cheap, and it fuses.
         if earlier is not None and not is_lone:
-            pieces.insert(0, _Piece((), earlier))
+            pieces.insert(0, ((), earlier))
         paths, gs = zip(*pieces, strict=True)
         self._sums[node] = self._graph.embed(paths, gs, self._graph.value(node))
         if earlier is not None and is_lone:
