@@ -6,7 +6,7 @@ JOBS ?= $(shell getconf _NPROCESSORS_ONLN)
 
 # Folders count too, so that removing a file is a change.
 SOURCES := pyproject.toml CMakeLists.txt \
-	$(shell find cmake csrc cuda opencl python -name __pycache__ -prune -o -print) $(wildcard tests/cpp/*)
+	$(shell find cmake csrc cuda opencl python tests/cpp -name __pycache__ -prune -o -print)
 
 # NVRTC for the installed driver, if there is one. CUDA 13 needs driver 580 and a GPU of sm_75.
 CUDA_EXTRA = $(shell nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader \

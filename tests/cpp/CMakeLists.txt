@@ -37,8 +37,11 @@ foreach(name attrs backoff small_vector)
 endforeach()
 
 # These look inside the GPU engines, and skip themselves without NVRTC or the vendors' headers.
+add_executable(cuda_kernels_compile
+  cuda_kernels/compile.cpp cuda_kernels/portable_cases.cpp cuda_kernels/tensor_core_cases.cpp)
+add_executable(cuda_declarations cuda_declarations.cpp)
+add_executable(opencl_declarations opencl_declarations.cpp)
 foreach(name cuda_kernels_compile cuda_declarations opencl_declarations)
-  add_executable(${name} ${name}.cpp)
   target_link_libraries(${name} PRIVATE serrate_internals)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
