@@ -197,14 +197,15 @@ class SegmentLayout {
     const auto column = merged_stride(matrix, split, matrix.rank());
     if (!column) return;
     int first = 0;  // The first axis within a run.
-    while (!merged_stride(matrix, first, split)) ++first;
+    auto row = merged_stride(matrix, first, split);
+    while (!row) row = merged_stride(matrix, ++first, split);
     if (first > 0) {
       const auto stride = merged_stride(matrix, 0, first);
       const std::int64_t rows = product(std::span(matrix.shape).first(split).subspan(first));
       if (matrix.device != serrate::cpu() || !stride || rows * width() < kLeastRunElements) return;
       operand.runs = {rows, *stride};
     }
-    operand.strides = {*merged_stride(matrix, first, split), *column};
+    operand.strides = {*row, *column};
   }
 
   std::int64_t size_of_axes(const Part& axes) const {
