@@ -200,6 +200,13 @@ Array search_array(const Array& sorted, const Array& values, Side side) {
   return call(sorted.is_ragged() ? kSearchSegments : kSearchsorted, inputs, SideAttrs{side});
 }
 
+// So that the error for a number that does not fit names this op, rather than one that it calls.
+void check_number(std::string_view op, const Operand& operand, const Array& other) {
+  if (const auto number = operand.scalar()) {
+    scalar_value(op, *number, result_type(other.dtype(), *number));
+  }
+}
+
 Array search_number(const Array& sorted, Scalar number, Side side) {
   const DType dtype = result_type(sorted.dtype(), number);
   if (is_float(sorted.dtype()) || !is_float(dtype)) {
@@ -249,6 +256,7 @@ Array searchsorted(const Array& sorted, const Operand& values, Side side,
                      "as (B, None), got shape ",
                      format_shape(value_of(sorted)->shape), ".");
   }
+  check_number(kOp, values, sorted);
   if (sorter) apply(kSorterFits, {value_of(sorted), value_of(*sorter)});
   const OuterAxes outer(kOp, sorted);
   const Array ordered = outer.strip(sorter ? take(sorted, *sorter, -1) : sorted);
@@ -270,6 +278,8 @@ Array isin(const Operand& x, const Operand& set, bool invert) {
   if (x.array() == nullptr && set.array() == nullptr) {
     fail<TypeError>("isin: at least one argument must be an array, got two numbers.");
   }
+  if (set.array() != nullptr) check_number("isin", x, *set.array());
+  if (x.array() != nullptr) check_number("isin", set, *x.array());
   const Array found = set.array() == nullptr ? equal(x, set)
                       : x.array() == nullptr ? is_member(*x.scalar(), *set.array())
                                              : is_member(*x.array(), *set.array());

@@ -194,7 +194,8 @@ def operands(
     promote  nothing more
     select   the first operand is a condition, and has no say in the dtype
     compute  beside integer arrays floats are widened, since float32 would round both
-    compare  the same, but whole numbers become integers, which is exact at any size
+    compare  the same, but whole numbers become integers, and stay so beside floats that would
+             round them, which is exact at any size
     """
     meeting, condition = _Meeting(op), _Meeting(op)
     results: list[Any] = []
@@ -217,8 +218,11 @@ def operands(
 
 
 def _exact_dtype(meeting: _Meeting, compares: bool) -> DType | None:
-    """The dtype in which Python's floats meet integer arrays, if that is what meets."""
+    """The dtype in which lists of numbers meet arrays of the other kind, if promotion rounds."""
     arrays = meeting.array_dtype
+    if compares and arrays and "float" in arrays.name:
+        rounds = [each.are_large_integers_for(arrays) for each in meeting.numbers]
+        return _core.int64 if rounds and all(rounds) else None
     if not (arrays and "int" in arrays.name and any(each.has_floats for each in meeting.numbers)):
         return None
     widest = _core.uint64 if arrays is _core.uint64 else _core.int64

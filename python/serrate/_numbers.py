@@ -10,6 +10,7 @@ import numpy as np
 
 from serrate import _core, _lists
 from serrate._core import DType, Tensor
+from serrate._dtypes import finfo
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -60,6 +61,11 @@ class Numbers:
         """Whether an integer dtype holds them all."""
         limits = np.iinfo(dtype.name)
         return self._within(limits.min, limits.max) and not (self.buffer % 1).any()
+
+    def are_large_integers_for(self, dtype: DType) -> bool:
+        """Whether they are of int64, and reach where a float dtype skips integers."""
+        limit = int(2 / finfo(dtype).eps)
+        return self.buffer.dtype.kind == "i" and not self._within(-limit, limit)
 
     def tensor(self, dtype: DType | None, device: DeviceLike | None) -> Tensor:
         dtype, default = dtype or self.default_dtype, dtype is None

@@ -129,6 +129,24 @@ def test_searches_for_floats_are_exact(device, dtype):
     assert sr.isin(x, 2.0**24).tolist() == [v == 2**24 for v in values]
 
 
+@pytest.mark.parametrize(
+    ("dtype", "power"), [("float16", 11), ("bfloat16", 8), ("float32", 24), ("float64", 53)]
+)
+def test_a_list_of_integers_is_not_rounded_to_the_floats_that_it_is_compared_with(dtype, power):
+    x, beside = tensor([-(2.0**power), 2.0**power, INF], "cpu", dtype), 2**power + 1
+    assert sr.isin(x, [beside, -(2**power), 2**62]).tolist() == [True, False, False]
+    assert sr.searchsorted(x, [-beside, beside], side="right").tolist() == [0, 2]
+    assert sr.searchsorted(x, [beside]).tolist() == [2]
+    assert (x < [0, beside, 2**62]).tolist() == [True, True, False]
+
+
+def test_a_search_for_a_number_that_does_not_fit_names_its_op():
+    x = sr.asarray([0, 255], dtype=sr.uint8)
+    for op, operands in [(sr.searchsorted, (x, 300)), (sr.isin, (x, 300)), (sr.isin, (300, x))]:
+        with pytest.raises(OverflowError, match=f"{op.__name__}: the integer 300 does not fit"):
+            op(*operands)
+
+
 def test_choices_between_an_integer_and_a_number_round_once(device):
     values, number = integers("int64"), 2.0**24 + 1.5
     x = tensor(values, device)
