@@ -13,7 +13,7 @@ import serrate as sr
 pytestmark = pytest.mark.kernels
 
 # Around a warp, a split and a chunk, with long segments side by side.
-LENGTHS = [0, 1, 2, 31, 32, 33, 255, 256, 257, 4095, 4096, 6200, 0, 3, 1030]
+LENGTHS = [0, 1, 2, 12, 13, 31, 32, 33, 255, 256, 257, 4095, 4096, 6200, 0, 3, 1030]
 
 
 @pytest.fixture

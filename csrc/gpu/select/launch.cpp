@@ -84,9 +84,15 @@ void run(Runtime& runtime, const OrderStatisticsLaunch& select) {
     }
     runtime.launch(*module, kSurveyChunks, blocks, common);
   }
-  runtime.launch(*module, kWriteStatistics,
-                 select_blocks(module->target, all_select_tasks(shape, select) * select.columns),
-                 join(common, {writes(select.values)}));
+  const Arguments arguments = join(common, {writes(select.values)});
+  if (select.max_length() > kThreadRows) {
+    const i64 warps = all_select_tasks(shape, select) * select.columns;
+    runtime.launch(*module, kWriteStatistics, select_blocks(module->target, warps), arguments);
+  }
+  if (select.segments != nullptr || select.length <= kThreadRows) {
+    const i64 blocks = divide_up(select.count * select.columns, module->target.threads);
+    runtime.launch(*module, kWriteShortStatistics, blocks, arguments);
+  }
 }
 
 void run(Runtime& runtime, const SelectLaunch& select) {

@@ -36,7 +36,7 @@ Source radix_select_source(int key_bytes, const Target& target) {
 Source order_statistics_source(int key_bytes, const Target& target) {
   const Target fitted = with_digit_counts(target);
   return {message(select_text(key_bytes, fitted), kSelectRadixText, kOrderStatisticsText),
-          {"count_chunk_digits", "survey_chunks", "write_statistics"},
+          {"count_chunk_digits", "survey_chunks", "write_statistics", "write_short_statistics"},
           fitted};
 }
 

@@ -15,7 +15,11 @@ enum RadixSelectKernel : std::uint8_t { kCountChunkDigits, kTallyChunks, kCompac
 Source radix_select_source(int key_bytes, const Target& target = {});
 
 // It starts with kCountChunkDigits too.
-enum OrderStatisticsKernel : std::uint8_t { kSurveyChunks = 1, kWriteStatistics };
+enum OrderStatisticsKernel : std::uint8_t {
+  kSurveyChunks = 1,
+  kWriteStatistics,
+  kWriteShortStatistics
+};
 Source order_statistics_source(int key_bytes, const Target& target = {});
 
 }  // namespace serrate::detail::gpu

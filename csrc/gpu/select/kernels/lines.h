@@ -29,23 +29,24 @@ typedef struct {
   const SelectShape shape, BUFFER(const i64, offsets), BUFFER(const i64, kept), \
       BUFFER(const Stored, keys), BUFFER(i64, positions)
 
-// The first warps have a slot each for every column, and the others a segment. Declares `line`, or
-// returns if the warp has no rows.
-#define OPEN_LINE                                                         \
-  OPEN(const i64, offsets);                                               \
-  OPEN(const i64, kept);                                                  \
-  OPEN(const Stored, keys);                                               \
-  OPEN(i64, positions);                                                   \
-  const Line line = line_of_warp(&shape, offsets, kept, keys, positions); \
+// The first items are a slot each for every column, and the others a segment. Declares `line`, or
+// returns if the item has no rows.
+#define OPEN_LINE_AT(item)                                                 \
+  OPEN(const i64, offsets);                                                \
+  OPEN(const i64, kept);                                                   \
+  OPEN(const Stored, keys);                                                \
+  OPEN(i64, positions);                                                    \
+  const Line line = line_at(&shape, offsets, kept, keys, positions, item); \
   if (line.begin == line.end) return
 
-INLINE Line line_of_warp(const SelectShape* shape, GLOBAL const i64* offsets,
-                         GLOBAL const i64* kept, GLOBAL const Stored* keys, GLOBAL i64* positions) {
+#define OPEN_LINE OPEN_LINE_AT(block_index() * kBlockWarps + warp_index())
+
+INLINE Line line_at(const SelectShape* shape, GLOBAL const i64* offsets, GLOBAL const i64* kept,
+                    GLOBAL const Stored* keys, GLOBAL i64* positions, i64 item) {
   const int shift = (int)shape->chunk_shift;
-  const i64 warp = block_index() * kBlockWarps + warp_index();
-  const i64 task = quotient(warp, shape->columns);
+  const i64 task = quotient(item, shape->columns);
   const bool has_slot = task < shape->slots;
-  Line line = {keys, positions, 0, 0, warp - task * shape->columns.value, 0, 0, 0, 0, 0};
+  Line line = {keys, positions, 0, 0, item - task * shape->columns.value, 0, 0, 0, 0, 0};
   line.segment =
       has_slot ? segment_with_row(offsets, shape->length, shape->count, ((task + 1) << shift) - 1)
                : task - shape->slots;

@@ -43,24 +43,44 @@ INLINE Surroundings surroundings_of(const SelectShape* shape, const Line* line, 
   return join_lanes(own);
 }
 
-// The lowest key that at least `wanted` keys do not exceed.
-INLINE Key select_by_counting(const SelectShape* shape, const Line* line, u32 wanted) {
-  Key lowest = LAST_KEY;
-  for (int row = lane_index(); row < (int)line->length; row += kWarp) {
+// The key at a line's rank and the next, or twice LAST_KEY if it has a NaN.
+typedef struct {
+  Key lower;
+  Key upper;
+} Neighbours;
+
+// The lowest candidates among every `step`th row from `first`, by comparing them with all the rows.
+INLINE Neighbours count_neighbours(const SelectShape* shape, const Line* line, int first,
+                                   int step) {
+  const u32 wanted = first_threshold(shape, line).wanted;
+  const u32 next = (u32)smaller(wanted + 1, line->length);
+  Neighbours found = {LAST_KEY, LAST_KEY};
+  for (int row = first; row < (int)line->length; row += step) {
     const Key key = ordered(shape, line->keys[row * shape->row_stride]);
     u32 through = 0;
+    bool has_nan = false;
     for (int other = 0; other < (int)line->length; ++other) {
-      through += ordered(shape, line->keys[other * shape->row_stride]) <= key ? 1 : 0;
+      const Key its = ordered(shape, line->keys[other * shape->row_stride]);
+      through += its <= key ? 1 : 0;
+      has_nan |= shape->has_magnitude && its == LAST_KEY;
     }
-    if (through >= wanted && key < lowest) lowest = key;
+    if (!has_nan && through >= wanted && key < found.lower) found.lower = key;
+    if (!has_nan && through >= next && key < found.upper) found.upper = key;
   }
-  return lowest_of_lanes(lowest);
+  return found;
 }
 
 // The reverse of `ordered`.
 INLINE Key bits_of_key(const SelectShape* shape, Key key) {
   const Key sign = (Key)shape->sign;
   return shape->has_magnitude && key < sign ? ~key : key ^ sign;
+}
+
+INLINE void put_neighbours(const SelectShape* shape, const Line* line, Neighbours found,
+                           GLOBAL Key* values) {
+  GLOBAL Key* const pair = values + 2 * (line->segment * shape->columns.value + line->column);
+  pair[0] = bits_of_key(shape, found.lower);
+  pair[1] = bits_of_key(shape, found.upper);
 }
 
 #define STATISTICS_PARAMETERS \
@@ -78,7 +98,13 @@ KERNEL survey_chunks(STATISTICS_PARAMETERS) {
 KERNEL write_statistics(STATISTICS_PARAMETERS, BUFFER(Key, values)) {
   OPEN_RADIX(Surroundings, of_chunks);
   OPEN(Key, values);
-  if (line.begin != 0) return;
+  if (line.begin != 0 || line.length <= kThreadRows) return;
+  if (line.length <= kCountedRows) {
+    const Neighbours own = count_neighbours(&shape, &line, lane_index(), kWarp);
+    const Neighbours found = {lowest_of_lanes(own.lower), lowest_of_lanes(own.upper)};
+    if (lane_index() == 0) put_neighbours(&shape, &line, found, values);
+    return;
+  }
   Threshold threshold = first_threshold(&shape, &line);
   const u32 wanted = threshold.wanted;
   Surroundings around = {LAST_KEY, 0, 0};
@@ -93,20 +119,22 @@ KERNEL write_statistics(STATISTICS_PARAMETERS, BUFFER(Key, values)) {
     }
     around = join_lanes(around);
   } else {
-    if (line.length <= kCountedRows) {
-      threshold.prefix = select_by_counting(&shape, &line, wanted);
-    } else {
-      ROLLED for (int pass = 0; pass < kPasses; ++pass) {
-        count_digits(&shape, &line, threshold, pass, counts);
-        threshold = narrowed(threshold, pass, counts);
-      }
+    ROLLED for (int pass = 0; pass < kPasses; ++pass) {
+      count_digits(&shape, &line, threshold, pass, counts);
+      threshold = narrowed(threshold, pass, counts);
     }
     around = surroundings_of(&shape, &line, threshold.prefix);
   }
   if (lane_index() != 0) return;
   const Key key = around.has_nan != 0 ? LAST_KEY : threshold.prefix;
   const bool repeats = around.has_nan != 0 || around.through > wanted || wanted == line.length;
-  GLOBAL Key* const pair = values + 2 * (line.segment * shape.columns.value + line.column);
-  pair[0] = bits_of_key(&shape, key);
-  pair[1] = bits_of_key(&shape, repeats ? key : (Key)around.above);
+  const Neighbours found = {key, repeats ? key : (Key)around.above};
+  put_neighbours(&shape, &line, found, values);
+}
+
+KERNEL write_short_statistics(STATISTICS_PARAMETERS, BUFFER(Key, values)) {
+  OPEN_LINE_AT(shape.slots * shape.columns.value + block_index() * kBlockThreads + thread_index());
+  OPEN(Key, values);
+  if (line.length > kThreadRows) return;
+  put_neighbours(&shape, &line, count_neighbours(&shape, &line, 0, 1), values);
 }

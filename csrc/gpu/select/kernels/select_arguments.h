@@ -1,7 +1,10 @@
 // What the select kernels and the host agree on.
 // NOLINTBEGIN(modernize-use-using): this is C.
 
-enum { kSelectDigits = 256 };  // A pass of the radix select looks at one byte.
+enum {
+  kSelectDigits = 256,  // A pass of the radix select looks at one byte.
+  kThreadRows = 12,     // Up to this length, one thread finds a line's order statistics.
+};
 
 typedef struct {
   i64 count;
