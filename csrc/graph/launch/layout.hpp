@@ -10,6 +10,7 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <cstdlib>
 #include <optional>
 
 #include "graph/launch/axis_order.hpp"
@@ -203,6 +204,7 @@ class SegmentLayout {
       const auto stride = merged_stride(matrix, 0, first);
       const std::int64_t rows = product(std::span(matrix.shape).first(split).subspan(first));
       if (matrix.device != serrate::cpu() || !stride || rows * width() < kLeastRunElements) return;
+      if (std::abs(*stride) < std::abs(*row)) return;  // A copy transposes faster, in blocks.
       operand.runs = {rows, *stride};
     }
     operand.strides = {*row, *column};
