@@ -38,7 +38,6 @@ Schedule build_schedule(Runtime& runtime, const SegmentTable& table) {
   queue_schedule(runtime, table, room, {schedule.buffer.get()});
   if (current_caller() == nullptr) {
     runtime.read(&schedule.counts, {schedule.buffer.get()}, sizeof schedule.counts);
-    schedule.has_unused = false;
   }
   return schedule;
 }
@@ -72,8 +71,7 @@ Schedule schedule_at(BufferPtr buffer, i64 offset, ScheduleCounts room, const Se
   Schedule schedule = {.counts = room,
                        .mediums = after({}),
                        .chunks = after({room.mediums}),
-                       .groups = after({room.mediums, room.chunks}),
-                       .has_unused = true};
+                       .groups = after({room.mediums, room.chunks})};
   if (!lists_mediums(table)) {
     schedule.mediums = {};
     schedule.counts.mediums = table.count;

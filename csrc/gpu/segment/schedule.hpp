@@ -9,12 +9,11 @@ namespace serrate::detail::gpu {
 #include "gpu/segment/kernels/segment_arguments.h"
 
 struct Schedule {
-  ScheduleCounts counts = {};
-  BufferPtr buffer;  // Holds the lists.
-  Memory mediums;    // Null if teams are offered every segment.
-  Memory chunks;     // These two are null if all lengths are equal.
+  ScheduleCounts counts = {};  // Only bounds, if the host has not read them.
+  BufferPtr buffer;            // Holds the lists.
+  Memory mediums;              // Null if teams are offered every segment.
+  Memory chunks;               // These two are null if all lengths are equal.
   Memory groups;
-  bool has_unused = false;  // Whether the counts are only bounds.
 };
 
 // The most entries that a table's lists can need, and the bytes of a schedule with that room.

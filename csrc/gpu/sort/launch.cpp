@@ -1,13 +1,12 @@
 #include "gpu/sort/launch.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <cmath>
 
 #include "core/message.hpp"
 #include "gpu/offsets/launch.hpp"
 #include "gpu/segment/schedule.hpp"
 #include "gpu/sort/source.hpp"
+#include "program/select.hpp"
 
 namespace serrate::detail::gpu {
 namespace {
@@ -18,11 +17,6 @@ constexpr i64 kWarpArgsortRows = 320;
 
 i64 blocks_for(const Module& module, i64 warps) {
   return divide_up(warps, module.target.threads / module.target.warp);
-}
-
-u64 infinity_bits(DType dtype) {
-  if (dtype == DType::float32) return std::bit_cast<std::uint32_t>(HUGE_VALF);
-  return dtype == DType::float64 ? std::bit_cast<u64>(HUGE_VAL) : ~u64{0};
 }
 
 // `common` refers to `shape`.
@@ -56,16 +50,16 @@ void run(Runtime& runtime, const SortLaunch& sort) {
   // Loaded even if this batch can do without, so that no later lengths compile anything.
   length_module(runtime);
   const Schedule schedule = schedule_for(runtime, sort);
-  const u64 top_bit = u64{1} << (8 * size - 1);
+  const KeyOrder order(sort.dtype, sort.descending);
   SortShape shape = {.count = sort.count,
                      .length = sort.length,
                      .total = sort.total(),
                      .warps = schedule.counts.mediums,
                      .warp_rows = keys_only ? kWarpSortRows : kWarpArgsortRows,
-                     .float_sign = is_float(sort.dtype) ? top_bit : 0,
-                     .integer_sign = is_signed_integer(sort.dtype) ? top_bit : 0,
-                     .infinity = infinity_bits(sort.dtype),
-                     .flip = sort.descending ? ~u64{0} : 0,
+                     .float_sign = order.has_magnitude ? order.sign : 0,
+                     .integer_sign = order.has_magnitude ? 0 : order.sign,
+                     .infinity = order.has_magnitude ? order.infinity : ~u64{0},
+                     .flip = order.flip,
                      .passes = std::max<i64>(divide_up(sort.bits(), digit_bits(module->target)), 1),
                      .groups = sort.groups};
   // Copies of the batch, which the passes but the last write in turn.

@@ -35,9 +35,6 @@ struct ScatterPart {
 // The same for several parts, which between them name every row once.
 Array scatter_parts(std::span<const ScatterPart> parts, const Array& like, int leading);
 
-// For each element of `like`, the flat index of the one id that names it, or -1.
-Array inverse_ids(const Array& ids, const Array& like);
-
 // For each of `count` rows, which is a scalar, the flat indices of the ids that name it, rising.
 Ragged ids_by_row(const Array& ids, const Array& count);
 

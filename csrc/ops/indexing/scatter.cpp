@@ -88,6 +88,13 @@ constexpr Primitive kScatterAny{
     .shape_only = 0,
 };
 
+// For each element of `like`, the flat index of the one id that names it, or -1.
+Array inverse_ids(const Array& ids, const Array& like) {
+  const Array indices = flat_index(whole_blank(ids));
+  return call(kScatterDistinct, {value_of(like), value_of(indices), value_of(ids)},
+              ScatterAttrs{.leading = like.ndim(), .coverage = Coverage::distinct, .fill = -1});
+}
+
 }  // namespace
 
 Array scatter(const Array& rows, const Array& ids, const Array& like, int leading,
@@ -110,12 +117,6 @@ Array scatter_parts(std::span<const ScatterPart> parts, const Array& like, int l
     inputs.push_back(value_of(part.ids));
   }
   return call(kScatterDistinct, inputs, ScatterAttrs{leading, Coverage::complete});
-}
-
-Array inverse_ids(const Array& ids, const Array& like) {
-  const Array indices = flat_index(whole_blank(ids));
-  return call(kScatterDistinct, {value_of(like), value_of(indices), value_of(ids)},
-              ScatterAttrs{.leading = like.ndim(), .coverage = Coverage::distinct, .fill = -1});
 }
 
 }  // namespace serrate::detail
